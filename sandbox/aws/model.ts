@@ -1,0 +1,66 @@
+export const REGION = 'us-east-1';
+export const ACCOUNT = '123456789012';
+
+export type Tags = Record<string, string>;
+export type InstanceState = 'pending' | 'running' | 'stopping' | 'stopped' | 'shutting-down' | 'terminated';
+export type Place = 'EC2' | 'AutoScalingGroup' | 'WarmPool';
+
+export interface Instance {
+  id: string;
+  tags: Tags;
+  state: InstanceState;
+  zone: string;
+  launchTime: Date;
+  /** When `state` last changed. */
+  stateSince: Date;
+  terminationProtection: boolean;
+  group?: string;
+  /** As DescribeAutoScalingInstances gives it, for a member of a group. */
+  lifecycleState?: string;
+  /** The lifecycle actions that Auto Scaling still waits for. */
+  openActions: LifecycleAction[];
+}
+
+export interface Hook {
+  name: string;
+  /** Seconds. */
+  heartbeatTimeout: number;
+  transition: string;
+  defaultResult: 'CONTINUE' | 'ABANDON';
+}
+
+export interface Group {
+  name: string;
+  tags: Tags;
+  hooks: Hook[];
+}
+
+export interface LifecycleAction {
+  instanceId: string;
+  group: string;
+  hook: string;
+  token: string;
+  origin: Place;
+  destination: Place;
+}
+
+export const TERMINATING = 'autoscaling:EC2_INSTANCE_TERMINATING';
+
+export function arn(service: string, resource: string): string {
+  return `arn:aws:${service}:${REGION}:${ACCOUNT}:${resource}`;
+}
+
+export function groupArn(name: string): string {
+  return arn('autoscaling', `autoScalingGroup:00000000-0000-4000-8000-000000000000:autoScalingGroupName/${name}`);
+}
+
+/** An answer that AWS gives with an error status. */
+export class AwsError extends Error {
+  constructor(
+    readonly code: string,
+    message: string,
+    readonly status: number = 400,
+  ) {
+    super(message);
+  }
+}

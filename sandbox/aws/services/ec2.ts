@@ -1,0 +1,113 @@
+import type { Fleet } from '../fleet.js';
+import { ACCOUNT, AwsError, type Instance, type InstanceState } from '../model.js';
+import { ec2Query, type Input } from '../protocols.js';
+import { type Filter, list, matchesGlob, page, type Service, tagFacts } from './service.js';
+
+const MAX_FILTER_VALUES = 200;
+const STATE_CODES: Record<InstanceState, number> = {
+  pending: 0,
+  running: 16,
+  'shutting-down': 32,
+  terminated: 48,
+  stopping: 64,
+  stopped: 80,
+};
+
+export function ec2(fleet: Fleet, limits: { pageSize: number }): Service {
+  return {
+    protocol: ec2Query,
+    actions: {
+      DescribeInstances: (input) => describeInstances(fleet, input, limits.pageSize),
+      TerminateInstances: (input) => terminateInstances(fleet, input),
+    },
+  };
+}
+
+function describeInstances(fleet: Fleet, input: Input, pageSize: number): Input {
+  const ids = list(input.InstanceId);
+  const size = Number(input.MaxResults ?? 1000);
+  if (ids.length > 0 && input.MaxResults !== undefined) {
+    const message = 'The parameter instancesSet cannot be used with the parameter maxResults';
+    throw new AwsError('InvalidParameterCombination', message);
+  }
+  if (size < 5 || size > 1000) {
+    throw new AwsError('InvalidParameterValue', `Value ( ${size} ) for parameter maxResults is invalid.`);
+  }
+  const filters = readFilters(input);
+  refuseDryRun(input);
+  const candidates = ids.length > 0 ? named(fleet, ids) : [...fleet.instances.values()];
+  const found = candidates.filter((instance) => filters.every((filter) => passes(instance, filter)));
+  const { items, next } = page(found, input.NextToken, Math.min(size, pageSize));
+  return { reservationSet: items.map(reservation), nextToken: next };
+}
+
+function terminateInstances(fleet: Fleet, input: Input): Input {
+  const instances = named(fleet, list(input.InstanceId));
+  if (instances.length === 0) throw new AwsError('InvalidParameterCombination', 'No instances specified');
+  refuseDryRun(input);
+  const guarded = instances.filter((instance) => instance.terminationProtection);
+  const changes = instances
+    .filter(({ zone }) => !guarded.some((other) => other.zone === zone))
+    .map((instance) => {
+      const previousState = state(instance);
+      fleet.terminate(instance.id);
+      return { instanceId: instance.id, previousState, currentState: state(instance) };
+    });
+  if (guarded[0]) {
+    const advice = "Modify its 'disableApiTermination' instance attribute and try again.";
+    throw new AwsError('OperationNotPermitted', `The instance '${guarded[0].id}' may not be terminated. ${advice}`);
+  }
+  return { instancesSet: changes };
+}
+
+function refuseDryRun(input: Input): void {
+  if (input.DryRun !== 'true') return;
+  throw new AwsError('DryRunOperation', 'Request would have succeeded, but DryRun flag is set.', 412);
+}
+
+function named(fleet: Fleet, ids: string[]): Instance[] {
+  const malformed = ids.find((id) => !/^i-([0-9a-f]{8}|[0-9a-f]{17})$/.test(id) && !fleet.instances.has(id));
+  if (malformed) throw new AwsError('InvalidInstanceID.Malformed', `Invalid id: "${malformed}"`);
+  const unknown = ids.find((id) => !fleet.instances.has(id));
+  if (unknown) throw new AwsError('InvalidInstanceID.NotFound', `The instance ID '${unknown}' does not exist`);
+  return ids.map((id) => fleet.instance(id));
+}
+
+function readFilters(input: Input): Filter[] {
+  const filters = list<Input>(input.Filter).map((each) => ({ name: String(each.Name), values: list(each.Value) }));
+  if (filters.flatMap(({ values }) => values).length > MAX_FILTER_VALUES) {
+    const message = `The maximum number of filter values specified on a single call is ${MAX_FILTER_VALUES}`;
+    throw new AwsError('FilterLimitExceeded', message);
+  }
+  const invalid = filters.find(({ name, values }) => values.length === 0 || !(FIELDS.has(name) || tagFacts(name, {})));
+  if (invalid) throw new AwsError('InvalidParameterValue', `The filter '${invalid.name}' is invalid`);
+  return filters;
+}
+
+const FIELDS = new Map<string, (instance: Instance) => string>([
+  ['instance-id', ({ id }) => id],
+  ['instance-state-name', ({ state }) => state],
+  ['availability-zone', ({ zone }) => zone],
+]);
+
+function passes(instance: Instance, { name, values }: Filter): boolean {
+  const facts = tagFacts(name, instance.tags) ?? [FIELDS.get(name)?.(instance) ?? ''];
+  return values.some((value) => facts.some((fact) => matchesGlob(value, fact)));
+}
+
+function state(instance: Instance): Input {
+  return { code: STATE_CODES[instance.state], name: instance.state };
+}
+
+function reservation(instance: Instance): Input {
+  const since = instance.stateSince.toISOString().slice(0, 19).replace('T', ' ');
+  const described = {
+    instanceId: instance.id,
+    instanceState: state(instance),
+    reason: ['pending', 'running'].includes(instance.state) ? '' : `User initiated (${since} GMT)`,
+    launchTime: instance.launchTime,
+    placement: { availabilityZone: instance.zone },
+    tagSet: Object.entries(instance.tags).map(([key, value]) => ({ key, value })),
+  };
+  return { reservationId: instance.id.replace('i-', 'r-'), ownerId: ACCOUNT, instancesSet: [described] };
+}
