@@ -1,0 +1,127 @@
+import http, { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from 'node:http';
+import https from 'node:https';
+import { pipeline } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { listenOnLoopback } from '../aws/listen.js';
+import type { HttpReply } from '../aws/protocols.js';
+
+export type Refusal = '429' | '500' | '401' | '403';
+
+/**
+ * - `reset` drops the connection and `hang` never answers; the server sees neither request.
+ * - `lose-reply` and `hold-reply` do the same once the server has answered.
+ * - `410` ends a watch with an ERROR event, as when its resource version has been compacted.
+ */
+export type Fault = Refusal | 'reset' | 'hang' | 'lose-reply' | 'hold-reply' | '410';
+
+export interface ProxiedRequest {
+  method: string;
+  /** With its query. */
+  path: string;
+  headers: IncomingHttpHeaders;
+  body: string;
+  /** `PATCH /api/v1/nodes/a`, or an AWS action. */
+  summary: string;
+  kind: 'read' | 'watch' | 'write';
+  /** Resolves once the server has answered, or the proxy has in its place. */
+  settled: Promise<void>;
+}
+
+/** Undefined lets the request pass. A pending promise holds it. */
+export type Decide = (request: ProxiedRequest) => Fault | undefined | Promise<Fault | undefined>;
+
+export type RawRequest = Pick<ProxiedRequest, 'method' | 'path' | 'headers' | 'body'>;
+
+/** What differs between the servers that a proxy can stand in front of. */
+export interface Dialect {
+  describe(request: RawRequest): Pick<ProxiedRequest, 'summary' | 'kind'>;
+  reply(fault: Refusal | '410', request: RawRequest): HttpReply;
+}
+
+export interface FaultProxy {
+  url: string;
+  /** Replace it at any time. At first everything passes. */
+  decide: Decide;
+  requests: ProxiedRequest[];
+  /** How often each fault was injected. */
+  injected: Partial<Record<Fault, number>>;
+  /** Drops every open connection, watches included, as a server's restart does. */
+  dropConnections(): void;
+  stop(): Promise<void>;
+}
+
+export interface Tls {
+  cert: string;
+  key: string;
+}
+
+export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls): Promise<FaultProxy> {
+  const agent = tls ? new https.Agent({ keepAlive: true, ca: tls.cert }) : new http.Agent({ keepAlive: true });
+
+  function forward({ method, path, headers, body }: RawRequest, response: ServerResponse): Promise<IncomingMessage> {
+    return new Promise((resolve, reject) => {
+      const outgoing = (tls ? https : http).request(upstream, { method, path, headers, agent }, (answer) => {
+        if (response.destroyed) answer.destroy();
+        resolve(answer);
+      });
+      outgoing.on('error', reject).end(body);
+    });
+  }
+
+  async function respond(request: ProxiedRequest, response: ServerResponse): Promise<void> {
+    const fault = await proxy.decide(request);
+    if (fault) proxy.injected[fault] = (proxy.injected[fault] ?? 0) + 1;
+    switch (fault) {
+      case undefined:
+        return relay(await forward(request, response), response);
+      case 'hang':
+        return;
+      case 'reset':
+        return void response.destroy();
+      case 'hold-reply':
+        return void (await forward(request, response)).destroy();
+      case 'lose-reply':
+        (await forward(request, response)).destroy();
+        return void response.destroy();
+      default: {
+        const { status, headers, body } = dialect.reply(fault, request);
+        response.writeHead(status, headers).end(body);
+      }
+    }
+  }
+
+  async function serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+    const body = (await buffer(incoming)).toString();
+    const raw = { method: incoming.method ?? 'GET', path: incoming.url ?? '/', headers: incoming.headers, body };
+    let settle = (): void => {};
+    const settled = new Promise<void>((resolve) => {
+      settle = resolve;
+    });
+    const request = { ...raw, ...dialect.describe(raw), settled };
+    proxy.requests.push(request);
+    await respond(request, response).finally(settle);
+  }
+
+  const server = tls ? https.createServer(tls) : http.createServer();
+  server.on('request', (incoming, response) => serve(incoming, response).catch(() => response.destroy()));
+  const listening = await listenOnLoopback(server);
+  const proxy: FaultProxy = {
+    url: `${tls ? 'https' : 'http'}://127.0.0.1:${listening.port}`,
+    decide: () => undefined,
+    requests: [],
+    injected: {},
+    dropConnections: () => server.closeAllConnections(),
+    async stop() {
+      await listening.stop();
+      agent.destroy();
+    },
+  };
+  return proxy;
+}
+
+function relay(answer: IncomingMessage, response: ServerResponse): void {
+  // A quiet watch has headers and no body yet.
+  response.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
+  // Either side's end or failure closes the other, and there is nobody else to tell.
+  pipeline(answer, response, () => {});
+}
