@@ -1,0 +1,51 @@
+import { chmod, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import * as esbuild from 'esbuild';
+
+export const ROOT = fileURLToPath(new URL('..', import.meta.url));
+export const TARGETS = ['cli', 'functions'] as const;
+export type Target = (typeof TARGETS)[number];
+
+const SELF_CONTAINED: esbuild.BuildOptions = {
+  absWorkingDir: ROOT,
+  bundle: true,
+  minify: true,
+  // Stack traces and the names of errors stay readable in the logs.
+  keepNames: true,
+  platform: 'node',
+  target: 'node20.19',
+  format: 'esm',
+  // The SDK's ES modules can be tree-shaken, which halves a client's size and start-up time.
+  mainFields: ['module', 'main'],
+  // The CommonJS packages inside the bundle still require Node's own modules.
+  banner: {
+    js: "import{createRequire as _createRequire}from'node:module';const require=_createRequire(import.meta.url);",
+  },
+  logLevel: 'warning',
+};
+
+const BUILDERS: Record<Target, (outdir: string) => Promise<unknown>> = {
+  async cli(outdir) {
+    // Every `import()` becomes a chunk, which only the commands that need it load.
+    await esbuild.build({ ...SELF_CONTAINED, entryPoints: { drainward: 'cli/main.ts' }, splitting: true, outdir });
+    await chmod(join(outdir, 'drainward.js'), 0o755);
+  },
+
+  functions: (outdir) =>
+    esbuild.build({
+      ...SELF_CONTAINED,
+      entryPoints: ['intake', 'step', 'sweep'].map((name) => ({ in: `functions/${name}.ts`, out: `${name}/index` })),
+      outExtension: { '.js': '.mjs' },
+      outdir,
+    }),
+};
+
+/** Builds each target afresh into its folder under `dist`. */
+export async function build(targets: readonly Target[] = TARGETS, dist: string = join(ROOT, 'dist')): Promise<void> {
+  for (const target of targets) {
+    const outdir = join(dist, target);
+    await rm(outdir, { recursive: true, force: true });
+    await BUILDERS[target](outdir);
+  }
+}
