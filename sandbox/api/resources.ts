@@ -1,0 +1,63 @@
+import type { KnownObjects, KubeObject } from './objects.js';
+
+type Row = readonly [apiVersion: string, kind: string, scope: 'Namespaced' | 'Cluster'];
+
+export const RESOURCES = {
+  configmaps: ['v1', 'ConfigMap', 'Namespaced'],
+  events: ['v1', 'Event', 'Namespaced'],
+  namespaces: ['v1', 'Namespace', 'Cluster'],
+  nodes: ['v1', 'Node', 'Cluster'],
+  persistentvolumeclaims: ['v1', 'PersistentVolumeClaim', 'Namespaced'],
+  persistentvolumes: ['v1', 'PersistentVolume', 'Cluster'],
+  pods: ['v1', 'Pod', 'Namespaced'],
+  secrets: ['v1', 'Secret', 'Namespaced'],
+  serviceaccounts: ['v1', 'ServiceAccount', 'Namespaced'],
+  services: ['v1', 'Service', 'Namespaced'],
+  daemonsets: ['apps/v1', 'DaemonSet', 'Namespaced'],
+  deployments: ['apps/v1', 'Deployment', 'Namespaced'],
+  replicasets: ['apps/v1', 'ReplicaSet', 'Namespaced'],
+  statefulsets: ['apps/v1', 'StatefulSet', 'Namespaced'],
+  jobs: ['batch/v1', 'Job', 'Namespaced'],
+  leases: ['coordination.k8s.io/v1', 'Lease', 'Namespaced'],
+  poddisruptionbudgets: ['policy/v1', 'PodDisruptionBudget', 'Namespaced'],
+  volumeattachments: ['storage.k8s.io/v1', 'VolumeAttachment', 'Cluster'],
+  clusterrolebindings: ['rbac.authorization.k8s.io/v1', 'ClusterRoleBinding', 'Cluster'],
+  clusterroles: ['rbac.authorization.k8s.io/v1', 'ClusterRole', 'Cluster'],
+  rolebindings: ['rbac.authorization.k8s.io/v1', 'RoleBinding', 'Namespaced'],
+  roles: ['rbac.authorization.k8s.io/v1', 'Role', 'Namespaced'],
+  flowschemas: ['flowcontrol.apiserver.k8s.io/v1', 'FlowSchema', 'Cluster'],
+  prioritylevelconfigurations: ['flowcontrol.apiserver.k8s.io/v1', 'PriorityLevelConfiguration', 'Cluster'],
+  customresourcedefinitions: ['apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'Cluster'],
+  machines: ['machine.openshift.io/v1beta1', 'Machine', 'Namespaced'],
+  machinesets: ['machine.openshift.io/v1beta1', 'MachineSet', 'Namespaced'],
+  clusteroperators: ['config.openshift.io/v1', 'ClusterOperator', 'Cluster'],
+  clusterversions: ['config.openshift.io/v1', 'ClusterVersion', 'Cluster'],
+  infrastructures: ['config.openshift.io/v1', 'Infrastructure', 'Cluster'],
+  machineconfigpools: ['machineconfiguration.openshift.io/v1', 'MachineConfigPool', 'Cluster'],
+  sriovoperatorconfigs: ['sriovnetwork.openshift.io/v1', 'SriovOperatorConfig', 'Namespaced'],
+  sriovnetworknodestates: ['sriovnetwork.openshift.io/v1', 'SriovNetworkNodeState', 'Namespaced'],
+} as const satisfies Record<string, Row>;
+
+export type Resource = keyof typeof RESOURCES;
+export type ObjectOf<R extends Resource> = R extends keyof KnownObjects ? KnownObjects[R] : KubeObject;
+
+export function isNamespaced(resource: Resource): boolean {
+  return RESOURCES[resource][2] === 'Namespaced';
+}
+
+/** Without a namespace, the collection spans all of them. */
+export function collectionPath(resource: Resource, namespace?: string): string {
+  const [apiVersion] = RESOURCES[resource];
+  const scope = namespace && isNamespaced(resource) ? `/namespaces/${encodeURIComponent(namespace)}` : '';
+  return `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}${scope}/${resource}`;
+}
+
+/** A key is `namespace/name`. A bare name is cluster-wide, or in the namespace `default`. */
+export function fullKey(resource: Resource, key: string): string {
+  return isNamespaced(resource) && !key.includes('/') ? `default/${key}` : key;
+}
+
+export function objectPath(resource: Resource, key: string): string {
+  const [name = '', namespace] = fullKey(resource, key).split('/').reverse();
+  return `${collectionPath(resource, namespace)}/${encodeURIComponent(name)}`;
+}

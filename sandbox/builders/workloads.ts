@@ -1,0 +1,162 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import { type Api, ignoring } from '../api/client.js';
+import { isReady, keyOf, type Pod } from '../api/objects.js';
+import type { View } from '../api/view.js';
+import { BEHAVIOUR } from '../simulators/kubelets.js';
+import { DRIVER, volumeName } from '../simulators/volume-names.js';
+import { waitFor } from '../wait.js';
+import { type PodOptions, podTemplate, preferring } from './pod-template.js';
+
+export interface Placed extends PodOptions {
+  /** The node to run on. */
+  readonly on?: string;
+  readonly replicas?: number;
+}
+
+/** Creates workloads. Each method resolves once its pods run. */
+export class Workloads {
+  constructor(
+    private readonly api: Api,
+    private readonly view: View,
+  ) {}
+
+  async namespace(name: string): Promise<void> {
+    await this.api.create('namespaces', { metadata: { name } }).catch(ignoring(409));
+  }
+
+  /** By default it has an owner that no controller answers for, so it is neither bare nor replaced. */
+  async pod(options: Placed & { on: string; bare?: boolean; owner?: object; finalizers?: string[] }): Promise<Pod> {
+    const { name, namespace, on, finalizers } = options;
+    const { metadata, spec } = podTemplate(options);
+    const owner = {
+      apiVersion: 'example.com/v1',
+      kind: 'Widget',
+      name,
+      uid: randomUUID(),
+      controller: true,
+      ...options.owner,
+    };
+    const ownerReferences = options.bare ? undefined : [owner];
+    const manifest = {
+      metadata: { ...metadata, name, namespace, ownerReferences, finalizers },
+      spec: { ...spec, nodeName: on },
+    };
+    const created = await this.api.create('pods', manifest);
+    const running = (): Pod | false => {
+      const pod = this.view.pods.get(keyOf(created));
+      return pod?.metadata.uid === created.metadata.uid && pod.status?.phase === 'Running' && pod;
+    };
+    return waitFor(running, { what: `pod ${name} to run` });
+  }
+
+  deployment(options: Placed): Promise<Pod[]> {
+    return this.controller('deployments', options, { replicas: options.replicas ?? 1 }, options.replicas ?? 1);
+  }
+
+  statefulSet(options: Placed): Promise<Pod[]> {
+    return this.controller(
+      'statefulsets',
+      options,
+      { serviceName: options.name, replicas: options.replicas ?? 1 },
+      options.replicas ?? 1,
+    );
+  }
+
+  daemonSet(options: PodOptions & { readonly strategy?: object }): Promise<Pod[]> {
+    const takesIt = ({ spec }: { spec?: { taints?: { key: string }[] } }): boolean =>
+      options.toleratesAll === true ||
+      (spec?.taints ?? []).every(({ key }) => key === 'node.kubernetes.io/unschedulable');
+    return this.controller(
+      'daemonsets',
+      options,
+      { updateStrategy: options.strategy },
+      this.view.nodes.all().filter(takesIt).length,
+    );
+  }
+
+  /** A pod with a volume can stop only while this runs on its node. */
+  csiPlugin(options: Partial<PodOptions> = {}): Promise<Pod[]> {
+    return this.daemonSet({
+      name: 'ebs-csi-node',
+      ...options,
+      annotations: { [BEHAVIOUR.csiPlugin]: 'true', ...options.annotations },
+    });
+  }
+
+  /** A bound claim with its EBS volume. The name is made unique: the controller manager remembers volumes across resets. */
+  async claim(
+    stem = 'data',
+    { namespace = 'default', zone }: { namespace?: string; zone?: string } = {},
+  ): Promise<string> {
+    const name = `${stem}-${randomBytes(2).toString('hex')}`;
+    const volume = volumeName(name);
+    const shared = { accessModes: ['ReadWriteOnce'], storageClassName: '' };
+    const inZone = { matchExpressions: [{ key: 'topology.kubernetes.io/zone', operator: 'In', values: [zone] }] };
+    await this.api.create('persistentvolumes', {
+      metadata: { name: volume },
+      spec: {
+        ...shared,
+        capacity: { storage: '1Gi' },
+        csi: { driver: DRIVER, volumeHandle: volume },
+        claimRef: { namespace, name },
+        nodeAffinity: zone && { required: { nodeSelectorTerms: [inZone] } },
+      },
+    });
+    const spec = { ...shared, volumeName: volume, resources: { requests: { storage: '1Gi' } } };
+    await this.api.create('persistentvolumeclaims', { metadata: { name, namespace }, spec });
+    const isBound = async (): Promise<boolean> =>
+      (await this.api.get('persistentvolumeclaims', `${namespace}/${name}`)).status?.phase === 'Bound';
+    await waitFor(isBound, { what: `claim ${name} to bind` });
+    return name;
+  }
+
+  /** Covers the pods labelled `app: <app>`, and resolves once its status counts them. */
+  async budget({
+    name,
+    app = name,
+    namespace = 'default',
+    ...spec
+  }: {
+    name: string;
+    app?: string;
+    namespace?: string;
+    [field: string]: unknown;
+  }): Promise<void> {
+    await this.api.create('poddisruptionbudgets', {
+      metadata: { name, namespace },
+      spec: { selector: { matchLabels: { app } }, ...spec },
+    });
+    const isCounted = (): boolean => {
+      const status = this.view.budgets.get(`${namespace}/${name}`)?.status;
+      return (
+        status?.observedGeneration === 1 && status.currentHealthy === this.podsOf(app, namespace).filter(isReady).length
+      );
+    };
+    await waitFor(isCounted, { what: `budget ${name} to be counted` });
+  }
+
+  podsOf(app: string, namespace = 'default'): Pod[] {
+    return this.view.pods
+      .all()
+      .filter(({ metadata }) => metadata.labels?.app === app && metadata.namespace === namespace);
+  }
+
+  private async controller(
+    resource: 'deployments' | 'statefulsets' | 'daemonsets',
+    options: Placed,
+    spec: object,
+    count: number,
+  ): Promise<Pod[]> {
+    const { name, namespace } = options;
+    const template = preferring(options.on, podTemplate(options));
+    await this.api.create(resource, {
+      metadata: { name, namespace },
+      spec: { ...spec, selector: { matchLabels: { app: name } }, template },
+    });
+    const running = (): Pod[] | false => {
+      const pods = this.podsOf(name, namespace).filter(({ status }) => status?.phase === 'Running');
+      return pods.length >= count && pods;
+    };
+    return waitFor(running, { what: `${count} pods of ${name} to run`, timeoutMs: 180_000 });
+  }
+}

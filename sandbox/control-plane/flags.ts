@@ -1,0 +1,84 @@
+import { generateKeyPairSync } from 'node:crypto';
+import { type Tokens, tokenFile } from './users.js';
+import type { Workspace } from './workspace.js';
+
+const CLIENT_LIMITS = { qps: 500, burst: 1000 };
+
+export const FILES = { ca: 'certs/apiserver.crt', signingKey: 'service-account.key', auditLog: 'audit.log' };
+
+export function etcdFlags(workspace: Workspace, clientUrl: string, peerUrl: string): string[] {
+  return [
+    `--data-dir=${workspace.path('etcd')}`,
+    `--listen-client-urls=${clientUrl}`,
+    `--advertise-client-urls=${clientUrl}`,
+    `--listen-peer-urls=${peerUrl}`,
+    `--initial-advertise-peer-urls=${peerUrl}`,
+    `--initial-cluster=default=${peerUrl}`,
+    '--unsafe-no-fsync',
+    '--heartbeat-interval=20',
+    '--election-timeout=200',
+    // A reset deletes everything in few transactions.
+    '--max-txn-ops=1000',
+  ];
+}
+
+export function apiServerFlags(
+  workspace: Workspace,
+  settings: { port: number; etcdUrl: string; tokens: Tokens; auditPolicy: object },
+): string[] {
+  const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
+  const key = workspace.write(FILES.signingKey, privateKey.export({ type: 'pkcs1', format: 'pem' }).toString());
+  return [
+    `--etcd-servers=${settings.etcdUrl}`,
+    `--secure-port=${settings.port}`,
+    '--bind-address=127.0.0.1',
+    '--advertise-address=127.0.0.1',
+    '--endpoint-reconciler-type=none',
+    // On etcd 3.4 the cache loses events.
+    '--watch-cache=false',
+    `--cert-dir=${workspace.path('certs')}`,
+    `--token-auth-file=${workspace.write('tokens.csv', tokenFile(settings.tokens))}`,
+    '--authorization-mode=RBAC',
+    '--allow-privileged',
+    // Both only make a new namespace or Node wait for a controller before it can take pods.
+    '--disable-admission-plugins=ServiceAccount,TaintNodesByCondition',
+    '--service-cluster-ip-range=10.96.0.0/16',
+    `--service-account-key-file=${key}`,
+    `--service-account-signing-key-file=${key}`,
+    '--service-account-issuer=https://kubernetes.default.svc',
+    `--audit-policy-file=${workspace.write('audit-policy.json', settings.auditPolicy)}`,
+    `--audit-log-path=${workspace.path(FILES.auditLog)}`,
+    '--audit-log-maxsize=100000',
+  ];
+}
+
+export function controllerManagerFlags(workspace: Workspace, kubeconfig: string): string[] {
+  return [
+    `--kubeconfig=${kubeconfig}`,
+    '--leader-elect=false',
+    '--secure-port=0',
+    `--kube-api-qps=${CLIENT_LIMITS.qps}`,
+    `--kube-api-burst=${CLIENT_LIMITS.burst}`,
+    `--service-account-private-key-file=${workspace.path(FILES.signingKey)}`,
+    `--root-ca-file=${workspace.path(FILES.ca)}`,
+    `--flex-volume-plugin-dir=${workspace.path('flex-volumes')}`,
+    '--pvclaimbinder-sync-period=1s',
+    // The simulated kubelets send no heartbeats; they report a silent node themselves.
+    '--node-monitor-grace-period=8760h',
+    // It annotates every Node, at a moment of its own choosing.
+    '--controllers=*,-ttl-controller',
+  ];
+}
+
+export function schedulerFlags(workspace: Workspace, kubeconfig: string): string[] {
+  const config = workspace.write('scheduler.json', {
+    apiVersion: 'kubescheduler.config.k8s.io/v1',
+    kind: 'KubeSchedulerConfiguration',
+    clientConnection: { kubeconfig, ...CLIENT_LIMITS },
+    leaderElection: { leaderElect: false },
+    // A preferred node always wins while it can take the pod: that is how the builders place workloads.
+    percentageOfNodesToScore: 100,
+    profiles: [{ plugins: { score: { enabled: [{ name: 'NodeAffinity', weight: 100 }] } } }],
+  });
+  return [`--config=${config}`, '--secure-port=0'];
+}

@@ -1,0 +1,122 @@
+import type { ChildProcess } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { Api } from '../api/client.js';
+import type { Programs } from '../programs/index.js';
+import { waitFor } from '../wait.js';
+import { apiServerFlags, controllerManagerFlags, etcdFlags, FILES, schedulerFlags } from './flags.js';
+import { freePort } from './ports.js';
+import { BOUND_ADMINS, kubeconfigFor, newTokens, type User } from './users.js';
+import { Workspace } from './workspace.js';
+
+export interface ControlPlaneOptions {
+  readonly programs: Programs;
+  readonly auditPolicy: object;
+  readonly apiServerFlags: readonly string[];
+}
+
+/** A sandbox user, or any token, optionally sent to another address such as a proxy's. */
+export type Identity = User | { readonly token: string; readonly server?: string; readonly ca?: string };
+
+const START_TIMEOUT_MS = 180_000;
+
+/** etcd, the API server, the controller manager and the scheduler, on loopback. */
+export class ControlPlane {
+  readonly workspace = new Workspace();
+  readonly tokens = newTokens();
+  private readonly clients = new Map<User, Api>();
+  private apiServer: ChildProcess | undefined;
+  private apiServerFlags: string[] = [];
+  private kubeconfigsWritten = 0;
+
+  private constructor(
+    private readonly programs: Programs,
+    readonly server: string,
+    readonly etcdUrl: string,
+  ) {}
+
+  static async start(options: ControlPlaneOptions): Promise<ControlPlane> {
+    const [port, etcdPort, peerPort] = await Promise.all([freePort(), freePort(), freePort()]);
+    const plane = new ControlPlane(options.programs, `https://127.0.0.1:${port}`, `http://127.0.0.1:${etcdPort}`);
+    const { workspace, etcdUrl, tokens } = plane;
+    try {
+      workspace.run(options.programs.etcd, etcdFlags(workspace, etcdUrl, `http://127.0.0.1:${peerPort}`));
+      const flags = apiServerFlags(workspace, { port, etcdUrl, tokens, auditPolicy: options.auditPolicy });
+      plane.apiServerFlags = [...flags, ...options.apiServerFlags];
+      await plane.startApiServer();
+      await plane.startControllers();
+      return plane;
+    } catch (error) {
+      await plane.stop();
+      throw error;
+    }
+  }
+
+  /** The API server's self-signed certificate, as PEM. */
+  get ca(): string {
+    return readFileSync(this.workspace.path(FILES.ca), 'utf8');
+  }
+
+  apiAs(user: User): Api {
+    const client = this.clients.get(user) ?? new Api({ server: this.server, ca: this.ca, token: this.tokens[user] });
+    this.clients.set(user, client);
+    return client;
+  }
+
+  /** Writes a kubeconfig, and returns its path. */
+  kubeconfig(identity: Identity): string {
+    if (typeof identity === 'string') return this.kubeconfig({ token: this.tokens[identity] });
+    const { token, server = this.server, ca = this.ca } = identity;
+    return this.workspace.write(`kubeconfig-${++this.kubeconfigsWritten}`, kubeconfigFor(server, ca, token));
+  }
+
+  /** Kills the API server, and resolves when a new one is ready on the same port. */
+  async restartApiServer(whileDown?: () => Promise<unknown>): Promise<void> {
+    if (this.apiServer) await this.workspace.kill(this.apiServer);
+    try {
+      await whileDown?.();
+    } finally {
+      await this.startApiServer();
+    }
+  }
+
+  async stop(): Promise<void> {
+    for (const client of this.clients.values()) client.close();
+    await this.workspace.remove();
+  }
+
+  private async startApiServer(): Promise<void> {
+    this.apiServer = this.workspace.run(this.programs.apiServer, this.apiServerFlags);
+    // The key is written after the certificate, which is whole by then.
+    await this.until('a serving certificate', async () => existsSync(this.workspace.path('certs/apiserver.key')));
+    await this.until('the API server', () => this.answers('/readyz'));
+  }
+
+  private async startControllers(): Promise<void> {
+    const { workspace, programs } = this;
+    workspace.run(programs.controllerManager, controllerManagerFlags(workspace, this.kubeconfig('controller-manager')));
+    workspace.run(programs.scheduler, schedulerFlags(workspace, this.kubeconfig('scheduler')));
+    await this.apiAs('admin').create('clusterrolebindings', {
+      metadata: { name: 'sandbox-admins' },
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'cluster-admin' },
+      subjects: BOUND_ADMINS.map((name) => ({ kind: 'User', name })),
+    });
+    await this.until('the controller manager', () =>
+      this.answers('/api/v1/namespaces/default/serviceaccounts/default'),
+    );
+  }
+
+  private async answers(path: string): Promise<boolean> {
+    const answer = await this.apiAs('admin')
+      .send('GET', path)
+      .catch(() => undefined);
+    return answer?.status === 200;
+  }
+
+  private async until(what: string, isReady: () => Promise<boolean>): Promise<void> {
+    const check = (): Promise<boolean> => {
+      this.workspace.assertRunning();
+      return isReady();
+    };
+    await waitFor(check, { what, timeoutMs: START_TIMEOUT_MS });
+  }
+}

@@ -1,0 +1,145 @@
+import type { Api } from './api/client.js';
+import { instanceIdOf } from './api/objects.js';
+import { View } from './api/view.js';
+import type { WorkQueue } from './api/work-queue.js';
+import { type AwsStandIn, type Instance, type InstanceState, startAws } from './aws/index.js';
+import { CLUSTER_TAGS, GROUP, Nodes } from './builders/nodes.js';
+import { Workloads } from './builders/workloads.js';
+import { ControlPlane, type Identity } from './control-plane/index.js';
+import { type KubectlOptions, type KubectlResult, runKubectl } from './control-plane/kubectl.js';
+import { Snapshot } from './control-plane/snapshot.js';
+import { startKubernetesProxy } from './faults/index.js';
+import { installCrds } from './openshift/crds.js';
+import { NAMESPACES, OpenShift } from './openshift/index.js';
+import { findPrograms, type Programs } from './programs/index.js';
+import { AuditLog, auditPolicy } from './records/audit.js';
+import { History } from './records/history.js';
+import { Attacher } from './simulators/attacher.js';
+import { Kubelets } from './simulators/kubelets.js';
+import { waitFor } from './wait.js';
+
+export interface SandboxOptions {
+  /** Installs OpenShift's kinds: those in DRAINWARD_CRD_DIR if it is set, or else the project's own. */
+  readonly openshift?: boolean;
+  /** Keeps no history and a short audit log, for the benchmark. */
+  readonly lean?: boolean;
+  readonly apiServerFlags?: readonly string[];
+}
+
+export interface InstanceChange {
+  readonly id: string;
+  readonly state: InstanceState;
+  readonly at: number;
+}
+
+/** A real control plane on loopback, with simulated kubelets, CSI attacher, OpenShift controllers and AWS. */
+export class Sandbox {
+  readonly api: Api;
+  readonly view: View;
+  readonly audit: AuditLog;
+  readonly history = new History();
+  readonly nodes: Nodes;
+  readonly add: Workloads;
+  readonly kubelets: Kubelets;
+  readonly attacher: Attacher;
+  readonly openshift: OpenShift;
+  instanceChanges: InstanceChange[] = [];
+  /** What the simulators could not do. Anything here is a fault in the sandbox. */
+  faults: unknown[] = [];
+  private baseline: Snapshot | undefined;
+
+  private constructor(
+    readonly programs: Programs,
+    readonly plane: ControlPlane,
+    readonly aws: AwsStandIn,
+  ) {
+    const report = (error: unknown): void => void this.faults.push(error);
+    this.api = plane.apiAs('admin');
+    this.view = new View(this.api);
+    this.audit = new AuditLog(plane.workspace.path('audit.log'), this.api);
+    this.nodes = new Nodes(this.api, this.view, aws);
+    this.add = new Workloads(this.api, this.view);
+    this.kubelets = new Kubelets(plane.apiAs('kubelet'), this.view, report);
+    this.attacher = new Attacher(plane.apiAs('attacher'), this.view, report);
+    this.openshift = new OpenShift(plane, this.view, this.add, aws, report);
+    aws.onStateChange((instance) => this.followInstance(instance).catch(report));
+  }
+
+  static async start({ openshift = false, lean = false, apiServerFlags = [] }: SandboxOptions = {}): Promise<Sandbox> {
+    const programs = await findPrograms();
+    const plane = await ControlPlane.start({ programs, auditPolicy: auditPolicy(lean), apiServerFlags });
+    const sandbox = new Sandbox(programs, plane, await startAws());
+    try {
+      if (openshift) {
+        await installCrds(sandbox.api, process.env.DRAINWARD_CRD_DIR);
+        await Promise.all(NAMESPACES.map((name) => sandbox.add.namespace(name)));
+      }
+      if (!lean) sandbox.history.follow(sandbox.view);
+      await sandbox.view.start(openshift);
+      await sandbox.keepAsBaseline();
+      sandbox.addGroup();
+      return sandbox;
+    } catch (error) {
+      await sandbox.stop();
+      throw error;
+    }
+  }
+
+  /** The whole environment for a program that is to reach this sandbox, and nothing else. */
+  env(identity: Identity = 'drainward'): Record<string, string> {
+    return { ...this.aws.env, KUBECONFIG: this.plane.kubeconfig(identity), HOME: this.plane.workspace.folder };
+  }
+
+  kubectl(args: string[], options?: KubectlOptions): Promise<KubectlResult> {
+    return runKubectl(this.programs.kubectl, this.plane, args, options);
+  }
+
+  startProxy(): ReturnType<typeof startKubernetesProxy> {
+    const { server, workspace } = this.plane;
+    return startKubernetesProxy({
+      url: server,
+      certFile: workspace.path('certs/apiserver.crt'),
+      keyFile: workspace.path('certs/apiserver.key'),
+    });
+  }
+
+  /** Makes the cluster as it is now the one that `reset` goes back to. It must have no node or pod yet. */
+  async keepAsBaseline(): Promise<void> {
+    this.baseline = await Snapshot.take(this.plane.etcdUrl);
+  }
+
+  async reset(): Promise<void> {
+    this.openshift.machineController.stop();
+    await Promise.all(this.queues.map((queue) => queue.pause()));
+    this.aws.reset();
+    await this.baseline?.restore();
+    await waitFor(() => this.view.isEmpty(), { what: 'the watches to see an empty cluster' });
+    for (const part of [this.kubelets, this.attacher, this.history, this.audit]) part.reset();
+    this.instanceChanges = [];
+    this.faults = [];
+    this.addGroup();
+    for (const queue of this.queues) queue.resume();
+  }
+
+  async stop(): Promise<void> {
+    this.openshift.machineController.stop();
+    this.view.stop();
+    await Promise.all([...this.queues.map((queue) => queue.pause()), this.aws.stop(), this.plane.stop()]);
+  }
+
+  private get queues(): WorkQueue[] {
+    return [...this.kubelets.queues, this.attacher.queue, this.openshift.machineController.queue];
+  }
+
+  private addGroup(): void {
+    this.aws.addGroup({ name: GROUP, tags: CLUSTER_TAGS, hooks: [{ name: 'drainward', heartbeatTimeout: 300 }] });
+  }
+
+  /** A kubelet lives and dies with its instance. */
+  private async followInstance({ id, state }: Instance): Promise<void> {
+    this.instanceChanges.push({ id, state, at: Date.now() });
+    const node = this.view.nodes.all().find((each) => instanceIdOf(each) === id);
+    const isUp = state === 'running';
+    if (node) await this.kubelets.setHealth(node.metadata.name, isUp ? 'healthy' : 'silent', { hasRebooted: isUp });
+  }
+}

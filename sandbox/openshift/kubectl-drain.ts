@@ -1,0 +1,29 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Api, ignoring } from '../api/client.js';
+import { isDaemonSetPod, isFinished, isMirrorPod, keyOf, type Pod } from '../api/objects.js';
+import type { View } from '../api/view.js';
+
+/** kubectl's filter takes a finished DaemonSet pod before it looks at the option to ignore DaemonSets. */
+export function isDrainedByKubectl(pod: Pod): boolean {
+  return !isMirrorPod(pod) && (!isDaemonSetPod(pod) || isFinished(pod));
+}
+
+/** Evicts the pods all at once, asks again after a refusal, and says whether they all went in time. */
+export async function evictAndWait(
+  api: Api,
+  view: View,
+  pods: readonly Pod[],
+  { timeoutMs, gracePeriodSeconds, signal }: { timeoutMs: number; gracePeriodSeconds?: number; signal: AbortSignal },
+): Promise<boolean> {
+  const until = Date.now() + timeoutMs;
+  const isThere = (pod: Pod): boolean => view.pods.get(keyOf(pod))?.metadata.uid === pod.metadata.uid;
+  const remove = async (pod: Pod): Promise<boolean> => {
+    for (let isAccepted = false; isThere(pod); await sleep(isAccepted ? 25 : 250)) {
+      if (Date.now() > until || signal.aborted) return false;
+      const evict = (): Promise<boolean> => api.evict(pod, { gracePeriodSeconds }).then(() => true);
+      isAccepted ||= (await evict().catch(ignoring(404, 409, 429, 500))) ?? false;
+    }
+    return true;
+  };
+  return (await Promise.all(pods.map(remove))).every(Boolean);
+}
