@@ -1,0 +1,133 @@
+import {
+  AutoScalingClient,
+  CompleteLifecycleActionCommand,
+  DescribeAutoScalingGroupsCommand,
+  type DescribeAutoScalingGroupsCommandInput,
+  DescribeAutoScalingInstancesCommand,
+  DescribeLifecycleHooksCommand,
+  RecordLifecycleActionHeartbeatCommand,
+} from '@aws-sdk/client-auto-scaling';
+import { messageOf } from '../errors.js';
+import type { Membership } from '../model/instance.js';
+import { clusterTag } from '../names.js';
+import { chunks } from '../wait.js';
+import { type AwsSettings, allPages, called, clientSettings, hasCode } from './calls.js';
+import { clustersIn } from './tags.js';
+
+const MOST_IDS = 50;
+
+/** Named by instance, never by token: a token from an event or a record could belong to another instance. */
+export interface HookAddress {
+  readonly group: string;
+  readonly hookName: string;
+  readonly instanceId: string;
+}
+
+export interface Hook {
+  readonly name: string;
+  readonly isForTermination: boolean;
+  readonly heartbeatTimeout?: number;
+}
+
+export interface Group {
+  readonly name: string;
+  readonly tagKeys: readonly string[];
+  readonly clusters: readonly string[];
+}
+
+export class AutoScaling {
+  private readonly client: AutoScalingClient;
+
+  constructor(settings: AwsSettings) {
+    this.client = new AutoScalingClient(clientSettings(settings));
+  }
+
+  async memberships(ids: readonly string[], abortSignal: AbortSignal): Promise<Membership[]> {
+    const found: Membership[] = [];
+    for (const InstanceIds of chunks([...new Set(ids)], MOST_IDS)) {
+      const members = await allPages(
+        'autoscaling:DescribeAutoScalingInstances',
+        (NextToken) =>
+          this.client.send(new DescribeAutoScalingInstancesCommand({ InstanceIds, NextToken }), { abortSignal }),
+        (page) => page.AutoScalingInstances ?? [],
+      );
+      for (const { InstanceId = '', AutoScalingGroupName = '', LifecycleState = '' } of members) {
+        found.push({ instanceId: InstanceId, group: AutoScalingGroupName, state: LifecycleState });
+      }
+    }
+    return found;
+  }
+
+  async groups(names: readonly string[], abortSignal: AbortSignal): Promise<Group[]> {
+    const found: Group[] = [];
+    for (const AutoScalingGroupNames of chunks([...new Set(names)], MOST_IDS)) {
+      found.push(...(await this.describeGroups({ AutoScalingGroupNames }, abortSignal)));
+    }
+    return found;
+  }
+
+  /** Also those that have no instance at the moment. */
+  async groupsOfCluster(clusterName: string, abortSignal: AbortSignal): Promise<Group[]> {
+    const groups = await this.describeGroups(
+      { Filters: [{ Name: 'tag-key', Values: [clusterTag(clusterName)] }] },
+      abortSignal,
+    );
+    return groups.filter(({ clusters }) => clusters.includes(clusterName));
+  }
+
+  async hooks(group: string, abortSignal: AbortSignal): Promise<Hook[]> {
+    const command = new DescribeLifecycleHooksCommand({ AutoScalingGroupName: group });
+    const answer = await called('autoscaling:DescribeLifecycleHooks', () => this.client.send(command, { abortSignal }));
+    return (answer.LifecycleHooks ?? []).map((hook) => ({
+      name: hook.LifecycleHookName ?? '',
+      isForTermination: hook.LifecycleTransition !== 'autoscaling:EC2_INSTANCE_LAUNCHING',
+      heartbeatTimeout: hook.HeartbeatTimeout,
+    }));
+  }
+
+  /** Says whether the hook is open. No other call tells that of one hook among several. */
+  heartbeat(address: HookAddress, abortSignal: AbortSignal): Promise<boolean> {
+    const command = new RecordLifecycleActionHeartbeatCommand(parametersOf(address));
+    return wasOpen(
+      called('autoscaling:RecordLifecycleActionHeartbeat', () => this.client.send(command, { abortSignal })),
+    );
+  }
+
+  /** CONTINUE, because ABANDON would cut other owners' hooks short. Says whether the hook was still open. */
+  complete(address: HookAddress, abortSignal: AbortSignal): Promise<boolean> {
+    const command = new CompleteLifecycleActionCommand({ ...parametersOf(address), LifecycleActionResult: 'CONTINUE' });
+    return wasOpen(called('autoscaling:CompleteLifecycleAction', () => this.client.send(command, { abortSignal })));
+  }
+
+  private describeGroups(query: DescribeAutoScalingGroupsCommandInput, abortSignal: AbortSignal): Promise<Group[]> {
+    return allPages(
+      'autoscaling:DescribeAutoScalingGroups',
+      (NextToken) => this.client.send(new DescribeAutoScalingGroupsCommand({ ...query, NextToken }), { abortSignal }),
+      ({ AutoScalingGroups = [] }) =>
+        AutoScalingGroups.map(({ AutoScalingGroupName: name = '', Tags = [] }) => ({
+          name,
+          tagKeys: Tags.map(({ Key = '' }) => Key),
+          clusters: clustersIn(Tags),
+        })),
+    );
+  }
+}
+
+function parametersOf({ group, hookName, instanceId }: HookAddress): {
+  AutoScalingGroupName: string;
+  LifecycleHookName: string;
+  InstanceId: string;
+} {
+  return { AutoScalingGroupName: group, LifecycleHookName: hookName, InstanceId: instanceId };
+}
+
+async function wasOpen(call: Promise<unknown>): Promise<boolean> {
+  try {
+    await call;
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'ValidationError') && /No active Lifecycle Action|not found/i.test(messageOf(error)))
+      return false;
+    throw error;
+  }
+}

@@ -1,0 +1,78 @@
+import { SECOND } from '../config/duration.js';
+import { Failure, messageOf } from '../errors.js';
+
+export interface AwsSettings {
+  readonly region?: string;
+  readonly requestTimeout?: number;
+}
+
+export interface ClientSettings {
+  readonly region?: string;
+  readonly maxAttempts: number;
+  readonly requestHandler: { connectionTimeout: number; requestTimeout: number; throwOnRequestTimeout: true };
+}
+
+/** The SDK has no timeout of its own. */
+export function clientSettings({ region, requestTimeout = 5 * SECOND }: AwsSettings = {}): ClientSettings {
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+  const requestHandler = { connectionTimeout: 3 * SECOND, requestTimeout, throwOnRequestTimeout: true } as const;
+  return { region, maxAttempts: 4, requestHandler };
+}
+
+export class AwsFailure extends Failure {
+  override readonly name = 'AwsFailure';
+
+  constructor(
+    message: string,
+    isTransient: boolean,
+    readonly code: string,
+    cause: unknown,
+  ) {
+    super(message, isTransient, { cause });
+  }
+}
+
+const NOT_SET_UP = 'NotSetUp';
+
+/** No credentials or no region: this machine is not meant to reach AWS. */
+export function isNotSetUp(error: unknown): boolean {
+  return error instanceof AwsFailure && error.code === NOT_SET_UP;
+}
+
+export function hasCode(error: unknown, code: string): boolean {
+  return error instanceof AwsFailure && error.code === code;
+}
+
+/** Gives a failure the name of its IAM action, such as `ec2:DescribeInstances`. */
+export async function called<T>(action: string, call: () => Promise<T>): Promise<T> {
+  try {
+    return await call();
+  } catch (error) {
+    const { name = '', $metadata } = error as { name?: string; $metadata?: { httpStatusCode?: number } };
+    const message = messageOf(error);
+    if (name === 'CredentialsProviderError' || message.includes('Region is missing')) {
+      throw new AwsFailure(`AWS is not set up for ${action}: ${message}`, false, NOT_SET_UP, error);
+    }
+    if (/AccessDenied|UnauthorizedOperation/.test(name)) {
+      throw new AwsFailure(`Missing AWS permission ${action}: ${message}`, false, name, error);
+    }
+    const status = $metadata?.httpStatusCode;
+    const isTransient =
+      status === undefined || status >= 500 || /Throttl|LimitExceeded|TooManyRequests|Contention/.test(name);
+    throw new AwsFailure(`AWS ${action} failed: ${message}${status ? ` (${name})` : ''}`, isTransient, name, error);
+  }
+}
+
+export async function allPages<Page extends { NextToken?: string }, T>(
+  action: string,
+  fetch: (token: string | undefined) => Promise<Page>,
+  itemsOf: (page: Page) => T[],
+): Promise<T[]> {
+  const items: T[] = [];
+  for (let token: string | undefined; ; ) {
+    const page: Page = await called(action, () => fetch(token));
+    items.push(...itemsOf(page));
+    if (!page.NextToken) return items;
+    token = page.NextToken;
+  }
+}

@@ -1,0 +1,78 @@
+import {
+  DescribeInstancesCommand,
+  EC2Client,
+  type Filter,
+  TerminateInstancesCommand,
+  type Instance as WireInstance,
+} from '@aws-sdk/client-ec2';
+import type { Instance } from '../model/instance.js';
+import { clusterTag } from '../names.js';
+import { chunks } from '../wait.js';
+import { type AwsSettings, allPages, called, clientSettings } from './calls.js';
+import { clustersIn } from './tags.js';
+
+const MOST_FILTER_VALUES = 200;
+
+export class Ec2 {
+  private readonly client: EC2Client;
+
+  constructor(settings: AwsSettings) {
+    this.client = new EC2Client(clientSettings(settings));
+  }
+
+  /** By filter, because a list of ids fails whole if EC2 does not know one of them. */
+  async byIds(ids: readonly string[], signal: AbortSignal): Promise<Map<string, Instance>> {
+    const found: Instance[] = [];
+    for (const Values of chunks([...new Set(ids)], MOST_FILTER_VALUES)) {
+      found.push(...(await this.describe([{ Name: 'instance-id', Values }], signal)));
+    }
+    return new Map(found.map((instance) => [instance.id, instance]));
+  }
+
+  ofCluster(clusterName: string, signal: AbortSignal): Promise<Instance[]> {
+    return this.describe([{ Name: 'tag-key', Values: [literal(clusterTag(clusterName))] }], signal);
+  }
+
+  /** How the machine controller finds an instance whose id it never got to write down. */
+  async ofMachine(name: string, clusterName: string, signal: AbortSignal): Promise<Instance[]> {
+    const named = await this.describe([{ Name: 'tag:Name', Values: [literal(name)] }], signal);
+    return named.filter(({ clusters }) => clusters.includes(clusterName));
+  }
+
+  async terminate(id: string, abortSignal: AbortSignal): Promise<void> {
+    const command = new TerminateInstancesCommand({ InstanceIds: [id] });
+    await called('ec2:TerminateInstances', () => this.client.send(command, { abortSignal }));
+  }
+
+  private describe(Filters: Filter[], abortSignal: AbortSignal): Promise<Instance[]> {
+    return allPages(
+      'ec2:DescribeInstances',
+      (NextToken) =>
+        this.client.send(new DescribeInstancesCommand({ Filters, NextToken, MaxResults: 500 }), { abortSignal }),
+      ({ Reservations = [] }) => Reservations.flatMap(({ Instances = [] }) => Instances.map(readInstance)),
+    );
+  }
+}
+
+/** Filter values are patterns. */
+function literal(text: string): string {
+  return text.replace(/[*?\\]/g, '\\$&');
+}
+
+function readInstance({
+  InstanceId = '',
+  State,
+  LaunchTime,
+  StateTransitionReason,
+  Tags = [],
+}: WireInstance): Instance {
+  const stoppedAt = Date.parse(/\((\d{4}-[\d-]+ [\d:]+ (?:GMT|UTC))\)/.exec(StateTransitionReason ?? '')?.[1] ?? '');
+  return {
+    id: InstanceId,
+    state: State?.Name ?? 'pending',
+    launchedAt: LaunchTime?.getTime() ?? 0,
+    stoppedAt: Number.isNaN(stoppedAt) ? undefined : stoppedAt,
+    clusters: clustersIn(Tags),
+    tagKeys: Tags.map(({ Key = '' }) => Key),
+  };
+}

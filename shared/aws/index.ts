@@ -1,0 +1,24 @@
+import type { AutoScaling } from './auto-scaling.js';
+import type { AwsSettings } from './calls.js';
+import type { Ec2 } from './ec2.js';
+
+export interface Aws {
+  ec2(): Promise<Ec2>;
+  autoScaling(): Promise<AutoScaling>;
+}
+
+/** A client is loaded when it is first used, so work that needs no AWS pays for none. */
+export function lazyAws(settings: AwsSettings = {}): Aws {
+  return {
+    ec2: once(async () => new (await import('./ec2.js')).Ec2(settings)),
+    autoScaling: once(async () => new (await import('./auto-scaling.js')).AutoScaling(settings)),
+  };
+}
+
+export function once<T>(make: () => T): () => T {
+  let made: T | undefined;
+  return () => {
+    made ??= make();
+    return made;
+  };
+}

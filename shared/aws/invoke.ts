@@ -1,0 +1,29 @@
+import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
+import * as z from 'zod';
+import { MINUTE } from '../config/duration.js';
+import { deployedName } from '../deployed-names.js';
+import { Failure } from '../errors.js';
+import type { RequestPayload } from '../events/request.js';
+import { jsonOrNothing } from '../model/record.js';
+import type { Report } from '../run/report.js';
+import { called, clientSettings } from './calls.js';
+
+const reportSchema = z.looseObject({ version: z.literal(1), exitCode: z.number().int().min(0).max(4) });
+
+/** Sends a request to a cluster's deployed intake function. */
+export async function invokeIntake(
+  clusterName: string,
+  request: RequestPayload,
+  abortSignal: AbortSignal,
+): Promise<Report> {
+  const FunctionName = deployedName(clusterName, 'intake');
+  const client = new LambdaClient(clientSettings({ requestTimeout: 2 * MINUTE }));
+  const command = new InvokeCommand({ FunctionName, Payload: JSON.stringify(request) });
+  const answer = await called('lambda:InvokeFunction', () => client.send(command, { abortSignal }));
+  const payload = jsonOrNothing(Buffer.from(answer.Payload ?? []).toString());
+  if (!answer.FunctionError && reportSchema.safeParse(payload).success) return payload as Report;
+  const message = z.object({ errorMessage: z.string() }).safeParse(payload).data?.errorMessage;
+  throw new Failure(
+    `The function ${FunctionName} failed: ${message ?? 'its answer is no report that this drainward can read'}`,
+  );
+}

@@ -1,0 +1,95 @@
+import * as z from 'zod';
+import { BadInput } from '../errors.js';
+import { parseYaml } from '../input/document.js';
+import { readText, sourceName } from '../input/file.js';
+import { suggestion } from '../input/suggest.js';
+import { validate } from '../input/validate.js';
+import { quoted } from '../text/printable.js';
+import { accessSchema } from './access.js';
+import { type Config, clusterNameSchema, configSchema, duration, parseConfig } from './schema.js';
+
+const names = (pattern: RegExp, error: string): z.ZodArray<z.ZodString> => z.array(z.string().regex(pattern, error));
+
+/** What the stack needs beyond the configuration. */
+export const deploymentShape = {
+  ...accessSchema.shape,
+  autoScalingGroups: names(/^[^:]{1,255}$/, "must be a group's name, not its ARN").optional(),
+  blockedAlarmAfter: duration().optional(),
+};
+
+const clusterSchema = configSchema.extend({
+  clusterName: clusterNameSchema,
+  ...deploymentShape,
+  account: z
+    .string()
+    .regex(/^\d{12}$/, 'must be 12 digits, in quotes')
+    .optional(),
+  region: z
+    .string()
+    .regex(/^[a-z]+(-[a-z]+)+-\d+$/, 'must be a region such as us-east-1')
+    .optional(),
+  eventBusName: z
+    .string()
+    .regex(/^[\w./-]{1,256}$/, "must be a bus's name")
+    .optional(),
+  topicArn: z
+    .string()
+    .regex(/^arn:[\w-]+:sns:[\w-]+:\d{12}:[\w-]+$/, "must be a topic's ARN")
+    .optional(),
+  vpc: z
+    .strictObject({
+      id: z.string().regex(/^vpc-[0-9a-f]+$/, 'must be a VPC id'),
+      subnetIds: names(/^subnet-[0-9a-f]+$/, 'must be a subnet id').min(1, 'must name a subnet'),
+      securityGroupIds: names(/^sg-[0-9a-f]+$/, 'must be a security group id').optional(),
+    })
+    .optional(),
+});
+
+const fileSchema = z.strictObject({
+  clusters: z
+    .array(clusterSchema)
+    .min(1, 'must list a cluster')
+    .refine(
+      (all) => new Set(all.map(({ clusterName }) => clusterName)).size === all.length,
+      'must not name a cluster twice',
+    ),
+});
+
+/** As written: durations are still text. */
+export type ClusterEntry = z.input<typeof clusterSchema>;
+
+export function parseClusters(value: unknown, source: string): ClusterEntry[] {
+  validate(fileSchema, value, source);
+  return (value as z.input<typeof fileSchema>).clusters;
+}
+
+export function configKeysOf(entry: object): z.input<typeof configSchema> {
+  return Object.fromEntries(Object.entries(entry).filter(([key]) => Object.hasOwn(configSchema.shape, key)));
+}
+
+export async function readDocument(path: string): Promise<unknown> {
+  return parseYaml(await readText(path), sourceName(path));
+}
+
+/** From a file of configuration keys, or from the deployment's file of clusters. */
+export async function loadConfig(path: string | undefined, clusterName: string | undefined): Promise<Config> {
+  const value = path === undefined ? {} : await readDocument(path);
+  const source = path === undefined ? 'the configuration' : sourceName(path);
+  if (typeof value !== 'object' || value === null || !('clusters' in value)) {
+    const config = parseConfig(value, source);
+    if (clusterName === undefined) return config;
+    if (config.clusterName && config.clusterName !== clusterName) {
+      throw new BadInput(`--cluster says ${quoted(clusterName)}, but ${source} is for ${quoted(config.clusterName)}.`);
+    }
+    return { ...config, clusterName: parseConfig({ clusterName }, '--cluster').clusterName };
+  }
+  const clusters = parseClusters(value, source);
+  const known = clusters.map((cluster) => cluster.clusterName);
+  const [chosen, other] = clusters.filter(
+    (cluster) => clusterName === undefined || cluster.clusterName === clusterName,
+  );
+  if (other) throw new BadInput(`${source} lists ${known.join(', ')}. Pick one with --cluster.`);
+  if (!chosen)
+    throw new BadInput(`${source} has no cluster ${quoted(clusterName)}.${suggestion(clusterName ?? '', known)}`);
+  return parseConfig(configKeysOf(chosen), source);
+}

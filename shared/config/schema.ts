@@ -1,0 +1,49 @@
+import * as z from 'zod';
+import { validate } from '../input/validate.js';
+import { DURATION_FORMAT, parseDuration } from './duration.js';
+
+export function duration(): z.ZodType<number, string> {
+  const error = `must be ${DURATION_FORMAT}`;
+  return z
+    .string({ error })
+    .refine((text) => parseDuration(text) !== undefined, error)
+    .transform((text) => parseDuration(text) ?? 0);
+}
+
+const RATION_ERROR = 'must be a count such as 2, or a share from 0% to 100%';
+const ration = z
+  .union([z.number(), z.string()], { error: RATION_ERROR })
+  .refine((value) => /^(\d{1,6}|(\d{1,2}|100)%)$/.test(String(value)), RATION_ERROR)
+  .transform((value) => ({ amount: Number.parseInt(String(value), 10), isPercent: String(value).endsWith('%') }));
+
+export const clusterNameSchema = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w.-]{0,99}$/, 'must be up to 100 letters, digits, dots, dashes and underscores');
+
+/** Serves the configuration file, the construct's props and the functions' environment. */
+export const configSchema = z.strictObject({
+  clusterName: clusterNameSchema.optional(),
+  mode: z.enum(['enforce', 'report']).optional(),
+  hookName: z
+    .string()
+    .regex(/^[\w/-]{1,255}$/, 'must be up to 255 letters, digits, dashes, underscores and slashes')
+    .refine((name) => name !== 'Terminate-LC-Hook', 'belongs to EKS: give drainward a hook of its own')
+    .default('drainward'),
+  maxDrainTime: duration().prefault('1h'),
+  volumeDetachTimeout: duration().prefault('5m'),
+  stuckAfter: duration().prefault('5m'),
+  overdueAfter: duration().prefault('1m'),
+  takeOverAfter: duration().prefault('10m'),
+  maxVoluntaryDrains: ration.prefault('10%'),
+  maintenanceLead: duration().prefault('2h'),
+  rebalance: z.enum(['ignore', 'drain']).default('ignore'),
+  rebalanceHold: duration().prefault('1h'),
+  loadBalancerDelay: duration().prefault('0s'),
+});
+
+/** Durations are in milliseconds. */
+export type Config = z.output<typeof configSchema>;
+
+export function parseConfig(value: unknown, source = 'the configuration'): Config {
+  return validate(configSchema, value ?? {}, source);
+}

@@ -1,0 +1,66 @@
+import type { Config } from '../config/schema.js';
+import type { Machine, Node, Profile, Taint } from '../model/cluster.js';
+import { OURS, UPSTREAM } from '../names.js';
+
+const REPELLING_TAINTS: readonly string[] = [
+  ...UPSTREAM.controlPlaneRoles,
+  UPSTREAM.toBeDeleted,
+  UPSTREAM.outOfService,
+];
+
+export function taintOf(node: Node, key: string): Taint | undefined {
+  return node.taints.find((taint) => taint.key === key);
+}
+
+export function isOurTaint({ key, value }: Taint): boolean {
+  return key === UPSTREAM.outOfService && value === OURS;
+}
+
+export function hasOurExclusion(node: Node): boolean {
+  return node.labels[UPSTREAM.excludeFromBalancers] === OURS;
+}
+
+export function isSchedulable(node: Node): boolean {
+  const repels = node.taints.some(({ key, effect }) => REPELLING_TAINTS.includes(key) && effect !== 'PreferNoSchedule');
+  return node.isReady && !node.isCordoned && !repels;
+}
+
+export function leavesNoNode(leaving: readonly Node[], nodes: readonly Node[]): boolean {
+  const uids = new Set(leaving.map(({ uid }) => uid));
+  return !nodes.some((node) => !uids.has(node.uid) && isSchedulable(node));
+}
+
+/** One worker under a hosted control plane is no single-node cluster: the cluster outlives it. */
+export function isSingleNode(nodes: readonly Node[], { flavour }: Profile): boolean {
+  return nodes.length === 1 && flavour !== 'hosted-openshift' && flavour !== 'eks';
+}
+
+/** By identity alone: a name may have passed to another instance. */
+export function belongTogether(node: Node, machine: Machine): boolean {
+  if (node.instanceId && machine.instanceId) return node.instanceId === machine.instanceId;
+  return machine.nodeUid === node.uid;
+}
+
+export function placeCount({ maxVoluntaryDrains: { amount, isPercent } }: Config, nodeCount: number): number {
+  return isPercent ? Math.ceil((amount * nodeCount) / 100) : amount;
+}
+
+/** A claim lasts while its node is cordoned, or is about to be. So a killed runner leaks no place. */
+function holdsPlace({ isCordoned, record }: Node): boolean {
+  const wants = record?.causes.some(
+    ({ kind, state }) => state === 'open' && ['maintenance', 'rebalance'].includes(kind),
+  );
+  return isCordoned || (wants === true && !record?.cordon);
+}
+
+/** The claims to store so that `node` has a place, or nothing if it must wait. `nodes` must be newer than `places`. */
+export function claimPlace(
+  node: Node,
+  places: readonly string[],
+  nodes: readonly Node[],
+  config: Config,
+): string[] | undefined {
+  const holders = nodes.filter((other) => other.uid !== node.uid && places.includes(other.uid) && holdsPlace(other));
+  if (holders.length >= placeCount(config, nodes.length) || leavesNoNode([node, ...holders], nodes)) return undefined;
+  return [...holders, node].map(({ uid }) => uid);
+}

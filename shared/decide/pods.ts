@@ -1,0 +1,123 @@
+import { parseDuration } from '../config/duration.js';
+import type { PodHold } from '../model/blocker.js';
+import type { Labels, LocalService, Pod } from '../model/cluster.js';
+import { KEYS, UPSTREAM } from '../names.js';
+import { hasLabels } from './selectors.js';
+
+/** Lower numbers leave first. A pod can name a tier, or any number in between. */
+export const TIERS = { first: -1000, applications: 0, critical: 1000, 'node-services': 2000, last: 3000 } as const;
+
+const CRITICAL_CLASSES = ['system-cluster-critical', 'system-node-critical'];
+
+/** Pods that serve other pods' mounts on their node: Mountpoint for S3, JuiceFS and Longhorn. */
+const MOUNT_HELPERS: readonly ((labels: Labels) => boolean)[] = [
+  (labels) => 's3.csi.aws.com/mounted-by-csi-driver-version' in labels,
+  (labels) => labels['app.kubernetes.io/name'] === 'juicefs-mount',
+  (labels) => labels['longhorn.io/component'] === 'instance-manager',
+];
+
+export type StayReason = 'daemonset' | 'mirror' | 'finished' | 'skipped' | 'returned' | 'needed';
+
+export function podObject(pod: Pod): string {
+  return `pod/${pod.key}`;
+}
+
+/** Of any API group, and whether or not the DaemonSet still exists. */
+export function isDaemonSetPod({ owner }: Pick<Pod, 'owner'>): boolean {
+  return owner?.kind === 'DaemonSet';
+}
+
+export function isMirror(pod: Pod): boolean {
+  return UPSTREAM.mirror in pod.annotations;
+}
+
+export function hasExited(pod: Pod): boolean {
+  return pod.phase === 'Succeeded' || pod.phase === 'Failed';
+}
+
+/** A terminating pod gets its last phase before its volumes are unmounted, so it counts until its object is gone. */
+export function isFinished(pod: Pod): boolean {
+  return hasExited(pod) && !pod.deletion?.graceSeconds;
+}
+
+export function isMountHelper(pod: Pod): boolean {
+  return MOUNT_HELPERS.some((matches) => matches(pod.labels));
+}
+
+function isNodeService(pod: Pod): boolean {
+  return pod.annotations[UPSTREAM.daemonSetPod] === 'true' || isMountHelper(pod);
+}
+
+function ownSetting(pod: Pod, key: string): string | undefined {
+  return pod.annotations[key] ?? pod.labels[key];
+}
+
+function clusterApiRule(pod: Pod): string | undefined {
+  return pod.labels[UPSTREAM.clusterApiDrain]?.toLowerCase();
+}
+
+/** The reasons that lie in the pod itself. */
+export function stayReason(pod: Pod): StayReason | undefined {
+  if (isDaemonSetPod(pod)) return 'daemonset';
+  if (isMirror(pod)) return 'mirror';
+  if (isFinished(pod)) return 'finished';
+  const skip = ownSetting(pod, KEYS.skip)?.toLowerCase();
+  // Whoever set the key meant something by it, and leaving a pod alone is the side that loses no data.
+  if ((skip !== undefined && skip !== 'false') || clusterApiRule(pod) === 'skip') return 'skipped';
+  return undefined;
+}
+
+function parseOrder(text: string): number | undefined {
+  if (/^[+-]?\d{1,9}$/.test(text)) return Number(text);
+  return Object.entries(TIERS).find(([name]) => name === text)?.[1];
+}
+
+export function orderOf(pod: Pod): number {
+  const own = parseOrder(ownSetting(pod, KEYS.order) ?? '');
+  if (own !== undefined) return own;
+  if (isNodeService(pod)) return TIERS['node-services'];
+  return CRITICAL_CLASSES.includes(pod.priorityClass ?? '') ? TIERS.critical : TIERS.applications;
+}
+
+export function unreadableOrder(pod: Pod): string | undefined {
+  const text = ownSetting(pod, KEYS.order);
+  return text !== undefined && parseOrder(text) === undefined ? text : undefined;
+}
+
+export function tierName(order: number): string {
+  return Object.entries(TIERS).find(([, value]) => value === order)?.[0] ?? `order ${order}`;
+}
+
+export interface Hold {
+  readonly kind: PodHold;
+  readonly until?: number;
+}
+
+/** Holds any drain, until a deadline or `--force`. */
+export function waitsToComplete(pod: Pod): Hold | undefined {
+  const waits = clusterApiRule(pod) === 'wait-completed' || pod.annotations[UPSTREAM.safeToEvict] === 'on-completion';
+  return waits ? { kind: 'wait-completed' } : undefined;
+}
+
+/** Holds only a drain that could be called off. */
+export function objectionOf(pod: Pod, now: number): Hold | undefined {
+  const doNotDisrupt = pod.annotations[UPSTREAM.doNotDisrupt] ?? '';
+  if (doNotDisrupt === 'true') return { kind: 'do-not-disrupt' };
+  const window = parseDuration(doNotDisrupt);
+  if (window && now < pod.startedAt + window) return { kind: 'do-not-disrupt', until: pod.startedAt + window };
+  const safeToEvict = pod.annotations[UPSTREAM.safeToEvict];
+  if (safeToEvict === 'false') return { kind: 'not-safe-to-evict' };
+  if (!pod.owner && safeToEvict !== 'true' && !isMountHelper(pod)) return { kind: 'bare-pod' };
+  return undefined;
+}
+
+export function servesLocalTraffic(pod: Pod, services: readonly LocalService[]): boolean {
+  return services.some(({ namespace, selector }) => namespace === pod.namespace && hasLabels(pod.labels, selector));
+}
+
+/** The name that a person knows the pod's workload by. */
+export function workloadName(pod: Pod): string {
+  const hash = pod.labels['pod-template-hash'];
+  const name = pod.owner && pod.owner.kind !== 'Node' ? pod.owner.name : pod.name;
+  return `${pod.namespace}/${hash && name.endsWith(`-${hash}`) ? name.slice(0, -hash.length - 1) : name}`;
+}

@@ -1,0 +1,36 @@
+import type { Node } from '../model/cluster.js';
+import type { Decision, NodeUpdate, Snapshot } from '../model/decision.js';
+import { OURS, UPSTREAM } from '../names.js';
+import { isOurTaint } from './nodes.js';
+import { decide } from './remediation.js';
+
+const MOST_UPDATES = 10;
+
+/** The Node as it would be after the write. */
+export function afterUpdate({ node, record, cordon, exclude, outOfService }: NodeUpdate): Node {
+  const { [UPSTREAM.excludeFromBalancers]: _, ...included } = node.labels;
+  const excluded = { ...included, [UPSTREAM.excludeFromBalancers]: OURS };
+  const others = node.taints.filter((taint) => !isOurTaint(taint));
+  const tainted = [...others, { key: UPSTREAM.outOfService, value: OURS, effect: 'NoSchedule' }];
+  const pick = <T>(change: boolean | undefined, on: T, off: T, same: T): T =>
+    change === undefined ? same : change ? on : off;
+  return {
+    ...node,
+    record,
+    recordFault: undefined,
+    isCordoned: cordon ?? node.isCordoned,
+    labels: pick(exclude, excluded, included, node.labels),
+    taints: pick<Node['taints']>(outOfService, tainted, others, node.taints),
+  };
+}
+
+/** Decides as a runner would, but only imagines the writes to the Node. So `plan` and `status` cannot drift from it. */
+export function preview(start: Snapshot): { snapshot: Snapshot; decision: Decision } {
+  let snapshot = start;
+  for (let updates = 0; ; updates++) {
+    const decision = decide(snapshot);
+    const [first] = decision.actions;
+    if (first?.kind !== 'update-node' || updates === MOST_UPDATES) return { snapshot, decision };
+    snapshot = { ...snapshot, node: afterUpdate(first), incoming: first.record ? [] : snapshot.incoming };
+  }
+}

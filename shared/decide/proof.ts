@@ -1,0 +1,59 @@
+import { MINUTE } from '../config/duration.js';
+import type { Machine, Node } from '../model/cluster.js';
+import type { Instance, InstanceProof } from '../model/instance.js';
+
+/** EC2 may omit an instance this young, and its Node may not have joined yet. */
+export const NEW_INSTANCE = 10 * MINUTE;
+
+export interface Evidence {
+  readonly now: number;
+  readonly node?: Node;
+  readonly machine?: Machine;
+  readonly nodes: readonly Node[];
+  /** EC2's answer about this instance and those of the other Nodes. */
+  readonly instances: ReadonlyMap<string, Instance>;
+}
+
+export function proofOf(instanceId: string | undefined, evidence: Evidence): InstanceProof {
+  const instance = instanceId === undefined ? undefined : evidence.instances.get(instanceId);
+  const state = instance?.state ?? (absenceIsProof(evidence) ? 'terminated' : 'unknown');
+  const isHibernating = instance?.state === 'stopped' && isHibernation(instance, evidence);
+  return { checkedAt: evidence.now, state, instance, isHibernating };
+}
+
+/** EC2 forgets an instance an hour after its end. But it also knows none of another region or account. */
+function absenceIsProof({ now, node, machine, nodes, instances }: Evidence): boolean {
+  const region = regionOf(node?.zone ?? machine?.zone);
+  const hasWitness = nodes.some(
+    ({ instanceId = '', zone }) => instances.has(instanceId) && (!region || !zone || regionOf(zone) === region),
+  );
+  if (!hasWitness || node?.isReady) return false;
+  if (machine && !node && (machine.reportsNoInstance || !machine.instanceId)) return true;
+  return now - (node?.createdAt ?? machine?.createdAt ?? now) > NEW_INSTANCE;
+}
+
+export function regionOf(zone: string | undefined): string | undefined {
+  return zone && /^[a-z]+(?:-[a-z]+)+-\d+/.exec(zone)?.[0];
+}
+
+/** Workers that have just woken count too, or the last ones to start would lose their pods. */
+function isHibernation(stopped: Instance, { now, nodes, instances }: Evidence): boolean {
+  const workers = nodes.filter(({ isControlPlane, instanceId }) => !isControlPlane && instanceId);
+  const asleep = workers.filter((worker) => {
+    const instance = instances.get(worker.instanceId ?? '');
+    if (!instance || instance.state === 'terminated' || instance.state === 'shutting-down') return false;
+    if (instance.state !== 'running') return true;
+    const restartedAfter = stopped.stoppedAt ?? worker.createdAt + MINUTE;
+    const hasRestarted = worker.createdAt <= restartedAfter && instance.launchedAt > restartedAfter;
+    return hasRestarted && now - instance.launchedAt < NEW_INSTANCE;
+  });
+  return asleep.length > workers.length / 2;
+}
+
+export function isDead(proof: InstanceProof | undefined): boolean {
+  return proof?.state === 'stopped' || proof?.state === 'terminated';
+}
+
+export function isAlive(proof: InstanceProof | undefined): boolean {
+  return proof?.state === 'running' || proof?.state === 'pending';
+}

@@ -1,0 +1,69 @@
+import { BadInput } from '../errors.js';
+import { suggestion } from '../input/suggest.js';
+import type { Machine, Node } from '../model/cluster.js';
+import { parseProviderId } from '../model/instance.js';
+import { quoted } from '../text/printable.js';
+import { belongTogether } from './nodes.js';
+
+/** At least one of the two. */
+export interface Subject {
+  readonly node?: Node;
+  readonly machine?: Machine;
+}
+
+export function subjectsOf(nodes: readonly Node[], machines: readonly Machine[]): Subject[] {
+  const paired = nodes.map((node) => ({ node, machine: machines.find((machine) => belongTogether(node, machine)) }));
+  const taken = new Set(paired.map(({ machine }) => machine));
+  return [...paired, ...machines.filter((machine) => !taken.has(machine)).map((machine) => ({ machine }))];
+}
+
+export function nameOf({ node, machine }: Subject): string {
+  return node?.name ?? machine?.name ?? '';
+}
+
+export function instanceOf({ node, machine }: Subject): string | undefined {
+  return node?.instanceId ?? machine?.instanceId;
+}
+
+/** Names every target that is unknown or ambiguous in one error. Targets that mean the same node count once. */
+export function resolveTargets(targets: readonly string[], subjects: readonly Subject[]): Subject[] {
+  const problems: string[] = [];
+  const found = new Set<Subject>();
+  for (const target of targets) {
+    const [match, ...others] = subjects.filter(matcher(target.trim()));
+    if (!match) problems.push(unknown(target, subjects));
+    else if (others.length > 0) problems.push(ambiguous(target, [match, ...others]));
+    else found.add(match);
+  }
+  if (problems.length > 0) throw new BadInput(problems.join('\n'));
+  return [...found];
+}
+
+const NODE_PREFIX = /^(?:nodes?|no)\//i;
+const MACHINE_PREFIX = /^machines?(?:\.machine\.openshift\.io)?\//i;
+
+function matcher(target: string): (subject: Subject) => boolean {
+  if (NODE_PREFIX.test(target)) return ({ node }) => node?.name === target.replace(NODE_PREFIX, '');
+  if (MACHINE_PREFIX.test(target)) return ({ machine }) => machine?.name === target.replace(MACHINE_PREFIX, '');
+  const { instanceId } = parseProviderId(target);
+  return (subject) =>
+    subject.node?.name === target ||
+    subject.machine?.name === target ||
+    (instanceId !== undefined && instanceOf(subject) === instanceId);
+}
+
+function unknown(target: string, subjects: readonly Subject[]): string {
+  const names = subjects.flatMap((each) => [each.node?.name, each.machine?.name, instanceOf(each)]);
+  const bare = target.replace(NODE_PREFIX, '').replace(MACHINE_PREFIX, '');
+  const known = names.filter((name) => name !== undefined);
+  const whole = bare === '' ? undefined : known.find((name) => name.startsWith(`${bare}.`));
+  const hint = whole ? ` Did you mean "${whole}"?` : suggestion(bare, known);
+  return `No node, Machine or instance of this cluster is called ${quoted(target)}.${hint}`;
+}
+
+function ambiguous(target: string, matches: readonly Subject[]): string {
+  const candidates = matches.map(({ node, machine }) =>
+    node && machine?.name !== target ? `node/${node.name}` : `machine/${machine?.name}`,
+  );
+  return `${quoted(target)} could mean ${candidates.join(' or ')}. Give one of those.`;
+}

@@ -1,0 +1,21 @@
+import type { Node } from '../model/cluster.js';
+import type { NodeUpdate } from '../model/decision.js';
+import type { Cause } from '../model/record.js';
+import { isLive } from './causes.js';
+import { updateFor } from './marks.js';
+
+/** What is left of the causes. A manual drain has no event that could bring it back, and a Machine keeps its own record. */
+function undone(causes: readonly Cause[]): Cause[] {
+  return causes
+    .filter(({ kind }) => kind !== 'manual' && kind !== 'stuck-machine')
+    .map((cause) => (isLive(cause) ? { ...cause, state: 'undone' } : cause));
+}
+
+/** The write that stops every cause and takes our marks off. The uncordon waits while the MCO updates the node. */
+export function decideUndo(node: Node, { forgets }: { forgets: boolean }): NodeUpdate | undefined {
+  const standing = node.record?.cordon;
+  const cordon = standing?.ours && node.isCordoned && node.isUpdating ? standing : undefined;
+  const causes = forgets ? [] : undone(node.record?.causes ?? []);
+  const update = updateFor(node, { causes, cordon, isOutOfService: false });
+  return update ?? (node.recordFault ? { kind: 'update-node', node, record: undefined } : undefined);
+}

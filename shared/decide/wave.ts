@@ -1,0 +1,29 @@
+import { SECOND } from '../config/duration.js';
+import type { Node } from '../model/cluster.js';
+
+const QUIET = 1.5 * SECOND;
+const LONGEST_WAIT = 10 * SECOND;
+const ROOM_TO_WAIT = 60 * SECOND;
+
+function imposedCordonAt({ record }: Node): number | undefined {
+  const isImposed = record?.causes.some(({ kind, state }) => state === 'open' && (kind === 'spot' || kind === 'hook'));
+  return isImposed ? record?.cordon?.at : undefined;
+}
+
+/**
+ * Warnings for many nodes arrive together, but in separate invocations. While other nodes are still being cordoned,
+ * an evicted pod could land on the next of them and be moved twice. Gives the time to look again, if there is one.
+ */
+export function waveLastsUntil(node: Node, nodes: readonly Node[], now: number): number | undefined {
+  const cordonedAt = imposedCordonAt(node);
+  if (cordonedAt === undefined) return undefined;
+  const deadlines =
+    node.record?.causes.flatMap(({ state, deadline }) => (state === 'open' ? (deadline ?? []) : [])) ?? [];
+  const others = nodes.flatMap((other) => (other.uid === node.uid ? [] : (imposedCordonAt(other) ?? [])));
+  const until = Math.min(
+    Math.max(0, ...others) + QUIET,
+    cordonedAt + LONGEST_WAIT,
+    Math.min(...deadlines) - ROOM_TO_WAIT,
+  );
+  return now < until ? until : undefined;
+}

@@ -1,0 +1,156 @@
+import * as z from 'zod';
+import { MINUTE } from '../config/duration.js';
+import { BadInput } from '../errors.js';
+import { suggestion } from '../input/suggest.js';
+import { validate } from '../input/validate.js';
+import { INSTANCE_ID } from '../model/instance.js';
+import { jobSchema } from '../model/job.js';
+import { SOURCES } from '../names.js';
+import { quoted } from '../text/printable.js';
+import { AWS_EVENTS, HINT_TYPES, type Signal } from './types.js';
+import { unwrap } from './unwrap.js';
+
+const SPOT_NOTICE = 2 * MINUTE;
+const ISO_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
+/** As AWS Health writes it: `Mon, 04 Jan 2027 08:00:00 GMT`. */
+const HTTP_TIME = /^\w{3}, \d{1,2} \w{3} \d{4} \d\d:\d\d:\d\d GMT$/;
+const LAST_YEAR = Date.UTC(9000, 0);
+
+const time = z
+  .string()
+  .refine(
+    (text) => (ISO_TIME.test(text) || HTTP_TIME.test(text)) && Date.parse(text) >= 0 && Date.parse(text) < LAST_YEAR,
+    {
+      error: 'must be a time with its zone, such as 2027-01-04T08:00:00Z',
+    },
+  )
+  .transform((text) => Date.parse(text));
+const instanceId = z.string().regex(INSTANCE_ID, 'must be an instance id such as i-0123456789abcdef0');
+const name = z.string().min(1).max(255);
+
+const envelopeSchema = z.object({ source: z.string(), 'detail-type': z.string(), time, detail: z.looseObject({}) });
+
+type Parser = (event: unknown, at: number, source: string) => Signal[];
+
+function parser<T>(detail: z.ZodType<T>, read: (detail: T, at: number) => Signal | Signal[]): Parser {
+  return (event, at, source) => [read(validate(z.object({ detail }), event, source).detail, at)].flat();
+}
+
+const ignored = (why: string): Signal => ({ kind: 'ignored', why });
+
+const lifecycleDetail = z.object({
+  EC2InstanceId: instanceId,
+  AutoScalingGroupName: name,
+  LifecycleHookName: name,
+  LifecycleTransition: z.literal('autoscaling:EC2_INSTANCE_TERMINATING').optional(),
+});
+
+const healthKind = z.object({ service: z.string(), eventTypeCategory: z.string(), eventTypeCode: z.string() });
+const healthDetail = healthKind.extend({
+  eventArn: z.string().min(1),
+  eventRegion: z.string().default(''),
+  statusCode: z.enum(['upcoming', 'open', 'closed']).default('upcoming'),
+  startTime: time,
+  endTime: time.optional(),
+  affectedEntities: z.array(z.object({ entityValue: z.string(), status: z.string().optional() })).default([]),
+});
+
+const parseMaintenance = parser(healthDetail, (detail, at) => {
+  const signals = detail.affectedEntities.flatMap(({ entityValue, status }): Signal[] => {
+    const id = entityValue.split('/').at(-1) ?? '';
+    if (!INSTANCE_ID.test(id)) return [];
+    const { eventArn: arn, eventRegion: region, startTime: start, endTime: end } = detail;
+    const isOver = detail.statusCode === 'closed' || status?.toUpperCase() === 'RESOLVED';
+    const endsWithReboot = detail.eventTypeCode.includes('INSTANCE_REBOOT');
+    return [{ kind: 'maintenance', instanceId: id, at, arn, region, start, end, isOver, endsWithReboot }];
+  });
+  return signals.length > 0 ? signals : ignored('the Health event names no instance');
+});
+
+const PARSERS: Record<keyof typeof AWS_EVENTS, Parser> = {
+  lifecycle: parser(lifecycleDetail, (detail, at) => ({
+    kind: 'hook',
+    instanceId: detail.EC2InstanceId,
+    at,
+    group: detail.AutoScalingGroupName,
+    hookName: detail.LifecycleHookName,
+  })),
+  terminated: parser(z.object({ EC2InstanceId: instanceId }), (detail, at) => ({
+    kind: 'state',
+    instanceId: detail.EC2InstanceId,
+    at,
+    isDown: true,
+  })),
+  spot: parser(
+    z.object({ 'instance-id': instanceId, 'instance-action': z.enum(['terminate', 'stop', 'hibernate']) }),
+    ({ 'instance-id': id, 'instance-action': action }, at) => {
+      // Hibernation begins with its warning.
+      const deadline = action === 'hibernate' ? at : at + SPOT_NOTICE;
+      return { kind: 'spot', instanceId: id, at, deadline, mayRestart: action !== 'terminate' };
+    },
+  ),
+  reservation: parser(
+    z.object({ 'instance-id': instanceId, 'instance-termination-time': time.optional() }),
+    (detail, at) => ({
+      kind: 'spot',
+      instanceId: detail['instance-id'],
+      at,
+      deadline: detail['instance-termination-time'] ?? at + SPOT_NOTICE,
+      mayRestart: false,
+    }),
+  ),
+  rebalance: parser(z.object({ 'instance-id': instanceId }), (detail, at) => ({
+    kind: 'rebalance',
+    instanceId: detail['instance-id'],
+    at,
+  })),
+  stateChange: parser(
+    z.object({
+      'instance-id': instanceId,
+      state: z.enum(['pending', 'running', 'stopping', 'stopped', 'shutting-down', 'terminated']),
+    }),
+    ({ 'instance-id': id, state }, at) => ({
+      kind: 'state',
+      instanceId: id,
+      at,
+      isDown: state === 'stopped' || state === 'terminated',
+    }),
+  ),
+  health(event, at, source) {
+    const { detail } = validate(z.object({ detail: healthKind }), event, source);
+    const isMaintenance = detail.service === 'EC2' && detail.eventTypeCategory === 'scheduledChange';
+    // Other scheduled changes, such as the end of an AMI's life, name instances but interrupt none.
+    const interrupts = /STOP|RETIREMENT|TERMINATION|REBOOT|MAINTENANCE/.test(detail.eventTypeCode);
+    return isMaintenance && interrupts
+      ? parseMaintenance(event, at, source)
+      : [ignored('the Health event interrupts no instance')];
+  },
+};
+
+const parseHint = parser(
+  jobSchema
+    .pick({ version: true, cause: true, occurrence: true, node: true, machine: true })
+    .extend({ cluster: z.string().optional(), instanceId: instanceId.optional() }),
+  ({ version: _, cluster, ...hint }) => ({ kind: 'hint', cluster, hint }),
+);
+
+/** Everything is checked before anything is returned, so one bad message in a batch stops it whole. */
+export function parseEvents(value: unknown, source = 'the event'): Signal[] {
+  const events = unwrap(value, source);
+  if (events.length === 0) throw new BadInput(`Cannot use ${source}: it holds no event`);
+  return events.flatMap((event) => parseEvent(event, source));
+}
+
+function parseEvent(event: unknown, source: string): Signal[] {
+  const { source: from, 'detail-type': type, time: at } = validate(envelopeSchema, event, source);
+  if (from === SOURCES.hints && Object.values<string>(HINT_TYPES).includes(type)) return parseHint(event, at, source);
+  const known = Object.entries(AWS_EVENTS) as [keyof typeof AWS_EVENTS, { source: string; type: string }][];
+  const [key, match] = known.find(([, each]) => each.type === type) ?? [];
+  if (key && match?.source === from) return PARSERS[key](event, at, source);
+  if (match)
+    throw new BadInput(`Cannot use ${source}: the source of ${quoted(type)} is ${match.source}, not ${quoted(from)}`);
+  if (/^(Capacity Block|EC2 Instance-launch Lifecycle Action$)/.test(type))
+    return [ignored(`${quoted(type)} takes no node away`)];
+  const types = known.map(([, each]) => each.type);
+  throw new BadInput(`Cannot use ${source}: drainward takes no detail-type ${quoted(type)}.${suggestion(type, types)}`);
+}

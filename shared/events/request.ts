@@ -1,0 +1,54 @@
+import * as z from 'zod';
+import { duration } from '../config/schema.js';
+import { BadInput } from '../errors.js';
+import { validate } from '../input/validate.js';
+
+const MOST_TARGETS = 1000;
+const target = z.string().min(1, 'must not be empty').max(1024);
+
+const requestSchema = z.strictObject({
+  action: z.enum(['plan', 'drain', 'finish', 'undo', 'pause', 'resume', 'status', 'doctor']),
+  target: target.optional(),
+  targets: z.array(target).max(MOST_TARGETS).optional(),
+  force: z.boolean().optional(),
+  takeOver: z.boolean().optional(),
+  deadline: duration().optional(),
+});
+
+export type RequestPayload = z.input<typeof requestSchema>;
+type Action = RequestPayload['action'];
+
+/** A person's request, from the command line or from an invoke. `deadline` counts from now. */
+export interface Request {
+  readonly action: Action;
+  readonly targets: readonly string[];
+  readonly force?: boolean;
+  readonly takeOver?: boolean;
+  readonly deadline?: number;
+}
+
+const RULES: Record<Action, { least: number; most: number; options: readonly string[] }> = {
+  plan: { least: 1, most: MOST_TARGETS, options: ['force', 'deadline'] },
+  drain: { least: 1, most: MOST_TARGETS, options: ['force', 'deadline'] },
+  finish: { least: 1, most: 1, options: ['force', 'takeOver'] },
+  undo: { least: 1, most: MOST_TARGETS, options: [] },
+  pause: { least: 0, most: MOST_TARGETS, options: [] },
+  resume: { least: 0, most: MOST_TARGETS, options: [] },
+  status: { least: 0, most: MOST_TARGETS, options: [] },
+  doctor: { least: 0, most: 0, options: [] },
+};
+
+export function isRequest(payload: unknown): boolean {
+  return typeof payload === 'object' && payload !== null && 'action' in payload && !('detail-type' in payload);
+}
+
+export function parseRequest(payload: unknown): Request {
+  const { action, target: one, targets: many = [], ...options } = validate(requestSchema, payload, 'the request');
+  const targets = one === undefined ? many : [one, ...many];
+  const { least, most, options: allowed } = RULES[action];
+  if (targets.length < least) throw new BadInput(`${action} needs a target.`);
+  if (targets.length > most) throw new BadInput(`${action} takes ${most === 0 ? 'no target' : `at most ${most}`}.`);
+  const [stray] = Object.entries(options).filter(([key, value]) => value !== undefined && !allowed.includes(key));
+  if (stray) throw new BadInput(`${action} does not take ${stray[0]}.`);
+  return { action, targets, ...options };
+}

@@ -1,0 +1,63 @@
+import { BadInput, messageOf } from '../errors.js';
+
+/** An EventBridge event is under 1 MB; UTF-16, indentation and a queue's wrapping can make it several times that. */
+export const LIMITS = { bytes: 8 * 2 ** 20, yamlBytes: 256 * 1024, depth: 32, yamlAliases: 100 } as const;
+
+/** Text from UTF-8 or UTF-16, with or without a byte order mark. */
+export function decodeText(bytes: Uint8Array, source: string): string {
+  if (bytes.length > LIMITS.bytes) throw new BadInput(`Cannot use ${source}: it is larger than 8 MiB`);
+  const encoding = encodingOf(bytes);
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch {
+    throw new BadInput(`Cannot use ${source}: it is neither UTF-8 nor UTF-16 text`);
+  }
+}
+
+function encodingOf([first, second]: Uint8Array): string {
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== undefined)) return 'utf-16be';
+  return 'utf-8';
+}
+
+export function parseJson(text: string, source: string): unknown {
+  if (text.trim() === '') throw new BadInput(`Cannot use ${source}: it is empty`);
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch (error) {
+    throw new BadInput(`Cannot use ${source}: it is not JSON (${messageOf(error)})`);
+  }
+  return withinDepth(value, source);
+}
+
+/** JSON is YAML too. Unlike `JSON.parse`, this refuses a key that is given twice. */
+export async function parseYaml(text: string, source: string): Promise<unknown> {
+  if (text.length > LIMITS.yamlBytes) throw new BadInput(`Cannot use ${source}: it is larger than 256 KiB`);
+  const { parseDocument } = await import('yaml');
+  let value: unknown;
+  try {
+    const document = parseDocument(text.replace(/\r\n?/g, '\n'), { merge: true, logLevel: 'error' });
+    const [problem] = [...document.errors, ...document.warnings];
+    if (problem) throw problem;
+    value = document.toJS({ maxAliasCount: LIMITS.yamlAliases });
+  } catch (error) {
+    const reason = messageOf(error).split('\n')[0]?.replace(/:$/, '') ?? '';
+    if (reason.includes('call stack')) throw tooDeep(source);
+    throw new BadInput(`Cannot use ${source}: it is not valid YAML or JSON (${reason})`);
+  }
+  return withinDepth(value, source);
+}
+
+function withinDepth(value: unknown, source: string): unknown {
+  let level = new Set([value]);
+  for (let depth = 0; level.size > 0; depth++) {
+    if (depth > LIMITS.depth) throw tooDeep(source);
+    level = new Set([...level].flatMap((each) => (typeof each === 'object' && each ? Object.values(each) : [])));
+  }
+  return value;
+}
+
+function tooDeep(source: string): BadInput {
+  return new BadInput(`Cannot use ${source}: it is nested more than ${LIMITS.depth} levels deep`);
+}

@@ -1,0 +1,151 @@
+import { SECOND } from '../config/duration.js';
+import { Failure, messageOf } from '../errors.js';
+import { type Answer, ApiFailure, unless } from './answer.js';
+import type { Request, Transport } from './transport.js';
+
+export interface Query {
+  readonly fieldSelector?: string;
+  readonly labelSelector?: string;
+}
+
+export interface ListOptions extends Query {
+  /** Leaves out spec and status, which are most of a pod. */
+  readonly metadataOnly?: boolean;
+}
+
+export interface WatchEvent<T> {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  readonly object: T;
+}
+
+interface Page<T> {
+  readonly metadata?: { readonly continue?: string; readonly resourceVersion?: string };
+  readonly items?: readonly T[] | null;
+}
+
+const PAGE_SIZE = 250;
+const WATCH_SECONDS = 60;
+const LIST_ATTEMPTS = 3;
+const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
+const MERGE_PATCH = 'application/merge-patch+json';
+
+/** The API server's verbs, in plain JSON so that no field is dropped. Every request ends when `signal` aborts. */
+export class Kube {
+  constructor(
+    private readonly transport: Transport,
+    readonly signal: AbortSignal,
+  ) {}
+
+  get server(): string {
+    return this.transport.server;
+  }
+
+  now(): number {
+    return this.transport.now();
+  }
+
+  /** Any answer, good or bad. */
+  send(request: Omit<Request, 'signal'>): Promise<Answer> {
+    return this.transport.send({ ...request, signal: this.signal });
+  }
+
+  failure(answer: Answer, { method, path }: Pick<Request, 'method' | 'path'>): ApiFailure {
+    return new ApiFailure(answer, `${method} ${path.split('?')[0]}`, this.server);
+  }
+
+  async request<T>(request: Omit<Request, 'signal'>): Promise<T> {
+    const answer = await this.send(request);
+    if (answer.status >= 300) throw this.failure(answer, request);
+    try {
+      return JSON.parse(answer.text);
+    } catch {
+      throw new Failure(`${this.server} answered ${request.path} with something other than JSON`, true);
+    }
+  }
+
+  /** Nothing if the server says that the object, or its whole kind, does not exist. */
+  find<T>(path: string): Promise<T | undefined> {
+    return this.request<T>({ method: 'GET', path }).catch(unless(404));
+  }
+
+  create<T>(path: string, body: object): Promise<T> {
+    return this.request({ method: 'POST', path, body });
+  }
+
+  patch<T>(path: string, body: object): Promise<T> {
+    return this.request({ method: 'PATCH', path, body, contentType: MERGE_PATCH });
+  }
+
+  async delete(path: string, options: { preconditions?: { uid: string } } = {}): Promise<void> {
+    await this.request({ method: 'DELETE', path, body: options });
+  }
+
+  /** Keeps only what `project` returns of each page, so memory does not grow with the size of the objects. */
+  async list<Wire, T>(
+    path: string,
+    project: (object: Wire) => T | undefined,
+    options: ListOptions = {},
+  ): Promise<{ items: T[]; version: string }> {
+    for (let attempt = 1; ; attempt++) {
+      const items: T[] = [];
+      const version = await this.eachPage<Wire>(path, options, (page) => {
+        for (const object of page) {
+          const item = project(object);
+          if (item !== undefined) items.push(item);
+        }
+      }).catch(attempt < LIST_ATTEMPTS ? unless(410) : undefined);
+      if (version !== undefined) return { items, version };
+    }
+  }
+
+  private async eachPage<Wire>(
+    path: string,
+    options: ListOptions,
+    take: (page: readonly Wire[]) => void,
+  ): Promise<string> {
+    const { metadataOnly, ...query } = options;
+    const accept = metadataOnly ? METADATA_ONLY : undefined;
+    for (let next: string | undefined; ; ) {
+      const parameters = search({ ...query, limit: String(PAGE_SIZE), continue: next });
+      const page = await this.request<Page<Wire>>({ method: 'GET', path: path + parameters, accept });
+      // Some other server's JSON must not pass for an empty cluster.
+      if (page?.items === undefined) throw new Failure(`${this.server} answered ${path} with no list`);
+      take(page.items ?? []);
+      next = page.metadata?.continue;
+      if (!next) return page.metadata?.resourceVersion ?? '';
+    }
+  }
+
+  /** Delivers the changes after `version`. Resolves when the server ends the stream in good order. */
+  async watch<Wire>(
+    path: string,
+    { version, signal, ...query }: Query & { version: string; signal: AbortSignal },
+    onEvent: (event: WatchEvent<Wire>) => void,
+  ): Promise<void> {
+    const options = { watch: 'true', allowWatchBookmarks: 'true', timeoutSeconds: String(WATCH_SECONDS) };
+    const request = { method: 'GET', path: path + search({ ...query, ...options, resourceVersion: version }) } as const;
+    const answer = await this.transport.stream({ ...request, signal });
+    if (!answer.body) throw this.failure(answer, request);
+    answer.body.setEncoding('utf8').setTimeout((WATCH_SECONDS + 5) * SECOND);
+    let unfinished = '';
+    try {
+      for await (const chunk of answer.body) {
+        const lines = (unfinished + chunk).split('\n');
+        unfinished = lines.pop() ?? '';
+        for (const event of lines.filter(Boolean).map((line) => JSON.parse(line))) {
+          if (event.type !== 'ERROR') onEvent(event);
+          else
+            throw this.failure({ status: event.object.code, headers: {}, text: JSON.stringify(event.object) }, request);
+        }
+      }
+    } catch (error) {
+      if (error instanceof Failure) throw error;
+      throw new Failure(`Lost the watch on ${this.server}: ${messageOf(error)}`, true, { cause: error });
+    }
+  }
+}
+
+function search(parameters: Record<string, string | undefined>): string {
+  const given = Object.entries(parameters).filter((entry): entry is [string, string] => entry[1] !== undefined);
+  return `?${new URLSearchParams(given)}`;
+}

@@ -1,0 +1,145 @@
+import { isTransient } from '../errors.js';
+import type { Identity } from '../model/cluster.js';
+import { backoff, sleep } from '../wait.js';
+import { ApiFailure, unless } from './answer.js';
+import type { Kube, Query, WatchEvent } from './client.js';
+import type { WireObject } from './wire.js';
+
+export interface Source<Wire, T> {
+  readonly path: string;
+  readonly query?: Query;
+  /** Nothing drops the object. */
+  readonly project: (object: Wire) => T | undefined;
+  /** A kind that the cluster may not have, which then counts as empty. */
+  readonly isOptional?: boolean;
+}
+
+const RESUMES = 2;
+
+function isAfter(version: string, other: string): boolean {
+  return version.length === other.length ? version > other : version.length > other.length;
+}
+
+/** A collection that is listed when it is first needed, and then kept current by a watch if asked. */
+export class LiveList<Wire extends WireObject, T extends Identity> {
+  /** When the latest list was asked for. */
+  listedAt = 0;
+  private objects = new Map<string, T>();
+  private readonly deletions = new Map<string, string>();
+  private version = '';
+  private isCurrent = false;
+  private isServed = true;
+  private failure: unknown;
+  private listing: Promise<void> | undefined;
+  private nextListing: Promise<void> | undefined;
+  private watching: AbortController | undefined;
+
+  constructor(
+    private readonly kube: Kube,
+    private readonly source: Source<Wire, T>,
+    private readonly onChange: (item?: T) => void,
+  ) {}
+
+  get items(): T[] {
+    return [...this.objects.values()];
+  }
+
+  get isFollowed(): boolean {
+    return this.watching !== undefined;
+  }
+
+  get(uid: string): T | undefined {
+    return this.objects.get(uid);
+  }
+
+  /** Lists, unless the copy is good. Throws what broke the watch, if trying again would not help. */
+  async load(): Promise<void> {
+    const { failure } = this;
+    this.failure = undefined;
+    if (failure) throw failure;
+    if (!this.isCurrent) await (this.listing ?? this.refresh());
+  }
+
+  /** Resolves after a list that began after the call. Callers that come together share one. */
+  refresh(): Promise<void> {
+    if (!this.listing) {
+      this.listing = this.list().finally(() => {
+        this.listing = undefined;
+      });
+      return this.listing;
+    }
+    const again = (): Promise<void> => {
+      this.nextListing = undefined;
+      return this.listing ?? this.refresh();
+    };
+    this.nextListing ??= this.listing.then(again, again);
+    return this.nextListing;
+  }
+
+  /** Takes the answer to a write or a read, which is often ahead of the watch. */
+  put(item: T): void {
+    const known = this.objects.get(item.uid);
+    if (this.deletions.has(item.uid) || (known && !isAfter(item.version, known.version))) return;
+    this.objects.set(item.uid, item);
+    this.onChange(item);
+  }
+
+  remove(item: T): void {
+    this.deletions.set(item.uid, item.version);
+    if (this.objects.delete(item.uid)) this.onChange(item);
+  }
+
+  /** `query` may be narrower than the list's, to follow only the objects that matter. */
+  follow(query: Query | undefined = this.source.query): void {
+    if (this.watching || !this.isServed || !this.isCurrent) return;
+    const watching = new AbortController();
+    this.watching = watching;
+    this.keepWatching(query, watching.signal).catch((error: unknown) => {
+      if (watching.signal.aborted) return;
+      this.watching = undefined;
+      this.isCurrent = false;
+      if (!isTransient(error)) this.failure = error;
+      this.onChange();
+    });
+  }
+
+  stop(): void {
+    this.watching?.abort();
+    this.watching = undefined;
+  }
+
+  private async list(): Promise<void> {
+    const { path, project, query, isOptional } = this.source;
+    const askedAt = Date.now();
+    const list = await this.kube.list(path, project, query).catch(isOptional ? unless(404) : undefined);
+    const { items = [], version = '' } = list ?? {};
+    const newer = this.items.filter((item) => list && isAfter(item.version, version));
+    const current = [...items, ...newer].filter(({ uid }) => !this.deletions.has(uid));
+    this.objects = new Map(current.map((item) => [item.uid, item]));
+    this.version = version;
+    this.isServed = list !== undefined;
+    this.isCurrent = true;
+    this.listedAt = askedAt;
+    this.onChange();
+  }
+
+  private async keepWatching(query: Query | undefined, signal: AbortSignal): Promise<void> {
+    let version = this.version;
+    const take = ({ type, object }: WatchEvent<Wire>): void => {
+      version = object.metadata?.resourceVersion ?? version;
+      const item = type !== 'BOOKMARK' && isAfter(version, this.version) ? this.source.project(object) : undefined;
+      if (item && type === 'DELETED') this.remove(item);
+      else if (item) this.put(item);
+    };
+    for (let breaks = 0; ; ) {
+      const [openedAt, before] = [Date.now(), version];
+      await this.kube.watch(this.source.path, { ...query, version, signal }, take).catch((error: unknown) => {
+        const hasExpired = error instanceof ApiFailure && error.status === 410;
+        if (hasExpired || !isTransient(error) || breaks >= RESUMES) throw error;
+      });
+      const wasHealthy = version !== before || Date.now() - openedAt > 10_000;
+      breaks = wasHealthy ? 0 : breaks + 1;
+      await sleep(wasHealthy ? 0 : backoff(breaks, 50, 10_000), signal);
+    }
+  }
+}

@@ -1,0 +1,58 @@
+const KINDS = {
+  nodes: '/api/v1',
+  pods: '/api/v1',
+  services: '/api/v1',
+  secrets: '/api/v1',
+  events: '/api/v1',
+  configmaps: '/api/v1',
+  namespaces: '/api/v1',
+  serviceaccounts: '/api/v1',
+  persistentvolumes: '/api/v1',
+  persistentvolumeclaims: '/api/v1',
+  daemonsets: '/apis/apps/v1',
+  deployments: '/apis/apps/v1',
+  poddisruptionbudgets: '/apis/policy/v1',
+  volumeattachments: '/apis/storage.k8s.io/v1',
+  roles: '/apis/rbac.authorization.k8s.io/v1',
+  rolebindings: '/apis/rbac.authorization.k8s.io/v1',
+  clusterroles: '/apis/rbac.authorization.k8s.io/v1',
+  clusterrolebindings: '/apis/rbac.authorization.k8s.io/v1',
+  subjectaccessreviews: '/apis/authorization.k8s.io/v1',
+  selfsubjectaccessreviews: '/apis/authorization.k8s.io/v1',
+  validatingadmissionpolicies: '/apis/admissionregistration.k8s.io/v1',
+  validatingadmissionpolicybindings: '/apis/admissionregistration.k8s.io/v1',
+  machines: '/apis/machine.openshift.io/v1beta1',
+  infrastructures: '/apis/config.openshift.io/v1',
+  clusteroperators: '/apis/config.openshift.io/v1',
+  clusterversions: '/apis/config.openshift.io/v1',
+  sriovoperatorconfigs: '/apis/sriovnetwork.openshift.io/v1',
+  sriovnetworknodestates: '/apis/sriovnetwork.openshift.io/v1',
+} as const;
+
+export type Resource = keyof typeof KINDS;
+
+export interface Address {
+  readonly namespace?: string;
+  readonly name?: string;
+}
+
+export function pathOf(resource: Resource, { namespace, name }: Address = {}): string {
+  const scope = namespace === undefined ? '' : `/namespaces/${segment(namespace)}`;
+  return `${KINDS[resource]}${scope}/${resource}${name === undefined ? '' : `/${segment(name)}`}`;
+}
+
+/** An empty name would address the whole collection, and dots would climb out of it. */
+function segment(text: string): string {
+  if (/^\.{0,2}$/.test(text)) throw new Error(`"${text}" cannot be the name of a Kubernetes object`);
+  return encodeURIComponent(text);
+}
+
+export function fieldIs(field: string, value: string): string {
+  return `${field}=${value.replace(/[\\,=]/g, '\\$&')}`;
+}
+
+/** `namespace/name` as an address. */
+export function addressOf(key: string): Address {
+  const cut = key.indexOf('/');
+  return { namespace: key.slice(0, cut), name: key.slice(cut + 1) };
+}

@@ -1,0 +1,80 @@
+import type { Labels, Owner, Pod, Resources } from '../model/cluster.js';
+import { KEYS, UPSTREAM } from '../names.js';
+import { parseResources } from './quantity.js';
+import { conditionOf, identityOf, timeOf, type WireObject, type WirePod } from './wire.js';
+
+const READ_ANNOTATIONS = [
+  KEYS.order,
+  KEYS.skip,
+  UPSTREAM.mirror,
+  UPSTREAM.daemonSetPod,
+  UPSTREAM.safeToEvict,
+  UPSTREAM.doNotDisrupt,
+];
+const DEFAULT_GRACE_SECONDS = 30;
+
+export function ownerOf({ metadata }: WireObject): Owner | undefined {
+  const owners = metadata?.ownerReferences ?? [];
+  const owner = owners.find(({ controller }) => controller) ?? owners.find(({ kind }) => kind === 'DaemonSet');
+  return owner && { kind: owner.kind, name: owner.name, uid: owner.uid };
+}
+
+export function readPod(wire: WirePod): Pod {
+  const { metadata = {}, spec, status } = wire;
+  const identity = identityOf(wire);
+  const namespace = metadata.namespace ?? '';
+  const volumes = spec?.volumes ?? [];
+  const ready = conditionOf(status?.conditions, 'Ready');
+  const endsAt = timeOf(metadata.deletionTimestamp);
+  const claims = volumes.flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
+    const claim = persistentVolumeClaim?.claimName ?? (ephemeral && `${identity.name}-${name}`);
+    return claim ? [`${namespace}/${claim}`] : [];
+  });
+  return {
+    ...identity,
+    namespace,
+    key: `${namespace}/${identity.name}`,
+    node: spec?.nodeName,
+    labels: metadata.labels ?? {},
+    annotations: readAnnotations(metadata.annotations),
+    owner: ownerOf(wire),
+    phase: status?.phase ?? 'Pending',
+    isReady: ready?.status === 'True',
+    readyChangedAt: timeOf(ready?.lastTransitionTime) ?? identity.createdAt,
+    startedAt: timeOf(status?.startTime) ?? identity.createdAt,
+    graceSeconds: spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS,
+    deletion: endsAt === undefined ? undefined : { endsAt, graceSeconds: metadata.deletionGracePeriodSeconds ?? 0 },
+    priorityClass: spec?.priorityClassName,
+    tolerations: spec?.tolerations ?? [],
+    claims,
+    hasVolumes: claims.length > 0 || volumes.some(({ csi, awsElasticBlockStore }) => csi ?? awsElasticBlockStore),
+    emptyDirs: volumes.filter(({ emptyDir }) => emptyDir).map(({ name }) => name),
+    isCsiPlugin:
+      /(^|-)csi(-|$)/.test(identity.name) ||
+      volumes.some(({ hostPath }) => hostPath?.path.includes('plugins_registry')),
+    requests: requestsOf(wire),
+    nodeSelector: spec?.nodeSelector ?? {},
+    nodeTerms: spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [],
+  };
+}
+
+function readAnnotations(all: Labels = {}): Labels {
+  return Object.fromEntries(READ_ANNOTATIONS.flatMap((key) => (all[key] === undefined ? [] : [[key, all[key]]])));
+}
+
+/** Containers and sidecars add up; any other init container runs alone. */
+function requestsOf({ spec }: WirePod): Resources {
+  const total: Record<string, number> = { ...parseResources(spec?.overhead) };
+  const initial = spec?.initContainers ?? [];
+  const sidecars = initial.filter(({ restartPolicy }) => restartPolicy === 'Always');
+  const add = (containers: typeof initial, join: (a: number, b: number) => number): void => {
+    for (const { resources } of containers) {
+      for (const [name, amount] of Object.entries(parseResources(resources?.requests))) {
+        total[name] = join(total[name] ?? 0, amount);
+      }
+    }
+  };
+  add([...(spec?.containers ?? []), ...sidecars], (a, b) => a + b);
+  add(initial, Math.max);
+  return total;
+}

@@ -1,0 +1,83 @@
+import type { Attachment, Budget, Labels, LocalService, Node, SharedState } from '../model/cluster.js';
+import { parseProviderId } from '../model/instance.js';
+import { readNodeRecord } from '../model/record.js';
+import { KEYS, UPSTREAM } from '../names.js';
+import { isMcoUpdating, isSriovUpdating } from '../openshift/updates.js';
+import { parseResources } from './quantity.js';
+import {
+  conditionOf,
+  identityOf,
+  timeOf,
+  type WireAttachment,
+  type WireBudget,
+  type WireNode,
+  type WireObject,
+  type WireService,
+} from './wire.js';
+
+export function readNode(wire: WireNode): Node {
+  const { metadata: { labels = {}, annotations = {} } = {}, spec, status } = wire;
+  const identity = identityOf(wire);
+  return {
+    ...identity,
+    ...parseProviderId(spec?.providerID),
+    ...readNodeRecord(annotations[KEYS.record], identity.uid),
+    labels,
+    taints: spec?.taints ?? [],
+    isCordoned: spec?.unschedulable === true,
+    isReady: conditionOf(status?.conditions, 'Ready')?.status === 'True',
+    isControlPlane: UPSTREAM.controlPlaneRoles.some((role) => role in labels),
+    isUpdating: isMcoUpdating(annotations),
+    isUpdatingSriov: isSriovUpdating(annotations),
+    refusesDisruption: annotations[UPSTREAM.doNotDisrupt] === 'true',
+    pausedAt: pausedAt(annotations, identity.createdAt),
+    bootId: status?.nodeInfo?.bootID || undefined,
+    allocatable: parseResources(status?.allocatable),
+    attachedVolumes: status?.volumesAttached?.map(({ name }) => name) ?? [],
+  };
+}
+
+/** Any value is a brake, so that one set by hand works too. */
+function pausedAt(annotations: Labels, otherwise: number): number | undefined {
+  const text = annotations[KEYS.paused];
+  return text === undefined ? undefined : (timeOf(text) ?? otherwise);
+}
+
+export function readState(wire: WireObject): SharedState {
+  const annotations = wire.metadata?.annotations ?? {};
+  const identity = identityOf(wire);
+  const places = annotations[KEYS.places]?.split(',').filter(Boolean) ?? [];
+  return { ...identity, pausedAt: pausedAt(annotations, identity.createdAt), places };
+}
+
+export function readBudget(wire: WireBudget): Budget {
+  const { metadata: { namespace = '', generation = 0 } = {}, spec, status } = wire;
+  const identity = identityOf(wire);
+  return {
+    ...identity,
+    namespace,
+    key: `${namespace}/${identity.name}`,
+    selector: spec?.selector ?? undefined,
+    allowed: status?.disruptionsAllowed ?? 0,
+    healthy: status?.currentHealthy ?? 0,
+    desired: status?.desiredHealthy ?? 0,
+    expected: status?.expectedPods ?? 0,
+    isStale: (status?.observedGeneration ?? 0) < generation,
+    letsUnreadyGo: spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow',
+  };
+}
+
+export function readAttachment(wire: WireAttachment): Attachment {
+  const { nodeName, source } = wire.spec;
+  return {
+    ...identityOf(wire),
+    node: nodeName,
+    volume: source.persistentVolumeName,
+    error: wire.status?.detachError?.message,
+  };
+}
+
+export function readLocalService({ metadata, spec }: WireService): LocalService | undefined {
+  if (spec?.externalTrafficPolicy !== 'Local' || !spec.selector) return undefined;
+  return { namespace: metadata?.namespace ?? '', selector: spec.selector };
+}

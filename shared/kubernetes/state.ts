@@ -1,0 +1,40 @@
+import { randomUUID } from 'node:crypto';
+import type { SharedState } from '../model/cluster.js';
+import { KEYS, STATE } from '../names.js';
+import { isoTime } from '../text/printable.js';
+import { unless } from './answer.js';
+import type { Kube } from './client.js';
+import { pathOf } from './paths.js';
+import { readState } from './read.js';
+import type { WireObject } from './wire.js';
+
+export async function findState(kube: Kube): Promise<SharedState | undefined> {
+  const wire = await kube.find<WireObject>(pathOf('configmaps', STATE));
+  return wire && readState(wire);
+}
+
+/** Compare and swap: false if anybody has written since `state` was read. */
+async function swap(kube: Kube, state: SharedState | undefined, annotations: object): Promise<boolean> {
+  const write = state
+    ? kube.patch(pathOf('configmaps', STATE), { metadata: { resourceVersion: state.version, annotations } })
+    : kube.create(pathOf('configmaps', { namespace: STATE.namespace }), {
+        apiVersion: 'v1',
+        kind: 'ConfigMap',
+        metadata: { ...STATE, annotations },
+      });
+  return (await write.catch(state ? unless(404, 409) : unless(409))) !== undefined;
+}
+
+/** The server drops a write that changes nothing, so a token makes every claim conflict with its rivals. */
+export function swapPlaces(kube: Kube, state: SharedState | undefined, places: readonly string[]): Promise<boolean> {
+  return swap(kube, state, { [KEYS.places]: places.join(','), [`${KEYS.places}-claim`]: randomUUID() });
+}
+
+/** Says whether that changed anything. */
+export async function setClusterBrake(kube: Kube, isOn: boolean): Promise<boolean> {
+  for (;;) {
+    const state = await findState(kube);
+    if ((state?.pausedAt !== undefined) === isOn) return false;
+    if (await swap(kube, state, { [KEYS.paused]: isOn ? isoTime(kube.now()) : null })) return true;
+  }
+}

@@ -1,0 +1,160 @@
+import http, { type Agent, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
+import https from 'node:https';
+import pLimit from 'p-limit';
+import { SECOND } from '../config/duration.js';
+import { Failure, messageOf } from '../errors.js';
+import { backoff, sleep } from '../wait.js';
+import { type Answer, isBudgetRefusal, retryAfter } from './answer.js';
+
+export interface Connection {
+  readonly server: string;
+  readonly headers: OutgoingHttpHeaders;
+  /** Keeps connections alive, and carries the CA. */
+  readonly agent: Agent;
+  readonly expiresAt?: number;
+}
+
+export interface Request {
+  readonly method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
+  readonly path: string;
+  readonly body?: unknown;
+  readonly contentType?: string;
+  readonly accept?: string;
+  readonly signal: AbortSignal;
+}
+
+const MOST_AT_ONCE = 24;
+const ATTEMPTS = 4;
+const THROTTLED_ATTEMPTS = 30;
+/** The server itself may retry an eviction for 10 s. */
+const SILENCE_LIMIT = 15 * SECOND;
+/** The Date header has whole seconds, so a smaller difference says nothing. */
+const NOTICEABLE_SKEW = 3 * SECOND;
+
+/**
+ * HTTP to the API server: bounded, kept alive, timed and retried. A write is retried like a read, because each of
+ * drainward's writes carries a precondition that makes a repeat harmless.
+ */
+export class Transport {
+  server = 'the API server';
+  private connection: Promise<Connection> | undefined;
+  private latest: Connection | undefined;
+  private skew = 0;
+  private readonly limit = pLimit(MOST_AT_ONCE);
+
+  constructor(
+    private readonly connect: () => Promise<Connection>,
+    private readonly silenceLimit: number = SILENCE_LIMIT,
+  ) {}
+
+  /** The API server's time, which every runner shares and which pods' timestamps are written in. */
+  now(): number {
+    return Date.now() + this.skew;
+  }
+
+  send(request: Request): Promise<Answer> {
+    return this.limit(() => this.retrying(request, readAnswer));
+  }
+
+  /** Gives the response as soon as a watch is open, or else the answer that refused it. */
+  stream(request: Request): Promise<Answer & { readonly body?: IncomingMessage }> {
+    return this.retrying(request, async (response) =>
+      response.statusCode === 200 ? { status: 200, headers: {}, text: '', body: response } : readAnswer(response),
+    );
+  }
+
+  async close(): Promise<void> {
+    (await this.connection?.catch(() => undefined))?.agent.destroy();
+  }
+
+  private async retrying<T extends Answer>(
+    request: Request,
+    read: (response: IncomingMessage) => Promise<T>,
+  ): Promise<T> {
+    let hasRenewed = false;
+    for (let failures = 0, throttles = 0; ; ) {
+      const connection = await this.current();
+      const answer = await this.exchange(connection, request, read).catch((error: unknown) => {
+        const failure = this.unreachable(error, request.signal);
+        if (!failure.isTransient || request.signal.aborted || failures + 1 >= ATTEMPTS) throw failure;
+      });
+      if (answer?.status === 401 && !hasRenewed) {
+        hasRenewed = true;
+        this.forget(connection);
+        continue;
+      }
+      if (answer && (isBudgetRefusal(answer) || (answer.status !== 429 && answer.status < 500))) return answer;
+      const isLast = answer?.status === 429 ? ++throttles >= THROTTLED_ATTEMPTS : ++failures >= ATTEMPTS;
+      if (answer && isLast) return answer;
+      const pause = (answer && retryAfter(answer)) ?? backoff(failures + throttles, 50, 2 * SECOND);
+      await sleep(pause, request.signal).catch((error: unknown) => {
+        throw this.unreachable(error, request.signal);
+      });
+    }
+  }
+
+  private current(): Promise<Connection> {
+    if (this.latest?.expiresAt !== undefined && Date.now() >= this.latest.expiresAt) this.forget(this.latest);
+    this.connection ??= this.connect().then(
+      (connection) => {
+        this.server = connection.server;
+        this.latest = connection;
+        return connection;
+      },
+      (error: unknown) => {
+        this.connection = undefined;
+        throw error;
+      },
+    );
+    return this.connection;
+  }
+
+  /** Many requests can meet the same 401; only the first renews. */
+  private forget(connection: Connection): void {
+    if (this.latest !== connection) return;
+    this.latest = undefined;
+    this.connection = undefined;
+  }
+
+  private exchange<T>(
+    connection: Connection,
+    request: Request,
+    read: (response: IncomingMessage) => Promise<T>,
+  ): Promise<T> {
+    const { server, agent } = connection;
+    const { method, path, body, signal, contentType = 'application/json', accept = 'application/json' } = request;
+    const payload = body === undefined ? undefined : Buffer.from(JSON.stringify(body));
+    const content = payload && { 'content-type': contentType, 'content-length': payload.length };
+    const headers = { ...connection.headers, ...content, accept, 'user-agent': 'drainward' };
+    const sentAt = Date.now();
+    return new Promise((resolve, reject) => {
+      const options = { method, headers, agent, signal, timeout: this.silenceLimit };
+      const outgoing = (server.startsWith('http:') ? http : https).request(server.replace(/\/+$/, '') + path, options);
+      outgoing.on('timeout', () => outgoing.destroy(new Error('no answer in time')));
+      outgoing.on('error', reject).on('response', (response) => {
+        this.noteClock(response, sentAt);
+        read(response).then(resolve, reject);
+      });
+      outgoing.end(payload);
+    });
+  }
+
+  private noteClock(response: IncomingMessage, sentAt: number): void {
+    const received = Date.now();
+    const skew = Date.parse(response.headers.date ?? '') + SECOND / 2 - received;
+    if (received - sentAt < SECOND && Math.abs(skew - this.skew) > NOTICEABLE_SKEW) this.skew = Math.round(skew);
+  }
+
+  private unreachable(error: unknown, signal: AbortSignal): Failure {
+    const code = (error as NodeJS.ErrnoException).code ?? '';
+    const isUntrusted = /CERT|SELF_SIGNED|VERIFY|ERR_INVALID|ERR_OSSL/.test(code);
+    const reason = signal.aborted ? 'no answer in time' : messageOf(error);
+    return new Failure(`Cannot reach the cluster at ${this.server}: ${reason}`, !isUntrusted, { cause: error });
+  }
+}
+
+async function readAnswer(response: IncomingMessage): Promise<Answer> {
+  const parts: Buffer[] = [];
+  for await (const part of response) parts.push(part);
+  return { status: response.statusCode ?? 0, headers: response.headers, text: Buffer.concat(parts).toString() };
+}

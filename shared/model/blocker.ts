@@ -1,0 +1,49 @@
+import type { RecordFault } from './record.js';
+
+export type PodHold = 'bare-pod' | 'do-not-disrupt' | 'not-safe-to-evict' | 'wait-completed';
+
+export type Reason =
+  | { kind: 'budget'; budget: string; healthy: number; desired: number; isUnready: boolean; givesWayAt?: number }
+  | { kind: 'overlapping-budgets'; budgets: string[]; givesWayAt?: number }
+  | { kind: PodHold; givesWayAt?: number }
+  | { kind: 'eviction-refused'; message: string; givesWayAt?: number }
+  | { kind: 'namespace-terminating' }
+  | { kind: 'terminating'; endsAt: number }
+  | { kind: 'wedged' }
+  | { kind: 'volume'; volume: string; until: number; error?: string }
+  | { kind: 'load-balancer'; until: number }
+  | { kind: 'paused'; scope: 'cluster' | 'node' }
+  | { kind: 'no-place' }
+  | { kind: 'node-updating' }
+  | { kind: 'node-do-not-disrupt' }
+  | { kind: 'node-not-joined'; until: number }
+  | { kind: 'hook-held'; until: number }
+  | { kind: 'machine-hook'; stage: 'preDrain' | 'preTerminate'; hooks: readonly string[] }
+  | { kind: 'machine-controller'; until: number }
+  | { kind: 'finalizers'; finalizers: readonly string[] }
+  | { kind: 'instance-unconfirmed'; state: string }
+  | { kind: 'foreign-instance' }
+  | { kind: 'outage'; message: string }
+  | { kind: 'record'; fault: RecordFault }
+  | { kind: 'single-node' }
+  | { kind: 'last-node' }
+  | { kind: 'control-plane' }
+  | { kind: 'hibernating' }
+  | { kind: 'cluster-api' }
+  | { kind: 'not-deleting' }
+  | { kind: 'report-mode' }
+  | { kind: 'returned' }
+  | { kind: 'csi-plugin-evicted' }
+  | { kind: 'volume-left'; volume: string }
+  | { kind: 'bad-order'; value: string };
+
+/** Why work waits, or is not done at all. `object` is written as kubectl would: `pod/shop/web-1`, `node/a`. */
+export type Blocker = Reason & { readonly object: string; readonly since: number };
+export type BlockerKind = Blocker['kind'];
+
+/** These pass by themselves, so nobody needs to be told to act. */
+const ROUTINE: readonly BlockerKind[] = ['terminating', 'volume', 'load-balancer', 'instance-unconfirmed'];
+
+export function needsAttention(blocker: { kind: BlockerKind }): boolean {
+  return !ROUTINE.includes(blocker.kind);
+}

@@ -1,0 +1,148 @@
+import type { MachineRecord, NodeRecord, Recorded } from './record.js';
+
+export type Labels = Readonly<Record<string, string>>;
+export type Resources = Readonly<Record<string, number>>;
+
+/** Times are milliseconds since 1970, on the API server's clock. */
+export interface Identity {
+  readonly name: string;
+  readonly uid: string;
+  readonly version: string;
+  readonly createdAt: number;
+}
+
+export interface Taint {
+  readonly key: string;
+  readonly value?: string;
+  readonly effect: string;
+  readonly timeAdded?: string;
+}
+
+export interface Toleration {
+  readonly key?: string;
+  readonly operator?: string;
+  readonly value?: string;
+  readonly effect?: string;
+}
+
+export interface Requirement {
+  readonly key: string;
+  readonly operator: string;
+  readonly values?: readonly string[];
+}
+
+export interface NodeTerm {
+  readonly matchExpressions?: readonly Requirement[];
+  readonly matchFields?: readonly Requirement[];
+}
+
+export interface Selector {
+  readonly matchLabels?: Labels;
+  readonly matchExpressions?: readonly Requirement[];
+}
+
+export interface Node extends Identity, Recorded<NodeRecord> {
+  readonly instanceId?: string;
+  readonly zone?: string;
+  readonly labels: Labels;
+  readonly taints: readonly Taint[];
+  readonly isCordoned: boolean;
+  readonly isReady: boolean;
+  readonly isControlPlane: boolean;
+  readonly isUpdating: boolean;
+  readonly isUpdatingSriov: boolean;
+  readonly refusesDisruption: boolean;
+  readonly pausedAt?: number;
+  readonly bootId?: string;
+  readonly allocatable: Resources;
+  readonly attachedVolumes: readonly string[];
+}
+
+export interface Owner {
+  readonly kind: string;
+  readonly name: string;
+  readonly uid: string;
+}
+
+export interface Pod extends Identity {
+  readonly namespace: string;
+  /** `namespace/name`. */
+  readonly key: string;
+  readonly node?: string;
+  readonly labels: Labels;
+  /** Only those that drainward reads. */
+  readonly annotations: Labels;
+  readonly owner?: Owner;
+  readonly phase: string;
+  readonly isReady: boolean;
+  readonly readyChangedAt: number;
+  readonly startedAt: number;
+  readonly graceSeconds: number;
+  /** `endsAt` is the end of the grace, not the time of the request. */
+  readonly deletion?: { readonly endsAt: number; readonly graceSeconds: number };
+  readonly priorityClass?: string;
+  readonly tolerations: readonly Toleration[];
+  /** `namespace/name` of each claim. */
+  readonly claims: readonly string[];
+  readonly hasVolumes: boolean;
+  readonly emptyDirs: readonly string[];
+  readonly isCsiPlugin: boolean;
+  readonly requests: Resources;
+  readonly nodeSelector: Labels;
+  readonly nodeTerms: readonly NodeTerm[];
+}
+
+export interface Budget extends Identity {
+  readonly namespace: string;
+  readonly key: string;
+  /** Without one, a budget covers no pod; an empty one covers its whole namespace. */
+  readonly selector?: Selector;
+  readonly allowed: number;
+  readonly healthy: number;
+  readonly desired: number;
+  readonly expected: number;
+  readonly isStale: boolean;
+  readonly letsUnreadyGo: boolean;
+}
+
+export interface Attachment extends Identity {
+  readonly node: string;
+  readonly volume?: string;
+  readonly error?: string;
+}
+
+/** A Service that sends outside traffic only to nodes that run its pods. */
+export interface LocalService {
+  readonly namespace: string;
+  readonly selector: Labels;
+}
+
+export interface Machine extends Identity, Recorded<MachineRecord> {
+  readonly namespace: string;
+  readonly instanceId?: string;
+  readonly zone?: string;
+  readonly nodeUid?: string;
+  readonly clusterName?: string;
+  readonly deletedAt?: number;
+  readonly isControlPlane: boolean;
+  readonly belongsToClusterApi: boolean;
+  /** Whether the machine controller itself has found the instance missing. */
+  readonly reportsNoInstance: boolean;
+  readonly skipsDrain: boolean;
+  readonly finalizers: readonly string[];
+  readonly preDrainHooks: readonly string[];
+  readonly preTerminateHooks: readonly string[];
+}
+
+export interface SharedState extends Identity {
+  readonly pausedAt?: number;
+  /** UIDs of the Nodes that have claimed a place for a voluntary drain. */
+  readonly places: readonly string[];
+}
+
+export interface Profile {
+  readonly flavour: 'kubernetes' | 'eks' | 'openshift' | 'hosted-openshift';
+  readonly isManaged: boolean;
+  readonly mode: 'enforce' | 'report';
+  readonly clusterName?: string;
+}

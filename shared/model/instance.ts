@@ -1,0 +1,37 @@
+export type InstanceState = 'pending' | 'running' | 'stopping' | 'stopped' | 'shutting-down' | 'terminated';
+
+export interface Instance {
+  readonly id: string;
+  readonly state: InstanceState;
+  /** Moves forward each time a stopped instance starts. */
+  readonly launchedAt: number;
+  readonly stoppedAt?: number;
+  /** The clusters that its tags name. */
+  readonly clusters: readonly string[];
+  readonly tagKeys: readonly string[];
+}
+
+export interface Membership {
+  readonly instanceId: string;
+  readonly group: string;
+  readonly state: string;
+}
+
+/** What one look at EC2 has proved about a node's instance. */
+export interface InstanceProof {
+  readonly checkedAt: number;
+  /** `unknown` is an empty answer that proves nothing. */
+  readonly state: InstanceState | 'unknown';
+  readonly instance?: Instance;
+  readonly isHibernating: boolean;
+}
+
+export const INSTANCE_ID = /^i-[0-9a-z]{1,40}$/;
+
+/** Fargate's and other clouds' ids give no instance. */
+export function parseProviderId(providerId: string | undefined): { instanceId?: string; zone?: string } {
+  if (!providerId || (providerId.includes('/') && !providerId.startsWith('aws://'))) return {};
+  const segments = providerId.replace('aws://', '').split('/');
+  const instanceId = segments.at(-1) ?? '';
+  return INSTANCE_ID.test(instanceId) ? { instanceId, zone: segments.at(-2) || undefined } : {};
+}

@@ -1,0 +1,118 @@
+import * as z from 'zod';
+
+export const RECORD_VERSION = 1;
+
+/** An ISO 8601 time in stored data, and milliseconds in the code. */
+export const instant = z.codec(z.iso.datetime(), z.number(), {
+  decode: (text) => Date.parse(text),
+  encode: (time) => new Date(time).toISOString(),
+});
+
+export const CAUSE_KINDS = [
+  'dead-instance',
+  'spot',
+  'hook',
+  'stuck-machine',
+  'autoscaler',
+  'manual',
+  'maintenance',
+  'rebalance',
+] as const;
+export type CauseKind = (typeof CAUSE_KINDS)[number];
+
+export const causeSchema = z.object({
+  kind: z.enum(CAUSE_KINDS),
+  /** Tells one occurrence of a kind from the next. */
+  occurrence: z.string().max(80),
+  /** `drained` still holds the cordon. `closed` and `undone` only keep the occurrence from being taken up again. */
+  state: z.enum(['open', 'drained', 'closed', 'undone']),
+  since: instant,
+  deadline: instant.optional(),
+  /** When the cause lapses, if nothing else has ended it. */
+  until: instant.optional(),
+  force: z.boolean().optional(),
+  /** The Auto Scaling group of a hook. */
+  group: z.string().max(255).optional(),
+  heartbeatSeconds: z.number().min(1).max(7200).optional(),
+  /** Maintenance that a reboot at any time takes care of. */
+  endsWithReboot: z.boolean().optional(),
+});
+export type Cause = z.output<typeof causeSchema>;
+
+const MOST_CAUSES = 64;
+
+const nodeRecordSchema = z.object({
+  version: z.literal(RECORD_VERSION),
+  /** The UID of its Node, so that a copy on another Node is void. */
+  uid: z.string(),
+  causes: z.array(causeSchema).max(MOST_CAUSES),
+  cordon: z
+    .object({
+      at: instant,
+      /** False if the node was cordoned already, and so must stay cordoned. */
+      ours: z.boolean(),
+      bootId: z.string().optional(),
+      excludedAt: instant.optional(),
+      emptyAt: instant.optional(),
+      /** By owner's UID, the pods that are evicted although their replacements may land here again. */
+      chased: z.record(z.string(), z.array(z.string())).optional(),
+    })
+    .optional(),
+});
+export type NodeRecord = z.output<typeof nodeRecordSchema>;
+export type Cordon = NonNullable<NodeRecord['cordon']>;
+
+/** Kept on the Machine, because it outlives its Node and no kubelet can write to it. */
+const machineRecordSchema = z.object({
+  version: z.literal(RECORD_VERSION),
+  uid: z.string(),
+  requestedAt: instant.optional(),
+  force: z.boolean().optional(),
+  takeOver: z.boolean().optional(),
+  /** When rung 2 handed the Machine back to its controller. */
+  handedOverAt: instant.optional(),
+  /** Whether the annotation that skips the controller's drain is ours. */
+  skipsDrain: z.boolean().optional(),
+  undone: z.boolean().optional(),
+});
+export type MachineRecord = z.output<typeof machineRecordSchema>;
+
+export type RecordFault = 'corrupt' | 'foreign' | 'newer';
+
+export interface Recorded<T> {
+  readonly record?: T;
+  readonly recordFault?: RecordFault;
+}
+
+export function readNodeRecord(text: string | undefined, uid: string): Recorded<NodeRecord> {
+  return read(nodeRecordSchema, text, uid);
+}
+
+export function readMachineRecord(text: string | undefined, uid: string): Recorded<MachineRecord> {
+  return read(machineRecordSchema, text, uid);
+}
+
+export function writeNodeRecord(record: NodeRecord): string {
+  return JSON.stringify(z.encode(nodeRecordSchema, record));
+}
+
+export function writeMachineRecord(record: MachineRecord): string {
+  return JSON.stringify(z.encode(machineRecordSchema, record));
+}
+
+function read<T extends { uid: string }>(schema: z.ZodType<T>, text: string | undefined, uid: string): Recorded<T> {
+  if (text === undefined) return {};
+  const value = jsonOrNothing(text);
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data.uid === uid ? { record: parsed.data } : { recordFault: 'foreign' };
+  const isNewer = z.object({ version: z.number().gt(RECORD_VERSION) }).safeParse(value).success;
+  return { recordFault: isNewer ? 'newer' : 'corrupt' };
+}
+
+export function jsonOrNothing(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,36 @@
+import type { Explained } from '../text/blockers.js';
+import type { Job } from './job.js';
+
+export type Outcome =
+  | 'drained'
+  | 'released'
+  | 'freed'
+  | 'finished'
+  | 'restored'
+  | 'scheduled'
+  | 'gone'
+  | 'paused'
+  | 'resumed'
+  | 'nothing'
+  | 'ignored'
+  | 'reported'
+  | 'started'
+  | 'blocked'
+  | 'refused'
+  | 'undone'
+  | 'failed';
+
+/** What became of one node, Machine or instance. It is part of the JSON output. */
+export interface Result {
+  readonly target: string;
+  readonly instanceId?: string;
+  readonly cause?: Job['cause'];
+  readonly outcome: Outcome;
+  readonly message?: string;
+  readonly blockers: readonly Explained[];
+  readonly notes: readonly Explained[];
+}
+
+export function plainResult(target: string, outcome: Outcome, message?: string): Result {
+  return { target, outcome, message, blockers: [], notes: [] };
+}

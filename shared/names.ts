@@ -1,0 +1,78 @@
+/** Keys that drainward puts on Kubernetes objects. */
+export const KEYS = {
+  record: 'drainward/record',
+  paused: 'drainward/paused',
+  places: 'drainward/places',
+  order: 'drainward/order',
+  skip: 'drainward/skip',
+  deleting: 'drainward/deleting',
+  ignored: 'drainward/ignored',
+  guarded: 'drainward/guarded',
+  disableDrainWas: 'drainward/disable-drain-was',
+} as const;
+
+/** Keys that belong to other projects. */
+export const UPSTREAM = {
+  excludeFromBalancers: 'node.kubernetes.io/exclude-from-external-load-balancers',
+  outOfService: 'node.kubernetes.io/out-of-service',
+  unschedulable: 'node.kubernetes.io/unschedulable',
+  controlPlaneRoles: ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'],
+  mirror: 'kubernetes.io/config.mirror',
+  toBeDeleted: 'ToBeDeletedByClusterAutoscaler',
+  deletionCandidate: 'DeletionCandidateOfClusterAutoscaler',
+  enableDaemonSetEviction: 'cluster-autoscaler.kubernetes.io/enable-ds-eviction',
+  daemonSetPod: 'cluster-autoscaler.kubernetes.io/daemonset-pod',
+  safeToEvict: 'cluster-autoscaler.kubernetes.io/safe-to-evict',
+  doNotDisrupt: 'karpenter.sh/do-not-disrupt',
+  clusterApiDrain: 'cluster.x-k8s.io/drain',
+  excludeNodeDraining: 'machine.openshift.io/exclude-node-draining',
+  machineFinalizer: 'machine.machine.openshift.io',
+} as const;
+
+/** The value of our label and our taint under upstream's keys, which tells them from anyone else's. */
+export const OURS = 'drainward';
+
+/** Holds the cluster's brake and its places. Every cluster has this namespace, so no `install` is needed. */
+export const STATE = { namespace: 'kube-system', name: 'drainward-state' } as const;
+
+export const ACCOUNT = { namespace: 'drainward', name: 'drainward', group: 'drainward' } as const;
+
+export const MACHINE_NAMESPACE = 'openshift-machine-api';
+export const MCO = {
+  namespace: 'openshift-machine-config-operator',
+  daemonSet: 'machine-config-daemon',
+  operator: 'machine-config',
+} as const;
+export const SRIOV = { namespace: 'openshift-sriov-network-operator', config: 'default' } as const;
+
+/** Outcomes have a source of their own, so that no rule can feed them back in. */
+export const SOURCES = { hints: 'drainward.sweep', outcomes: 'drainward.outcome' } as const;
+export const METRIC_NAMESPACE = 'drainward';
+
+export const ENVIRONMENT = {
+  config: 'DRAINWARD_CONFIG',
+  access: 'DRAINWARD_ACCESS',
+  bus: 'DRAINWARD_BUS',
+  stateMachine: 'DRAINWARD_STATE_MACHINE',
+} as const;
+
+export const CLUSTER_TAG_PREFIX = 'kubernetes.io/cluster/';
+
+export function clusterTag(clusterName: string): string {
+  return CLUSTER_TAG_PREFIX + clusterName;
+}
+
+export function secretName(clusterName: string): string {
+  return `drainward/${clusterName}`;
+}
+
+export const METRICS = {
+  started: 'Started',
+  blocked: 'Blocked',
+  completed: 'Completed',
+  failed: 'Failed',
+  problems: 'Problems',
+  sweeps: 'Sweeps',
+  oldest: 'OldestRemediationSeconds',
+} as const;
+export type Metric = (typeof METRICS)[keyof typeof METRICS];

@@ -1,0 +1,19 @@
+import type { Aws } from '../aws/index.js';
+import type { Config } from '../config/schema.js';
+import type { Kube } from '../kubernetes/client.js';
+import type { Progress, View } from '../model/progress.js';
+
+/** All that the core needs from its host, which is a function or the CLI. */
+export interface Ports {
+  readonly config: Config;
+  readonly kube: Kube;
+  readonly aws: Aws;
+  /** Ends the calls to AWS. It may outlast the cluster's, so that a hook can be completed without the cluster. */
+  readonly signal: AbortSignal;
+  report(progress: Progress): void;
+  show?(view: View): void;
+}
+
+export function say(ports: Ports, progress: Omit<Progress, 'at'>): void {
+  ports.report({ ...progress, at: ports.kube.now() });
+}

@@ -1,0 +1,18 @@
+import { resolveTargets, type Subject } from '../../decide/targets.js';
+import { unless } from '../../kubernetes/answer.js';
+import type { Job } from '../../model/job.js';
+import type { Result } from '../../model/result.js';
+import { allInOrder } from '../../wait.js';
+import type { Observer } from '../observer.js';
+
+/** What a request leads to: results that are final already, and jobs to be run. */
+export interface Accepted {
+  readonly results: Result[];
+  readonly jobs: Job[];
+}
+
+/** Throws before anything is written if any target is unknown. Draining a node takes no right to read Machines. */
+export async function loadTargets(observer: Observer, targets: readonly string[]): Promise<Subject[]> {
+  await allInOrder([observer.load({ withMachines: false }), observer.machines.load().catch(unless(403))]);
+  return resolveTargets(targets, observer.subjects());
+}

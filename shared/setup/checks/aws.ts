@@ -1,0 +1,62 @@
+import * as z from 'zod';
+import { DAY } from '../../config/duration.js';
+import { jsonOrNothing } from '../../model/record.js';
+import { clusterTag } from '../../names.js';
+import type { Observer } from '../../run/observer.js';
+import { findClusterName } from '../../run/ownership.js';
+import type { Ports } from '../../run/ports.js';
+import { counted, isoTime } from '../../text/printable.js';
+import { clusterGroups } from '../groups.js';
+import { type Finding, failed, ok, skipped, some, warning } from './check.js';
+
+const EXPIRY_NOTICE = 30 * DAY;
+
+export async function checkInstances(ports: Ports, observer: Observer): Promise<Finding> {
+  const ids = observer.nodes.items.flatMap(({ instanceId }) => instanceId ?? []);
+  if (ids.length === 0) return skipped('no node is an EC2 instance');
+  const instances = await (await ports.aws.ec2()).byIds(ids, ports.signal);
+  if (instances.size === 0)
+    return failed("EC2 lists none of the cluster's instances", "Use the cluster's own region and account.");
+  const clusterName = await findClusterName(ports, observer);
+  if (!clusterName) return failed("the cluster's name is not known", 'Set clusterName in the configuration.');
+  const tag = clusterTag(clusterName);
+  const untagged = [...instances.values()].filter(({ tagKeys }) => !tagKeys.includes(tag)).map(({ id }) => id);
+  if (untagged.length === 0) return ok(`${counted(instances.size, 'instance')} with ${tag}`);
+  return failed(
+    `${tag} is missing on ${some(untagged)}`,
+    'Tag them, or correct clusterName. The functions may act only on tagged instances.',
+  );
+}
+
+export async function checkHooks(ports: Ports, observer: Observer): Promise<Finding> {
+  const { hookName } = ports.config;
+  const groups = await clusterGroups(ports, observer);
+  if (groups.length === 0) return skipped('no node is in an Auto Scaling group');
+  const unhooked = groups.filter(({ hook }) => !hook).map(({ name }) => name);
+  if (unhooked.length > 0) {
+    return failed(
+      `the hook ${hookName} is missing on ${some(unhooked)}`,
+      "Add them to the construct's autoScalingGroups, and deploy.",
+    );
+  }
+  const tag = clusterTag((await findClusterName(ports, observer)) ?? '');
+  const untagged = groups.filter(({ tagKeys }) => !tagKeys.includes(tag)).map(({ name }) => name);
+  if (untagged.length === 0) return ok(`${counted(groups.length, 'group')} with the hook ${hookName}`);
+  return failed(
+    `${tag} is missing on the groups ${some(untagged)}`,
+    'Tag the groups themselves, or the functions may not complete their hooks.',
+  );
+}
+
+/** Reads the claim without checking the signature: it only informs. */
+export function checkExpiry(token: string, now: number): Finding {
+  const claims = jsonOrNothing(Buffer.from(token.split('.')[1] ?? '', 'base64url').toString());
+  const seconds = z.object({ exp: z.number().min(0).max(1e11) }).safeParse(claims).data?.exp;
+  if (seconds === undefined) return ok('it states no expiry');
+  const expiry = seconds * 1000;
+  const remedy = 'Run drainward install --store-credentials, which stores one that does not expire.';
+  if (expiry <= now) return failed(`it expired at ${isoTime(expiry)}`, remedy);
+  return expiry < now + EXPIRY_NOTICE
+    ? warning(`it expires at ${isoTime(expiry)}`, remedy)
+    : ok(`it expires at ${isoTime(expiry)}`);
+}

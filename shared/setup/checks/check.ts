@@ -1,0 +1,33 @@
+import { messageOf } from '../../errors.js';
+
+export interface Check {
+  readonly name: string;
+  readonly status: 'ok' | 'warning' | 'failed' | 'skipped';
+  readonly detail: string;
+  /** Present for every warning and failure. */
+  readonly remedy?: string;
+}
+
+export type Finding = Omit<Check, 'name'>;
+
+export const ok = (detail: string): Finding => ({ status: 'ok', detail });
+export const skipped = (detail: string): Finding => ({ status: 'skipped', detail });
+export const warning = (detail: string, remedy: string): Finding => ({ status: 'warning', detail, remedy });
+export const failed = (detail: string, remedy: string): Finding => ({ status: 'failed', detail, remedy });
+
+const MOST_NAMED = 5;
+
+export function some(names: readonly string[]): string {
+  return (
+    names.slice(0, MOST_NAMED).join(', ') + (names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : '')
+  );
+}
+
+/** A check that cannot be made has failed, and stops no other. */
+export async function check(
+  name: string,
+  find: () => Promise<Finding>,
+  remedy = 'Grant what is missing, or restore the connection.',
+): Promise<Check> {
+  return { name, ...(await find().catch((error: unknown) => failed(messageOf(error), remedy))) };
+}

@@ -1,0 +1,101 @@
+import { neverAllows } from '../../decide/budgets.js';
+import { unless } from '../../kubernetes/answer.js';
+import type { Kube } from '../../kubernetes/client.js';
+import { pathOf } from '../../kubernetes/paths.js';
+import type { WireObject } from '../../kubernetes/wire.js';
+import { ACCOUNT, OURS, STATE } from '../../names.js';
+import { findDaemonSet, hasAffinity } from '../../openshift/mco-affinity.js';
+import { findUnguarded } from '../../run/guards/daemon-pods.js';
+import type { Observer } from '../../run/observer.js';
+import { counted } from '../../text/printable.js';
+import { ACCOUNT_USER } from '../admission-policy.js';
+import { hasAdmissionPolicies } from '../install.js';
+import { PERMISSIONS } from '../permissions.js';
+import { type Finding, failed, ok, skipped, some, warning } from './check.js';
+
+const INSTALL = 'Run drainward install as an administrator.';
+const OTHER_HANDLERS = /(aws-node-termination-handler|machine-api-termination-handler|karpenter|lifecycle-manager)/;
+
+/** For the caller, or for `user`. */
+export async function checkPermissions(kube: Kube, user?: string): Promise<Finding> {
+  const path = pathOf(user ? 'subjectaccessreviews' : 'selfsubjectaccessreviews');
+  const reviews = PERMISSIONS.flatMap(({ group, resource: full, verbs, name, namespace }) =>
+    verbs.map(async (verb) => {
+      const [resource, subresource] = full.split('/');
+      const spec = { user, resourceAttributes: { group, resource, subresource, verb, name, namespace } };
+      const { status } = await kube.create<{ status?: { allowed?: boolean } }>(path, { spec });
+      return status?.allowed ? [] : [`${verb} ${full}`];
+    }),
+  );
+  const missing = (await Promise.all(reviews)).flat();
+  return missing.length === 0
+    ? ok(`all ${reviews.length} are granted`)
+    : failed(`missing: ${missing.join(', ')}`, INSTALL);
+}
+
+export async function checkAccount(kube: Kube, observer: Observer): Promise<Finding> {
+  const found = await kube
+    .request({ method: 'GET', path: pathOf('serviceaccounts', ACCOUNT) })
+    .catch((error: unknown) => {
+      unless(403, 404)(error);
+      return (error as { status: number }).status;
+    });
+  if (found === 403) return skipped('only an administrator can look at it');
+  if (found === 404) return warning('there is none; the CLI works without it, the functions do not', INSTALL);
+  if (!observer.snapshot().state) return failed(`the ConfigMap ${STATE.namespace}/${STATE.name} is missing`, INSTALL);
+  const permissions = await checkPermissions(kube, ACCOUNT_USER);
+  if (permissions.status !== 'ok' || !(await hasAdmissionPolicies(kube))) return permissions;
+  const binding = await kube.find(pathOf('validatingadmissionpolicybindings', { name: OURS }));
+  return binding
+    ? ok('it has each permission, and its admission policy')
+    : warning('its admission policy is missing', INSTALL);
+}
+
+export async function checkAffinity(kube: Kube, observer: Observer): Promise<Finding> {
+  const daemonSet = await findDaemonSet(kube);
+  if (!daemonSet) return skipped('this cluster has no Machine Config Operator');
+  if (hasAffinity(daemonSet)) return ok('the daemon leaves out Nodes labelled drainward/deleting');
+  if (observer.snapshot().profile.mode === 'report') return skipped('the mode is report');
+  return failed('it is missing, so the MCO counts deleting Machines', INSTALL);
+}
+
+export async function checkDaemonPods(kube: Kube): Promise<Finding> {
+  const pods = (await findUnguarded(kube)).map(({ namespace, name }) => `${namespace}/${name}`);
+  if (pods.length === 0) return ok('none is unguarded');
+  return warning(
+    `the autoscaler could evict ${counted(pods.length, 'unguarded pod')}: ${some(pods)}`,
+    'Run drainward sweep, or check that the deployed sweep runs.',
+  );
+}
+
+export async function checkBudgets(observer: Observer): Promise<Finding> {
+  await observer.budgets.load();
+  const rigid = observer.budgets.items.filter(neverAllows).map(({ key }) => key);
+  if (rigid.length === 0) return ok('each can allow an eviction');
+  return warning(
+    `these can never allow an eviction: ${some(rigid)}`,
+    'Add a replica, lower minAvailable, or raise maxUnavailable.',
+  );
+}
+
+export async function checkOtherHandlers(kube: Kube): Promise<Finding> {
+  const handlerOf = ({ metadata }: WireObject): string | undefined =>
+    OTHER_HANDLERS.exec(`${metadata?.name} ${metadata?.labels?.['app.kubernetes.io/name']}`)?.[1];
+  const handlers = [...new Set((await kube.list(pathOf('pods'), handlerOf, { metadataOnly: true })).items)];
+  if (handlers.length === 0) return ok('none runs');
+  return warning(
+    `${handlers.join(', ')} also drains nodes, in an order of its own`,
+    'Remove it, or keep it to the nodes and events that drainward leaves alone.',
+  );
+}
+
+export async function checkBrake(observer: Observer): Promise<Finding> {
+  const { state, nodes } = observer.snapshot();
+  const paused = [
+    ...(state?.pausedAt === undefined ? [] : ['the cluster']),
+    ...nodes.filter(({ pausedAt }) => pausedAt !== undefined).map(({ name }) => name),
+  ];
+  return paused.length === 0
+    ? ok('nothing is paused')
+    : warning(`paused: ${some(paused)}`, 'Run drainward resume when the reason has passed.');
+}

@@ -1,0 +1,102 @@
+import { BadInput } from '../errors.js';
+import { unless } from '../kubernetes/answer.js';
+import type { Kube } from '../kubernetes/client.js';
+import { pathOf } from '../kubernetes/paths.js';
+import { MCO, secretName } from '../names.js';
+import { affinityPatch, withAffinity } from '../openshift/mco-affinity.js';
+import { keepGuards } from '../run/guards/index.js';
+import type { Observer } from '../run/observer.js';
+import { findClusterName } from '../run/ownership.js';
+import type { Ports } from '../run/ports.js';
+import { survey } from '../run/survey.js';
+import { sentence } from '../text/blockers.js';
+import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
+import { type Endpoint, storeCredentials } from './credentials.js';
+import { describePart, manifests, type Part, satisfies } from './manifests.js';
+
+export interface InstallProposal extends Proposal {
+  /** Everything, changed or not, for GitOps. */
+  readonly manifests: object[];
+}
+
+export async function hasAdmissionPolicies(kube: Kube): Promise<boolean> {
+  const served = await kube.find<{ resources?: { name: string }[] }>('/apis/admissionregistration.k8s.io/v1');
+  return served?.resources?.some(({ name }) => name === 'validatingadmissionpolicies') ?? false;
+}
+
+/** Works out what `install` would change, and writes nothing. With `store`, the credentials go to Secrets Manager. */
+export async function proposeInstall(
+  ports: Ports,
+  observer: Observer,
+  options: { store?: Endpoint; isDry: boolean },
+): Promise<InstallProposal> {
+  const { kube } = ports;
+  const { store, isDry } = options;
+  await observer.load({ withMachines: true });
+  if (!isDry) await refuseDuringUpgrade(kube);
+  const { profile } = observer.snapshot();
+  const hasPolicies = await hasAdmissionPolicies(kube);
+  const parts = manifests({ hasPolicies, withToken: store !== undefined });
+  const changes = (await Promise.all(parts.map((part) => changeFor(kube, part)))).filter(
+    (change) => change !== undefined,
+  );
+  const notes = hasPolicies
+    ? []
+    : ['This cluster has no admission policies (Kubernetes 1.30), so RBAC alone limits the account.'];
+
+  const affinity = await affinityChange(kube, 'add a node affinity to', withAffinity);
+  const isApplied = affinity && profile.mode === 'enforce';
+  if (isApplied) changes.push(affinity);
+  else if (affinity) notes.push('The MCO affinity is left out, because the mode is report.');
+  if (store) {
+    const clusterName = await findClusterName(ports, observer);
+    if (!clusterName)
+      throw new BadInput('The secret is named for the cluster, whose name is not known. Give --cluster.');
+    const name = secretName(clusterName);
+    changes.push({
+      text: `store the account's token for ${store.server} in the AWS secret ${name}`,
+      make: () => storeCredentials(kube, name, store),
+    });
+  }
+
+  const daemon = {
+    apiVersion: 'apps/v1',
+    kind: 'DaemonSet',
+    metadata: { name: MCO.daemonSet, namespace: MCO.namespace },
+  };
+  const patch = isApplied ? [{ ...daemon, ...affinityPatch(affinity.daemonSet, affinity.terms) }] : [];
+  return {
+    changes,
+    notes: [...notes, ...(await firstSweep(ports, observer))],
+    manifests: [...parts.map(({ manifest }) => manifest), ...patch],
+  };
+}
+
+async function changeFor(kube: Kube, part: Part): Promise<Change | undefined> {
+  const { resource, manifest } = part;
+  const path = pathOf(resource, manifest.metadata);
+  const live = await kube.find(path);
+  if (satisfies(live, manifest)) return undefined;
+  if (live) return { text: `update ${describePart(part)}`, make: () => kube.patch(path, manifest) };
+  const collection = pathOf(resource, { namespace: manifest.metadata.namespace });
+  return { text: `create ${describePart(part)}`, make: () => kube.create(collection, manifest).catch(unless(409)) };
+}
+
+async function firstSweep(ports: Ports, observer: Observer): Promise<string[]> {
+  const [{ hints, findings, notes, problems }, guards] = await Promise.all([
+    survey(ports, observer),
+    keepGuards(ports, observer, { isDry: true }),
+  ]);
+  const lines = [
+    ...guards.notes,
+    ...hints.map(
+      ({ cause, node, machine, instanceId }) =>
+        `would take up ${cause} on ${machine?.name ?? node?.name ?? instanceId}`,
+    ),
+    ...findings.map((finding) => `would report: ${sentence(finding)}`),
+    ...notes,
+    ...problems,
+    ...guards.problems,
+  ];
+  return (lines.length > 0 ? lines : ['would change nothing']).map((line) => `The first sweep: ${line}`);
+}

@@ -1,0 +1,108 @@
+import type { Resource } from '../kubernetes/paths.js';
+import { ACCOUNT, OURS, STATE } from '../names.js';
+import { admissionPolicySpec } from './admission-policy.js';
+import { PERMISSIONS, type Permission } from './permissions.js';
+
+export interface Manifest {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly metadata: { readonly name: string; readonly namespace?: string; readonly [field: string]: unknown };
+  readonly [field: string]: unknown;
+}
+
+export interface Part {
+  readonly resource: Resource;
+  readonly manifest: Manifest;
+}
+
+export const MANAGED_BY = { 'app.kubernetes.io/managed-by': OURS };
+export const TOKEN_SECRET = { namespace: ACCOUNT.namespace, name: 'drainward-token' };
+
+const RBAC = 'rbac.authorization.k8s.io';
+const ADMISSION = 'admissionregistration.k8s.io/v1';
+
+function part(
+  resource: Resource,
+  apiVersion: string,
+  kind: string,
+  metadata: Manifest['metadata'],
+  body: object = {},
+): Part {
+  return { resource, manifest: { apiVersion, kind, metadata: { ...metadata, labels: MANAGED_BY }, ...body } };
+}
+
+function rulesFor(permissions: readonly Permission[]): object[] {
+  return permissions.map(({ group, resource, verbs, name }) => ({
+    apiGroups: [group],
+    resources: [resource],
+    verbs,
+    ...(name && { resourceNames: [name] }),
+  }));
+}
+
+function binding(kind: string): object {
+  // The group is what an EKS access entry maps the functions' roles to.
+  const subjects = [
+    { kind: 'ServiceAccount', name: ACCOUNT.name, namespace: ACCOUNT.namespace },
+    { kind: 'Group', apiGroup: RBAC, name: ACCOUNT.group },
+  ];
+  return { roleRef: { apiGroup: RBAC, kind, name: OURS }, subjects };
+}
+
+/** In the order of installation: the limits come before the rights. */
+export function manifests({ hasPolicies, withToken }: { hasPolicies: boolean; withToken: boolean }): Part[] {
+  const isState = ({ name }: Permission): boolean => name === STATE.name;
+  const inState = { name: OURS, namespace: STATE.namespace };
+  const token = { ...TOKEN_SECRET, annotations: { 'kubernetes.io/service-account.name': ACCOUNT.name } };
+  const policy = [
+    part(
+      'validatingadmissionpolicies',
+      ADMISSION,
+      'ValidatingAdmissionPolicy',
+      { name: OURS },
+      { spec: admissionPolicySpec() },
+    ),
+    part(
+      'validatingadmissionpolicybindings',
+      ADMISSION,
+      'ValidatingAdmissionPolicyBinding',
+      { name: OURS },
+      { spec: { policyName: OURS, validationActions: ['Deny'] } },
+    ),
+  ];
+  return [
+    ...(hasPolicies ? policy : []),
+    part('namespaces', 'v1', 'Namespace', { name: ACCOUNT.namespace }),
+    part(
+      'serviceaccounts',
+      'v1',
+      'ServiceAccount',
+      { name: ACCOUNT.name, namespace: ACCOUNT.namespace },
+      { automountServiceAccountToken: false },
+    ),
+    ...(withToken ? [part('secrets', 'v1', 'Secret', token, { type: 'kubernetes.io/service-account-token' })] : []),
+    part('configmaps', 'v1', 'ConfigMap', STATE),
+    part(
+      'clusterroles',
+      `${RBAC}/v1`,
+      'ClusterRole',
+      { name: OURS },
+      { rules: rulesFor(PERMISSIONS.filter((it) => !isState(it))) },
+    ),
+    part('roles', `${RBAC}/v1`, 'Role', inState, { rules: rulesFor(PERMISSIONS.filter(isState)) }),
+    part('clusterrolebindings', `${RBAC}/v1`, 'ClusterRoleBinding', { name: OURS }, binding('ClusterRole')),
+    part('rolebindings', `${RBAC}/v1`, 'RoleBinding', inState, binding('Role')),
+  ];
+}
+
+export function describePart({ manifest: { kind, metadata } }: Part): string {
+  return `${kind} ${metadata.namespace ? `${metadata.namespace}/` : ''}${metadata.name}`;
+}
+
+/** Whether `live` has all that `wanted` says. The server adds defaults, so the two are never equal. */
+export function satisfies(live: unknown, wanted: unknown): boolean {
+  if (typeof wanted !== 'object' || wanted === null) return live === wanted;
+  if (typeof live !== 'object' || live === null) return false;
+  if (Array.isArray(wanted) && (!Array.isArray(live) || live.length !== wanted.length)) return false;
+  return Object.entries(wanted).every(([key, value]) => satisfies((live as Record<string, unknown>)[key], value));
+}

@@ -1,0 +1,107 @@
+import { MACHINE_NAMESPACE, MCO, SRIOV, STATE } from '../names.js';
+
+export interface Permission {
+  readonly group: string;
+  readonly resource: string;
+  readonly verbs: readonly string[];
+  /** Only the object of this name. */
+  readonly name?: string;
+  /** Where it is used. Only the state's is granted by a Role: the others' namespaces may not exist. */
+  readonly namespace?: string;
+  readonly why: string;
+}
+
+const CONFIG = 'config.openshift.io';
+const SRIOV_GROUP = 'sriovnetwork.openshift.io';
+
+/** All that the functions may do in the cluster. The RBAC, `doctor` and the manual come from this list. */
+export const PERMISSIONS: readonly Permission[] = [
+  { group: '', resource: 'nodes', verbs: ['get', 'list', 'watch'], why: 'Find a node, and see it change' },
+  { group: '', resource: 'nodes', verbs: ['patch'], why: 'Record, cordon, label and taint' },
+  { group: '', resource: 'nodes', verbs: ['delete'], why: "Remove a terminated instance's Node" },
+  { group: '', resource: 'pods', verbs: ['list', 'watch'], why: 'See what runs on a node, and when it has gone' },
+  { group: '', resource: 'pods/eviction', verbs: ['create'], why: 'Evict' },
+  { group: '', resource: 'pods', verbs: ['delete'], why: "Meet a deadline, obey --force, free a dead instance's pods" },
+  { group: '', resource: 'pods', verbs: ['patch'], why: 'Guard DaemonSet pods against the autoscaler' },
+  { group: '', resource: 'services', verbs: ['list'], why: 'Find those with externalTrafficPolicy: Local' },
+  { group: '', resource: 'persistentvolumeclaims', verbs: ['get'], why: 'Tell which volumes belong to pods that stay' },
+  { group: '', resource: 'persistentvolumes', verbs: ['get'], why: "Read a volume's zone, for plan" },
+  { group: '', resource: 'events', verbs: ['create'], why: 'Tell people what happened' },
+  {
+    group: '',
+    resource: 'namespaces',
+    verbs: ['get'],
+    name: 'openshift-validation-webhook',
+    why: 'Detect a managed cluster',
+  },
+  {
+    group: '',
+    resource: 'configmaps',
+    verbs: ['get', 'list', 'watch', 'patch'],
+    ...STATE,
+    why: 'The brake, and places for voluntary drains',
+  },
+  {
+    group: 'policy',
+    resource: 'poddisruptionbudgets',
+    verbs: ['list', 'watch'],
+    why: 'Evict the moment that a budget allows',
+  },
+  {
+    group: 'storage.k8s.io',
+    resource: 'volumeattachments',
+    verbs: ['list', 'watch'],
+    why: 'Wait for volumes to detach',
+  },
+  {
+    group: 'apps',
+    resource: 'daemonsets',
+    verbs: ['get'],
+    name: MCO.daemonSet,
+    namespace: MCO.namespace,
+    why: 'Check the MCO affinity',
+  },
+  {
+    group: 'machine.openshift.io',
+    resource: 'machines',
+    verbs: ['list', 'watch', 'patch'],
+    namespace: MACHINE_NAMESPACE,
+    why: 'Finish stuck deletions',
+  },
+  {
+    group: CONFIG,
+    resource: 'infrastructures',
+    verbs: ['get'],
+    name: 'cluster',
+    why: "Read the cluster's name and topology",
+  },
+  {
+    group: CONFIG,
+    resource: 'clusterversions',
+    verbs: ['get'],
+    name: 'version',
+    why: 'Set the SR-IOV guard by release',
+  },
+  {
+    group: CONFIG,
+    resource: 'clusteroperators',
+    verbs: ['get', 'patch'],
+    name: MCO.operator,
+    why: 'Note which Machines the MCO ignores',
+  },
+  {
+    group: SRIOV_GROUP,
+    resource: 'sriovoperatorconfigs',
+    verbs: ['get', 'patch'],
+    name: SRIOV.config,
+    namespace: SRIOV.namespace,
+    why: 'Set disableDrain on a single node',
+  },
+  {
+    group: SRIOV_GROUP,
+    resource: 'sriovnetworknodestates',
+    verbs: ['list'],
+    namespace: SRIOV.namespace,
+    why: 'See an update in progress',
+  },
+];

@@ -1,0 +1,109 @@
+import { isNotSetUp } from '../aws/calls.js';
+import { nameOf } from '../decide/targets.js';
+import { decideUndo } from '../decide/undo.js';
+import { Failure, messageOf, Refused } from '../errors.js';
+import { unless } from '../kubernetes/answer.js';
+import { pathOf } from '../kubernetes/paths.js';
+import type { WireObject } from '../kubernetes/wire.js';
+import { STATE } from '../names.js';
+import { withoutAffinity } from '../openshift/mco-affinity.js';
+import { keepGuards } from '../run/guards/index.js';
+import type { Observer } from '../run/observer.js';
+import type { Ports } from '../run/ports.js';
+import { setNodeBrake } from '../run/requests/brake.js';
+import { undoSubject } from '../run/requests/undo.js';
+import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
+import { clusterGroups } from './groups.js';
+import { describePart, MANAGED_BY, manifests, type Part, satisfies } from './manifests.js';
+
+/** The account's rights go last, so that an `uninstall` that fails half-way leaves the functions able to work. */
+const REMOVAL_ORDER: readonly Part['resource'][] = [
+  'configmaps',
+  'secrets',
+  'serviceaccounts',
+  'namespaces',
+  'validatingadmissionpolicybindings',
+  'validatingadmissionpolicies',
+  'rolebindings',
+  'roles',
+  'clusterrolebindings',
+  'clusterroles',
+];
+
+/** Works out what `uninstall` would change, and writes nothing. */
+export async function proposeUninstall(
+  ports: Ports,
+  observer: Observer,
+  { skipsHookCheck }: { skipsHookCheck: boolean },
+): Promise<Proposal> {
+  const { kube } = ports;
+  await observer.load({ withMachines: true });
+  await refuseDuringUpgrade(kube);
+  if (!skipsHookCheck) await refuseWhileHooked(ports, observer);
+  const guards = await keepGuards(ports, observer, { isRemoving: true, isDry: true });
+  if (guards.problems[0]) throw new Failure(guards.problems[0]);
+  const unguard = async (): Promise<void> => {
+    const [problem] = (await keepGuards(ports, observer, { isRemoving: true })).problems;
+    if (problem) throw new Failure(problem);
+  };
+  const affinity = await affinityChange(kube, 'remove the node affinity from', withoutAffinity);
+  const changes = [
+    ...markChanges(ports, observer),
+    ...(guards.notes.length > 0
+      ? [{ text: guards.notes.map((note) => note.replace(/^would /, '')).join(', '), make: unguard }]
+      : []),
+    ...(affinity ? [affinity] : []),
+    ...(await removals(ports)),
+  ];
+  return { changes, notes: [] };
+}
+
+async function refuseWhileHooked(ports: Ports, observer: Observer): Promise<void> {
+  const groups = await clusterGroups(ports, observer).catch((error: unknown) => {
+    if (!isNotSetUp(error)) throw error;
+    throw new Refused(
+      `Cannot tell whether our hook still exists. ${messageOf(error)}\nIf it is gone, give --skip-hook-check.`,
+    );
+  });
+  const hooked = groups.filter(({ hook }) => hook).map(({ name }) => name);
+  if (hooked.length === 0) return;
+  throw new Refused(
+    `The hook ${ports.config.hookName} still exists on ${hooked.join(', ')}, and nobody would complete it. Run cdk destroy, or delete the hook, first.`,
+  );
+}
+
+function markChanges(ports: Ports, observer: Observer): Change[] {
+  return observer.subjects().flatMap((subject): Change[] => {
+    const { node, machine } = subject;
+    if (node?.recordFault === 'newer' || machine?.recordFault === 'newer') {
+      throw new Refused(`${nameOf(subject)} has a record from a newer drainward. Uninstall with that one.`);
+    }
+    const update = node && decideUndo(node, { forgets: true });
+    if (update?.record || (!update && node?.record?.cordon)) {
+      throw new Refused(`The MCO is updating node/${node?.name}, so it cannot be uncordoned. Try again afterwards.`);
+    }
+    const isMarked = update || machine?.record || machine?.recordFault;
+    const undo = {
+      text: `undo ${nameOf(subject)}${update?.cordon === false ? ', and uncordon it' : ''}`,
+      make: () => undoSubject(ports, observer, subject, { forgets: true }),
+    };
+    const resume =
+      node?.pausedAt === undefined
+        ? []
+        : [{ text: `resume ${node.name}`, make: () => setNodeBrake(ports, node, false) }];
+    return [...(isMarked ? [undo] : []), ...resume];
+  });
+}
+
+async function removals({ kube }: Ports): Promise<Change[]> {
+  const parts = manifests({ hasPolicies: true, withToken: true });
+  const ordered = parts.toSorted((a, b) => REMOVAL_ORDER.indexOf(a.resource) - REMOVAL_ORDER.indexOf(b.resource));
+  const changes = ordered.map(async (part): Promise<Change[]> => {
+    const path = pathOf(part.resource, part.manifest.metadata);
+    const { metadata } = (await kube.find<WireObject>(path)) ?? {};
+    const isOurs = satisfies(metadata?.labels, MANAGED_BY) || metadata?.name === STATE.name;
+    if (!metadata || !isOurs || metadata.deletionTimestamp) return [];
+    return [{ text: `delete ${describePart(part)}`, make: () => kube.delete(path).catch(unless(404)) }];
+  });
+  return (await Promise.all(changes)).flat();
+}

@@ -1,0 +1,183 @@
+import type { Blocker, BlockerKind } from '../model/blocker.js';
+import { KEYS, MACHINE_NAMESPACE, UPSTREAM } from '../names.js';
+import { isoTime, quoted, shellWord, shortened } from './printable.js';
+
+/** A blocker as people and programs are shown it. */
+export interface Explained {
+  readonly kind: BlockerKind;
+  readonly object: string;
+  readonly reason: string;
+  readonly remedy: string;
+  readonly since: string;
+  /** When a deadline overrides it. */
+  readonly givesWayAt?: string;
+}
+
+const LONGEST_MESSAGE = 400;
+
+const RECORD_FAULTS = {
+  corrupt: 'has a record that cannot be read',
+  foreign: 'has a record that was written for another object',
+  newer: 'has a record from a newer drainward',
+};
+
+/** `force` is the command that would override the pods' objections. */
+export function explain(
+  blocker: Blocker,
+  target: string,
+  force = `drainward drain ${shellWord(target)} --force`,
+): Explained {
+  const [reason, remedy] = words(blocker, shellWord(target), force);
+  const givesWayAt =
+    'givesWayAt' in blocker && blocker.givesWayAt !== undefined ? isoTime(blocker.givesWayAt) : undefined;
+  return { kind: blocker.kind, object: blocker.object, reason, remedy, since: isoTime(blocker.since), givesWayAt };
+}
+
+export function sentence({ object, reason, remedy, givesWayAt }: Explained): string {
+  return `${object} ${reason}${givesWayAt ? `, until ${givesWayAt} at the latest` : ''}. ${remedy}`;
+}
+
+/** `pod/shop/web-1` as kubectl's arguments. */
+function kubectlArguments(object: string): string {
+  const [kind = '', first = '', second] = object.split('/').map(shellWord);
+  return second === undefined ? `${kind} ${first}` : `${kind} ${second} -n ${first}`;
+}
+
+function words(blocker: Blocker, target: string, force: string): [reason: string, remedy: string] {
+  const object = kubectlArguments(blocker.object);
+  switch (blocker.kind) {
+    case 'budget': {
+      const held = `is held by PodDisruptionBudget ${blocker.budget} (${blocker.healthy} healthy, ${blocker.desired} needed)`;
+      return blocker.isUnready
+        ? [`is unready and ${held}`, 'Repair the pods, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.']
+        : [held, `It goes when another replica is ready. Add one, or override the budget: ${force}`];
+    }
+    case 'overlapping-budgets':
+      return [
+        `is covered by more than one PodDisruptionBudget (${blocker.budgets.join(', ')}), so it cannot be evicted`,
+        'Change the selectors so that one budget covers the pod.',
+      ];
+    case 'bare-pod':
+      return ['has no controller, so nothing would replace it', `Delete it yourself, or accept the loss: ${force}`];
+    case 'do-not-disrupt':
+      return [`is marked ${UPSTREAM.doNotDisrupt}`, `Remove the annotation, or override it: ${force}`];
+    case 'not-safe-to-evict':
+      return [`is marked ${UPSTREAM.safeToEvict}: "false"`, `Remove the annotation, or override it: ${force}`];
+    case 'wait-completed':
+      return ['has asked to run to completion', `Wait for it, or stop it now: ${force}`];
+    case 'eviction-refused':
+      return [
+        `was refused eviction: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
+        'Clear the cause that the server names. The eviction is tried again.',
+      ];
+    case 'namespace-terminating':
+      return ['is in a namespace that is being deleted', 'The namespace controller deletes it. Check that it runs.'];
+    case 'terminating':
+      return [`is stopping, with grace until ${isoTime(blocker.endsAt)}`, 'Wait for it.'];
+    case 'wedged':
+      return [
+        'is still there long after its grace ended',
+        `Check its finalizers and the node's runtime (kubectl describe ${object}), or stop the instance.`,
+      ];
+    case 'volume': {
+      const error = blocker.error ? ` (${shortened(blocker.error, LONGEST_MESSAGE)})` : '';
+      return [
+        `still has volume ${blocker.volume} attached${error}`,
+        `The wait ends at ${isoTime(blocker.until)}. If nothing moves, check the CSI driver.`,
+      ];
+    }
+    case 'load-balancer':
+      return ['may still be a load balancer target', `loadBalancerDelay ends at ${isoTime(blocker.until)}.`];
+    case 'paused':
+      return blocker.scope === 'cluster'
+        ? ['is held because the cluster is paused', 'Release the brake: drainward resume']
+        : ['is paused', `Release the brake: drainward resume ${target}`];
+    case 'no-place':
+      return [
+        'waits for a place: maxVoluntaryDrains nodes are out of service',
+        `It starts when one is uncordoned or gone. To start now: drainward drain ${target}`,
+      ];
+    case 'node-updating':
+      return ['is being updated by the Machine Config Operator', 'Wait for the update: oc get machineconfigpool'];
+    case 'node-do-not-disrupt':
+      return [`is marked ${UPSTREAM.doNotDisrupt}`, `Remove the annotation, or drain it: drainward drain ${target}`];
+    case 'node-not-joined':
+      return ['has no Node yet, but is new enough to join', `Its hook is completed at ${isoTime(blocker.until)}.`];
+    case 'hook-held':
+      return [
+        `is not drained, but its instance still goes when the hook is completed at ${isoTime(blocker.until)}`,
+        `To move its pods first: drainward drain ${target}`,
+      ];
+    case 'machine-hook':
+      return [
+        `has another owner's ${blocker.stage} hook: ${shortened(blocker.hooks.join(', '), LONGEST_MESSAGE)}`,
+        'Only its owner should remove it. Check that controller.',
+      ];
+    case 'machine-controller':
+      return [
+        'waits for the machine controller to terminate its instance',
+        `drainward takes over at ${isoTime(blocker.until)}. To do so now: drainward finish ${target} --take-over`,
+      ];
+    case 'finalizers':
+      return [
+        `is kept by other owners' finalizers: ${shortened(blocker.finalizers.join(', '), LONGEST_MESSAGE)}`,
+        'Only their owners should remove them. Check those controllers.',
+      ];
+    case 'instance-unconfirmed':
+      return blocker.state === 'unknown'
+        ? ['has an instance that EC2 does not list, which proves nothing', 'Check the AWS region and account in use.']
+        : [`has an instance that EC2 calls ${blocker.state}`, 'Wait for EC2 to confirm its end.'];
+    case 'foreign-instance':
+      return [
+        "points at an instance without this cluster's tag",
+        'Check clusterName and the tags, or terminate it yourself.',
+      ];
+    case 'outage':
+      return [
+        `cannot be worked on: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
+        'It is tried again. See drainward doctor.',
+      ];
+    case 'record':
+      return [
+        RECORD_FAULTS[blocker.fault],
+        blocker.fault === 'newer' ? 'Upgrade this drainward.' : `It is ignored. To remove it: drainward undo ${target}`,
+      ];
+    case 'single-node':
+      return ['is the only node of a single-node cluster, which is never drained', 'Its pods have nowhere to go.'];
+    case 'last-node':
+      return ['is the last schedulable node', 'Add or uncordon another node first.'];
+    case 'control-plane':
+      return ['is part of the control plane', "Use the platform's own procedure for control-plane nodes."];
+    case 'hibernating':
+      return ['is stopped along with over half of the workers, as in hibernation', 'Start the instances again.'];
+    case 'cluster-api':
+      return ['has a Machine that Cluster API is authoritative for', 'Work on the Cluster API Machine instead.'];
+    case 'not-deleting':
+      return [
+        'is not being deleted, and finish never starts a deletion',
+        `To start one: oc delete ${object} -n ${MACHINE_NAMESPACE}`,
+      ];
+    case 'report-mode':
+      return ['is left alone, because the mode is report', 'Set mode: enforce in the configuration to act.'];
+    case 'returned':
+      return [
+        'landed on the cordoned node as a replacement, and is not chased',
+        'Narrow its tolerations or its nodeName.',
+      ];
+    case 'csi-plugin-evicted':
+      return [
+        'is a CSI plugin that somebody else has evicted',
+        'Its replacement finishes the unmounts. drainward sweep guards it for the next time.',
+      ];
+    case 'volume-left':
+      return [
+        `still had volume ${blocker.volume} attached when the wait ended`,
+        `Nothing was forced. See why: kubectl describe ${object}`,
+      ];
+    case 'bad-order':
+      return [
+        `has ${KEYS.order}: ${quoted(blocker.value)}, which is ignored`,
+        'Use a whole number, or first, applications, critical, node-services or last.',
+      ];
+  }
+}

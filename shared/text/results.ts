@@ -1,0 +1,25 @@
+import type { Outcome, Result } from '../model/result.js';
+
+const OUTCOMES: Record<Outcome, string> = {
+  drained: 'is drained, and stays cordoned',
+  released: 'is released to Auto Scaling',
+  freed: 'is down, and its pods and volumes are free',
+  finished: 'is finished: its Machine is gone',
+  restored: 'is restored',
+  scheduled: 'has maintenance scheduled; a sweep starts its drain in time',
+  gone: 'is gone',
+  paused: 'is paused',
+  resumed: 'is resumed',
+  nothing: 'needs nothing',
+  ignored: 'is ignored',
+  reported: 'is only reported',
+  started: 'is under way',
+  blocked: 'is still blocked',
+  refused: 'is refused',
+  undone: 'was called off by somebody else',
+  failed: 'failed',
+};
+
+export function headline({ target, outcome, message }: Result): string {
+  return `${target} ${OUTCOMES[outcome]}${message ? `: ${message}` : ''}`;
+}
