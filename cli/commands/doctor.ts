@@ -1,0 +1,63 @@
+import { hasCode, isNotSetUp } from '../../shared/aws/calls.js';
+import { invokeIntake } from '../../shared/aws/invoke.js';
+import { Secrets } from '../../shared/aws/secrets.js';
+import { messageOf } from '../../shared/errors.js';
+import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig.js';
+import { secretName } from '../../shared/names.js';
+import { observing } from '../../shared/run/observer.js';
+import { findClusterName } from '../../shared/run/ownership.js';
+import type { Ports } from '../../shared/run/ports.js';
+import { type Report, reportOf } from '../../shared/run/report.js';
+import { checkExpiry } from '../../shared/setup/checks/aws.js';
+import { check, type Finding, failed, ok, skipped, warning } from '../../shared/setup/checks/check.js';
+import { doctor as checkBothSides } from '../../shared/setup/doctor.js';
+import type { Session } from '../session.js';
+
+/** The checks that a function makes too, and then those of the deployment itself. */
+export async function doctor({ ports, options }: Session): Promise<Report> {
+  await loadKubeconfig(options);
+  return observing(ports, async (observer) => {
+    const checks = await checkBothSides(ports, observer);
+    const clusterName = ports.config.clusterName ?? (await findClusterName(ports, observer).catch(() => undefined));
+    if (!clusterName) return reportOf({ checks });
+    const deployed = await Promise.all([
+      check('stored token', () => checkToken(clusterName)),
+      check('deployment', () => checkFunction(ports, clusterName)),
+    ]);
+    return reportOf({ checks: [...checks, ...deployed] });
+  });
+}
+
+async function checkToken(clusterName: string): Promise<Finding> {
+  const name = secretName(clusterName);
+  try {
+    return checkExpiry((await new Secrets().read(name)).token, Date.now());
+  } catch (error) {
+    if (hasCode(error, 'ResourceNotFoundException')) return skipped(`there is no secret ${name}, as on EKS`);
+    return uncheckable(error);
+  }
+}
+
+/** Only the function can prove its own network path, credentials and role. */
+async function checkFunction({ signal }: Ports, clusterName: string): Promise<Finding> {
+  try {
+    const { checks = [], error } = await invokeIntake(clusterName, { action: 'doctor' }, signal);
+    const [first] = checks.filter(({ status }) => status === 'failed');
+    if (error) return failed(error, "See the intake function's log.");
+    return first
+      ? failed(`in the function, ${first.name}: ${first.detail}`, first.remedy ?? '')
+      : ok('the function reaches the cluster and AWS');
+  } catch (error) {
+    if (hasCode(error, 'ResourceNotFoundException'))
+      return warning('there is none, so nothing acts on events', 'Run cdk deploy.');
+    return uncheckable(error);
+  }
+}
+
+/** A person may well lack these rights, and that says nothing about the deployment. */
+function uncheckable(error: unknown): Finding {
+  if (isNotSetUp(error)) return skipped('AWS is not set up here');
+  if ((error as Error).name !== 'AwsFailure')
+    return failed(messageOf(error), 'Run drainward install --store-credentials, and cdk deploy.');
+  return warning(`it cannot be checked: ${messageOf(error)}`, 'Run doctor with a role that may do this.');
+}

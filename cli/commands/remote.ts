@@ -1,0 +1,67 @@
+import { invokeIntake } from '../../shared/aws/invoke.js';
+import { SECOND } from '../../shared/config/duration.js';
+import { BadInput } from '../../shared/errors.js';
+import { parseRequest } from '../../shared/events/request.js';
+import type { Result } from '../../shared/model/result.js';
+import { EXIT, type Report, reportOf } from '../../shared/run/report.js';
+import type { SubjectStatus } from '../../shared/run/status.js';
+import { sentence } from '../../shared/text/blockers.js';
+import { headline } from '../../shared/text/results.js';
+import { backoff, sleep } from '../../shared/wait.js';
+import type { Session } from '../session.js';
+import { payloadOf } from './local.js';
+
+/** Sends the command to the deployed function, and follows what it starts until that is done or the timeout. */
+export async function remote(session: Session): Promise<Report> {
+  const { ports, limits, display } = session;
+  const { clusterName } = ports.config;
+  if (!clusterName)
+    throw new BadInput('--remote needs the name of the cluster. Give --cluster, or clusterName in --config.');
+  const payload = payloadOf(session);
+  parseRequest(payload);
+  const report = await invokeIntake(clusterName, payload, ports.signal);
+  let results = report.results ?? [];
+  if (!results.some(isUnderWay)) return report;
+
+  const told = new Set<string>();
+  const tell = (subject: string, text: string): void => {
+    if (told.size < told.add(text).size) display.report({ kind: 'note', subject, text, at: Date.now() });
+  };
+  for (const result of results) tell(result.target, headline(result));
+  for (let poll = 0; results.some(isUnderWay) && Date.now() < limits.until; poll++) {
+    await sleep(Math.min(backoff(poll, SECOND, 10 * SECOND), limits.until - Date.now()));
+    results = await Promise.all(
+      results.map((result) => (isUnderWay(result) ? follow(session, clusterName, result) : result)),
+    );
+    for (const { target, blockers } of results)
+      for (const blocker of blockers) tell(target, `waiting: ${sentence(blocker)}`);
+  }
+  return reportOf({
+    results: results.map((result) => (isUnderWay(result) ? { ...result, outcome: 'blocked' } : result)),
+  });
+}
+
+function isUnderWay({ outcome }: Result): boolean {
+  return outcome === 'started';
+}
+
+async function follow({ ports }: Session, clusterName: string, result: Result): Promise<Result> {
+  const target = result.instanceId ?? result.target;
+  const { exitCode, error, status } = await invokeIntake(clusterName, { action: 'status', target }, ports.signal);
+  const [subject] = status?.subjects ?? [];
+  const ended = { ...result, message: undefined, blockers: [] };
+  // The target was known a moment ago, so it is unknown now because it has gone.
+  if (exitCode === EXIT.badInput) return { ...ended, outcome: result.cause === 'stuck-machine' ? 'finished' : 'gone' };
+  if (!subject) return { ...ended, outcome: 'failed', message: error };
+  const outcome = outcomeOf(result, subject);
+  return outcome === 'started'
+    ? { ...result, blockers: subject.blockers }
+    : { ...ended, outcome, notes: subject.notes };
+}
+
+function outcomeOf({ cause }: Result, { causes, machine, blockers }: SubjectStatus): Result['outcome'] {
+  if (cause === 'stuck-machine') return machine ? 'started' : 'finished';
+  if (cause === 'review') return blockers.length > 0 ? 'started' : 'restored';
+  const state = causes.find(({ kind }) => kind === cause)?.state;
+  return state === 'open' ? 'started' : state === 'drained' ? 'drained' : 'undone';
+}

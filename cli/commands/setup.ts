@@ -1,0 +1,66 @@
+import { readFile } from 'node:fs/promises';
+import { createInterface } from 'node:readline/promises';
+import { stringify } from 'yaml';
+import { BadInput, Failure } from '../../shared/errors.js';
+import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig.js';
+import { observing } from '../../shared/run/observer.js';
+import { type Report, reportOf } from '../../shared/run/report.js';
+import type { Proposal } from '../../shared/setup/change.js';
+import type { Endpoint } from '../../shared/setup/credentials.js';
+import { proposeInstall } from '../../shared/setup/install.js';
+import { proposeUninstall } from '../../shared/setup/uninstall.js';
+import { printable } from '../../shared/text/printable.js';
+import type { Session } from '../session.js';
+
+export async function install(session: Session): Promise<Report> {
+  const { ports, options } = session;
+  const store = options.storeCredentials ? await endpointOf(session) : undefined;
+  return observing(ports, async (observer) => {
+    const proposal = await proposeInstall(ports, observer, { store, isDry: options.dryRun === true });
+    if (!options.dryRun) return carryOut(session, proposal);
+    const { manifests, notes } = proposal;
+    if (options.json) return reportOf({ manifests, notes });
+    process.stderr.write(notes.map((note) => `${printable(note)}\n`).join(''));
+    process.stdout.write(
+      manifests
+        .map((manifest) => `---\n${stringify(manifest, { aliasDuplicateObjects: false, lineWidth: 0 })}`)
+        .join(''),
+    );
+    return reportOf({});
+  });
+}
+
+export function uninstall(session: Session): Promise<Report> {
+  const { ports, options } = session;
+  return observing(ports, async (observer) => {
+    const proposal = await proposeUninstall(ports, observer, { skipsHookCheck: options.skipHookCheck === true });
+    return options.dryRun
+      ? reportOf({ notes: proposal.changes.map(({ text }) => `would ${text}`) })
+      : carryOut(session, proposal);
+  });
+}
+
+async function endpointOf({ options }: Session): Promise<Endpoint> {
+  const { server = '', caData, caFile } = (await loadKubeconfig(options)).getCurrentCluster() ?? {};
+  if (!server.startsWith('https://'))
+    throw new BadInput(`The functions need an https address, and the kubeconfig gives ${server}.`);
+  return { server, ca: caFile ? await readFile(caFile, 'utf8') : caData && Buffer.from(caData, 'base64').toString() };
+}
+
+async function carryOut({ options, command, ports }: Session, { changes, notes }: Proposal): Promise<Report> {
+  if (changes.length === 0) return reportOf({ changes: [], notes: ['Nothing to change.', ...notes] });
+  const lines = [`On ${ports.kube.server}, ${command} will:`, ...changes.map(({ text }) => `  ${text}`), ...notes];
+  (options.json ? process.stderr : process.stdout).write(lines.map((line) => `${printable(line)}\n`).join(''));
+  if (!options.yes) await confirm();
+  for (const change of changes) await change.make();
+  return reportOf({ changes: changes.map(({ text }) => text), notes: options.json ? notes : ['Done.'] });
+}
+
+async function confirm(): Promise<void> {
+  if (!process.stdin.isTTY) throw new BadInput('There is no terminal to ask on, so nothing was changed. Give --yes.');
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  const closed = new Promise<string>((resolve) => terminal.once('close', () => resolve('')));
+  const answer = await Promise.race([terminal.question('Go ahead? [y/N] ').catch(() => ''), closed]);
+  terminal.close();
+  if (!/^y(es)?$/i.test(answer.trim())) throw new Failure('Nothing was changed.');
+}

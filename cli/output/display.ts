@@ -1,0 +1,41 @@
+import picocolors from 'picocolors';
+import type { Progress, View } from '../../shared/model/progress.js';
+import { printable } from '../../shared/text/printable.js';
+import type { Options } from '../program.js';
+
+export type Style = ReturnType<typeof picocolors.createColors>;
+
+/** Shows a command's progress while it runs. */
+export interface Display {
+  readonly style: Style;
+  /** The nodes that have been worked on. */
+  readonly subjects: ReadonlySet<string>;
+  report(progress: Progress): void;
+  show?(view: View): void;
+  close(): void;
+}
+
+export function clockTime(time: number): string {
+  return new Date(time).toISOString().slice(11, 19);
+}
+
+export async function openDisplay({ json }: Options): Promise<Display> {
+  const isLive = !json && process.stdout.isTTY && process.env.TERM !== 'dumb';
+  if (!isLive) return plainDisplay(json ? process.stderr : process.stdout);
+  const { LiveDisplay } = await import('./live.js');
+  return new LiveDisplay(picocolors.createColors(!process.env.NO_COLOR));
+}
+
+/** A line for each thing that happens, with no colour and no cursor movement. */
+export function plainDisplay(stream: NodeJS.WritableStream): Display {
+  const subjects = new Set<string>();
+  return {
+    style: picocolors.createColors(false),
+    subjects,
+    report({ at, kind, subject, text }) {
+      if (kind !== 'guarded') subjects.add(subject);
+      stream.write(`${printable(`${clockTime(at)} ${subject}  ${text}`)}\n`);
+    },
+    close() {},
+  };
+}

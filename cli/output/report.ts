@@ -1,0 +1,146 @@
+import type { Result } from '../../shared/model/result.js';
+import type { Plan } from '../../shared/run/plan.js';
+import type { Report } from '../../shared/run/report.js';
+import type { Status, SubjectStatus } from '../../shared/run/status.js';
+import type { Check } from '../../shared/setup/doctor.js';
+import type { Explained } from '../../shared/text/blockers.js';
+import { counted, printable } from '../../shared/text/printable.js';
+import { headline } from '../../shared/text/results.js';
+import type { Style } from './display.js';
+
+/** Text from the cluster is made printable in one place, before any colour is added. */
+type Line = string | readonly [text: string, tone: 'bold' | 'dim' | 'green' | 'yellow' | 'red'];
+
+const STAYS = {
+  daemonset: 'DaemonSet pod',
+  mirror: 'mirror pod',
+  finished: 'finished',
+  skipped: 'asks to be skipped',
+  returned: 'a replacement, not chased',
+  needed: 'serves the mounts of a pod that stays',
+};
+
+const MISFITS = {
+  'no node': 'no other node is schedulable',
+  selector: 'no other node matches its selector',
+  taints: 'it does not tolerate the taints of the other nodes',
+  'volume zone': "no other node is in its volume's zone",
+  requests: 'no other node has room for its requests',
+};
+
+export function renderReport(report: Report, style: Style): string[] {
+  const { results = [], plans = [], status, checks = [], findings = [], notes = [], problems = [], changes } = report;
+  const isIdleSweep =
+    report.findings && [results, findings, notes, problems, changes ?? []].every(({ length }) => length === 0);
+  const lines: Line[] = [
+    ...results.flatMap(resultLines),
+    ...plans.flatMap(planLines),
+    ...(status ? statusLines(status) : []),
+    ...checks.flatMap(checkLines),
+    ...findings.flatMap((finding) => blockerLines(finding, 'note')),
+    ...notes,
+    ...problems.map((problem): Line => [`problem: ${problem}`, 'red']),
+    ...(isIdleSweep ? ['Nothing to do.'] : []),
+  ];
+  return lines.map((line) => (typeof line === 'string' ? printable(line) : style[line[1]](printable(line[0]))));
+}
+
+function blockerLines({ object, reason, remedy, since, givesWayAt }: Explained, label: string): Line[] {
+  const until = givesWayAt ? `; gives way at ${givesWayAt}` : '';
+  const when = label === 'blocked' ? ` (since ${since}${until})` : until;
+  return [
+    [`  ${label}: ${object} ${reason}${when}`, label === 'refused' ? 'red' : 'yellow'],
+    [`    ${remedy}`, 'dim'],
+  ];
+}
+
+function findingLines({ blockers, notes }: Pick<Result, 'blockers' | 'notes'>, label = 'blocked'): Line[] {
+  return [
+    ...blockers.flatMap((blocker) => blockerLines(blocker, label)),
+    ...notes.flatMap((note) => blockerLines(note, 'note')),
+  ];
+}
+
+function resultLines(result: Result): Line[] {
+  const { outcome } = result;
+  const tone = ['failed', 'refused', 'undone'].includes(outcome) ? 'red' : outcome === 'blocked' ? 'yellow' : 'green';
+  return [[headline(result), tone], ...findingLines(result, outcome === 'refused' ? 'refused' : 'blocked')];
+}
+
+function planLines(plan: Plan): Line[] {
+  const { target, instanceId, refusal, tiers, staying, losses, misfits } = plan;
+  const title: Line = [`Plan for ${target}${instanceId ? ` (${instanceId})` : ''}`, 'bold'];
+  if (refusal) return [title, ...blockerLines(refusal, 'refused')];
+  const section = (heading: string, items: string[]): Line[] =>
+    items.length > 0 ? [`  ${heading}`, ...items.map((item) => `       ${item}`)] : [];
+  return [
+    title,
+    '  1. Cordon, and leave the external load balancers',
+    ...tiers.flatMap(({ name, pods }, index) =>
+      section(
+        `${index + 2}. ${name}: ${counted(pods.length, 'pod')}`,
+        pods.map(({ pod, action, graceSeconds }) => `${action.padEnd(8)} ${pod} (${graceSeconds}s of grace)`),
+      ),
+    ),
+    `  ${tiers.length + 2}. Wait for their volumes to detach`,
+    ...section(
+      'Stays:',
+      staying.map(({ pod, why }) => `${pod}: ${STAYS[why]}`),
+    ),
+    ...section(
+      'Would be lost:',
+      losses.map(({ pod, what }) => `${pod}: ${what}`),
+    ),
+    ...section(
+      'May not fit on the remaining nodes (an estimate):',
+      misfits.map(({ pod, why }) => `${pod}: ${MISFITS[why]}`),
+    ),
+    ...findingLines(plan, 'would wait'),
+  ];
+}
+
+function statusLines({ cluster, subjects }: Status): Line[] {
+  const { clusterName, flavour, isManaged, mode, pausedSince, mcoAffinity } = cluster;
+  return [
+    [`Cluster${clusterName ? ` ${clusterName}` : ''}: ${flavour}${isManaged ? ', managed' : ''}, mode ${mode}`, 'bold'],
+    ...(pausedSince
+      ? [[`  paused since ${pausedSince}. To release the brake: drainward resume`, 'yellow'] as const]
+      : []),
+    ...(mcoAffinity === 'missing'
+      ? [
+          [
+            '  The MCO affinity is missing, so the MCO counts deleting Machines. Run: drainward install',
+            'yellow',
+          ] as const,
+        ]
+      : []),
+    ...(subjects.length > 0 ? subjects.flatMap(subjectLines) : ['No remediation is under way.']),
+  ];
+}
+
+function subjectLines(subject: SubjectStatus): Line[] {
+  const { target, instanceId, isCordoned, pausedSince, causes, machine } = subject;
+  const marks = [instanceId, isCordoned && 'cordoned', pausedSince && `paused since ${pausedSince}`].filter(Boolean);
+  const next = machine?.next;
+  return [
+    [`${target}${marks.length > 0 ? ` (${marks.join(', ')})` : ''}`, 'bold'],
+    ...causes.map(
+      ({ kind, state, since, beginsAt, deadline }) =>
+        `  ${kind}: ${state}, since ${since}${beginsAt ? `, begins ${beginsAt}` : ''}${deadline ? `, deadline ${deadline}` : ''}`,
+    ),
+    ...(causes.length === 0 && !machine ? ['  no remediation'] : []),
+    ...(machine
+      ? [
+          `  machine/${machine.name}: deleting since ${machine.deletingSince}, ${machine.isStuck ? 'stuck' : 'not stuck yet'}${machine.isIgnoredByMco ? ', ignored by the MCO' : ''}`,
+          `    why: ${machine.why}`,
+          `    next: ${next ? `rung ${next.rung}, ${next.what}, ${next.at ? `at ${next.at}` : 'once the blockers clear'}` : 'nothing that drainward will do'}`,
+        ]
+      : []),
+    ...findingLines(subject),
+  ];
+}
+
+function checkLines({ name, status, detail, remedy }: Check): Line[] {
+  const tone = ({ ok: 'green', warning: 'yellow', failed: 'red', skipped: 'dim' } as const)[status];
+  return [[`${status.padEnd(8)}${name}: ${detail}`, tone], ...(remedy ? [`        ${remedy}`] : [])];
+}

@@ -1,0 +1,142 @@
+import { Command } from 'commander';
+import packageJson from '../package.json' with { type: 'json' };
+
+export interface Options {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly config?: string;
+  readonly cluster?: string;
+  readonly json?: boolean;
+  readonly timeout?: string;
+  readonly remote?: boolean;
+  readonly force?: boolean;
+  readonly deadline?: string;
+  readonly takeOver?: boolean;
+  readonly yes?: boolean;
+  readonly dryRun?: boolean;
+  readonly storeCredentials?: boolean;
+  readonly skipHookCheck?: boolean;
+}
+
+export interface Call {
+  readonly command: string;
+  readonly args: readonly string[];
+  readonly options: Options;
+}
+
+type Flag = readonly [flags: string, description: string];
+
+const FORCE: Flag = ['--force', 'override budgets and opt-outs; every pod keeps its grace'];
+const DEADLINE: Flag = ['--deadline <duration>', 'be done this long from now; budgets give way at the last moment'];
+const REMOTE: Flag = ['--remote', 'ask the deployed function, which takes AWS access and no kubeconfig'];
+const YES: Flag = ['-y, --yes', 'do not ask'];
+
+const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[]; example: string }[] = [
+  {
+    usage: 'plan <target...>',
+    summary: 'show the order, the blockers and what would be lost; write nothing',
+    flags: [FORCE, DEADLINE, REMOTE],
+    example: 'plan worker-1 --deadline 10m',
+  },
+  {
+    usage: 'drain <target...>',
+    summary: 'drain in safe order, and leave the node cordoned',
+    flags: [FORCE, DEADLINE, REMOTE],
+    example: 'drain worker-1 i-0123456789abcdef0 --timeout 5m',
+  },
+  {
+    usage: 'finish <target>',
+    summary: 'finish a deleting Machine now',
+    flags: [FORCE, ['--take-over', 'terminate the instance without waiting for the machine controller'], REMOTE],
+    example: 'finish machine/prod-x7k2p-worker-a --take-over',
+  },
+  {
+    usage: 'undo <target...>',
+    summary: 'stop a remediation, and restore the node',
+    flags: [REMOTE],
+    example: 'undo worker-1',
+  },
+  {
+    usage: 'pause [target...]',
+    summary: 'hold all work, in the cluster or on a node',
+    flags: [REMOTE],
+    example: 'pause',
+  },
+  { usage: 'resume [target...]', summary: 'release the brake', flags: [REMOTE], example: 'resume worker-1' },
+  {
+    usage: 'handle <file>',
+    summary: 'run one EventBridge event to its end; - is standard input',
+    flags: [],
+    example: 'handle event.json',
+  },
+  {
+    usage: 'sweep',
+    summary: 'keep the guards, and run what is stuck, lost or unfinished',
+    flags: [],
+    example: 'sweep --timeout 2m',
+  },
+  {
+    usage: 'status [target...]',
+    summary: 'show remediations, their blockers and stuck Machines',
+    flags: [REMOTE],
+    example: 'status --json',
+  },
+  {
+    usage: 'doctor',
+    summary: 'check access, hooks and guards, with a remedy for each failure',
+    flags: [REMOTE],
+    example: 'doctor --cluster prod-x7k2p',
+  },
+  {
+    usage: 'install',
+    summary: 'add the in-cluster part: account, RBAC, admission policy and MCO affinity',
+    flags: [
+      ['--store-credentials', "put the account's token in Secrets Manager, for the functions"],
+      ['--dry-run', 'print the YAML, and change nothing'],
+      YES,
+    ],
+    example: 'install --store-credentials',
+  },
+  {
+    usage: 'uninstall',
+    summary: 'undo every record and mark, and remove the in-cluster part',
+    flags: [
+      ['--skip-hook-check', 'do not ask AWS whether the hook is gone'],
+      ['--dry-run', 'show the change, and make none'],
+      YES,
+    ],
+    example: 'uninstall --yes',
+  },
+];
+
+const FOOTER = `
+A target is a node name, a Machine name, an instance id or a providerID.
+Write node/NAME or machine/NAME where a name could mean either.
+
+Exit status: 0 done or nothing to do, 1 failed, 2 bad input,
+3 still blocked at the timeout, 4 refused by a safety rule.`;
+
+/** Only describes the commands, so that `--help` loads nothing else. */
+export function buildProgram(run: (call: Call) => Promise<void>): Command {
+  const program = new Command('drainward')
+    .description('Takes Kubernetes and OpenShift nodes on AWS out of service safely.')
+    .version(packageJson.version)
+    .option('--kubeconfig <file>', 'the kubeconfig, instead of KUBECONFIG or ~/.kube/config')
+    .option('--context <name>', 'the context in it')
+    .option('--config <file>', 'the configuration, as YAML or JSON')
+    .option('--cluster <name>', 'the clusterName; it also picks from a file of several clusters')
+    .option('--json', 'print one JSON report; progress goes to standard error')
+    .option('--timeout <duration>', 'stop waiting after this long, such as 20s; it forces nothing')
+    .configureHelp({ showGlobalOptions: true })
+    .addHelpText('after', `${FOOTER}\n\nExample:\n  drainward plan worker-1`)
+    .exitOverride();
+  for (const { usage, summary, flags, example } of COMMANDS) {
+    const command = program
+      .command(usage)
+      .description(summary)
+      .addHelpText('after', `\nExample:\n  drainward ${example}`);
+    for (const [flag, description] of flags) command.option(flag, description);
+    command.action(() => run({ command: command.name(), args: command.args, options: command.optsWithGlobals() }));
+  }
+  return program;
+}

@@ -1,0 +1,48 @@
+import { lazyAws } from '../shared/aws/index.js';
+import { loadConfig } from '../shared/config/clusters.js';
+import { DURATION_FORMAT, MINUTE, parseDuration, SECOND } from '../shared/config/duration.js';
+import { BadInput } from '../shared/errors.js';
+import { Kube } from '../shared/kubernetes/client.js';
+import { connectByKubeconfig } from '../shared/kubernetes/kubeconfig.js';
+import { Transport } from '../shared/kubernetes/transport.js';
+import type { Ports } from '../shared/run/ports.js';
+import type { Limits } from '../shared/run/runner.js';
+import { quoted } from '../shared/text/printable.js';
+import { abortAfter } from '../shared/wait.js';
+import type { Display } from './output/display.js';
+import type { Call } from './program.js';
+
+/** The other commands wait until they are done, as kubectl does. */
+const DEFAULT_TIMEOUTS: Record<string, number> = { sweep: MINUTE, undo: MINUTE };
+/** Requests that are under way at the timeout may take this much longer. */
+const WIND_DOWN = 5 * SECOND;
+const PATIENCE = 2 * MINUTE;
+
+export interface Session extends Call {
+  readonly ports: Ports;
+  readonly limits: Limits;
+  readonly display: Display;
+}
+
+export function durationOption(flag: string, text: string | undefined): number | undefined {
+  const duration = text === undefined ? undefined : parseDuration(text);
+  if (text !== undefined && duration === undefined)
+    throw new BadInput(`${flag} must be ${DURATION_FORMAT} (it is ${quoted(text)}).`);
+  return duration;
+}
+
+/** Checks the options and the configuration. The cluster is not reached until somebody asks it something. */
+export async function openSession(call: Call, display: Display): Promise<Session> {
+  const { command, options } = call;
+  const timeout = durationOption('--timeout', options.timeout) ?? DEFAULT_TIMEOUTS[command] ?? Number.POSITIVE_INFINITY;
+  const config = await loadConfig(options.config, options.cluster);
+  const ports: Ports = {
+    config,
+    kube: new Kube(new Transport(() => connectByKubeconfig(options)), abortAfter(timeout + WIND_DOWN)),
+    aws: lazyAws(),
+    signal: abortAfter(timeout + 2 * WIND_DOWN),
+    report: (progress) => display.report(progress),
+    show: display.show?.bind(display),
+  };
+  return { ...call, ports, display, limits: { until: Date.now() + timeout, patience: PATIENCE } };
+}
