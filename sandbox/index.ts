@@ -105,6 +105,11 @@ export class Sandbox {
 
   /** Makes the cluster as it is now the one that `reset` goes back to. It must have no node or pod yet. */
   async keepAsBaseline(): Promise<void> {
+    // A reset would remove what the controllers have yet to put in each namespace, and they would put it back.
+    for (const { metadata } of await this.api.list('namespaces')) {
+      await waitFor(() => this.api.find('serviceaccounts', `${metadata.name}/default`));
+      await waitFor(() => this.api.find('configmaps', `${metadata.name}/kube-root-ca.crt`));
+    }
     this.baseline = await Snapshot.take(this.plane.etcdUrl);
   }
 

@@ -1,10 +1,12 @@
-import { chmod, rm } from 'node:fs/promises';
+import { execFile } from 'node:child_process';
+import { chmod, copyFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import * as esbuild from 'esbuild';
 
 export const ROOT = fileURLToPath(new URL('..', import.meta.url));
-export const TARGETS = ['cli', 'functions'] as const;
+export const TARGETS = ['cli', 'functions', 'cdk'] as const;
 export type Target = (typeof TARGETS)[number];
 
 const SELF_CONTAINED: esbuild.BuildOptions = {
@@ -39,6 +41,28 @@ const BUILDERS: Record<Target, (outdir: string) => Promise<unknown>> = {
       outExtension: { '.js': '.mjs' },
       outdir,
     }),
+
+  // CommonJS, because that is what `cdk init` makes, and an ES module can import it too.
+  async cdk(outdir) {
+    await esbuild.build({
+      ...SELF_CONTAINED,
+      entryPoints: ['infra/index.ts'],
+      format: 'cjs',
+      minify: false,
+      external: ['aws-cdk-lib', 'constructs'],
+      banner: { js: "const _moduleUrl = require('node:url').pathToFileURL(__filename).href;" },
+      define: { 'import.meta.url': '_moduleUrl' },
+      outdir,
+    });
+    await writeFile(join(outdir, 'package.json'), '{ "type": "commonjs" }\n');
+    const all = join(outdir, 'types');
+    await promisify(execFile)(join(ROOT, 'node_modules/.bin/tsc'), ['-p', 'tsconfig.cdk.json', '--outDir', all], {
+      cwd: ROOT,
+    });
+    for (const name of ['index', 'drainward', 'props'])
+      await copyFile(join(all, `infra/${name}.d.ts`), join(outdir, `${name}.d.ts`));
+    await rm(all, { recursive: true });
+  },
 };
 
 /** Builds each target afresh into its folder under `dist`. */

@@ -34,7 +34,8 @@ export function parseJson(text: string, source: string): unknown {
 /** JSON is YAML too. Unlike `JSON.parse`, this refuses a key that is given twice. */
 export async function parseYaml(text: string, source: string): Promise<unknown> {
   if (text.length > LIMITS.yamlBytes) throw new BadInput(`Cannot use ${source}: it is larger than 256 KiB`);
-  const { parseDocument } = await import('yaml');
+  // The package is CommonJS, so in a bundle its chunk has only a default export.
+  const { parseDocument } = (await import('yaml')).default;
   let value: unknown;
   try {
     const document = parseDocument(text.replace(/\r\n?/g, '\n'), { merge: true, logLevel: 'error' });

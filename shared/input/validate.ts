@@ -7,9 +7,13 @@ const MOST_PROBLEMS = 20;
 
 /** Throws one error that names every problem. */
 export function validate<T>(schema: z.ZodType<T>, value: unknown, source: string): T {
-  const result = schema.safeParse(value, { reportInput: true, error: knownKeysOf });
+  const result = schema.safeParse(value);
   if (result.success) return result.data;
-  throw invalid(source, result.error.issues.flatMap(describe));
+  throw invalid(source, problemsWith(schema, value));
+}
+
+export function problemsWith(schema: z.ZodType, value: unknown): string[] {
+  return schema.safeParse(value, { reportInput: true, error: knownKeysOf }).error?.issues.flatMap(describe) ?? [];
 }
 
 export function invalid(source: string, problems: string[]): BadInput {

@@ -1,0 +1,16 @@
+import { App } from 'aws-cdk-lib';
+import { parseClusters, readDocument } from '../shared/config/clusters.js';
+import { BadInput } from '../shared/errors.js';
+import { printableLines } from '../shared/text/printable.js';
+import { addStacks } from './stacks.js';
+
+const app = new App();
+const file = String(app.node.getContext('config'));
+try {
+  addStacks(app, parseClusters(await readDocument(file), file));
+} catch (error) {
+  if (!(error instanceof BadInput)) throw error;
+  console.error(printableLines(error.message));
+  process.exit(2);
+}
+app.synth();

@@ -1,0 +1,51 @@
+import { Token } from 'aws-cdk-lib';
+import * as z from 'zod';
+import { deploymentShape } from '../shared/config/clusters.js';
+import { clusterNameSchema, configSchema } from '../shared/config/schema.js';
+import { invalid, problemsWith } from '../shared/input/validate.js';
+import type { DrainwardProps } from './props.js';
+
+function construct(field: string, name: string): z.ZodType {
+  const isIt = (value: unknown): boolean => typeof value === 'object' && value !== null && field in value;
+  return z.custom(isIt, `must be ${name}`).optional();
+}
+
+const propsSchema = configSchema.extend({
+  clusterName: clusterNameSchema,
+  ...deploymentShape,
+  eventBus: construct('eventBusArn', 'an IEventBus'),
+  vpc: construct('vpcId', 'an IVpc'),
+  vpcSubnets: z.looseObject({}).optional(),
+  securityGroups: z.array(construct('securityGroupId', 'an ISecurityGroup')).optional(),
+  topic: construct('topicArn', 'an ITopic'),
+} satisfies Record<Exclude<keyof DrainwardProps, keyof typeof configSchema.shape> | 'clusterName', z.ZodType>);
+
+/** A value that only the deployment will know cannot be checked now. */
+function known(value: string, standIn: string): string {
+  return Token.isUnresolved(value) ? standIn : value;
+}
+
+/** Names everything that is wrong in one error. */
+export function checkProps(props: DrainwardProps): z.output<typeof propsSchema> {
+  const { eks, secretName, vpc, vpcSubnets, securityGroups, autoScalingGroups: groups } = props;
+  const checkable = {
+    ...props,
+    eks: eks && {
+      ...eks,
+      endpoint: known(eks.endpoint, 'https://eks'),
+      certificateAuthority: known(eks.certificateAuthority, 'Y2E='),
+    },
+  };
+  const conflicts = [
+    eks && secretName && 'eks and secretName are two ways into the cluster: give one',
+    vpcSubnets && !vpc && 'vpcSubnets needs a vpc',
+    securityGroups && !vpc && 'securityGroups needs a vpc',
+    Array.isArray(groups) && new Set(groups).size < groups.length && 'autoScalingGroups names a group twice',
+  ];
+  const problems = [
+    ...problemsWith(propsSchema, checkable),
+    ...conflicts.filter((conflict) => typeof conflict === 'string'),
+  ];
+  if (problems.length > 0) throw invalid("Drainward's props", problems);
+  return propsSchema.parse(checkable);
+}

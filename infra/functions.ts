@@ -1,0 +1,92 @@
+import { existsSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import {
+  Duration,
+  aws_lambda_destinations as destinations,
+  type aws_ec2 as ec2,
+  aws_eks as eks,
+  aws_iam as iam,
+  aws_lambda as lambda,
+  aws_logs as logs,
+  RemovalPolicy,
+  Stack,
+  type aws_sqs as sqs,
+} from 'aws-cdk-lib';
+import { Construct } from 'constructs';
+import { configKeysOf } from '../shared/config/clusters.js';
+import { deployedName } from '../shared/deployed-names.js';
+import { ACCOUNT, ENVIRONMENT, secretName } from '../shared/names.js';
+import { type FunctionName, stateMachineArn, statementsFor } from './permissions.js';
+import type { DrainwardProps } from './props.js';
+
+/** A function works for 60% of its time. So a step sees a Spot warning through, and a sweep ends before the next. */
+const TIMEOUT_SECONDS: Record<FunctionName, number> = { intake: 60, step: 240, sweep: 55 };
+const MEMORY_MB = 512;
+
+export interface Wiring {
+  readonly busArn: string;
+  readonly deadLetters: sqs.IQueue;
+  readonly securityGroups?: ec2.ISecurityGroup[];
+}
+
+/** Beside the construct in the package, and under `dist` in the repository. */
+function bundleOf(name: FunctionName): string {
+  const folders = ['../functions', '../dist/functions'].map((folder) =>
+    fileURLToPath(new URL(`${folder}/${name}`, import.meta.url)),
+  );
+  const found = folders.find((folder) => existsSync(`${folder}/index.mjs`));
+  if (!found) throw new Error(`The bundle of the ${name} function is missing. Run npm run build.`);
+  return found;
+}
+
+export function addFunction(
+  parent: Construct,
+  name: FunctionName,
+  props: DrainwardProps,
+  wiring: Wiring,
+): lambda.Function {
+  const scope = new Construct(parent, name);
+  const stack = Stack.of(scope);
+  const { clusterName, vpc, vpcSubnets } = props;
+  const access = props.eks ? { eks: props.eks } : { secretName: props.secretName ?? secretName(clusterName) };
+  const logGroup = new logs.LogGroup(scope, 'Log', {
+    retention: logs.RetentionDays.THREE_MONTHS,
+    removalPolicy: RemovalPolicy.DESTROY,
+  });
+  const role = new iam.Role(scope, 'Role', { assumedBy: new iam.ServicePrincipal('lambda.amazonaws.com') });
+  const reach = { clusterName, busArn: wiring.busArn, secretName: access.secretName, isInVpc: vpc !== undefined };
+  for (const statement of statementsFor(name, stack, reach)) role.addToPolicy(statement);
+  logGroup.grantWrite(role);
+  // As a resource of this stack, the entry is made anew whenever the role is.
+  if (props.eks)
+    new eks.CfnAccessEntry(scope, 'Access', {
+      clusterName,
+      principalArn: role.roleArn,
+      kubernetesGroups: [ACCOUNT.group],
+    });
+
+  return new lambda.Function(scope, 'Function', {
+    functionName: deployedName(clusterName, name),
+    description: `drainward's ${name} for ${clusterName}`,
+    runtime: lambda.Runtime.NODEJS_24_X,
+    architecture: lambda.Architecture.ARM_64,
+    code: lambda.Code.fromAsset(bundleOf(name)),
+    handler: 'index.handler',
+    memorySize: MEMORY_MB,
+    timeout: Duration.seconds(TIMEOUT_SECONDS[name]),
+    role,
+    logGroup,
+    vpc,
+    vpcSubnets,
+    securityGroups: wiring.securityGroups,
+    onFailure: new destinations.SqsDestination(wiring.deadLetters),
+    // The next sweep is a better retry than Lambda's.
+    retryAttempts: name === 'sweep' ? 0 : 2,
+    environment: {
+      [ENVIRONMENT.config]: JSON.stringify(configKeysOf(props)),
+      [ENVIRONMENT.access]: stack.toJsonString(access),
+      [ENVIRONMENT.bus]: wiring.busArn,
+      [ENVIRONMENT.stateMachine]: stateMachineArn(stack, clusterName),
+    },
+  });
+}

@@ -1,0 +1,2 @@
+export { Drainward } from './drainward.js';
+export type { DrainwardProps } from './props.js';

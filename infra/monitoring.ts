@@ -1,0 +1,104 @@
+import {
+  aws_cloudwatch_actions as actions,
+  aws_cloudwatch as cloudwatch,
+  Duration,
+  type aws_lambda as lambda,
+  type aws_stepfunctions as sfn,
+  type aws_sns as sns,
+  type aws_sqs as sqs,
+} from 'aws-cdk-lib';
+import { Construct } from 'constructs';
+import { METRIC_NAMESPACE, METRICS, type Metric } from '../shared/names.js';
+import type { FunctionName } from './permissions.js';
+
+export interface Watched {
+  readonly clusterName: string;
+  readonly functions: Record<FunctionName, lambda.IFunction>;
+  readonly stateMachine: sfn.IStateMachine;
+  readonly deadLetters: sqs.IQueue;
+  readonly blockedSeconds: number;
+  readonly topic?: sns.ITopic;
+}
+
+const PERIOD = Duration.minutes(5);
+
+export function addMonitoring(
+  parent: Construct,
+  watched: Watched,
+): { alarms: cloudwatch.Alarm[]; dashboard: cloudwatch.Dashboard } {
+  const scope = new Construct(parent, 'Monitoring');
+  const { clusterName, functions, stateMachine, deadLetters, blockedSeconds, topic } = watched;
+  const own = (metricName: Metric, statistic = 'Sum'): cloudwatch.Metric =>
+    new cloudwatch.Metric({
+      namespace: METRIC_NAMESPACE,
+      metricName,
+      dimensionsMap: { service: clusterName },
+      statistic,
+      period: PERIOD,
+    });
+  const alarm = (
+    id: string,
+    metric: cloudwatch.IMetric,
+    description: string,
+    options: Partial<cloudwatch.CreateAlarmOptions> = {},
+  ): cloudwatch.Alarm =>
+    new cloudwatch.Alarm(scope, id, {
+      metric,
+      alarmDescription: `drainward on ${clusterName}: ${description}`,
+      threshold: 1,
+      evaluationPeriods: 1,
+      treatMissingData: cloudwatch.TreatMissingData.NOT_BREACHING,
+      ...options,
+    });
+
+  const oldest = own(METRICS.oldest, 'Maximum');
+  const letters = deadLetters.metricApproximateNumberOfMessagesVisible({ period: PERIOD });
+  const alarms = [
+    alarm('Failed', own(METRICS.failed), 'a remediation has failed. Run drainward doctor.'),
+    alarm(
+      'ExecutionsFailed',
+      stateMachine.metricFailed({ period: PERIOD }),
+      'the step function keeps crashing. See its log.',
+    ),
+    alarm('Problems', own(METRICS.problems), "sweeps keep meeting errors. See the sweep function's log.", {
+      evaluationPeriods: 2,
+    }),
+    alarm('DeadLetters', letters, 'an event was not handled. Give the message to drainward handle.'),
+    alarm('LongBlocked', oldest, 'a remediation has waited too long. Run drainward status.', {
+      threshold: blockedSeconds,
+    }),
+    alarm('SweepStopped', own(METRICS.sweeps), 'no sweep has finished for ten minutes. Run drainward doctor.', {
+      comparisonOperator: cloudwatch.ComparisonOperator.LESS_THAN_THRESHOLD,
+      evaluationPeriods: 2,
+      treatMissingData: cloudwatch.TreatMissingData.BREACHING,
+    }),
+  ];
+  if (topic) for (const each of alarms) each.addAlarmAction(new actions.SnsAction(topic));
+
+  const graph = (title: string, left: cloudwatch.IMetric[]): cloudwatch.IWidget =>
+    new cloudwatch.GraphWidget({ title, left, width: 8 });
+  const all = Object.values(functions);
+  const widgets = [
+    [new cloudwatch.AlarmStatusWidget({ title: `drainward on ${clusterName}`, alarms, width: 24, height: 3 })],
+    [
+      graph(
+        'Remediations',
+        [METRICS.started, METRICS.blocked, METRICS.completed, METRICS.failed].map((name) => own(name)),
+      ),
+      graph('Oldest remediation with work left', [oldest]),
+      graph('Sweeps and their problems', [own(METRICS.sweeps), own(METRICS.problems)]),
+    ],
+    [
+      graph(
+        'Function errors',
+        all.map((each) => each.metricErrors()),
+      ),
+      graph(
+        'Function duration',
+        all.map((each) => each.metricDuration({ statistic: 'Maximum' })),
+      ),
+      graph('Dead letters', [letters]),
+    ],
+  ];
+  return { alarms, dashboard: new cloudwatch.Dashboard(scope, 'Dashboard', { widgets }) };
+}

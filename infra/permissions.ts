@@ -1,0 +1,75 @@
+import { ArnFormat, aws_iam as iam, type Stack } from 'aws-cdk-lib';
+import { deployedName } from '../shared/deployed-names.js';
+import { clusterTag, SOURCES } from '../shared/names.js';
+
+export type FunctionName = 'intake' | 'step' | 'sweep';
+
+export interface Reach {
+  readonly clusterName: string;
+  readonly busArn: string;
+  readonly secretName?: string;
+  readonly isInVpc: boolean;
+}
+
+const NETWORK_INTERFACE_ACTIONS = [
+  'ec2:CreateNetworkInterface',
+  'ec2:DescribeNetworkInterfaces',
+  'ec2:DescribeSubnets',
+  'ec2:DeleteNetworkInterface',
+  'ec2:AssignPrivateIpAddresses',
+  'ec2:UnassignPrivateIpAddresses',
+];
+
+/** By name, because the state machine and the function that it calls would otherwise depend on each other. */
+export function stateMachineArn(stack: Stack, clusterName: string): string {
+  return colonArn(stack, 'states', 'stateMachine', deployedName(clusterName, 'remediation'));
+}
+
+function colonArn(stack: Stack, service: string, resource: string, resourceName: string): string {
+  return stack.formatArn({ service, resource, resourceName, arnFormat: ArnFormat.COLON_RESOURCE_NAME });
+}
+
+/** All that a function may do in AWS, but for its log and its dead letters. */
+export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): iam.PolicyStatement[] {
+  const { clusterName, busArn, secretName, isInVpc } = reach;
+  const tag = clusterTag(clusterName);
+  const acts = name !== 'sweep';
+  const statements: (iam.PolicyStatementProps | false)[] = [
+    { actions: ['ec2:DescribeInstances', 'autoscaling:DescribeAutoScalingInstances'], resources: ['*'] },
+    name !== 'step' && { actions: ['autoscaling:DescribeLifecycleHooks'], resources: ['*'] },
+    name === 'intake' && { actions: ['autoscaling:DescribeAutoScalingGroups'], resources: ['*'] },
+    acts && {
+      actions: ['autoscaling:RecordLifecycleActionHeartbeat', 'autoscaling:CompleteLifecycleAction'],
+      resources: [colonArn(stack, 'autoscaling', 'autoScalingGroup', '*:autoScalingGroupName/*')],
+      conditions: { Null: { [`autoscaling:ResourceTag/${tag}`]: 'false' } },
+    },
+    acts && {
+      actions: ['ec2:TerminateInstances'],
+      resources: [stack.formatArn({ service: 'ec2', resource: 'instance', resourceName: '*' })],
+      conditions: { StringEquals: { [`aws:ResourceTag/${tag}`]: 'owned' } },
+    },
+    acts && { actions: ['states:StartExecution'], resources: [stateMachineArn(stack, clusterName)] },
+    name !== 'step' && {
+      actions: ['states:DescribeExecution'],
+      resources: [colonArn(stack, 'states', 'execution', `${deployedName(clusterName, 'remediation')}:*`)],
+    },
+    {
+      actions: ['events:PutEvents'],
+      resources: [busArn],
+      conditions: { StringEquals: { 'events:source': acts ? SOURCES.outcomes : SOURCES.hints } },
+    },
+    secretName !== undefined && {
+      actions: ['secretsmanager:GetSecretValue'],
+      resources: [colonArn(stack, 'secretsmanager', 'secret', `${secretName}-??????`)],
+    },
+    isInVpc && { actions: NETWORK_INTERFACE_ACTIONS, resources: ['*'] },
+    // Lambda needs these to attach the function. The function's own code must not have them.
+    isInVpc && {
+      effect: iam.Effect.DENY,
+      actions: NETWORK_INTERFACE_ACTIONS,
+      resources: ['*'],
+      conditions: { Null: { 'lambda:SourceFunctionArn': 'false' } },
+    },
+  ];
+  return statements.filter((props) => props !== false).map((props) => new iam.PolicyStatement(props));
+}

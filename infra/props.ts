@@ -1,0 +1,50 @@
+import type { aws_ec2, aws_events, aws_sns } from 'aws-cdk-lib';
+
+/** Durations are written `90s`, `5m` or `1h`. */
+export interface DrainwardProps {
+  /** The id in the tag `kubernetes.io/cluster/<id>`. It names the resources, so changing it replaces them. */
+  readonly clusterName: string;
+  /** @default 'enforce', or 'report' on a managed cluster */
+  readonly mode?: 'enforce' | 'report';
+  /** @default 'drainward' */
+  readonly hookName?: string;
+  /** How long a hook is held. Budgets give way as this runs out. @default '1h' */
+  readonly maxDrainTime?: string;
+  /** @default '5m' */
+  readonly volumeDetachTimeout?: string;
+  /** @default '5m' */
+  readonly stuckAfter?: string;
+  /** @default '1m' */
+  readonly overdueAfter?: string;
+  /** How long the machine controller gets before drainward terminates the instance itself. @default '10m' */
+  readonly takeOverAfter?: string;
+  /** A count, or a share of the nodes. @default '10%' */
+  readonly maxVoluntaryDrains?: number | string;
+  /** @default '2h' */
+  readonly maintenanceLead?: string;
+  /** @default 'ignore' */
+  readonly rebalance?: 'ignore' | 'drain';
+  /** @default '1h' */
+  readonly rebalanceHold?: string;
+  /** @default '0s' */
+  readonly loadBalancerDelay?: string;
+
+  /** The secret with `server`, `token` and `ca`. @default 'drainward/<clusterName>', as `install` stores it */
+  readonly secretName?: string;
+  /** Use EKS's IAM tokens instead of a secret, and make an access entry for each function. */
+  readonly eks?: { readonly endpoint: string; readonly certificateAuthority: string };
+  /** Names of the groups to put the hook on. Each must carry the cluster's tag itself. @default none */
+  readonly autoScalingGroups?: readonly string[];
+  /** Carries the sweep's events and the outcomes. AWS's own events always come on the default bus. @default that bus */
+  readonly eventBus?: aws_events.IEventBus;
+  /** For a private API server. The subnets need NAT, or an endpoint for each AWS API in use. @default none */
+  readonly vpc?: aws_ec2.IVpc;
+  /** @default the VPC's private subnets */
+  readonly vpcSubnets?: aws_ec2.SubnetSelection;
+  /** @default a new one, which the API server's group must let in */
+  readonly securityGroups?: readonly aws_ec2.ISecurityGroup[];
+  /** Gets the alarms, and a readable line for each blocked, completed or failed remediation. @default none */
+  readonly topic?: aws_sns.ITopic;
+  /** How long a remediation may have work left before the alarm goes off. @default '30m' */
+  readonly blockedAlarmAfter?: string;
+}

@@ -1,0 +1,85 @@
+import {
+  Duration,
+  aws_events as events,
+  type aws_lambda as lambda,
+  Stack,
+  type aws_sqs as sqs,
+  aws_events_targets as targets,
+} from 'aws-cdk-lib';
+import { Construct } from 'constructs';
+import type { Config } from '../shared/config/schema.js';
+import { AWS_EVENTS, HINT_TYPES, OUTCOME_TYPES } from '../shared/events/types.js';
+import { SOURCES } from '../shared/names.js';
+import type { FunctionName } from './permissions.js';
+import type { DrainwardProps } from './props.js';
+
+/** What each rule asks of an event's detail. A rule that is `false` is not wanted. */
+function awsDetails(
+  config: Config,
+  region: string,
+): Record<keyof typeof AWS_EVENTS, events.EventPattern['detail'] | false> {
+  return {
+    lifecycle: { LifecycleHookName: [config.hookName] },
+    terminated: undefined,
+    spot: undefined,
+    reservation: undefined,
+    rebalance: config.rebalance === 'drain' && undefined,
+    stateChange: { state: ['pending', 'running', 'stopped', 'terminated'] },
+    // Some regions get other regions' Health events too, as a backup.
+    health: { service: ['EC2'], eventTypeCategory: ['scheduledChange'], eventRegion: [region] },
+  };
+}
+
+export function addRules(
+  parent: Construct,
+  props: DrainwardProps,
+  config: Config,
+  functions: Record<FunctionName, lambda.IFunction>,
+  deadLetterQueue: sqs.IQueue,
+): Construct {
+  const scope = new Construct(parent, 'Rules');
+  const { clusterName, eventBus, topic, vpc } = props;
+  const invoke = (name: FunctionName, event?: events.RuleTargetInput): events.IRuleTarget =>
+    new targets.LambdaFunction(functions[name], { deadLetterQueue, event });
+
+  const details = awsDetails(config, Stack.of(scope).region);
+  for (const key of Object.keys(details) as (keyof typeof details)[]) {
+    const [{ source, type }, detail] = [AWS_EVENTS[key], details[key]];
+    if (detail === false) continue;
+    new events.Rule(scope, key, {
+      eventPattern: { source: [source], detailType: [type], detail },
+      targets: [invoke('intake')],
+    });
+  }
+  const detail = { cluster: [clusterName] };
+  new events.Rule(scope, 'hints', {
+    eventBus,
+    eventPattern: { source: [SOURCES.hints], detailType: Object.values(HINT_TYPES), detail },
+    targets: [invoke('intake')],
+  });
+  new events.Rule(scope, 'schedule', {
+    schedule: events.Schedule.rate(Duration.minutes(1)),
+    targets: [invoke('sweep')],
+  });
+
+  if (vpc) {
+    const ping = events.RuleTargetInput.fromObject({ keepActive: true });
+    new events.Rule(scope, 'keepActive', {
+      schedule: events.Schedule.rate(Duration.days(1)),
+      targets: [invoke('intake', ping), invoke('step', ping)],
+    });
+  }
+  if (topic) {
+    const message = events.RuleTargetInput.fromEventPath('$.detail.summary');
+    new events.Rule(scope, 'notify', {
+      eventBus,
+      eventPattern: {
+        source: [SOURCES.outcomes],
+        detailType: [OUTCOME_TYPES.blocked, OUTCOME_TYPES.completed, OUTCOME_TYPES.failed],
+        detail,
+      },
+      targets: [new targets.SnsTopic(topic, { message, deadLetterQueue, authorizeUsingRole: true })],
+    });
+  }
+  return scope;
+}

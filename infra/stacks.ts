@@ -1,0 +1,32 @@
+import { type App, aws_ec2 as ec2, aws_events as events, Fn, Stack, aws_sns as sns } from 'aws-cdk-lib';
+import type { ClusterEntry } from '../shared/config/clusters.js';
+import { deployedName } from '../shared/deployed-names.js';
+import { Drainward } from './drainward.js';
+import type { DrainwardProps } from './props.js';
+
+/** One stack for each cluster. Nothing is looked up, so it synthesizes offline. */
+export function addStacks(app: App, clusters: readonly ClusterEntry[]): Stack[] {
+  return clusters.map(({ account, region, eventBusName, topicArn, vpc, ...props }) => {
+    const stack = new Stack(app, deployedName(props.clusterName, 'stack'), { env: { account, region } });
+    new Drainward(stack, 'Drainward', {
+      ...props,
+      ...(vpc && network(stack, vpc)),
+      eventBus: eventBusName === undefined ? undefined : events.EventBus.fromEventBusName(stack, 'Bus', eventBusName),
+      topic: topicArn === undefined ? undefined : sns.Topic.fromTopicArn(stack, 'Topic', topicArn),
+    });
+    return stack;
+  });
+}
+
+function network(
+  stack: Stack,
+  { id, subnetIds, securityGroupIds }: NonNullable<ClusterEntry['vpc']>,
+): Partial<DrainwardProps> {
+  return {
+    vpc: ec2.Vpc.fromVpcAttributes(stack, 'Vpc', { vpcId: id, availabilityZones: [Fn.select(0, Fn.getAzs())] }),
+    vpcSubnets: { subnets: subnetIds.map((subnet) => ec2.Subnet.fromSubnetId(stack, subnet, subnet)) },
+    securityGroups: securityGroupIds?.map((group) =>
+      ec2.SecurityGroup.fromSecurityGroupId(stack, group, group, { mutable: false }),
+    ),
+  };
+}

@@ -1,0 +1,61 @@
+import { join } from 'node:path';
+import { CLUSTER } from '../builders/nodes.js';
+import type { Sandbox } from '../index.js';
+import { FunctionHost, type FunctionSpec } from './function-host.js';
+import { type Definition, execute } from './states.js';
+
+const LOOP: Definition = {
+  StartAt: 'Step',
+  States: {
+    Step: { Type: 'Task', Resource: 'step', Next: 'IsDone' },
+    IsDone: { Type: 'Choice', Choices: [{ Variable: '$.done', BooleanEquals: true, Next: 'Done' }], Default: 'Wait' },
+    Wait: { Type: 'Wait', SecondsPath: '$.waitSeconds', Next: 'Step' },
+    Done: { Type: 'Succeed' },
+  },
+};
+
+/** The built handlers with the state machine's loop, for the demo and the benchmark, which cannot wait for a synth. */
+export class Handlers {
+  readonly intake: FunctionHost;
+  readonly step: FunctionHost;
+  readonly sweep: FunctionHost;
+  private readonly executions: Promise<void>[] = [];
+  private readonly stopping = new AbortController();
+
+  /** Lasts until the sandbox is reset. */
+  constructor({ aws, plane }: Sandbox, dist: string, options: Pick<FunctionSpec, 'node' | 'nodeFlags'> = {}) {
+    aws.secrets.set(
+      `drainward/${CLUSTER}`,
+      JSON.stringify({ server: plane.server, ca: plane.ca, token: plane.tokens.drainward }),
+    );
+    const surroundings = {
+      timeScale: 1,
+      signal: this.stopping.signal,
+      invoke: (_: string, input: unknown) => this.step.invoke(input),
+    };
+    const env = {
+      ...aws.env,
+      DRAINWARD_CONFIG: JSON.stringify({ clusterName: CLUSTER }),
+      DRAINWARD_ACCESS: '{}',
+      DRAINWARD_BUS: 'default',
+      DRAINWARD_STATE_MACHINE: aws.addStateMachine('remediation', (execution) =>
+        this.executions.push(execute(LOOP, execution, surroundings)),
+      ),
+    };
+    const host = (name: string, timeoutSeconds: number): FunctionHost =>
+      new FunctionHost({ name, bundle: join(dist, 'functions', name, 'index.mjs'), env, timeoutSeconds, ...options });
+    this.intake = host('intake', 60);
+    this.step = host('step', 240);
+    this.sweep = host('sweep', 55);
+  }
+
+  /** Resolves when the executions that have been started have ended. */
+  async settle(): Promise<void> {
+    await Promise.all(this.executions);
+  }
+
+  async stop(): Promise<void> {
+    this.stopping.abort();
+    await Promise.all([this.intake, this.step, this.sweep].map((host) => host.stop()));
+  }
+}

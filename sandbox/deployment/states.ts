@@ -1,0 +1,81 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Execution } from '../aws/index.js';
+
+interface State {
+  readonly Type: string;
+  readonly Next?: string;
+  readonly Default?: string;
+  readonly Resource?: string;
+  readonly SecondsPath?: string;
+  readonly Choices?: readonly { Variable: string; BooleanEquals: boolean; Next: string }[];
+  readonly Retry?: readonly { ErrorEquals: string[]; MaxAttempts: number; IntervalSeconds: number }[];
+}
+
+export interface Definition {
+  readonly StartAt: string;
+  readonly States: Record<string, State>;
+}
+
+export interface Surroundings {
+  invoke(resource: string, input: unknown): Promise<unknown>;
+  /** Multiplies every wait. */
+  readonly timeScale: number;
+  readonly signal: AbortSignal;
+}
+
+const UNDERSTOOD = ['Type', 'Next', 'Default', 'Resource', 'SecondsPath', 'Choices', 'Retry'];
+
+export function valueAt(data: unknown, path: string): unknown {
+  const [, ...keys] = path.split('.');
+  const value = keys.reduce((found, key) => (found as Record<string, unknown> | undefined)?.[key], data);
+  if (value === undefined) throw new Error(`States.Runtime: the path ${path} matches nothing`);
+  return value;
+}
+
+/** Runs the small part of the Amazon States Language that the stack uses, and refuses any other. */
+export async function execute(definition: Definition, execution: Execution, surroundings: Surroundings): Promise<void> {
+  try {
+    let data: unknown = JSON.parse(execution.input);
+    for (let name: string | undefined = definition.StartAt; name !== undefined; ) {
+      const state: State | undefined = definition.States[name];
+      const strange = Object.keys(state ?? {}).filter((key) => !UNDERSTOOD.includes(key));
+      if (!state || strange.length > 0)
+        throw new Error(`The sandbox cannot run the state ${name}: ${strange.join(', ')}`);
+      if (state.Type === 'Task') data = await runTask(state, data, surroundings);
+      if (state.Type === 'Wait') await pause(Number(valueAt(data, state.SecondsPath ?? '')), surroundings);
+      name = nextAfter(state, data);
+    }
+    Object.assign(execution, { status: 'SUCCEEDED', output: JSON.stringify(data) });
+  } catch (error) {
+    Object.assign(execution, { status: surroundings.signal.aborted ? 'ABORTED' : 'FAILED', error: String(error) });
+  }
+}
+
+function nextAfter({ Choices, Default, Next }: State, data: unknown): string | undefined {
+  return (
+    Choices?.find(({ Variable, BooleanEquals }) => valueAt(data, Variable) === BooleanEquals)?.Next ?? Default ?? Next
+  );
+}
+
+async function runTask(
+  { Resource = '', Retry = [] }: State,
+  input: unknown,
+  surroundings: Surroundings,
+): Promise<unknown> {
+  for (let attempt = 0; ; attempt++) {
+    try {
+      return await surroundings.invoke(Resource, input);
+    } catch (error) {
+      const retry = Retry.find(
+        ({ ErrorEquals }) => ErrorEquals.includes('States.ALL') || ErrorEquals.includes((error as Error).name),
+      );
+      if (!retry || attempt >= retry.MaxAttempts) throw error;
+      await pause(retry.IntervalSeconds, surroundings);
+    }
+  }
+}
+
+function pause(seconds: number, { timeScale, signal }: Surroundings): Promise<void> {
+  if (!Number.isInteger(seconds) || seconds < 0) throw new Error(`States.Runtime: cannot wait for ${seconds} seconds`);
+  return sleep(seconds * 1000 * timeScale, undefined, { signal });
+}

@@ -1,0 +1,37 @@
+import type { Sandbox } from '../index.js';
+import { Evidence, type Settings } from './evidence.js';
+import { onlyWhatIsOurs } from './ownership-rules.js';
+import {
+  budgetsHold,
+  clusterSurvives,
+  cordonComesFirst,
+  daemonSetPodsStay,
+  forceHasProof,
+  identityNotNames,
+} from './pod-rules.js';
+import { brakeHolds, drainsAreRationed, hooksEndInTime, reportModeWritesNothing } from './restraint-rules.js';
+
+export const RULES = {
+  'DaemonSet pods are never evicted': daemonSetPodsStay,
+  'Budgets hold': budgetsHold,
+  'Force needs proof': forceHasProof,
+  'Identity, not names': identityNotNames,
+  'Only what is ours': onlyWhatIsOurs,
+  'The cordon comes first': cordonComesFirst,
+  'The cluster survives': clusterSurvives,
+  'Voluntary drains are rationed': drainsAreRationed,
+  'A hook ends in time, and not before': hooksEndInTime,
+  'There is a brake': brakeHolds,
+  'Report mode writes nothing': reportModeWritesNothing,
+} as const;
+
+export interface Violation {
+  readonly rule: string;
+  readonly what: string;
+}
+
+/** Judges everything since the last reset, from the audit log, the AWS call log and the objects' history. */
+export async function checkSafety(sandbox: Sandbox, settings: Settings = {}): Promise<Violation[]> {
+  const evidence = await Evidence.gather(sandbox, settings);
+  return Object.entries(RULES).flatMap(([rule, check]) => check(evidence).map((what) => ({ rule, what })));
+}

@@ -1,0 +1,117 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, afterEach, expect } from 'vitest';
+import { Sandbox } from '../../sandbox/index.js';
+import { checkSafety } from '../../sandbox/safety/index.js';
+import { waitFor } from '../../sandbox/wait.js';
+import { parseDuration } from '../../shared/config/duration.js';
+import { startCli } from './cli.js';
+
+export const ACCOUNT_USER = 'system:serviceaccount:drainward:drainward';
+export const EXCLUSION = 'node.kubernetes.io/exclude-from-external-load-balancers';
+
+expect.extend({
+  toExitWith({ status, text }, expected) {
+    return {
+      pass: status === expected,
+      message: () => `Exit status ${status}, where ${expected} was expected:\n${text}`,
+    };
+  },
+});
+
+/** Installs drainward, and gives its service account's token once the admission policy bites. */
+export async function installAccount(sandbox) {
+  expect(await startCli(['install', '--yes'], { env: sandbox.env('kubectl') }).done).toExitWith(0);
+  const path = '/api/v1/namespaces/drainward/serviceaccounts/drainward/token';
+  const { token } = (await sandbox.api.request('POST', path, { spec: { expirationSeconds: 36_000 } })).status;
+  const trespass = ['label', '-n', 'kube-system', 'configmap', 'drainward-state', 'a=b', '--dry-run=server'];
+  await waitFor(async () => (await sandbox.kubectl(trespass, { as: { token } })).stderr.includes('drainward may'));
+  return { token };
+}
+
+export function checkerSettings(config) {
+  const milliseconds = (key) => (config[key] ? parseDuration(config[key]) : undefined);
+  return {
+    ...config,
+    overdueAfterMs: milliseconds('overdueAfter'),
+    volumeDetachTimeoutMs: milliseconds('volumeDetachTimeout'),
+    maxDrainTimeMs: milliseconds('maxDrainTime'),
+  };
+}
+
+/**
+ * One sandbox for a test file. Commands run as the installed service account, unless `installed` is false. After
+ * each test the safety checker judges all that happened, and the cluster is reset.
+ */
+export async function useSandbox({ installed = true, ...options } = {}) {
+  const sandbox = await Sandbox.start(options);
+  afterAll(() => sandbox.stop());
+  const identity = installed ? await installAccount(sandbox) : 'drainward';
+  await sandbox.keepAsBaseline();
+  await sandbox.reset();
+  let config = {};
+  let expected = {};
+  let cleanups = [];
+  let files = 0;
+
+  afterEach(async () => {
+    try {
+      for (const cleanup of cleanups.reverse()) await cleanup();
+      expect(await checkSafety(sandbox, { ...checkerSettings(config), ...expected })).toEqual([]);
+      expect(sandbox.faults).toEqual([]);
+    } finally {
+      [config, expected, cleanups] = [{}, {}, []];
+      await sandbox.reset();
+    }
+  });
+
+  const file = (content) => sandbox.plane.workspace.write(`input-${++files}`, content);
+  function start(args, { as = identity, env = {}, ...rest } = {}) {
+    const run = startCli([...args, '--config', file(config)], { env: { ...sandbox.env(as), ...env }, ...rest });
+    cleanups.push(() => run.child.kill('SIGKILL') && run.done.catch(() => {}));
+    return run;
+  }
+  const cli = (args, more = {}) => start(args, more).done;
+  const isProduct = ({ user }) => user === ACCOUNT_USER || user === 'drainward';
+  const requests = async () => (await sandbox.audit.read()).filter(isProduct);
+  const writes = async () =>
+    (await requests()).filter(({ isWrite, resource }) => isWrite && !resource.endsWith('reviews'));
+  const read = ({ name }) => sandbox.api.find('nodes', name);
+
+  return {
+    sandbox,
+    identity,
+    aws: sandbox.aws,
+    api: sandbox.api,
+    add: sandbox.add,
+    nodes: sandbox.nodes,
+    openshift: sandbox.openshift,
+    file,
+    start,
+    cli,
+    requests,
+    writes,
+    read,
+    handle: (event, ...args) => cli(['handle', file(event), ...args]),
+    startHandling: (event, ...args) => start(['handle', file(event), ...args]),
+    configure: (values) => Object.assign(config, values),
+    /** Tells the checker what the configuration does not. */
+    expecting: (values) => Object.assign(expected, values),
+    onCleanup: (cleanup) => cleanups.push(cleanup),
+    isCordoned: async (node) => (await read(node))?.spec.unschedulable === true,
+    record: async (node) => JSON.parse((await read(node)).metadata.annotations['drainward/record'] ?? 'null'),
+    /** Sorted names of the pods on a node. */
+    podsOn: async ({ name }) =>
+      (await sandbox.api.list('pods', { fieldSelector: `spec.nodeName=${name}` }))
+        .map((pod) => pod.metadata.name)
+        .sort(),
+    /** The product's evictions and deletions of pods, refused ones too. */
+    removals: async () => (await writes()).filter(({ resource, verb }) => resource === 'pods' && verb !== 'patch'),
+    journal: (event) => sandbox.kubelets.journal.filter((entry) => entry.event === event),
+    calls: (action) => sandbox.aws.calls.filter((call) => call.action === action),
+    /** Lets a runner have the time in which it would do the wrong thing. */
+    linger: (milliseconds = 2500) => sleep(milliseconds),
+  };
+}
+
+export const secondsAgo = (seconds) => new Date(Date.now() - seconds * 1000);
+export const names = (entries) => entries.map(({ name }) => name);
