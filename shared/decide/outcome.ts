@@ -16,19 +16,19 @@ export function hasWorkLeft(job: Job, { unfinished }: Decision): boolean {
 }
 
 /** Names the end of a job that has no work left. */
-export function outcomeOf(job: Job, snapshot: Snapshot, { notes }: Decision, seen: Witnessed): Outcome {
+export function outcomeOf(job: Job, snapshot: Snapshot, notes: Decision['notes'], seen: Witnessed): Outcome {
   const noted = (...kinds: string[]): boolean => notes.some(({ kind }) => kinds.includes(kind));
   if (noted('report-mode', 'hibernating', 'cluster-api')) return 'reported';
   if (noted('single-node', 'last-node', 'control-plane')) {
     return job.whole || job.cause === 'dead-instance' ? 'reported' : 'refused';
   }
   if (seen.hasReleased && (job.cause === 'hook' || job.whole)) return 'released';
-  if (job.cause === 'stuck-machine' && job.machine && !machineOf(snapshot)) return 'finished';
+  if (job.machine && !machineOf(snapshot)) return 'finished';
   if (!snapshot.node) {
     if (seen.hasDeletedNode) return 'freed';
     return job.node ? 'gone' : 'nothing';
   }
-  if (seen.hasRestored) return 'restored';
+  if (seen.hasRestored) return job.cause === 'manual' ? 'undone' : 'restored';
   const own = snapshot.node.record?.causes.filter(({ kind }) => kind === job.cause || job.cause === 'review') ?? [];
   if (own.some(({ state }) => state === 'drained')) return job.cause === 'dead-instance' ? 'freed' : 'drained';
   if (own.some(isOpen)) return 'scheduled';

@@ -53,6 +53,8 @@ export class Runner {
   private hasMoved = false;
   private standing = '';
   private busySince = 0;
+  /** Those of the ending. The decision after it has nothing left to remark on. */
+  private lastNotes: Decision['notes'] = [];
 
   constructor(
     private readonly ports: Ports,
@@ -163,6 +165,7 @@ export class Runner {
         continue;
       }
       work.seen.hadWork ||= hasWorkLeft(work.job, decision);
+      if (step && isFinal(step)) this.lastNotes = decision.notes;
       if (step?.kind !== 'update-node') work.narrator.saw(snapshot, decision);
       if (hasWorkLeft(work.job, decision)) this.ask(decision, snapshot);
       if (!step || isPodAction(step)) return [snapshot, decision];
@@ -267,13 +270,14 @@ export class Runner {
   private verdict(snapshot: Snapshot, decision: Decision): Verdict {
     const { job, target, seen } = this.work;
     const isDone = !hasWorkLeft(job, decision);
+    const notes = decision.notes.length > 0 ? decision.notes : this.lastNotes;
     const result: Result = {
       target,
       instanceId: snapshot.instanceId ?? job.instanceId,
       cause: job.cause,
-      outcome: isDone ? outcomeOf(job, snapshot, decision, seen) : 'blocked',
+      outcome: isDone ? outcomeOf(job, snapshot, notes, seen) : 'blocked',
       blockers: isDone ? [] : explainAll(decision.blockers, snapshot, target),
-      notes: explainAll(decision.notes, snapshot, target),
+      notes: explainAll(notes, snapshot, target),
     };
     const wakeIn = nextWake(decision, snapshot.now);
     return { job, isDone, result, hasMoved: this.hasMoved, wakeIn: Number.isFinite(wakeIn) ? wakeIn : undefined };

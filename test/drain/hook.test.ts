@@ -82,9 +82,14 @@ it("attached-list-empties-early: the Node's empty list is not trusted", async ()
       .map(({ object }) => object.status.volumesAttached?.map(({ name }) => name) ?? []);
   const wasFull = listed().findIndex(({ length }) => length === 10);
   await expect.poll(() => listed().slice(wasFull)).toContainEqual([]);
-  await expect.poll(() => listed().slice(wasFull)).toContainEqual([inUseName(volumes[3])]);
-
   await linger();
+  expect(completions()).toEqual([]);
+
+  // The controller puts the entry back only once its own call has timed out, after minutes.
+  const list = (volumesAttached) => api.patchStatus('nodes', node.name, { status: { volumesAttached } });
+  await list([{ name: inUseName(volumes[3]), devicePath: '' }]);
+  await list([]);
+  await linger(500);
   expect(completions()).toEqual([]);
   letGo();
   expect(await run.done).toExitWith(0);
