@@ -1,0 +1,56 @@
+import { mkdir, writeFile } from 'node:fs/promises';
+import { cpus, totalmem } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { Sandbox } from '../sandbox/index.js';
+import { build, ROOT } from '../scripts/bundles.js';
+import { chart } from './chart.js';
+import { RACES, race } from './drains.js';
+import { fiftySpotWarnings } from './fleet.js';
+import { blockedDrain, startUp } from './idle.js';
+import type { Row } from './measure.js';
+import { sweeps } from './sweeps.js';
+
+/** In the order in which they run. `sweep` is last, since it leaves 15,000 pods behind. */
+const PARTS: Record<string, (sandbox: Sandbox, runs: number) => Promise<Row | Row[]>> = {
+  start: startUp,
+  full: (sandbox, runs) => race(sandbox, RACES.full, runs),
+  budget: (sandbox, runs) => race(sandbox, RACES.budget, runs),
+  small: (sandbox, runs) => race(sandbox, RACES.small, runs),
+  fleet: fiftySpotWarnings,
+  blocked: blockedDrain,
+  sweep: sweeps,
+};
+
+const options = {
+  runs: { type: 'string', default: '3' },
+  out: { type: 'string', default: join(ROOT, 'bench/results') },
+} as const;
+const { values, positionals } = parseArgs({ options, allowPositionals: true });
+const runs = Number(values.runs);
+if (!Number.isInteger(runs) || runs < 1 || positionals.some((name) => !Object.hasOwn(PARTS, name))) {
+  console.error(`Usage: npm run bench -- [--runs N] [--out FOLDER] [${Object.keys(PARTS).join(' ')}]`);
+  process.exit(2);
+}
+
+await build(['cli', 'functions']);
+const sandbox = await Sandbox.start({ lean: true });
+const rows: Row[] = [];
+try {
+  for (const [name, part] of Object.entries(PARTS)) {
+    if (positionals.length > 0 && !positionals.includes(name)) continue;
+    for (const row of [await part(sandbox, runs)].flat()) {
+      console.log(`${row.isMet ? 'met   ' : 'MISSED'} ${row.work} (${row.target})\n       ${row.summary}`);
+      rows.push(row);
+    }
+  }
+} finally {
+  await sandbox.stop();
+}
+
+const hardware = `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GB, Node ${process.versions.node}`;
+await mkdir(values.out, { recursive: true });
+await writeFile(join(values.out, 'performance.json'), `${JSON.stringify({ hardware, runs, rows }, null, 2)}\n`);
+await writeFile(join(values.out, 'performance.svg'), chart(rows));
+console.log(`${hardware}\nWrote performance.json and performance.svg to ${values.out}`);
+process.exitCode = rows.every(({ isMet }) => isMet) ? 0 : 1;

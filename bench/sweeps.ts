@@ -1,0 +1,144 @@
+import { randomUUID } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import pLimit from 'p-limit';
+import { podTemplate } from '../sandbox/builders/pod-template.js';
+import { Handlers } from '../sandbox/deployment/handlers.js';
+import type { Sandbox } from '../sandbox/index.js';
+import {
+  BIN,
+  DIST,
+  quieten,
+  type Row,
+  requestsBy,
+  runProcess,
+  type Spread,
+  secondsOf,
+  shown,
+  spreadOf,
+} from './measure.js';
+
+const PODS_PER_NODE = 30;
+const DAEMONS_PER_NODE = 8;
+const SWEEP_TIMEOUT = 55;
+const MOST_MEGABYTES = 256;
+
+/** Half of a pod's bulk is in its metadata, which is the part that a sweep cannot leave out. */
+const BULK = {
+  annotations: { 'example.com/last-applied': 'x'.repeat(4096) },
+  env: Array.from({ length: 32 }, (_, index) => ({ name: `SETTING_${index}`, value: 'y'.repeat(100) })),
+};
+
+/** No kubelet runs these pods: a sweep does not care, and their updates would only slow the set-up. */
+async function grow(sandbox: Sandbox, count: number): Promise<void> {
+  const nodes = await pLimit(16).map(Array.from({ length: count }), () => sandbox.nodes.add());
+  sandbox.view.pods.stop();
+  const pods = nodes.flatMap(({ name }) =>
+    Array.from({ length: PODS_PER_NODE }, (_, index) => ({ nodeName: name, index })),
+  );
+  await pLimit(16).map(pods, async ({ nodeName, index }) => {
+    const { metadata, spec } = podTemplate({ name: 'app', annotations: BULK.annotations });
+    const kind = index < DAEMONS_PER_NODE ? 'DaemonSet' : 'Widget';
+    const ownerReferences = [
+      { apiVersion: 'example.com/v1', kind, name: 'owner', uid: randomUUID(), controller: true },
+    ];
+    const containers = [{ name: 'main', image: 'none', env: BULK.env }];
+    await sandbox.api.create('pods', {
+      metadata: { ...metadata, name: `${nodeName}-${index}`, ownerReferences },
+      spec: { ...spec, nodeName, containers },
+    });
+  });
+  await quieten(sandbox, 5000);
+}
+
+interface FirstSweeps {
+  readonly seconds: number[];
+  readonly guarded: number[];
+  readonly megabytes: number;
+}
+
+async function guardAll(sandbox: Sandbox): Promise<FirstSweeps> {
+  const handlers = new Handlers(sandbox, DIST);
+  const [seconds, guarded] = [[] as number[], [] as number[]];
+  try {
+    for (;;) {
+      await quieten(sandbox, 0);
+      const time = await secondsOf(() => handlers.sweep.invoke({}));
+      const writes = (await requestsBy(sandbox, 'drainward')).filter(({ isWrite }) => isWrite).length;
+      if (writes === 0) return { seconds, guarded, megabytes: handlers.sweep.peakMegabytes };
+      seconds.push(time);
+      guarded.push(writes);
+    }
+  } finally {
+    await handlers.stop();
+  }
+}
+
+async function steady(
+  sandbox: Sandbox,
+  runs: number,
+): Promise<{ seconds: Spread; megabytes: Spread; requests: number; writes: number }> {
+  const [seconds, megabytes] = [[] as number[], [] as number[]];
+  const peakFile = sandbox.plane.workspace.path('peak');
+  const probe = sandbox.plane.workspace.write(
+    'peak.cjs',
+    `process.on('exit', () => require('fs').writeFileSync(${JSON.stringify(peakFile)}, String(process.resourceUsage().maxRSS)))`,
+  );
+  await quieten(sandbox, 5000);
+  for (let run = 0; run < runs; run++) {
+    seconds.push(
+      await secondsOf(() => runProcess(process.execPath, ['--require', probe, BIN, 'sweep'], sandbox.env())),
+    );
+    megabytes.push(Number(await readFile(peakFile, 'utf8')) / 1024);
+  }
+  const requests = await requestsBy(sandbox, 'drainward');
+  const writes = requests.filter(({ isWrite }) => isWrite).length;
+  return { seconds: spreadOf(seconds), megabytes: spreadOf(megabytes), requests: requests.length / runs, writes };
+}
+
+/** Leaves the sandbox unfit for other work. */
+export async function sweeps(sandbox: Sandbox, runs: number): Promise<Row[]> {
+  await sandbox.reset();
+  await grow(sandbox, 50);
+  await guardAll(sandbox);
+  const small = await steady(sandbox, runs);
+  await grow(sandbox, 450);
+  const first = await guardAll(sandbox);
+  const large = await steady(sandbox, runs);
+  const podBytes = JSON.stringify(
+    (await sandbox.api.request<{ items: unknown[] }>('GET', '/api/v1/pods?limit=1')).items[0],
+  ).length;
+  const growth = Math.round((large.seconds.median / small.seconds.median) * 10) / 10;
+  const total = first.guarded.reduce((sum, count) => sum + count, 0);
+  return [
+    {
+      work: 'sweep on 500 nodes and 15,000 pods',
+      target: `under ${MOST_MEGABYTES} MB; at most 12 times the time of 50 nodes; no write`,
+      isMet:
+        large.megabytes.max < MOST_MEGABYTES && growth <= 12 && large.writes + small.writes === 0 && podBytes >= 8192,
+      summary:
+        `${shown(large.seconds)}, ${growth} times the ${shown(small.seconds)} of 50 nodes; peak ${shown(large.megabytes, ' MB')}; ` +
+        `${large.requests} requests against ${small.requests}; ${large.writes} writes; ${podBytes} bytes a pod`,
+      figures: {
+        seconds: large.seconds,
+        smallSeconds: small.seconds,
+        growth,
+        megabytes: large.megabytes,
+        requests: large.requests,
+        smallRequests: small.requests,
+        podBytes,
+      },
+    },
+    {
+      work: `first sweeps, with ${450 * DAEMONS_PER_NODE} DaemonSet pods to guard`,
+      target: `each within the function's ${SWEEP_TIMEOUT} s; the next goes on`,
+      isMet: Math.max(...first.seconds) < SWEEP_TIMEOUT && total === 450 * DAEMONS_PER_NODE,
+      summary: `${first.guarded.map((count, index) => `${count} pods in ${first.seconds[index]?.toFixed(1)} s`).join(', then ')}; peak ${first.megabytes.toFixed(0)} MB`,
+      figures: {
+        seconds: spreadOf(first.seconds),
+        sweeps: first.seconds.length,
+        guarded: total,
+        megabytes: Math.round(first.megabytes),
+      },
+    },
+  ];
+}

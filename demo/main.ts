@@ -1,0 +1,26 @@
+import type { Sandbox } from '../sandbox/index.js';
+import { openSandbox } from './stage.js';
+import { autoscaler, singleNode, stuckMachine } from './stories/incidents.js';
+import { lifecycle } from './stories/lifecycle.js';
+
+const STORIES = new Map<string, (sandbox: Sandbox) => Promise<void>>([
+  ['lifecycle', lifecycle],
+  ['autoscaler', autoscaler],
+  ['stuck-machine', stuckMachine],
+  ['single-node', singleNode],
+]);
+
+const [name = 'lifecycle'] = process.argv.slice(2);
+const story = STORIES.get(name);
+if (!story) {
+  console.error(`There is no demo called ${JSON.stringify(name)}. Try: ${[...STORIES.keys()].join(', ')}`);
+  process.exit(2);
+}
+
+try {
+  const sandbox = await openSandbox({ openshift: story !== lifecycle });
+  await story(sandbox).finally(() => sandbox.stop());
+} catch (error) {
+  console.error((error as Error).message);
+  process.exitCode = 1;
+}
