@@ -36,8 +36,8 @@ export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): i
   const acts = name !== 'sweep';
   const statements: (iam.PolicyStatementProps | false)[] = [
     { actions: ['ec2:DescribeInstances', 'autoscaling:DescribeAutoScalingInstances'], resources: ['*'] },
-    name !== 'step' && { actions: ['autoscaling:DescribeLifecycleHooks'], resources: ['*'] },
-    name === 'intake' && { actions: ['autoscaling:DescribeAutoScalingGroups'], resources: ['*'] },
+    { actions: ['autoscaling:DescribeLifecycleHooks'], resources: ['*'] },
+    acts && { actions: ['autoscaling:DescribeAutoScalingGroups'], resources: ['*'] },
     acts && {
       actions: ['autoscaling:RecordLifecycleActionHeartbeat', 'autoscaling:CompleteLifecycleAction'],
       resources: [colonArn(stack, 'autoscaling', 'autoScalingGroup', '*:autoScalingGroupName/*')],

@@ -21,6 +21,7 @@ export async function install(session: Session): Promise<Report> {
     const { manifests, notes } = proposal;
     if (options.json) return reportOf({ manifests, notes });
     process.stderr.write(notes.map((note) => `${printable(note)}\n`).join(''));
+    process.stdout.write("# Apply with --server-side. A DaemonSet here is a patch of the MCO's own: never prune it.\n");
     process.stdout.write(
       manifests
         .map((manifest) => `---\n${stringify(manifest, { aliasDuplicateObjects: false, lineWidth: 0 })}`)

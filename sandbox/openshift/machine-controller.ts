@@ -71,7 +71,8 @@ export class MachineController {
   /** A failed drain leaves no condition behind, only a requeue. */
   private async drain(machine: Machine, signal: AbortSignal): Promise<void> {
     const key = keyOf(machine);
-    const isExcluded = machine.metadata.annotations?.[EXCLUDE_DRAIN] !== undefined;
+    // Upstream skips the hooks too for a Machine that never had a Node.
+    const isExcluded = machine.metadata.annotations?.[EXCLUDE_DRAIN] !== undefined || !machine.status?.nodeRef;
     if (!isExcluded && machine.spec.lifecycleHooks?.preDrain?.length) return;
     if (isExcluded || (await this.drainNode(machine.status?.nodeRef?.name ?? '', signal))) {
       return this.setStatus(key, {

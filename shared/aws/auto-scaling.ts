@@ -33,6 +33,8 @@ export interface Group {
   readonly name: string;
   readonly tagKeys: readonly string[];
   readonly clusters: readonly string[];
+  /** The instances that wait for a termination hook. */
+  readonly leaving: readonly string[];
 }
 
 export class AutoScaling {
@@ -104,10 +106,13 @@ export class AutoScaling {
       'autoscaling:DescribeAutoScalingGroups',
       (NextToken) => this.client.send(new DescribeAutoScalingGroupsCommand({ ...query, NextToken }), { abortSignal }),
       ({ AutoScalingGroups = [] }) =>
-        AutoScalingGroups.map(({ AutoScalingGroupName: name = '', Tags = [] }) => ({
+        AutoScalingGroups.map(({ AutoScalingGroupName: name = '', Tags = [], Instances = [] }) => ({
           name,
           tagKeys: Tags.map(({ Key = '' }) => Key),
           clusters: clustersIn(Tags),
+          leaving: Instances.flatMap(({ InstanceId = '', LifecycleState }) =>
+            LifecycleState === 'Terminating:Wait' ? [InstanceId] : [],
+          ),
         })),
     );
   }

@@ -1,22 +1,23 @@
 import { SECOND } from '../config/duration.js';
 import { Failure, messageOf } from '../errors.js';
 
+/** What is not given comes from the SDK's usual settings. */
 export interface AwsSettings {
-  readonly region?: string;
+  readonly endpoint?: string;
   readonly requestTimeout?: number;
 }
 
 export interface ClientSettings {
-  readonly region?: string;
+  readonly endpoint?: string;
   readonly maxAttempts: number;
   readonly requestHandler: { connectionTimeout: number; requestTimeout: number; throwOnRequestTimeout: true };
 }
 
 /** The SDK has no timeout of its own. */
-export function clientSettings({ region, requestTimeout = 5 * SECOND }: AwsSettings = {}): ClientSettings {
+export function clientSettings({ endpoint, requestTimeout = 5 * SECOND }: AwsSettings = {}): ClientSettings {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   const requestHandler = { connectionTimeout: 3 * SECOND, requestTimeout, throwOnRequestTimeout: true } as const;
-  return { region, maxAttempts: 4, requestHandler };
+  return { endpoint, maxAttempts: 4, requestHandler };
 }
 
 export class AwsFailure extends Failure {

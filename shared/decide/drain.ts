@@ -56,7 +56,10 @@ export function decideDrain(snapshot: Snapshot, node: Node, workload: Workload, 
     const blocker = { kind: 'load-balancer', object: `node/${node.name}`, since: excludedAt, until } as const;
     return result(cordon, false, detach, { blockers: [blocker], wakeAt: [until] });
   }
-  return result(cordon, now >= cordon.at + SETTLE, detach, { wakeAt: [cordon.at + SETTLE] });
+  const settledAt = cordon.at + SETTLE;
+  if (now >= settledAt) return result(cordon, true, detach);
+  const settling = { kind: 'settling', object: `node/${node.name}`, since: cordon.at, until: settledAt } as const;
+  return result(cordon, false, detach, { blockers: [settling], wakeAt: [settledAt] });
 }
 
 function notesOn({ leaving, staying, wedged }: Census, node: Node, cordon: Cordon): Blocker[] {

@@ -55,8 +55,9 @@ export class ApiFailure extends Failure {
   override readonly name = 'ApiFailure';
   readonly status: number;
 
-  constructor(answer: Answer, request: string, server: string) {
-    super(describe(answer, request, server), answer.status >= 500 || [408, 409, 410, 429].includes(answer.status));
+  constructor(answer: Answer, request: string, { server, isRecovering }: { server: string; isRecovering: boolean }) {
+    const passing = [408, 409, 410, 429, ...(isRecovering ? [401, 403] : [])];
+    super(describe(answer, request, server), answer.status >= 500 || passing.includes(answer.status));
     this.status = answer.status;
   }
 }

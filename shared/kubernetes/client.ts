@@ -50,7 +50,7 @@ export class Kube {
   }
 
   failure(answer: Answer, { method, path }: Pick<Request, 'method' | 'path'>): ApiFailure {
-    return new ApiFailure(answer, `${method} ${path.split('?')[0]}`, this.server);
+    return new ApiFailure(answer, `${method} ${path.split('?')[0]}`, this.transport);
   }
 
   async request<T>(request: Omit<Request, 'signal'>): Promise<T> {

@@ -28,6 +28,7 @@ const ATTEMPTS = 4;
 const THROTTLED_ATTEMPTS = 30;
 /** The server itself may retry an eviction for 10 s. */
 const SILENCE_LIMIT = 15 * SECOND;
+const RECOVERY = 15 * SECOND;
 /** The Date header has whole seconds, so a smaller difference says nothing. */
 const NOTICEABLE_SKEW = 3 * SECOND;
 
@@ -40,6 +41,7 @@ export class Transport {
   private connection: Promise<Connection> | undefined;
   private latest: Connection | undefined;
   private skew = 0;
+  private refusedAt = Number.NEGATIVE_INFINITY;
   private readonly limit = pLimit(MOST_AT_ONCE);
 
   constructor(
@@ -50,6 +52,11 @@ export class Transport {
   /** The API server's time, which every runner shares and which pods' timestamps are written in. */
   now(): number {
     return Date.now() + this.skew;
+  }
+
+  /** A server that has just started denies everything until it has read its RBAC rules. */
+  get isRecovering(): boolean {
+    return Date.now() - this.refusedAt < RECOVERY;
   }
 
   send(request: Request): Promise<Answer> {
@@ -147,6 +154,7 @@ export class Transport {
 
   private unreachable(error: unknown, signal: AbortSignal): Failure {
     const code = (error as NodeJS.ErrnoException).code ?? '';
+    if (code === 'ECONNREFUSED' || code === 'ECONNRESET') this.refusedAt = Date.now();
     const isUntrusted = /CERT|SELF_SIGNED|VERIFY|ERR_INVALID|ERR_OSSL/.test(code);
     const reason = signal.aborted ? 'no answer in time' : messageOf(error);
     return new Failure(`Cannot reach the cluster at ${this.server}: ${reason}`, !isUntrusted, { cause: error });

@@ -10,6 +10,7 @@ export type Reason =
   | { kind: 'namespace-terminating' }
   | { kind: 'terminating'; endsAt: number }
   | { kind: 'wedged' }
+  | { kind: 'settling'; until: number }
   | { kind: 'volume'; volume: string; until: number; error?: string }
   | { kind: 'load-balancer'; until: number }
   | { kind: 'paused'; scope: 'cluster' | 'node' }
@@ -42,8 +43,13 @@ export type Blocker = Reason & { readonly object: string; readonly since: number
 export type BlockerKind = Blocker['kind'];
 
 /** These pass by themselves, so nobody needs to be told to act. */
-const ROUTINE: readonly BlockerKind[] = ['terminating', 'volume', 'load-balancer', 'instance-unconfirmed'];
+const ROUTINE: readonly BlockerKind[] = ['terminating', 'settling', 'volume', 'load-balancer', 'instance-unconfirmed'];
 
 export function needsAttention(blocker: { kind: BlockerKind }): boolean {
   return !ROUTINE.includes(blocker.kind);
+}
+
+/** Part of every drain, and so not worth a line of its own while the drain runs. */
+export function goesWithoutSaying({ kind }: { kind: BlockerKind }): boolean {
+  return kind === 'terminating' || kind === 'settling';
 }

@@ -1,7 +1,7 @@
 import { takeCensus } from '../decide/census.js';
 import { orderOf, podObject, tierName, workloadName } from '../decide/pods.js';
 import { postNotice } from '../kubernetes/notices.js';
-import { type Blocker, needsAttention } from '../model/blocker.js';
+import { type Blocker, goesWithoutSaying, needsAttention } from '../model/blocker.js';
 import type { Pod } from '../model/cluster.js';
 import { type Decision, machineOf, type NodeUpdate, type PodAction, type Snapshot } from '../model/decision.js';
 import type { PodState, Progress, ProgressKind } from '../model/progress.js';
@@ -96,7 +96,7 @@ export class Narrator {
   saw(snapshot: Snapshot, { blockers, notes }: Decision): void {
     const isNew = ({ kind, object }: Blocker): boolean => this.told.size < this.told.add(`${kind} ${object}`).size;
     const fresh = explainAll(
-      blockers.filter(({ kind }) => kind !== 'terminating').filter(isNew),
+      blockers.filter((blocker) => !goesWithoutSaying(blocker)).filter(isNew),
       snapshot,
       this.subject(),
     );
@@ -174,7 +174,7 @@ export class Narrator {
     }));
     const staying = snapshot.workload?.pods.filter(({ uid }) => !this.pods.has(uid)).length ?? 0;
     const shown = explainAll(
-      blockers.filter(({ kind }) => kind !== 'terminating'),
+      blockers.filter((blocker) => !goesWithoutSaying(blocker)),
       snapshot,
       this.subject(),
     );

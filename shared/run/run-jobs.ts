@@ -1,6 +1,7 @@
 import { messageOf } from '../errors.js';
 import { type Job, subjectOf } from '../model/job.js';
 import { plainResult, type Result } from '../model/result.js';
+import { gather } from './gather.js';
 import { keepMcoGuard } from './guards/mco.js';
 import type { Observer } from './observer.js';
 import type { Ports } from './ports.js';
@@ -33,7 +34,11 @@ export async function runJobs(
   const verdicts = await Promise.all(
     runners.map(async (runner, index) => {
       const beginning = beginnings[index];
-      if (!beginning?.isDone) return runner.run(limits).catch((error: unknown) => failedVerdict(runner.job, error));
+      // Jobs that come together have been cordoned together. A lone one may be part of something larger.
+      const first =
+        jobs.length === 1 ? (): Promise<void> => gather(ports, observer, runner.job, limits.until) : undefined;
+      if (!beginning?.isDone)
+        return runner.run(limits, first).catch((error: unknown) => failedVerdict(runner.job, error));
       await runner.settle();
       return beginning;
     }),

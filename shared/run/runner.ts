@@ -2,7 +2,6 @@ import { MINUTE, SECOND } from '../config/duration.js';
 import { earliestDeadline, isOpen } from '../decide/causes.js';
 import { hasWorkLeft, outcomeOf } from '../decide/outcome.js';
 import { decide } from '../decide/remediation.js';
-import { waveLastsUntil } from '../decide/wave.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import { fieldIs } from '../kubernetes/paths.js';
 import { type Action, type Decision, isPodAction, machineOf, type Snapshot } from '../model/decision.js';
@@ -22,8 +21,6 @@ export interface Limits {
   readonly idleAfter?: number;
   /** How long to bear with a cluster or an AWS that keeps failing. */
   readonly patience: number;
-  /** Other invocations may be cordoning other nodes. */
-  readonly awaitsWave?: boolean;
 }
 
 export interface Verdict {
@@ -75,7 +72,8 @@ export class Runner {
     }
   }
 
-  async run(limits: Limits): Promise<Verdict> {
+  /** `first` runs before any pod is touched, while the hook gets its heartbeats. */
+  async run(limits: Limits, first?: () => Promise<void>): Promise<Verdict> {
     const { work, observer } = this;
     const listener = (node: string | undefined): void => {
       if (node === undefined || node === work.target || !work.job.node) this.alarm.ring();
@@ -84,6 +82,7 @@ export class Runner {
     try {
       const { hook, instanceId } = work.job;
       if (hook && instanceId) await work.keepHook(hook, instanceId);
+      await first?.();
       return await this.persist(limits);
     } finally {
       observer.listeners.delete(listener);
@@ -105,11 +104,8 @@ export class Runner {
   private async persist(limits: Limits): Promise<Verdict> {
     const { ports, work } = this;
     let failingSince: number | undefined;
-    let awaitsWave = limits.awaitsWave;
     for (let failures = 0; ; ) {
       try {
-        if (awaitsWave) await this.awaitWave(limits);
-        awaitsWave = false;
         const [snapshot, decision] = await this.advance(true);
         if (!hasWorkLeft(work.job, decision) || !(await this.wait(snapshot, decision, limits))) {
           return this.verdict(snapshot, decision);
@@ -137,18 +133,6 @@ export class Runner {
     const message = `The hook was completed at its deadline, but the drain was not: ${messageOf(error)}`;
     const result = { ...plainResult(work.target, 'failed', message), instanceId, cause };
     return { job: work.job, isDone: true, hasMoved: true, result };
-  }
-
-  private async awaitWave({ until }: Limits): Promise<void> {
-    const { observer, ports, work } = this;
-    await observer.load({ withMachines: work.looksAtMachines });
-    for (;;) {
-      const { node, nodes, now } = work.snapshot(false);
-      const waveEnd = node && waveLastsUntil(node, nodes, now);
-      if (!waveEnd || Date.now() >= until) return;
-      await sleep(waveEnd - now, ports.kube.signal);
-      await observer.nodes.refresh();
-    }
   }
 
   /** Acts until all that is left is to wait. */

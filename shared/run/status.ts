@@ -102,7 +102,7 @@ async function statusOf(ports: Ports, observer: Observer, subject: Subject): Pro
     })),
     machine: machine && machineStatus(machine, actual, decision),
     blockers: explainAll(
-      decision.blockers.filter(({ kind }) => kind !== 'record'),
+      decision.blockers.filter(({ kind }) => kind !== 'record' && kind !== 'settling'),
       actual,
       target,
     ),
@@ -142,7 +142,11 @@ function machineStatus(machine: Machine, snapshot: Snapshot, decision: Decision)
 
 function whyStuck(machine: Machine, snapshot: Snapshot, { blockers, notes, actions }: Decision): string {
   if (machine.record?.undone) return 'drainward was told to leave it alone, with undo';
-  const [first, ...others] = explainAll([...blockers, ...notes], snapshot, machine.name);
+  const [first, ...others] = explainAll(
+    [...blockers, ...notes].filter(({ kind }) => kind !== 'settling'),
+    snapshot,
+    machine.name,
+  );
   if (first) return `${first.object} ${first.reason}${others.length > 0 ? `, and ${others.length} more` : ''}`;
   const pods = actions.flatMap((action) => ('pod' in action ? [podObject(action.pod)] : []));
   if (pods.length > 0) return `${pods[0]}${pods.length > 1 ? ` and ${pods.length - 1} more` : ''} must still leave`;

@@ -74,6 +74,8 @@ function words(blocker: Blocker, target: string, force: string): [reason: string
       return ['is in a namespace that is being deleted', 'The namespace controller deletes it. Check that it runs.'];
     case 'terminating':
       return [`is stopping, with grace until ${isoTime(blocker.endsAt)}`, 'Wait for it.'];
+    case 'settling':
+      return ['has only just been cordoned, so the scheduler may still bind a pod to it', 'Wait two seconds.'];
     case 'wedged':
       return [
         'is still there long after its grace ended',

@@ -112,11 +112,12 @@ it('whole-group-leaves: each node is cordoned as its hook fires, so no pod moves
     replicas: 2,
     spec: { affinity: { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: preferred } } },
   });
-  for (const node of [second, third]) {
-    world.startHandling(aws.scaleIn(node.instanceId)[0]);
-    await expect.poll(() => isCordoned(node)).toBe(true);
-  }
+  world.startHandling(aws.scaleIn(second.instanceId)[0]);
+  await expect.poll(() => isCordoned(second)).toBe(true);
+  // The third's hook has fired too, but its event has not come.
+  aws.scaleIn(third.instanceId);
   expect(await handle(aws.scaleIn(first.instanceId)[0])).toExitWith(0);
+  expect([await isCordoned(third), await world.podsOn(third)]).toEqual([true, ['journal']]);
   await expect.poll(() => world.podsOn(stays)).toHaveLength(2);
   expect(names(await removals()).filter((name) => name.startsWith('web'))).toHaveLength(2);
 });

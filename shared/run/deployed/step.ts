@@ -6,6 +6,7 @@ import { validate } from '../../input/validate.js';
 import { needsAttention } from '../../model/blocker.js';
 import { type Job, jobSchema, type StoredJob, storeJob } from '../../model/job.js';
 import type { Outcome } from '../../model/result.js';
+import { gather } from '../gather.js';
 import { observing } from '../observer.js';
 import { say } from '../ports.js';
 import { failedVerdict, tidyAfter } from '../run-jobs.js';
@@ -60,8 +61,9 @@ function attempt(deployment: Deployment, job: Job, until: number): Promise<Verdi
   return observing(deployment, async (observer) => {
     const runner = new Runner(deployment, observer, job);
     const idleAfter = job.idleSteps ? 0 : IDLE_AFTER;
+    const first = job.steps ? undefined : (): Promise<void> => gather(deployment, observer, job, until);
     try {
-      const verdict = await runner.run({ until, idleAfter, patience: PATIENCE, awaitsWave: !job.steps });
+      const verdict = await runner.run({ until, idleAfter, patience: PATIENCE }, first);
       if (verdict.isDone) await tidyAfter(deployment, observer, [verdict]);
       return verdict;
     } catch (error) {

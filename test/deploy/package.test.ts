@@ -1,0 +1,68 @@
+import { execFile } from 'node:child_process';
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { afterAll, expect, it } from 'vitest';
+import { ROOT } from '../../scripts/bundles.js';
+import { useSandbox } from '../support/sandbox.js';
+
+const world = await useSandbox({ installed: false });
+const folder = mkdtempSync(join(tmpdir(), 'drainward-package-'));
+afterAll(() => rmSync(folder, { recursive: true, force: true }));
+
+const run = (program, args, cwd, env = {}) =>
+  promisify(execFile)(program, args, { cwd, env: { ...process.env, ...env } });
+
+const APP = `
+import { App, Stack } from 'aws-cdk-lib';
+import { Drainward } from 'drainward/cdk';
+
+const app = new App({ outdir: 'out' });
+new Drainward(new Stack(app, 'Protection'), 'Drainward', { clusterName: 'prod', maxDrainTime: '30m' });
+app.synth();
+`;
+
+it('installs from its tarball with no other package, drains a node, and gives a typed construct', async () => {
+  // npm runs `prepare` even so, which would rebuild `dist` under the other tests. So it packs a copy without it.
+  const source = join(folder, 'source');
+  const { scripts: _, ...manifest } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+  cpSync(join(ROOT, 'dist'), join(source, 'dist'), { recursive: true });
+  writeFileSync(join(source, 'package.json'), JSON.stringify(manifest));
+  const tarball = (await run('npm', ['pack', '--silent'], source)).stdout.trim();
+
+  const project = join(folder, 'project');
+  mkdirSync(project);
+  writeFileSync(join(project, 'package.json'), '{}');
+  await run('npm', ['install', '--offline', '--no-audit', join(source, tarball)], project);
+  expect(readdirSync(join(project, 'node_modules')).filter((name) => !name.startsWith('.'))).toEqual(['drainward']);
+
+  const [node] = await world.nodes.addMany(2);
+  await world.add.pod({ name: 'app', on: node.name });
+  expect(await world.cli(['drain', node.name], { bin: join(project, 'node_modules/.bin/drainward') })).toExitWith(0);
+  expect(await world.podsOn(node)).toEqual([]);
+
+  for (const name of ['aws-cdk-lib', 'constructs', '@types'])
+    symlinkSync(join(ROOT, 'node_modules', name), join(project, 'node_modules', name));
+  writeFileSync(join(project, 'app.mjs'), APP);
+  await run(process.execPath, ['app.mjs'], project);
+  expect(existsSync(join(project, 'out/Protection.template.json'))).toBe(true);
+
+  writeFileSync(join(project, 'app.ts'), APP.replace("'30m'", '30'));
+  const check = await run(
+    join(ROOT, 'node_modules/.bin/tsc'),
+    ['--noEmit', '--strict', '--skipLibCheck', '--module', 'nodenext', 'app.ts'],
+    project,
+  ).catch((error) => error);
+  expect(check.stdout).toMatch(/^app.ts\(6,\d+\): error TS2322: Type 'number' is not assignable to type 'string'.\n$/);
+}, 240_000);

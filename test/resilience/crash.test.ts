@@ -1,0 +1,86 @@
+import pLimit from 'p-limit';
+import { expect, it } from 'vitest';
+import { crashAt } from '../../sandbox/faults/index.js';
+import { END_STATES, endState, FLOW_CONFIG, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
+import { inProcess, startProxies } from '../support/runner.js';
+import { useSandbox } from '../support/sandbox.js';
+
+const world = await useSandbox({ openshift: true });
+const { sandbox } = world;
+const { token } = world.identity;
+
+/** Each starts runners on an event through the proxies, and gives their end and a way to kill them. */
+const RUNNERS = {
+  alone: (event, proxies) => runInProcess(1, event, proxies),
+  'in a pair': (event, proxies) => runInProcess(2, event, proxies),
+  'by SIGKILL'(event, proxies) {
+    const run = world.start(['handle', world.file(event)], {
+      as: { token, server: proxies.cluster.url },
+      env: { AWS_ENDPOINT_URL: proxies.aws.url },
+    });
+    return { done: run.done, kill: () => run.child.kill('SIGKILL') };
+  },
+};
+
+function runInProcess(count, event, proxies) {
+  const runners = Array.from({ length: count }, () => inProcess(sandbox, { token, config: FLOW_CONFIG, proxies }));
+  return {
+    done: Promise.all(runners.map((runner) => runner.handle(event))),
+    kill: () => Promise.all(runners.map((runner) => runner.kill())),
+  };
+}
+
+/** Gives the writes that were sent, and whether the crash came before the end. */
+async function runUntil(crash, how, event) {
+  const proxies = await startProxies(sandbox, crash.decide);
+  const { done, kill } = RUNNERS[how](event, proxies);
+  const hasCrashed = await Promise.race([crash.happened.then(() => true), done.then(() => false)]);
+  await kill();
+  await proxies.stop();
+  await done;
+  return {
+    hasCrashed,
+    writes: proxies.both.flatMap(({ requests }) => requests).filter(({ kind }) => kind === 'write').length,
+  };
+}
+
+it.each(Object.keys(FLOWS))(
+  'the %s flow ends the same when it is stopped at any write, and the next sweep takes over',
+  async (flow) => {
+    world.configure(FLOW_CONFIG);
+    await prepareFlows(sandbox);
+    const calm = await stageNode(sandbox, flow);
+    const { writes } = await runUntil(
+      crashAt(Number.POSITIVE_INFINITY, 'after'),
+      'alone',
+      await FLOWS[flow](sandbox, calm),
+    );
+    await expect.poll(() => endState(sandbox, calm)).toEqual(END_STATES[flow]);
+
+    const ways = [
+      ['alone', 'before'],
+      ['alone', 'after'],
+      ['in a pair', 'after'],
+      ['by SIGKILL', 'after'],
+    ];
+    const points = ways
+      .flatMap(([how, when]) => Array.from({ length: writes }, (_, index) => ({ how, when, nth: index + 1 })))
+      // A warning that was never written down exists only in its event, which Lambda delivers again.
+      .filter(({ when, nth }) => !(flow === 'spot' && when === 'before' && nth === 1));
+    const staged = await pLimit(12).map(points, async (point) => ({ ...point, node: await stageNode(sandbox, flow) }));
+    const runs = await pLimit(12).map(staged, async ({ how, when, nth, node }) =>
+      runUntil(crashAt(nth, when), how, await FLOWS[flow](sandbox, node)),
+    );
+    const crashes = runs.filter(({ hasCrashed }) => hasCrashed).length;
+    expect(crashes).toBeGreaterThan(points.length * 0.75);
+
+    expect(await world.cli(['sweep'])).toExitWith(0);
+    for (const { node, ...point } of staged) {
+      await expect
+        .poll(() => endState(sandbox, node), { message: JSON.stringify(point), timeout: 3000 })
+        .toEqual(END_STATES[flow]);
+    }
+    console.info(`${flow}: ${writes} writes, ${crashes} crashes`);
+  },
+  300_000,
+);

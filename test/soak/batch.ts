@@ -1,0 +1,65 @@
+import { isDeepStrictEqual } from 'node:util';
+import pLimit from 'p-limit';
+import { seededMix } from '../../sandbox/faults/index.js';
+import { checkSafety } from '../../sandbox/safety/index.js';
+import { waitFor } from '../../sandbox/wait.js';
+import { END_STATES, endState, FLOW_CONFIG, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
+import { inProcess, startProxies } from '../support/runner.js';
+
+const FAULT_RATE = 0.08;
+const MOST_DELIVERIES = 40;
+const SILENCE_LIMIT = 2000;
+
+/**
+ * Runs one remediation for each seed, side by side, each through its own faults. A runner that fails gets its event
+ * again, as from Lambda or a sweep. The seed gives the flow, the pods' speed and the faults.
+ */
+export async function runBatch(sandbox, token, seeds) {
+  await prepareFlows(sandbox);
+  const injected = {};
+  const failures = [];
+  const staged = await pLimit(12).map(seeds, async (seed) => {
+    const flow = Object.keys(FLOWS)[seed % 4];
+    return { seed, flow, node: await stageNode(sandbox, flow, { name: `seed-${seed}`, stopMs: (seed * 37) % 900 }) };
+  });
+
+  async function remediate({ seed, flow, node }) {
+    const proxies = await startProxies(sandbox, seededMix({ seed, rate: FAULT_RATE }));
+    const runner = inProcess(sandbox, { token, config: FLOW_CONFIG, proxies, silenceLimit: SILENCE_LIMIT });
+    const event = await FLOWS[flow](sandbox, node);
+    let report = await runner.handle(event);
+    for (let delivery = 1; report.exitCode === 1 && delivery < MOST_DELIVERIES; delivery++)
+      report = await runner.handle(event);
+    await runner.kill();
+    await proxies.stop();
+    for (const [fault, count] of proxies.both.flatMap((proxy) => Object.entries(proxy.injected)))
+      injected[fault] = (injected[fault] ?? 0) + count;
+    return { seed, flow, node, report, log: runner.log };
+  }
+
+  const runs = await Promise.all(staged.map(remediate));
+  // A runner that fails just after completing its hook leaves the record to the next sweep.
+  const proxies = await startProxies(sandbox, () => undefined);
+  const sweeper = inProcess(sandbox, { token, config: FLOW_CONFIG, proxies });
+  const evictions = async () =>
+    (await sandbox.audit.read()).filter(({ subresource }) => subresource === 'eviction').length;
+  const before = await evictions();
+  await sweeper.sweep();
+  await Promise.all([sweeper.kill(), proxies.stop()]);
+  if ((await evictions()) > before)
+    failures.push(`seeds ${seeds[0]} to ${seeds.at(-1)}: a runner reported an end with pods left to evict`);
+
+  for (const { seed, flow, node, report, log } of runs) {
+    const isRight = async () => isDeepStrictEqual(await endState(sandbox, node), END_STATES[flow]);
+    if (report.exitCode === 0 && (await waitFor(isRight, { timeoutMs: 3000 }).catch(() => false))) continue;
+    failures.push(`seed ${seed} (${flow}): ${JSON.stringify({ report, end: await endState(sandbox, node), log })}`);
+  }
+  const violations = await checkSafety(sandbox, { overdueAfterMs: 1000 });
+  return {
+    injected,
+    failures: [
+      ...failures,
+      ...violations.map(({ rule, what }) => `seeds ${seeds[0]} to ${seeds.at(-1)}: ${rule}: ${what}`),
+    ],
+  };
+}

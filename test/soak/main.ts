@@ -1,0 +1,37 @@
+import { parseArgs } from 'node:util';
+import { Sandbox } from '../../sandbox/index.js';
+import { chunks } from '../../shared/wait.js';
+import { runBatch } from './batch.js';
+
+const BATCH = 40;
+const { values } = parseArgs({
+  options: { seed: { type: 'string', default: '1' }, count: { type: 'string', default: '1000' } },
+});
+const [first, count] = [Number(values.seed), Number(values.count)];
+if (![first, count].every((number) => Number.isInteger(number) && number > 0)) {
+  console.error('Usage: npm run soak -- [--seed FIRST] [--count N]');
+  process.exit(2);
+}
+
+const sandbox = await Sandbox.start({ openshift: true });
+const faults = {};
+let failed = 0;
+try {
+  for (const seeds of chunks(
+    Array.from({ length: count }, (_, index) => first + index),
+    BATCH,
+  )) {
+    const { injected, failures } = await runBatch(sandbox, sandbox.plane.tokens.drainward, seeds);
+    for (const [fault, times] of Object.entries(injected)) faults[fault] = (faults[fault] ?? 0) + times;
+    for (const failure of failures) console.error(`FAILED ${failure}`);
+    failed += failures.length;
+    console.log(`seeds ${seeds[0]} to ${seeds.at(-1)}: ${failures.length} failures`);
+    await sandbox.reset();
+  }
+} finally {
+  await sandbox.stop();
+}
+const total = Object.values(faults).reduce((sum, times) => sum + times, 0);
+console.log(`${count} remediations, ${total} faults ${JSON.stringify(faults)}, ${failed} failures`);
+if (failed > 0) console.log('To run one again: npm run soak -- --seed SEED --count 1');
+process.exit(failed > 0 ? 1 : 0);

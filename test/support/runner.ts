@@ -1,0 +1,58 @@
+import { setMaxListeners } from 'node:events';
+import { startAwsProxy } from '../../sandbox/faults/index.js';
+import { connectionFor } from '../../shared/aws/cluster-access.js';
+import { lazyAws } from '../../shared/aws/index.js';
+import { parseConfig } from '../../shared/config/schema.js';
+import { parseEvents } from '../../shared/events/parse.js';
+import { Kube } from '../../shared/kubernetes/client.js';
+import { Transport } from '../../shared/kubernetes/transport.js';
+import { Intake } from '../../shared/run/intake.js';
+import { observing } from '../../shared/run/observer.js';
+import { errorReport, reportOf } from '../../shared/run/report.js';
+import { handleSignals, sweepHere } from '../../shared/run/respond.js';
+import { runJobs } from '../../shared/run/run-jobs.js';
+
+/** A proxy for the cluster and one for AWS, which `decide` governs together. */
+export async function startProxies(sandbox, decide) {
+  const both = await Promise.all([sandbox.startProxy(), startAwsProxy(sandbox.aws.endpoint)]);
+  for (const proxy of both) proxy.decide = decide;
+  return { cluster: both[0], aws: both[1], both, stop: () => Promise.all(both.map((proxy) => proxy.stop())) };
+}
+
+/** The CLI's core in this process, for tests that need more runners than the machine has room for as processes. */
+export function inProcess(sandbox, { token, config, proxies, silenceLimit = undefined }) {
+  Object.assign(process.env, sandbox.aws.env);
+  const killed = new AbortController();
+  const { signal } = killed;
+  setMaxListeners(0, signal);
+  const transport = new Transport(
+    async () => connectionFor({ server: proxies.cluster.url, token, ca: sandbox.plane.ca }, 3_600_000),
+    silenceLimit,
+  );
+  const log = [];
+  const ports = {
+    config: parseConfig(config),
+    kube: new Kube(transport, signal),
+    aws: lazyAws({ endpoint: proxies.aws.url, requestTimeout: silenceLimit }),
+    signal,
+    report: ({ text }) => log.push(text),
+  };
+  const run = (work) => {
+    const limits = { until: Date.now() + 90_000, patience: 90_000 };
+    return observing(ports, (observer) =>
+      work(observer, (jobs) => runJobs(ports, observer, jobs, limits), limits),
+    ).catch(errorReport);
+  };
+  return {
+    log,
+    handle: (event) =>
+      run(async (observer, dispatch) =>
+        reportOf({ results: await handleSignals(new Intake(ports, observer), parseEvents(event), dispatch) }),
+      ),
+    sweep: () => run((observer, dispatch, { until }) => sweepHere(ports, observer, until, dispatch)),
+    kill() {
+      killed.abort();
+      return transport.close();
+    },
+  };
+}
