@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { Logger } from '@aws-lambda-powertools/logger';
 import { injectLambdaContext } from '@aws-lambda-powertools/logger/middleware';
 import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
@@ -11,10 +12,10 @@ import { lazyAws } from '../shared/aws/index.js';
 import { accessSchema } from '../shared/config/access.js';
 import { SECOND } from '../shared/config/duration.js';
 import { clusterNameSchema, configSchema } from '../shared/config/schema.js';
+import { jsonOrNothing } from '../shared/input/document.js';
 import { validate } from '../shared/input/validate.js';
 import { Kube } from '../shared/kubernetes/client.js';
 import { Transport } from '../shared/kubernetes/transport.js';
-import { jsonOrNothing } from '../shared/model/record.js';
 import { ENVIRONMENT, METRIC_NAMESPACE, METRICS } from '../shared/names.js';
 import type { Deployment } from '../shared/run/deployed/deployment.js';
 import { abortAfter } from '../shared/wait.js';
@@ -67,6 +68,7 @@ export function lambdaHandler(
     .handler(async (payload, context, { signal }) => {
       // A function in a VPC that is never invoked goes inactive, and then fails its next invocation.
       if (z.object({ keepActive: z.literal(true) }).safeParse(payload).success) return { active: true };
+      setMaxListeners(0, signal);
       const time = context.getRemainingTimeInMillis();
       const deployment: Deployment = {
         ...lasting,

@@ -43,6 +43,8 @@ export interface FaultProxy {
   /** Replace it at any time. At first everything passes. */
   decide: Decide;
   requests: ProxiedRequest[];
+  /** How many connections clients have opened. */
+  connections: number;
   /** How often each fault was injected. */
   injected: Partial<Record<Fault, number>>;
   /** Drops every open connection, watches included, as a server's restart does. */
@@ -104,11 +106,13 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
 
   const server = tls ? https.createServer(tls) : http.createServer();
   server.on('request', (incoming, response) => serve(incoming, response).catch(() => response.destroy()));
+  server.on('connection', () => proxy.connections++);
   const listening = await listenOnLoopback(server);
   const proxy: FaultProxy = {
     url: `${tls ? 'https' : 'http'}://127.0.0.1:${listening.port}`,
     decide: () => undefined,
     requests: [],
+    connections: 0,
     injected: {},
     dropConnections: () => server.closeAllConnections(),
     async stop() {

@@ -4,7 +4,7 @@ import { MINUTE } from '../config/duration.js';
 import { deployedName } from '../deployed-names.js';
 import { Failure } from '../errors.js';
 import type { RequestPayload } from '../events/request.js';
-import { jsonOrNothing } from '../model/record.js';
+import { jsonOrNothing } from '../input/document.js';
 import type { Report } from '../run/report.js';
 import { called, clientSettings } from './calls.js';
 

@@ -6,7 +6,7 @@ import {
 } from '@aws-sdk/client-secrets-manager';
 import * as z from 'zod';
 import { Failure } from '../errors.js';
-import { jsonOrNothing } from '../model/record.js';
+import { jsonOrNothing } from '../input/document.js';
 import { called, clientSettings, hasCode } from './calls.js';
 
 const credentialsSchema = z.object({

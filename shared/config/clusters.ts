@@ -45,6 +45,8 @@ const clusterSchema = configSchema.extend({
     .optional(),
 });
 
+export const CLUSTER_KEYS = Object.keys(clusterSchema.shape);
+
 const fileSchema = z.strictObject({
   clusters: z
     .array(clusterSchema)

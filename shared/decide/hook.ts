@@ -1,10 +1,14 @@
 import { MINUTE, SECOND } from '../config/duration.js';
 import type { Config } from '../config/schema.js';
 import { type Decision, decision, type Snapshot } from '../model/decision.js';
+import type { Instance } from '../model/instance.js';
 import type { Cause } from '../model/record.js';
+import { isoTime } from '../text/printable.js';
 import { NEW_INSTANCE } from './proof.js';
 import { about } from './rules.js';
 
+/** Past its deadline, a hook waits this long for pods that have not been asked to stop. A webhook may refuse for ever. */
+export const LAST_CALL = 10 * SECOND;
 const LONGEST_HOOK = 48 * 60 * MINUTE;
 const SHORTEST_HEARTBEAT_TIMEOUT = 30;
 const LONGEST_HEARTBEAT_GAP = 60;
@@ -52,4 +56,9 @@ export function decideHookWithoutNode(cause: Cause | undefined, snapshot: Snapsh
   if (!mayJoin || now >= until) return completeHook(cause);
   const blockers = [about(snapshot, { kind: 'node-not-joined', until }, cause.since)];
   return decision({ blockers, wakeAt: [until], unfinished: ['hook'] });
+}
+
+/** An instance from a warm pool leaves more than once, but starts in between. */
+export function hookOccurrence(instance: Instance | undefined): string {
+  return instance ? isoTime(instance.launchedAt) : 'unlisted';
 }

@@ -6,7 +6,7 @@ import * as causes from './causes.js';
 import { decideDead, withFreshProof } from './dead.js';
 import { type Drain, decideDrain } from './drain.js';
 import type { Terms } from './evictions.js';
-import { completeHook, decideHookWithoutNode, holdHook, waitingHook } from './hook.js';
+import { completeHook, decideHookWithoutNode, holdHook, LAST_CALL, waitingHook } from './hook.js';
 import { decideMachine } from './machine.js';
 import { cordonFor, type Marks, updateFor } from './marks.js';
 import { isOurTaint } from './nodes.js';
@@ -95,6 +95,7 @@ function turningPoints(cause: Cause, node: Node, snapshot: Snapshot): number[] {
   const { placeRefusedAt } = snapshot;
   return [
     cause.deadline,
+    cause.kind === 'hook' ? (cause.deadline ?? 0) + LAST_CALL : undefined,
     lapsesAt(cause, node, snapshot),
     cause.kind === 'maintenance' ? causes.imposedAt(cause, snapshot) : undefined,
     placeRefusedAt === undefined ? undefined : placeRefusedAt + PLACE_RETRY,
@@ -116,7 +117,8 @@ function decideNode(snapshot: Snapshot, node: Node, known: readonly Cause[]): De
   const cordon = cordonFor(node, snapshot);
   const entry = updateFor(node, { ...marks, cordon });
   if (entry) {
-    const needsPlace = !node.record?.cordon && active.every((cause) => causes.isVoluntary(cause, snapshot));
+    const isOut = node.isCordoned && node.record?.cordon !== undefined;
+    const needsPlace = !isOut && active.every((cause) => causes.isVoluntary(cause, snapshot));
     // The wish goes on the Node before the claim, so that nobody takes the claim for an abandoned one.
     const wish = needsPlace ? updateFor(node, marks) : undefined;
     const act = { actions: [wish ?? { ...entry, needsPlace }] };
@@ -183,7 +185,7 @@ function conclude(
   if (update) return { ...whole, actions: [update] };
 
   const hook = waitingHook(active, snapshot);
-  const isOutOfTime = drain.hasAskedAll && snapshot.now >= (hook?.deadline ?? 0);
+  const isOutOfTime = snapshot.now >= (hook?.deadline ?? 0) + (drain.hasAskedAll ? 0 : LAST_CALL);
   if (hook && (drain.isComplete || isOutOfTime)) return combine(whole, completeHook(hook));
   if (!drain.isComplete) return whole;
   if (isTerminated) return combine(whole, withFreshProof(snapshot, { actions: [{ kind: 'delete-node', node }] }));

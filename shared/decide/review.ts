@@ -2,7 +2,7 @@ import { DAY, MINUTE } from '../config/duration.js';
 import type { Node } from '../model/cluster.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import type { Cause, CauseKind } from '../model/record.js';
-import { autoscalerOccurrence, isDue, isLive, isOpen, isStuck } from './causes.js';
+import { autoscalerOccurrence, isDue, isLive, isOpen, isStuck, isVoluntary } from './causes.js';
 import { isAlive } from './proof.js';
 
 /** Gives the cause as it now stands, or nothing if it is over and no event could bring it back. */
@@ -53,7 +53,8 @@ const REVIEWS: Record<CauseKind, Review> = {
     if (!isLive(cause)) return cause;
     const cordon = node.record?.cordon;
     if (!isDue(cause, snapshot)) return { ...cause, state: 'open' };
-    if (wasUncordonedSince(cause, node) && cause.state === 'drained') return { ...cause, state: 'undone' };
+    const couldBeCalledOff = cause.state === 'drained' || isVoluntary(cause, snapshot);
+    if (wasUncordonedSince(cause, node) && couldBeCalledOff) return { ...cause, state: 'undone' };
     // Any other reboot before the window, such as the MCO's, leaves the maintenance still to come.
     const rebootCounts = cause.endsWithReboot || snapshot.now >= (cause.deadline ?? 0);
     const hasRebooted = cordon?.bootId !== undefined && node.bootId !== cordon.bootId && rebootCounts;

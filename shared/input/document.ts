@@ -62,3 +62,11 @@ function withinDepth(value: unknown, source: string): unknown {
 function tooDeep(source: string): BadInput {
   return new BadInput(`Cannot use ${source}: it is nested more than ${LIMITS.depth} levels deep`);
 }
+
+export function jsonOrNothing(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

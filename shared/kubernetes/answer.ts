@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import * as z from 'zod';
 import { Failure } from '../errors.js';
-import { jsonOrNothing } from '../model/record.js';
+import { jsonOrNothing } from '../input/document.js';
 import { shortened } from '../text/printable.js';
 
 export interface Answer {

@@ -24,7 +24,6 @@ export type Reason =
   | { kind: 'finalizers'; finalizers: readonly string[] }
   | { kind: 'instance-unconfirmed'; state: string }
   | { kind: 'foreign-instance' }
-  | { kind: 'outage'; message: string }
   | { kind: 'record'; fault: RecordFault }
   | { kind: 'single-node' }
   | { kind: 'last-node' }

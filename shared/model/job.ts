@@ -36,3 +36,7 @@ export function storeJob(job: Job): StoredJob {
 export function subjectOf({ node, machine, instanceId }: Job): string {
   return node?.name ?? machine?.name ?? instanceId ?? 'unknown';
 }
+
+export function referenceTo(object: { name: string; uid: string } | undefined): Job['node'] {
+  return object && { name: object.name, uid: object.uid };
+}

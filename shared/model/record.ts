@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { jsonOrNothing } from '../input/document.js';
 
 export const RECORD_VERSION = 1;
 
@@ -107,12 +108,4 @@ function read<T extends { uid: string }>(schema: z.ZodType<T>, text: string | un
   if (parsed.success) return parsed.data.uid === uid ? { record: parsed.data } : { recordFault: 'foreign' };
   const isNewer = z.object({ version: z.number().gt(RECORD_VERSION) }).safeParse(value).success;
   return { recordFault: isNewer ? 'newer' : 'corrupt' };
-}
-
-export function jsonOrNothing(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

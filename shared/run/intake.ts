@@ -1,5 +1,5 @@
 import { SECOND } from '../config/duration.js';
-import { hookCause } from '../decide/hook.js';
+import { hookCause, hookOccurrence } from '../decide/hook.js';
 import { isOurTaint } from '../decide/nodes.js';
 import { regionOf } from '../decide/proof.js';
 import { instanceOf } from '../decide/targets.js';
@@ -8,6 +8,7 @@ import type { Hint, Signal } from '../events/types.js';
 import type { Node } from '../model/cluster.js';
 import type { Instance } from '../model/instance.js';
 import type { Job } from '../model/job.js';
+import { referenceTo } from '../model/job.js';
 import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
 import { isoTime, quoted } from '../text/printable.js';
@@ -27,10 +28,6 @@ export function isJob(admission: Admission): admission is Job {
 
 /** EC2's events run a little ahead of its answers. */
 const EC2_LAG = 8 * SECOND;
-
-export function referenceTo(object: { name: string; uid: string } | undefined): Job['node'] {
-  return object && { name: object.name, uid: object.uid };
-}
 
 /** Turns signals into jobs. It checks each against the cluster and AWS, and writes nothing to the cluster. */
 export class Intake {
@@ -197,11 +194,6 @@ export class Intake {
   private foreign(instanceId: string): Result {
     return ignored(instanceId, 'it is no node of this cluster');
   }
-}
-
-/** An instance from a warm pool leaves more than once, but starts in between. */
-export function hookOccurrence(instance: Instance | undefined): string {
-  return instance ? isoTime(instance.launchedAt) : 'unlisted';
 }
 
 function jobFor(cause: Cause, instanceId: string, node: Node | 'unreachable' | undefined): Job {

@@ -5,8 +5,8 @@ import { type Blocker, goesWithoutSaying, needsAttention } from '../model/blocke
 import type { Pod } from '../model/cluster.js';
 import { type Decision, machineOf, type NodeUpdate, type PodAction, type Snapshot } from '../model/decision.js';
 import type { PodState, Progress, ProgressKind } from '../model/progress.js';
-import { type Explained, explain, sentence } from '../text/blockers.js';
-import { counted, shellWord } from '../text/printable.js';
+import { explainAll, sentence } from '../text/blockers.js';
+import { counted } from '../text/printable.js';
 import { type Ports, say } from './ports.js';
 
 /** The steps that also become Kubernetes Events, with their reasons. */
@@ -28,12 +28,6 @@ const DELETIONS = {
   shorten: 'to end it before the deadline',
   'dead-instance': 'because EC2 confirms that its instance is down',
 };
-
-export function explainAll(blockers: readonly Blocker[], snapshot: Snapshot, target: string): Explained[] {
-  const machine = machineOf(snapshot);
-  const force = machine?.deletedAt === undefined ? undefined : `drainward finish ${shellWord(machine.name)} --force`;
-  return blockers.map((blocker) => explain(blocker, target, force));
-}
 
 /** Tells the host, and the cluster's event log, what a runner does and sees. Each thing is told once. */
 export class Narrator {

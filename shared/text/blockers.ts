@@ -1,4 +1,5 @@
 import type { Blocker, BlockerKind } from '../model/blocker.js';
+import { machineOf, type Snapshot } from '../model/decision.js';
 import { KEYS, MACHINE_NAMESPACE, UPSTREAM } from '../names.js';
 import { isoTime, quoted, shellWord, shortened } from './printable.js';
 
@@ -134,11 +135,6 @@ function words(blocker: Blocker, target: string, force: string): [reason: string
         "points at an instance without this cluster's tag",
         'Check clusterName and the tags, or terminate it yourself.',
       ];
-    case 'outage':
-      return [
-        `cannot be worked on: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        'It is tried again. See drainward doctor.',
-      ];
     case 'record':
       return [
         RECORD_FAULTS[blocker.fault],
@@ -182,4 +178,10 @@ function words(blocker: Blocker, target: string, force: string): [reason: string
         'Use a whole number, or first, applications, critical, node-services or last.',
       ];
   }
+}
+
+export function explainAll(blockers: readonly Blocker[], snapshot: Snapshot, target: string): Explained[] {
+  const machine = machineOf(snapshot);
+  const force = machine?.deletedAt === undefined ? undefined : `drainward finish ${shellWord(machine.name)} --force`;
+  return blockers.map((blocker) => explain(blocker, target, force));
 }

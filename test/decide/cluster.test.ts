@@ -4,7 +4,7 @@ import { hookCause } from '../../shared/decide/hook.js';
 import { decideMco } from '../../shared/decide/mco.js';
 import { placeCount } from '../../shared/decide/nodes.js';
 import { waitSeconds } from '../../shared/decide/pacing.js';
-import { preview } from '../../shared/decide/preview.js';
+import { afterUpdate, preview } from '../../shared/decide/preview.js';
 import { proofOf } from '../../shared/decide/proof.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { decideSriov } from '../../shared/decide/sriov.js';
@@ -209,5 +209,34 @@ describe('targets', () => {
 
   it('get a suggestion, and are all named at once', () => {
     expect(() => resolve('ip-10-0-0-1', '../pods')).toThrow(/Did you mean "ip-10-0-0-1.ec2.internal"\?\n.*"..\/pods"/);
+  });
+});
+
+it('completes a hook soon after its deadline even if a webhook refuses to let a pod go', () => {
+  const attempts = [['uid-p', { kind: 'refused', retryAt: seconds(15), message: 'denied' }]];
+  const actionsAfter = (late) =>
+    preview(
+      aSnapshot({ causes: [aCause('hook', { deadline: seconds(-late) })], hook: 'open', pods: [aPod('p')], attempts }),
+    ).decision.actions;
+  expect([actionsAfter(9), actionsAfter(10)]).toMatchObject([[], [{ kind: 'complete-hook' }]]);
+});
+
+describe('after somebody has uncordoned a node', () => {
+  const uncordoned = (causes, incoming = []) =>
+    aSnapshot({ causes, incoming, config: { rebalance: 'drain' }, node: { isCordoned: false } });
+
+  it('a new voluntary drain of it needs a place again', () => {
+    const snapshot = uncordoned([aCause('manual', { state: 'drained' })], [aCause('rebalance')]);
+    const [wish] = decide(snapshot).actions;
+    expect(wish.cordon).toBeUndefined();
+    expect(decide({ ...snapshot, node: afterUpdate(wish) }).actions).toMatchObject([
+      { cordon: true, needsPlace: true },
+    ]);
+  });
+
+  it('voluntary maintenance is called off, and what AWS imposes is not', () => {
+    const isCordonedAgain = (left) =>
+      preview(uncordoned([aCause('maintenance', { deadline: seconds(left) })])).snapshot.node.isCordoned;
+    expect([isCordonedAgain(3600), isCordonedAgain(60)]).toEqual([false, true]);
   });
 });

@@ -90,6 +90,32 @@ it('goes on through a restart of the API server, with heartbeats meanwhile', asy
   expect(await podsOn(node)).toEqual([]);
 });
 
+it('sends many evictions over few connections', async () => {
+  const [node] = await nodes.addMany(2);
+  await Promise.all(Array.from({ length: 80 }, (_, index) => add.pod({ name: `app-${index}`, on: node.name })));
+  const { proxies, options } = await through(() => undefined);
+  expect(await cli(['drain', node.name], options)).toExitWith(0);
+  expect(proxies.cluster.connections).toBeGreaterThan(1);
+  expect(proxies.cluster.connections).toBeLessThan(40);
+});
+
+it("guards the autoscaler's candidates first, across pages, and the next sweep goes on where a slow one stopped", async () => {
+  const [plain, candidate] = await Promise.all([nodes.add({ name: 'a-plain' }), nodes.add({ name: 'z-candidate' })]);
+  const daemons = ({ name: on }, length) =>
+    Array.from({ length }, (_, index) => add.pod({ name: `${on}-${index}`, on, owner: { kind: 'DaemonSet' } }));
+  await Promise.all([
+    ...daemons(plain, 250),
+    ...daemons(candidate, 12),
+    openshift.autoscaler.markCandidate(candidate.name),
+  ]);
+  const { options } = await through(({ kind }) => (kind === 'write' ? world.linger(1000) : undefined));
+
+  expect((await cli(['sweep', '--timeout', '5s'], options)).stdout).toContain('left for the next sweep');
+  expect(names(await writes()).slice(0, 12)).toEqual(Array(12).fill(expect.stringContaining('z-candidate')));
+  expect(await cli(['sweep'])).toExitWith(0);
+  expect(await writes()).toHaveLength(262);
+});
+
 it('ends a hang at the timeout, and names the server', async () => {
   const { proxies, options } = await through(() => 'hang');
   const run = await cli(['status', '--timeout', '0s'], options);

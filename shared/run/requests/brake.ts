@@ -9,8 +9,7 @@ import { KEYS } from '../../names.js';
 import { isoTime } from '../../text/printable.js';
 import type { Observer } from '../observer.js';
 import type { Ports } from '../ports.js';
-import { refused } from './drain.js';
-import { type Accepted, loadTargets } from './subjects.js';
+import { type Accepted, loadTargets, refused } from './subjects.js';
 
 export async function requestBrake(ports: Ports, observer: Observer, { action, targets }: Request): Promise<Accepted> {
   const isOn = action === 'pause';

@@ -2,18 +2,11 @@ import { manualCause, manualRefusal } from '../../decide/manual.js';
 import { brake, standstill } from '../../decide/rules.js';
 import { nameOf } from '../../decide/targets.js';
 import type { Request } from '../../events/request.js';
-import type { Blocker } from '../../model/blocker.js';
-import type { Snapshot } from '../../model/decision.js';
 import type { Job } from '../../model/job.js';
-import { plainResult, type Result } from '../../model/result.js';
-import { referenceTo } from '../intake.js';
-import { explainAll } from '../narrator.js';
+import { referenceTo } from '../../model/job.js';
+import { plainResult } from '../../model/result.js';
 import type { Observer } from '../observer.js';
-import { type Accepted, loadTargets } from './subjects.js';
-
-export function refused(target: string, blocker: Blocker, snapshot: Snapshot): Result {
-  return { ...plainResult(target, 'refused'), blockers: explainAll([blocker], snapshot, target) };
-}
+import { type Accepted, loadTargets, refused } from './subjects.js';
 
 /** All or nothing: one refused target keeps the others from being touched. */
 export async function requestDrain(observer: Observer, request: Request): Promise<Accepted> {

@@ -5,13 +5,12 @@ import { BadInput } from '../../errors.js';
 import type { Request } from '../../events/request.js';
 import type { Blocker } from '../../model/blocker.js';
 import type { Job } from '../../model/job.js';
+import { referenceTo } from '../../model/job.js';
 import { plainResult } from '../../model/result.js';
 import { updateMachine } from '../../openshift/machines.js';
-import { referenceTo } from '../intake.js';
 import type { Observer } from '../observer.js';
 import type { Ports } from '../ports.js';
-import { refused } from './drain.js';
-import { type Accepted, loadTargets } from './subjects.js';
+import { type Accepted, loadTargets, refused } from './subjects.js';
 
 /** Puts the request on the Machine first, so that a sweep can go on from there if this runner dies. */
 export async function requestFinish({ kube }: Ports, observer: Observer, request: Request): Promise<Accepted> {

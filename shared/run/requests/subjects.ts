@@ -1,7 +1,11 @@
 import { resolveTargets, type Subject } from '../../decide/targets.js';
 import { unless } from '../../kubernetes/answer.js';
+import type { Blocker } from '../../model/blocker.js';
+import type { Snapshot } from '../../model/decision.js';
 import type { Job } from '../../model/job.js';
 import type { Result } from '../../model/result.js';
+import { plainResult } from '../../model/result.js';
+import { explainAll } from '../../text/blockers.js';
 import { allInOrder } from '../../wait.js';
 import type { Observer } from '../observer.js';
 
@@ -15,4 +19,8 @@ export interface Accepted {
 export async function loadTargets(observer: Observer, targets: readonly string[]): Promise<Subject[]> {
   await allInOrder([observer.load({ withMachines: false }), observer.machines.load().catch(unless(403))]);
   return resolveTargets(targets, observer.subjects());
+}
+
+export function refused(target: string, blocker: Blocker, snapshot: Snapshot): Result {
+  return { ...plainResult(target, 'refused'), blockers: explainAll([blocker], snapshot, target) };
 }

@@ -6,15 +6,15 @@ import type { Request } from '../../events/request.js';
 import { updateNode } from '../../kubernetes/nodes.js';
 import type { Blocker } from '../../model/blocker.js';
 import type { Job } from '../../model/job.js';
+import { referenceTo } from '../../model/job.js';
 import { plainResult, type Result } from '../../model/result.js';
 import { updateMachine } from '../../openshift/machines.js';
+import { explainAll } from '../../text/blockers.js';
 import { keepMcoGuard } from '../guards/mco.js';
-import { referenceTo } from '../intake.js';
-import { explainAll, Narrator } from '../narrator.js';
+import { Narrator } from '../narrator.js';
 import type { Observer } from '../observer.js';
 import type { Ports } from '../ports.js';
-import { refused } from './drain.js';
-import { type Accepted, loadTargets } from './subjects.js';
+import { type Accepted, loadTargets, refused } from './subjects.js';
 
 /** Works under the brake too: pausing and then undoing is how a person backs out. */
 export async function requestUndo(ports: Ports, observer: Observer, request: Request): Promise<Accepted> {

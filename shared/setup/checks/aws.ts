@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { DAY } from '../../config/duration.js';
-import { jsonOrNothing } from '../../model/record.js';
+import { jsonOrNothing } from '../../input/document.js';
 import { clusterTag } from '../../names.js';
 import type { Observer } from '../../run/observer.js';
 import { findClusterName } from '../../run/ownership.js';
