@@ -11,7 +11,7 @@ import { AWS_EVENTS, HINT_TYPES, type Signal } from './types.js';
 import { unwrap } from './unwrap.js';
 
 const SPOT_NOTICE = 2 * MINUTE;
-const ISO_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
+const ISO_TIME = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)$/;
 /** As AWS Health writes it: `Mon, 04 Jan 2027 08:00:00 GMT`. */
 const HTTP_TIME = /^\w{3}, \d{1,2} \w{3} \d{4} \d\d:\d\d:\d\d GMT$/;
 const LAST_YEAR = Date.UTC(9000, 0);
@@ -45,7 +45,11 @@ const lifecycleDetail = z.object({
   LifecycleTransition: z.literal('autoscaling:EC2_INSTANCE_TERMINATING').optional(),
 });
 
-const healthKind = z.object({ service: z.string(), eventTypeCategory: z.string(), eventTypeCode: z.string() });
+const healthKind = z.object({
+  service: z.string(),
+  eventTypeCategory: z.enum(['scheduledChange', 'issue', 'accountNotification', 'investigation']),
+  eventTypeCode: z.string(),
+});
 const healthDetail = healthKind.extend({
   eventArn: z.string().min(1),
   eventRegion: z.string().default(''),

@@ -1,4 +1,5 @@
 import { BadInput, messageOf } from '../errors.js';
+import { printable } from '../text/printable.js';
 
 /** An EventBridge event is under 1 MB; UTF-16, indentation and a queue's wrapping can make it several times that. */
 export const LIMITS = { bytes: 8 * 2 ** 20, yamlBytes: 256 * 1024, depth: 32, yamlAliases: 100 } as const;
@@ -26,7 +27,7 @@ export function parseJson(text: string, source: string): unknown {
   try {
     value = JSON.parse(text);
   } catch (error) {
-    throw new BadInput(`Cannot use ${source}: it is not JSON (${messageOf(error)})`);
+    throw new BadInput(`Cannot use ${source}: it is not JSON (${printable(messageOf(error))})`);
   }
   return withinDepth(value, source);
 }

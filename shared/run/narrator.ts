@@ -22,6 +22,8 @@ const NOTICES: Partial<Record<ProgressKind, string>> = {
   'finalizer-removed': 'DrainwardFinished',
 };
 
+const SLOW_TO_STOP = 5000;
+
 const DELETIONS = {
   deadline: 'because the deadline leaves it no more time',
   force: 'because of --force',
@@ -95,12 +97,12 @@ export class Narrator {
       this.subject(),
     );
     this.follow(snapshot, blockers);
+    if (this.ports.show && snapshot.workload) this.show(snapshot, blockers);
     for (const blocker of fresh)
       this.tell({ kind: 'blocked', text: `waiting: ${sentence(blocker)}`, object: blocker.object });
     for (const note of explainAll(notes.filter(isNew), snapshot, this.subject())) {
       this.tell({ kind: 'note', text: `note: ${sentence(note)}`, object: note.object });
     }
-    if (this.ports.show && snapshot.workload) this.show(snapshot, blockers);
   }
 
   /** One Event for a drain that has come to a halt, not one for each pod that waits its turn. */
@@ -168,7 +170,7 @@ export class Narrator {
     }));
     const staying = snapshot.workload?.pods.filter(({ uid }) => !this.pods.has(uid)).length ?? 0;
     const shown = explainAll(
-      blockers.filter((blocker) => !goesWithoutSaying(blocker)),
+      blockers.filter((blocker) => !goesWithoutSaying(blocker) || snapshot.now - blocker.since >= SLOW_TO_STOP),
       snapshot,
       this.subject(),
     );

@@ -73,6 +73,18 @@ it("takes a Capacity Reservation's own time, whatever shape its resources have",
   expect(parseEvents(event)).toMatchObject([{ kind: 'spot', deadline: seconds(90) }]);
 });
 
+it.each(['2027-01-04 08:00:00Z', '2027-01-04T09:00:00+0100', '2027-01-04T08:00:00.000+00:00'])(
+  'reads the time %s',
+  (written) => {
+    expect(parseEvents({ ...spot, time: written })).toMatchObject([{ at: NOW }]);
+  },
+);
+
+it('refuses a Health category that it does not know, instead of ignoring the event', () => {
+  const event = events.healthEvent([id], { startTime: time, category: 'SCHEDULEDCHANGE' });
+  expect(() => parseEvents(event)).toThrow('detail.eventTypeCategory must be scheduledChange');
+});
+
 it('reads durations strictly', () => {
   expect(['90s', '1h30m', '0s', '1.5h', '250ms'].map(parseDuration)).toEqual([90_000, 5_400_000, 0, 5_400_000, 250]);
   expect(['90', '', '-5m', '1x5m', '5 m', '5M', '366d', '1e3s'].map(parseDuration)).toEqual(Array(8).fill(undefined));
