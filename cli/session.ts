@@ -6,7 +6,7 @@ import { Kube } from '../shared/kubernetes/client.js';
 import { connectByKubeconfig } from '../shared/kubernetes/kubeconfig.js';
 import { Transport } from '../shared/kubernetes/transport.js';
 import type { Ports } from '../shared/run/ports.js';
-import type { Limits } from '../shared/run/runner.js';
+import type { Limits } from '../shared/run/waiter.js';
 import { quoted } from '../shared/text/printable.js';
 import { abortAfter } from '../shared/wait.js';
 import type { Display } from './output/display.js';

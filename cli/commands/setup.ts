@@ -12,6 +12,8 @@ import { proposeUninstall } from '../../shared/setup/uninstall.js';
 import { printable } from '../../shared/text/printable.js';
 import type { Session } from '../session.js';
 
+const PIPED_ANSWER_MS = 1000;
+
 export async function install(session: Session): Promise<Report> {
   const { ports, options } = session;
   const store = options.storeCredentials ? await endpointOf(session) : undefined;
@@ -57,11 +59,15 @@ async function carryOut({ options, command, ports }: Session, { changes, notes }
   return reportOf({ changes: changes.map(({ text }) => text), notes: options.json ? notes : ['Done.'] });
 }
 
+/** An answer may be piped in, but a pipe that says nothing must not hold a script for ever. */
 async function confirm(): Promise<void> {
-  if (!process.stdin.isTTY) throw new BadInput('There is no terminal to ask on, so nothing was changed. Give --yes.');
+  const { isTTY } = process.stdin;
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const closed = new Promise<string>((resolve) => terminal.once('close', () => resolve('')));
-  const answer = await Promise.race([terminal.question('Go ahead? [y/N] ').catch(() => ''), closed]);
+  const closed = new Promise<undefined>((resolve) => terminal.once('close', () => resolve(undefined)));
+  const asked = terminal.question('Go ahead? [y/N] ', isTTY ? {} : { signal: AbortSignal.timeout(PIPED_ANSWER_MS) });
+  const answer = await Promise.race([asked.catch(() => undefined), closed]);
   terminal.close();
-  if (!/^y(es)?$/i.test(answer.trim())) throw new Failure('Nothing was changed.');
+  if (!isTTY) process.stderr.write('\n');
+  if (answer === undefined && !isTTY) throw new BadInput('There is nobody to ask, so nothing was changed. Give --yes.');
+  if (!/^y(es)?$/i.test(answer?.trim() ?? '')) throw new Failure('Nothing was changed.');
 }

@@ -1,4 +1,4 @@
-import { randomBytes, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { type Api, ignoring } from '../api/client.js';
 import { isReady, keyOf, type Pod } from '../api/objects.js';
 import type { View } from '../api/view.js';
@@ -15,6 +15,8 @@ export interface Placed extends PodOptions {
 
 /** Creates workloads. Each method resolves once its pods run. */
 export class Workloads {
+  private claims = 0;
+
   constructor(
     private readonly api: Api,
     private readonly view: View,
@@ -88,7 +90,7 @@ export class Workloads {
     stem = 'data',
     { namespace = 'default', zone }: { namespace?: string; zone?: string } = {},
   ): Promise<string> {
-    const name = `${stem}-${randomBytes(2).toString('hex')}`;
+    const name = `${stem}-${++this.claims}`;
     const volume = volumeName(name);
     const shared = { accessModes: ['ReadWriteOnce'], storageClassName: '' };
     const inZone = { matchExpressions: [{ key: 'topology.kubernetes.io/zone', operator: 'In', values: [zone] }] };

@@ -86,12 +86,12 @@ function askToLeave(pod: Pod, context: Context): Part {
   const attempt = workload.attempts.get(pod.uid);
   if (attempt?.kind === 'sending') return {};
   if (attempt?.kind === 'retry' && now < attempt.retryAt) return { wakeAt: [attempt.retryAt] };
-  if (attempt?.kind === 'refused' && now < attempt.retryAt) {
+  const overrides = isDue || terms.force;
+  if (attempt?.kind === 'refused' && now < attempt.retryAt && (attempt.wasDeletion || !overrides)) {
     const wakeAt = attempt.retryAt;
     return blocked({ kind: 'eviction-refused', message: attempt.message, givesWayAt: dueAt }, wakeAt);
   }
 
-  const overrides = isDue || terms.force;
   const hold = overrides ? undefined : (waitsToComplete(pod) ?? (terms.isCertain ? undefined : objectionOf(pod, now)));
   if (hold) return blocked({ kind: hold.kind, givesWayAt: dueAt }, hold.until);
 

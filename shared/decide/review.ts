@@ -1,4 +1,4 @@
-import { DAY, MINUTE } from '../config/duration.js';
+import { DAY } from '../config/duration.js';
 import type { Node } from '../model/cluster.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import type { Cause, CauseKind } from '../model/record.js';
@@ -20,8 +20,10 @@ function wasUncordonedSince(cause: Cause, node: Node): boolean {
   return wasUncordoned(node) && node.record?.causes.some(isSame) === true;
 }
 
-function hasRestartedSince(time: number, { proof }: Snapshot): boolean {
-  return isAlive(proof) && (proof?.instance?.launchedAt ?? 0) > time;
+function hasRestarted({ record }: Node, { proof }: Snapshot): boolean {
+  const wasDown = record?.causes.some(({ kind }) => kind === 'dead-instance') === true;
+  const cordonedAt = record?.cordon?.at ?? Number.POSITIVE_INFINITY;
+  return isAlive(proof) && (wasDown || (proof?.instance?.launchedAt ?? 0) > cordonedAt);
 }
 
 export function lapsesAt(cause: Cause, node: Node, { config }: Snapshot): number | undefined {
@@ -45,8 +47,7 @@ const REVIEWS: Record<CauseKind, Review> = {
 
   spot(cause, node, snapshot) {
     if (cause.state !== 'drained') return cause;
-    const restartedAfter = Math.max(cause.since, (node.record?.cordon?.at ?? 0) - MINUTE);
-    return hasRestartedSince(restartedAfter, snapshot) || wasUncordoned(node) ? closed(cause) : cause;
+    return hasRestarted(node, snapshot) || wasUncordoned(node) ? closed(cause) : cause;
   },
 
   maintenance(cause, node, snapshot) {
@@ -58,8 +59,7 @@ const REVIEWS: Record<CauseKind, Review> = {
     // Any other reboot before the window, such as the MCO's, leaves the maintenance still to come.
     const rebootCounts = cause.endsWithReboot || snapshot.now >= (cause.deadline ?? 0);
     const hasRebooted = cordon?.bootId !== undefined && node.bootId !== cordon.bootId && rebootCounts;
-    const isOver =
-      hasRebooted || hasLapsed(cause, node, snapshot) || (cordon && hasRestartedSince(cordon.at, snapshot));
+    const isOver = hasRebooted || hasLapsed(cause, node, snapshot) || (cordon && hasRestarted(node, snapshot));
     return isOver && node.isReady ? closed(cause) : cause;
   },
 

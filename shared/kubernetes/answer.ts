@@ -54,11 +54,14 @@ export function missingPermission(answer: Answer): string | undefined {
 export class ApiFailure extends Failure {
   override readonly name = 'ApiFailure';
   readonly status: number;
+  /** The same request about any other object would fail too. */
+  readonly isAboutAccess: boolean;
 
   constructor(answer: Answer, request: string, { server, isRecovering }: { server: string; isRecovering: boolean }) {
     const passing = [408, 409, 410, 429, ...(isRecovering ? [401, 403] : [])];
     super(describe(answer, request, server), answer.status >= 500 || passing.includes(answer.status));
     this.status = answer.status;
+    this.isAboutAccess = answer.status === 401 || missingPermission(answer) !== undefined;
   }
 }
 

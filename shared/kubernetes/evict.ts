@@ -29,7 +29,7 @@ export async function askPod(kube: Kube, action: PodAction, budgetVersions: stri
     budgetVersions,
   });
   if (!attempt) throw kube.failure(answer, request);
-  return attempt;
+  return attempt.kind === 'refused' ? { ...attempt, wasDeletion: action.kind === 'delete' } : attempt;
 }
 
 /** Nothing if the trouble is not with this pod, but with our access. */

@@ -12,7 +12,7 @@ export type Attempt =
   | { readonly kind: 'retry'; readonly retryAt: number }
   | { readonly kind: 'budget'; readonly retryAt: number; readonly budgetVersions: string; readonly message: string }
   | { readonly kind: 'namespace-terminating' }
-  | { readonly kind: 'refused'; readonly retryAt: number; readonly message: string };
+  | { readonly kind: 'refused'; readonly retryAt: number; readonly message: string; readonly wasDeletion?: boolean };
 
 export interface Workload {
   readonly pods: readonly Pod[];

@@ -29,8 +29,8 @@ export interface InstanceProof {
 export const INSTANCE_ID = /^i-[0-9a-z]{1,40}$/;
 
 /** Fargate's and other clouds' ids give no instance. */
-export function parseProviderId(providerId: string | undefined): { instanceId?: string; zone?: string } {
-  if (!providerId || (providerId.includes('/') && !providerId.startsWith('aws://'))) return {};
+export function parseProviderId(providerId: unknown): { instanceId?: string; zone?: string } {
+  if (typeof providerId !== 'string' || (providerId.includes('/') && !providerId.startsWith('aws://'))) return {};
   const segments = providerId.replace('aws://', '').split('/');
   const instanceId = segments.at(-1) ?? '';
   return INSTANCE_ID.test(instanceId) ? { instanceId, zone: segments.at(-2) || undefined } : {};

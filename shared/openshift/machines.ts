@@ -53,7 +53,7 @@ export function readMachine(wire: WireMachine): Machine {
 }
 
 function hookNames(hooks: Hooks | undefined): string[] {
-  return (hooks ?? []).map(({ name, owner }) => `${name} (${owner})`);
+  return [hooks ?? []].flat().map((hook) => `${hook?.name} (${hook?.owner})`);
 }
 
 /** Each write applies only to the Machine as it was read, and gives nothing if that has changed. */

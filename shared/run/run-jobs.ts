@@ -5,7 +5,8 @@ import { gather } from './gather.js';
 import { keepMcoGuard } from './guards/mco.js';
 import type { Observer } from './observer.js';
 import type { Ports } from './ports.js';
-import { type Limits, Runner, type Verdict } from './runner.js';
+import { Runner, type Verdict } from './runner.js';
+import type { Limits } from './waiter.js';
 
 export function failedVerdict(job: Job, error: unknown): Verdict {
   const result = {

@@ -1,10 +1,8 @@
-import { MINUTE, SECOND } from '../config/duration.js';
-import { earliestDeadline, isOpen } from '../decide/causes.js';
+import { SECOND } from '../config/duration.js';
 import { hasWorkLeft, outcomeOf } from '../decide/outcome.js';
 import { decide } from '../decide/remediation.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
-import { fieldIs } from '../kubernetes/paths.js';
-import { type Action, type Decision, isPodAction, machineOf, type Snapshot } from '../model/decision.js';
+import { type Action, type Decision, isPodAction, type Snapshot } from '../model/decision.js';
 import type { Job } from '../model/job.js';
 import { plainResult, type Result } from '../model/result.js';
 import { explainAll } from '../text/blockers.js';
@@ -12,16 +10,8 @@ import { allInOrder, backoff, sleep } from '../wait.js';
 import { Alarm } from './alarm.js';
 import type { Observer } from './observer.js';
 import { type Ports, say } from './ports.js';
+import { type Limits, nextWake, Waiter } from './waiter.js';
 import { Work } from './work.js';
-
-export interface Limits {
-  /** When to stop waiting, on this machine's clock. */
-  readonly until: number;
-  /** Stop sooner once nothing has moved for this long, unless something is about to. */
-  readonly idleAfter?: number;
-  /** How long to bear with a cluster or an AWS that keeps failing. */
-  readonly patience: number;
-}
 
 export interface Verdict {
   readonly job: Job;
@@ -32,13 +22,6 @@ export interface Verdict {
   readonly wakeIn?: number;
 }
 
-const LONGEST_SLEEP = 30 * SECOND;
-const STALLED_AFTER = 5 * SECOND;
-const SOON = 10 * SECOND;
-const DEADLINE_NEAR = 150 * SECOND;
-const PEER_POLL = 3 * SECOND;
-/** A watch that starts from an older list replays every change since, which costs more than listing again. */
-const RELIST_AFTER = SECOND / 2;
 /** So many writes in a row without a wait means that somebody is undoing them. */
 const MOST_PASSES = 200;
 
@@ -46,10 +29,7 @@ const MOST_PASSES = 200;
 export class Runner {
   private readonly alarm = new Alarm();
   private readonly work: Work;
-  private movedAt = Date.now();
-  private hasMoved = false;
-  private standing = '';
-  private busySince = 0;
+  private readonly waiter: Waiter;
   /** Those of the ending. The decision after it has nothing left to remark on. */
   private lastNotes: Decision['notes'] = [];
 
@@ -59,6 +39,7 @@ export class Runner {
     job: Job,
   ) {
     this.work = new Work(ports, observer, job, this.alarm.ring);
+    this.waiter = new Waiter(ports, observer, this.work, this.alarm);
   }
 
   /** Records and cordons, and does whatever else needs no look at the pods. */
@@ -107,7 +88,7 @@ export class Runner {
     for (let failures = 0; ; ) {
       try {
         const [snapshot, decision] = await this.advance(true);
-        if (!hasWorkLeft(work.job, decision) || !(await this.wait(snapshot, decision, limits))) {
+        if (!hasWorkLeft(work.job, decision) || !(await this.waiter.wait(snapshot, decision, limits))) {
           return this.verdict(snapshot, decision);
         }
         [failingSince, failures] = [undefined, 0];
@@ -154,7 +135,7 @@ export class Runner {
       if (hasWorkLeft(work.job, decision)) this.ask(decision, snapshot);
       if (!step || isPodAction(step)) return [snapshot, decision];
       await work.perform(step, snapshot);
-      if (step.kind !== 'read-claims' && step.kind !== 'check-instance') this.noteMovement();
+      if (step.kind !== 'read-claims' && step.kind !== 'check-instance') this.waiter.noteMovement();
     }
     throw new Failure(`The changes to ${work.target} do not hold: something keeps reverting them.`, true);
   }
@@ -177,7 +158,7 @@ export class Runner {
   private ask({ actions }: Decision, { workload }: Snapshot): void {
     const { asker } = this.work;
     for (const action of actions.filter(isPodAction)) {
-      if (!asker.isBusy) this.busySince = Date.now();
+      if (!asker.isBusy) this.waiter.noteBurst();
       asker.send(action, workload?.budgets ?? []);
     }
   }
@@ -193,64 +174,6 @@ export class Runner {
     await allInOrder([node ? observer.reread(node) : observer.nodes.refresh(), ...lists.map((list) => list.refresh())]);
   }
 
-  /** Says whether to go on. */
-  private async wait(snapshot: Snapshot, decision: Decision, limits: Limits): Promise<boolean> {
-    const { work, ports } = this;
-    const standing = decision.blockers.map(({ kind, object }) => kind + object).join();
-    if (work.asker.isBusy || (this.standing !== '' && standing !== this.standing)) this.noteMovement();
-    this.standing = standing;
-
-    const idleFor = Date.now() - this.movedAt;
-    const wakeIn = nextWake(decision, snapshot.now);
-    const deadline = earliestDeadline(snapshot.node?.record?.causes.filter(isOpen) ?? []) ?? Number.POSITIVE_INFINITY;
-    const isAboutToMove = wakeIn < SOON || Math.abs(deadline - snapshot.now) < DEADLINE_NEAR;
-    const idleLeft =
-      isAboutToMove || work.asker.isBusy ? LONGEST_SLEEP : (limits.idleAfter ?? MINUTE + idleFor) - idleFor;
-    const timeLeft = ports.kube.signal.aborted ? 0 : Math.min(limits.until - Date.now(), idleLeft);
-    if (idleFor >= STALLED_AFTER || timeLeft <= 0) work.narrator.stalled(snapshot, decision.blockers);
-    if (timeLeft <= 0) {
-      if (!work.asker.isBusy || ports.kube.signal.aborted) return false;
-      // The answers that are on their way belong in the report.
-      await work.asker.settle();
-      return true;
-    }
-
-    const pollsPeers = decision.blockers.some(({ kind }) => kind === 'node-not-joined' || kind === 'last-node');
-    const pollIn = (work.instance.nextAt ?? Number.POSITIVE_INFINITY) - snapshot.now;
-    const stallIn = idleFor < STALLED_AFTER ? STALLED_AFTER - idleFor : LONGEST_SLEEP;
-    await this.follow(snapshot);
-    const soonest = Math.min(timeLeft, wakeIn - (ports.kube.now() - snapshot.now), pollIn, stallIn);
-    await this.alarm.sleep(Math.min(soonest, pollsPeers ? PEER_POLL : LONGEST_SLEEP), ports.kube.signal);
-    if (pollsPeers && Date.now() - this.observer.nodes.listedAt >= PEER_POLL) await this.observer.nodes.refresh();
-    return true;
-  }
-
-  /** Watches only what can end the wait. */
-  private async follow(snapshot: Snapshot): Promise<void> {
-    const { observer, work } = this;
-    const { node, workload } = snapshot;
-    const machine = machineOf(snapshot);
-    const only = (name: string): { fieldSelector: string } | undefined =>
-      observer.runners === 1 ? { fieldSelector: fieldIs('metadata.name', name) } : undefined;
-    observer.state.follow();
-    if (node) observer.nodes.follow(only(node.name));
-    if (machine) observer.machines.follow(only(machine.name));
-    // While a burst of evictions is going out, a watch would only echo it.
-    const isBursting = work.asker.isBusy && Date.now() - this.busySince < STALLED_AFTER;
-    if (!node?.record?.cordon || !workload || isBursting) return;
-    const pods = observer.pods(node.name);
-    if (!pods.isFollowed && Date.now() - pods.listedAt > RELIST_AFTER) await pods.refresh();
-    pods.follow();
-    if (workload.attachments.length > 0) observer.attachments.follow();
-    const wasRefused = [...workload.attempts.values()].some(({ kind }) => kind === 'budget');
-    if (wasRefused || this.standing.includes('budget')) observer.budgets.follow();
-  }
-
-  private noteMovement(): void {
-    this.movedAt = Date.now();
-    this.hasMoved = true;
-  }
-
   private verdict(snapshot: Snapshot, decision: Decision): Verdict {
     const { job, target, seen } = this.work;
     const isDone = !hasWorkLeft(job, decision);
@@ -264,12 +187,14 @@ export class Runner {
       notes: explainAll(notes, snapshot, target),
     };
     const wakeIn = nextWake(decision, snapshot.now);
-    return { job, isDone, result, hasMoved: this.hasMoved, wakeIn: Number.isFinite(wakeIn) ? wakeIn : undefined };
+    return {
+      job,
+      isDone,
+      result,
+      hasMoved: this.waiter.hasMoved,
+      wakeIn: Number.isFinite(wakeIn) ? wakeIn : undefined,
+    };
   }
-}
-
-function nextWake({ wakeAt }: Decision, now: number): number {
-  return Math.min(...wakeAt.filter((time) => time > now)) - now;
 }
 
 /** Cannot be taken back, or tells somebody that the node is safe to take away. */

@@ -213,7 +213,7 @@ describe('targets', () => {
 });
 
 it('completes a hook soon after its deadline even if a webhook refuses to let a pod go', () => {
-  const attempts = [['uid-p', { kind: 'refused', retryAt: seconds(15), message: 'denied' }]];
+  const attempts = [['uid-p', { kind: 'refused', retryAt: seconds(15), message: 'denied', wasDeletion: true }]];
   const actionsAfter = (late) =>
     preview(
       aSnapshot({ causes: [aCause('hook', { deadline: seconds(-late) })], hook: 'open', pods: [aPod('p')], attempts }),
@@ -239,4 +239,22 @@ describe('after somebody has uncordoned a node', () => {
       preview(uncordoned([aCause('maintenance', { deadline: seconds(left) })])).snapshot.node.isCordoned;
     expect([isCordonedAgain(3600), isCordonedAgain(60)]).toEqual([false, true]);
   });
+});
+
+it('restores a node that was drained for Spot only if its instance has started since the cordon', () => {
+  const staysCordoned = (launchedAgo, ...others) => {
+    const proof = {
+      state: 'running',
+      checkedAt: NOW,
+      instance: anInstance('i-a', 'running', { launchedAt: seconds(-launchedAgo) }),
+    };
+    return preview(
+      aSnapshot({ causes: [aCause('spot', { state: 'drained', since: seconds(-200) }), ...others], proof }),
+    ).snapshot.node.isCordoned;
+  };
+  expect([
+    staysCordoned(11),
+    staysCordoned(9),
+    staysCordoned(11, aCause('dead-instance', { state: 'drained' })),
+  ]).toEqual([true, false, false]);
 });

@@ -142,6 +142,13 @@ describe('deadlines', () => {
     expect([30, 499, -500].map((left) => shorterGrace(leaving, seconds(left), NOW))).toEqual([130, undefined, 1]);
   });
 
+  it('does not let a refused eviction eat into the last moment', () => {
+    const attempts = [['uid-p', { kind: 'refused', retryAt: seconds(14), message: 'a webhook says no' }]];
+    const fate = (left) =>
+      fates(aSnapshot({ causes: [aCause('spot', { deadline: seconds(left) })], pods: [aPod('p')], attempts })).p;
+    expect([fate(33), fate(32)]).toEqual(['eviction-refused', 'delete']);
+  });
+
   it('lets a later tier go at its own last moment', () => {
     const pods = [
       aPod('app', { deletion: { endsAt: seconds(5), graceSeconds: 30 } }),

@@ -19,6 +19,7 @@ describe('install', () => {
     expect(asking.stdout).toMatch(
       /create ClusterRole drainward.*restart once.*The first sweep: would guard 2 DaemonSet pods/s,
     );
+    expect(await cli(['install'], { input: 'n\n' })).toExitWith(1);
     const { stdout: yaml } = await cli(['install', '--dry-run']);
     expect(await writes()).toEqual([]);
 
@@ -34,7 +35,7 @@ describe('install', () => {
     const stored = JSON.parse(aws.secrets.get('drainward/sandbox'));
     expect(run.text).not.toContain(stored.token);
     expect(await cli(['status'], { as: stored })).toExitWith(0);
-    expect(await cli(['install', '--yes', '--store-credentials'])).toExitWith(0);
+    expect(await cli(['install', '--store-credentials'], { input: 'y\n' })).toExitWith(0);
   });
 });
 

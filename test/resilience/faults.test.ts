@@ -167,6 +167,19 @@ describe('what the cluster says', () => {
     ]);
   });
 
+  it('stops no sweep when a policy refuses to have some pods guarded', async () => {
+    const [node] = await nodes.addMany(2);
+    const daemon = (name) => add.pod({ name, on: node.name, owner: { kind: 'DaemonSet' } });
+    await Promise.all([...Array.from({ length: 60 }, (_, index) => daemon(`locked-${index}`)), daemon('zebra')]);
+    const { options } = await through(({ summary }) => (summary.includes('/pods/locked-') ? '403' : undefined));
+    const { json } = await cli(['sweep', '--json'], options);
+    expect([json.exitCode, json.problems.at(-1), names(await writes())]).toEqual([
+      1,
+      'Cannot guard 50 more',
+      ['zebra'],
+    ]);
+  });
+
   it('gets no instance terminated, no hook completed and no pod touched by a forged record', async () => {
     const [forger, victim] = await Promise.all([nodes.add(), nodes.add(), nodes.add(), openshift.describe()]);
     const machine = await openshift.addMachine({ node: victim });

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { taintOf } from '../../decide/nodes.js';
 import { isDaemonSetPod } from '../../decide/pods.js';
 import { messageOf } from '../../errors.js';
-import { unless } from '../../kubernetes/answer.js';
+import { ApiFailure, unless } from '../../kubernetes/answer.js';
 import type { Kube } from '../../kubernetes/client.js';
 import { pathOf } from '../../kubernetes/paths.js';
 import { ownerOf } from '../../kubernetes/read-pod.js';
@@ -15,7 +15,7 @@ import type { Ports } from '../ports.js';
 import { emptyReport, type GuardOptions, type GuardReport, mayWrite } from './report.js';
 
 const MOST_AT_ONCE = 12;
-const MOST_FAILURES = 50;
+const MOST_NAMED = 10;
 const LIVE = 'status.phase!=Succeeded,status.phase!=Failed';
 
 interface Reference {
@@ -83,17 +83,22 @@ export async function keepDaemonPodGuard(
     return { ...report, notes: [`would ${verb} ${counted(pods.length, 'DaemonSet pod')} against the autoscaler`] };
   }
 
-  let written = 0;
-  let left = 0;
+  const problems: string[] = [];
+  let [written, left, isCutOff] = [0, 0, false];
   await pLimit(MOST_AT_ONCE).map(pods, async (pod) => {
-    if (Date.now() >= (options.until ?? Number.POSITIVE_INFINITY) || report.problems.length >= MOST_FAILURES)
-      return left++;
+    if (isCutOff || Date.now() >= (options.until ?? Number.POSITIVE_INFINITY)) {
+      left++;
+      return;
+    }
     try {
-      return (await annotate(kube, pod, options.isRemoving === true)) && written++;
+      if (await annotate(kube, pod, options.isRemoving === true)) written++;
     } catch (error) {
-      return report.problems.push(`Cannot ${verb} pod/${pod.namespace}/${pod.name}: ${messageOf(error)}`);
+      isCutOff ||= !(error instanceof ApiFailure) || error.isAboutAccess;
+      problems.push(`Cannot ${verb} pod/${pod.namespace}/${pod.name}: ${messageOf(error)}`);
     }
   });
+  report.problems.push(...problems.slice(0, MOST_NAMED));
+  if (problems.length > MOST_NAMED) report.problems.push(`Cannot ${verb} ${problems.length - MOST_NAMED} more`);
   if (written > 0) report.changes.push(`${verb}ed ${counted(written, 'DaemonSet pod')} against the autoscaler`);
   if (left > 0) report.notes.push(`${counted(left, 'DaemonSet pod')} left for the next sweep`);
   return report;
