@@ -4,6 +4,7 @@ import pLimit from 'p-limit';
 import { podTemplate } from '../sandbox/builders/pod-template.js';
 import { Handlers } from '../sandbox/deployment/handlers.js';
 import type { Sandbox } from '../sandbox/index.js';
+import { findNode24 } from '../sandbox/programs/index.js';
 import {
   BIN,
   DIST,
@@ -95,6 +96,17 @@ async function steady(
   return { seconds: spreadOf(seconds), megabytes: spreadOf(megabytes), requests: requests.length / runs, writes };
 }
 
+/** One warm process serves all the sweeps, as in Lambda. */
+async function functionPeak(sandbox: Sandbox, runs: number): Promise<number> {
+  const handlers = new Handlers(sandbox, DIST, { node: await findNode24() });
+  try {
+    for (let run = 0; run < runs; run++) await handlers.sweep.invoke({});
+    return Math.round(handlers.sweep.peakMegabytes);
+  } finally {
+    await handlers.stop();
+  }
+}
+
 /** Leaves the sandbox unfit for other work. */
 export async function sweeps(sandbox: Sandbox, runs: number): Promise<Row[]> {
   await sandbox.reset();
@@ -104,6 +116,7 @@ export async function sweeps(sandbox: Sandbox, runs: number): Promise<Row[]> {
   await grow(sandbox, 450);
   const first = await guardAll(sandbox);
   const large = await steady(sandbox, runs);
+  const inFunction = await functionPeak(sandbox, runs);
   const podBytes = JSON.stringify(
     (await sandbox.api.request<{ items: unknown[] }>('GET', '/api/v1/pods?limit=1')).items[0],
   ).length;
@@ -114,15 +127,19 @@ export async function sweeps(sandbox: Sandbox, runs: number): Promise<Row[]> {
       work: 'sweep on 500 nodes and 15,000 pods',
       target: `under ${MOST_MEGABYTES} MB; at most 12 times the time of 50 nodes; no write`,
       isMet:
-        large.megabytes.max < MOST_MEGABYTES && growth <= 12 && large.writes + small.writes === 0 && podBytes >= 8192,
+        Math.max(large.megabytes.max, inFunction) < MOST_MEGABYTES &&
+        growth <= 12 &&
+        large.writes + small.writes === 0 &&
+        podBytes >= 8192,
       summary:
-        `${shown(large.seconds)}, ${growth} times the ${shown(small.seconds)} of 50 nodes; peak ${shown(large.megabytes, ' MB')}; ` +
+        `${shown(large.seconds)}, ${growth} times the ${shown(small.seconds)} of 50 nodes; peak ${shown(large.megabytes, ' MB')}, and ${inFunction} MB in the function; ` +
         `${large.requests} requests against ${small.requests}; ${large.writes} writes; ${podBytes} bytes a pod`,
       figures: {
         seconds: large.seconds,
         smallSeconds: small.seconds,
         growth,
         megabytes: large.megabytes,
+        inFunction,
         requests: large.requests,
         smallRequests: small.requests,
         podBytes,

@@ -10,7 +10,6 @@ export interface FunctionSpec {
   readonly timeoutSeconds: number;
   /** @default this process's Node */
   readonly node?: string;
-  readonly nodeFlags?: readonly string[];
 }
 
 interface Answer {
@@ -37,10 +36,10 @@ export class FunctionHost {
   /** Resolves when the bundle is loaded. */
   start(): Promise<unknown> {
     if (this.started) return this.started;
-    const { name, bundle, env, node, nodeFlags = [] } = this.spec;
+    const { name, bundle, env, node } = this.spec;
     const child = fork(RUNTIME, [bundle], {
       execPath: node,
-      execArgv: [...nodeFlags],
+      execArgv: [],
       silent: true,
       env: { ...env, AWS_LAMBDA_FUNCTION_NAME: name },
     });

@@ -23,7 +23,7 @@ export class Handlers {
   private readonly stopping = new AbortController();
 
   /** Lasts until the sandbox is reset. */
-  constructor({ aws, plane }: Sandbox, dist: string, options: Pick<FunctionSpec, 'node' | 'nodeFlags'> = {}) {
+  constructor({ aws, plane }: Sandbox, dist: string, options: Pick<FunctionSpec, 'node'> = {}) {
     aws.secrets.set(
       `drainward/${CLUSTER}`,
       JSON.stringify({ server: plane.server, ca: plane.ca, token: plane.tokens.drainward }),

@@ -5,7 +5,6 @@ import type { Request, Transport } from './transport.js';
 
 export interface Query {
   readonly fieldSelector?: string;
-  readonly labelSelector?: string;
 }
 
 export interface ListOptions extends Query {

@@ -10,7 +10,6 @@ const KINDS = {
   persistentvolumes: '/api/v1',
   persistentvolumeclaims: '/api/v1',
   daemonsets: '/apis/apps/v1',
-  deployments: '/apis/apps/v1',
   poddisruptionbudgets: '/apis/policy/v1',
   volumeattachments: '/apis/storage.k8s.io/v1',
   roles: '/apis/rbac.authorization.k8s.io/v1',

@@ -15,7 +15,6 @@ export interface Taint {
   readonly key: string;
   readonly value?: string;
   readonly effect: string;
-  readonly timeAdded?: string;
 }
 
 export interface Toleration {

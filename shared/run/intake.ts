@@ -125,6 +125,10 @@ export class Intake {
   }
 
   private async stateChange({ instanceId, at, isDown }: Of<'state'>): Promise<Admission> {
+    // Every instance of the account sends these, so the cluster is spared those that its tags rule out.
+    const { clusterName } = this.ports.config;
+    const tagged = clusterName ? (await this.instance(instanceId).catch(() => undefined))?.clusters : undefined;
+    if (clusterName && tagged?.length && !tagged.includes(clusterName)) return this.foreign(instanceId);
     const node = await this.nodeOf(instanceId);
     if (!node) return this.foreign(instanceId);
     // The sweep finds a dead instance as soon as the cluster is back.

@@ -2,8 +2,9 @@ import { belongTogether } from '../decide/nodes.js';
 import { type Subject, subjectsOf } from '../decide/targets.js';
 import { LiveList, type Source } from '../kubernetes/live-list.js';
 import { fieldIs, pathOf } from '../kubernetes/paths.js';
-import { readAttachment, readBudget, readLocalService, readNode, readState } from '../kubernetes/read.js';
+import { readAttachment, readBudget, readNode, readState } from '../kubernetes/read.js';
 import { readPod } from '../kubernetes/read-pod.js';
+import { listLocalServices } from '../kubernetes/services.js';
 import type { WireAttachment, WireBudget, WireNode, WireObject, WirePod } from '../kubernetes/wire.js';
 import type {
   Attachment,
@@ -150,13 +151,10 @@ export class Observer {
       () => this.nodes.items,
       () => [],
     );
-    const [profile, services] = await allInOrder([
-      readProfile(kube, config, nodes),
-      kube.list(pathOf('services'), readLocalService),
-    ]);
+    const [profile, services] = await allInOrder([readProfile(kube, config, nodes), listLocalServices(kube)]);
     await nodesLoaded;
     this.profile = profile;
-    this.localServices = services.items;
+    this.localServices = services;
   }
 
   private list<Wire extends WireObject, T extends Identity>(

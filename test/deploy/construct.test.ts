@@ -13,7 +13,7 @@ import { parseClusters, readDocument } from '../../shared/config/clusters.js';
 import { STEPS_PER_EXECUTION } from '../../shared/decide/pacing.js';
 import { parseEvents } from '../../shared/events/parse.js';
 import { hintEvent } from '../../shared/events/types.js';
-import { useApps } from '../support/synth.js';
+import { LACKS_CONDA, useApps } from '../support/synth.js';
 
 const newApp = useApps();
 const app = newApp();
@@ -28,15 +28,19 @@ const [openshift, eks] = ['prod-x7k2p', 'batch'].map(
 const all = (template, type) => resourcesOf(template, `AWS::${type}`).map(({ properties }) => properties);
 const statements = (template) => all(template, 'IAM::Policy').flatMap(({ PolicyDocument }) => PolicyDocument.Statement);
 
-it('passes cfn-lint', async () => {
-  const { command, args } = await findCfnLint();
-  // W3005 is about dependencies that the CDK itself states twice.
-  const files = stacks.map(({ templateFullPath }) => templateFullPath);
-  const run = await promisify(execFile)(command, [...args, '--ignore-checks', 'W3005', '--', ...files]).catch(
-    (error) => error,
-  );
-  expect([run.code, run.stdout]).toEqual([undefined, '']);
-}, 300_000);
+it.skipIf(LACKS_CONDA)(
+  'passes cfn-lint',
+  async () => {
+    const { command, args } = await findCfnLint();
+    // W3005 is about dependencies that the CDK itself states twice.
+    const files = stacks.map(({ templateFullPath }) => templateFullPath);
+    const run = await promisify(execFile)(command, [...args, '--ignore-checks', 'W3005', '--', ...files]).catch(
+      (error) => error,
+    );
+    expect([run.code, run.stdout]).toEqual([undefined, '']);
+  },
+  300_000,
+);
 
 it('is judged by cdk-nag, which can fail', () => {
   const other = newApp();

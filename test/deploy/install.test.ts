@@ -136,6 +136,16 @@ it('uninstall refuses while the hook exists; then it undoes every mark, and remo
   expect((await cli(['uninstall', '--yes'])).stdout).toContain('Nothing to change.');
 });
 
+it("uninstall gives SR-IOV's flag its old value back", async () => {
+  aws.addGroup({ name: 'workers', tags: CLUSTER_TAGS });
+  await Promise.all([nodes.add(), openshift.describe({ topology: 'SingleReplica' }), openshift.addSriov()]);
+  const flag = async () => (await api.get('sriovoperatorconfigs', SRIOV_CONFIG)).spec.disableDrain;
+  expect(await cli(['sweep'])).toExitWith(0);
+  expect(await flag()).toBe(true);
+  expect(await cli(['uninstall', '--yes'])).toExitWith(0);
+  expect(await flag()).toBeUndefined();
+});
+
 describe('doctor', () => {
   it('finds each fault, gives each a remedy, and writes nothing', async () => {
     aws.addGroup({ name: 'unhooked', tags: CLUSTER_TAGS });

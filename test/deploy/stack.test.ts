@@ -5,7 +5,7 @@ import { DeployedStack } from '../../sandbox/deployment/stack.js';
 import { findNode24 } from '../../sandbox/programs/index.js';
 import { STEPS_PER_EXECUTION } from '../../shared/decide/pacing.js';
 import { useSandbox } from '../support/sandbox.js';
-import { useApps } from '../support/synth.js';
+import { LACKS_CONDA, useApps } from '../support/synth.js';
 
 const settings = {
   clusterName: 'sandbox',
@@ -17,7 +17,10 @@ const settings = {
 const app = useApps()();
 addStacks(app, [{ ...settings, topicArn: 'arn:aws:sns:us-east-1:123456789012:on-call' }]);
 const assembly = app.synth();
-const [node24, world] = await Promise.all([findNode24(), useSandbox({ openshift: true })]);
+const [node24, world] = await Promise.all([
+  LACKS_CONDA ? process.execPath : findNode24(),
+  useSandbox({ openshift: true }),
+]);
 const { sandbox, aws, api, add, nodes, openshift, cli, calls } = world;
 
 let stack: DeployedStack;
@@ -98,6 +101,27 @@ it('takes stuck Machines from the schedule to gone, through batches that partly 
   await stack.tick();
   expect([aws.putEvents.length, (await world.writes()).length]).toEqual(before);
   expect(stack.deadLetters).toEqual([]);
+});
+
+it('finishes a Machine when it is invoked to, and drains for the autoscaler when the sweep says so', async () => {
+  const [doomed, unneeded] = await Promise.all([nodes.add(), nodes.add(), nodes.add(), openshift.describe()]);
+  const [machine] = await Promise.all([
+    openshift.addMachine({ node: doomed }),
+    add.pod({ name: 'app', on: unneeded.name }),
+  ]);
+  await openshift.deleteMachine(machine);
+  expect(await host('intake').invoke({ action: 'finish', target: machine })).toMatchObject({
+    exitCode: 0,
+    results: [{ outcome: 'started' }],
+  });
+  await stack.settle();
+  expect([openshift.machine(machine), aws.instance(doomed.instanceId).state]).toEqual([undefined, 'terminated']);
+
+  await openshift.autoscaler.markForDeletion(unneeded.name);
+  await stack.tick();
+  await stack.settle();
+  expect(aws.putEvents.map((event) => event['detail-type'])).toContain('Autoscaler Scale-down');
+  expect(await world.podsOn(unneeded)).toEqual([]);
 });
 
 it('serves --remote with no kubeconfig, says once that it is blocked, and starts a new attempt for a closed execution', async () => {
@@ -209,7 +233,11 @@ it('does nothing for forged or foreign events, dead-letters a malformed one, and
   stack.send(stateChangeEvent(aws.addInstance({ state: 'stopped' }).id, 'stopped'));
   stack.send(spotWarningEvent('not-an-instance'));
   await stack.settle();
+  const asked = (await world.requests()).length;
+  stack.send(stateChangeEvent(aws.addInstance({ tags: { 'kubernetes.io/cluster/other': 'owned' } }).id, 'running'));
+  await stack.settle();
 
+  expect(await world.requests()).toHaveLength(asked);
   expect([await world.writes(), aws.executions, aws.putEvents]).toEqual([[], [], []]);
   expect(stack.deadLetters).toMatchObject([
     { error: expect.stringContaining('detail.instance-id must be an instance id') },

@@ -43,8 +43,8 @@ export async function step(deployment: Deployment, payload: unknown, until: numb
     return { done: true, waitSeconds: 0, outcome: result.outcome, job: storeJob(next) };
   }
   const kinds = [...new Set(result.blockers.filter(needsAttention).map(({ kind }) => kind))].sort();
-  const announced = hasFailed ? 'failed' : kinds.length > 0 ? digest(kinds.join()) : job.announced;
-  if (announced !== job.announced) await announce(deployment, hasFailed ? 'failed' : 'blocked', result);
+  const announced = hasFailed ? 'failed' : kinds.length > 0 ? digest(kinds.join()) : undefined;
+  if (announced && announced !== job.announced) await announce(deployment, hasFailed ? 'failed' : 'blocked', result);
 
   const done = (next.steps ?? 0) >= STEPS_PER_EXECUTION;
   if (done) await deployment.executions.continueAsNew({ ...next, announced }, deployment.signal);
