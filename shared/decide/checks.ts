@@ -21,7 +21,7 @@ export function instanceCheckFor(job: Job, snapshot: Snapshot): InstanceCheck | 
     return { every: isOverdue ? 5 * SECOND : SECOND / 2, isRequired: false };
   }
   if (!instanceId || (!job.whole && ['manual', 'review', 'rebalance'].includes(job.cause))) return undefined;
-  const causes = node?.record?.causes.filter(isLive) ?? [];
+  const causes = [...(node?.record?.causes.filter(isLive) ?? []), ...snapshot.incoming];
   const isDown = causes.some(({ kind }) => kind === 'dead-instance') || node?.taints.some(isOurTaint);
   if (isDown || job.cause === 'dead-instance') {
     return { every: 2 * SECOND, isRequired: job.whole === true || job.cause === 'dead-instance' };

@@ -46,6 +46,9 @@ const REVIEWS: Record<CauseKind, Review> = {
   },
 
   spot(cause, node, snapshot) {
+    // A late event, or one that the brake has held, must not drain an instance that has been away and come back.
+    const launchedAt = isAlive(snapshot.proof) ? (snapshot.proof?.instance?.launchedAt ?? 0) : 0;
+    if (isOpen(cause) && cause.mayRestart && launchedAt > (cause.deadline ?? 0)) return closed(cause);
     if (cause.state !== 'drained') return cause;
     return hasRestarted(node, snapshot) || wasUncordoned(node) ? closed(cause) : cause;
   },

@@ -35,6 +35,8 @@ export const causeSchema = z.object({
   /** The Auto Scaling group of a hook. */
   group: z.string().max(255).optional(),
   heartbeatSeconds: z.number().min(1).max(7200).optional(),
+  /** A Spot stop or hibernation, from which the instance can come back. */
+  mayRestart: z.boolean().optional(),
   /** Maintenance that a reboot at any time takes care of. */
   endsWithReboot: z.boolean().optional(),
 });

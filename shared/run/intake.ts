@@ -1,4 +1,4 @@
-import { SECOND } from '../config/duration.js';
+import { HOUR, SECOND } from '../config/duration.js';
 import { hookCause, hookOccurrence } from '../decide/hook.js';
 import { isOurTaint } from '../decide/nodes.js';
 import { regionOf } from '../decide/proof.js';
@@ -7,8 +7,7 @@ import { digest } from '../deployed-names.js';
 import type { Hint, Signal } from '../events/types.js';
 import type { Node } from '../model/cluster.js';
 import type { Instance } from '../model/instance.js';
-import type { Job } from '../model/job.js';
-import { referenceTo } from '../model/job.js';
+import { type Job, referenceTo } from '../model/job.js';
 import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
 import { isoTime, quoted } from '../text/printable.js';
@@ -87,19 +86,16 @@ export class Intake {
     return autoScaling.heartbeat({ group, instanceId, hookName: config.hookName }, signal).catch(isWaiting);
   }
 
-  private async spot({ instanceId, at, deadline, mayRestart }: Of<'spot'>): Promise<Admission> {
-    const isOld = mayRestart && this.ports.kube.now() > deadline + EC2_LAG;
-    const launchedAt = isOld ? (await this.instance(instanceId).catch(() => undefined))?.launchedAt : undefined;
-    if (launchedAt !== undefined && launchedAt > deadline)
-      return ignored(instanceId, 'it has started again since the warning');
-    return this.onNode(instanceId, { kind: 'spot', occurrence: isoTime(at), state: 'open', since: at, deadline });
+  private spot({ instanceId, at, deadline, mayRestart }: Of<'spot'>): Promise<Admission> {
+    const cause: Cause = { kind: 'spot', occurrence: isoTime(at), state: 'open', since: at, deadline };
+    return this.onNode(instanceId, mayRestart ? { ...cause, mayRestart } : cause);
   }
 
   private async rebalance({ instanceId, at }: Of<'rebalance'>): Promise<Admission> {
     const { config, kube } = this.ports;
     if (config.rebalance === 'ignore') return ignored(instanceId, 'rebalance is set to ignore');
     // It may wait this long for a place. The hold itself counts from the cordon.
-    const until = at + Math.max(config.rebalanceHold, 3600 * SECOND);
+    const until = at + Math.max(config.rebalanceHold, HOUR);
     if (kube.now() >= until) return ignored(instanceId, 'the recommendation has lapsed');
     return this.onNode(instanceId, { kind: 'rebalance', occurrence: isoTime(at), state: 'open', since: at, until });
   }

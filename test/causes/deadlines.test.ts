@@ -139,6 +139,13 @@ it('puts a node back in service when its instance returns from a warm pool or a 
   expect([await isCordoned(warm), await isCordoned(spot), await world.record(warm)]).toEqual([false, false, null]);
 });
 
+it('does not drain for a Spot stop that is over, because the instance has started again since', async () => {
+  const [node] = await Promise.all([nodes.add({ instance: { launchTime: secondsAgo(60) } }), nodes.add()]);
+  await add.pod({ name: 'app', on: node.name });
+  expect(await handle(spotWarningEvent(node.instanceId, { action: 'stop', time: secondsAgo(600) }))).toExitWith(0);
+  expect([await isCordoned(node), await removals()]).toEqual([false, []]);
+});
+
 it('records maintenance that is weeks away, follows it when it moves, and undoes it after the reboot or a cancellation', async () => {
   configure({ maxVoluntaryDrains: 2 });
   const [rebooted, cancelled] = await nodes.addMany(3);
