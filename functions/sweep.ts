@@ -1,3 +1,4 @@
+import './small-heap.js';
 import { sweep } from '../shared/run/deployed/sweep.js';
 import { type Handler, lambdaHandler } from './host.js';
 
