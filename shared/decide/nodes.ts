@@ -16,6 +16,11 @@ export function isOurTaint({ key, value }: Taint): boolean {
   return key === UPSTREAM.outOfService && value === OURS;
 }
 
+export function taintsWith(node: Node, isOutOfService: boolean): Taint[] {
+  const others = node.taints.filter((taint) => !isOurTaint(taint));
+  return isOutOfService ? [...others, { key: UPSTREAM.outOfService, value: OURS, effect: 'NoSchedule' }] : others;
+}
+
 export function hasOurExclusion(node: Node): boolean {
   return node.labels[UPSTREAM.excludeFromBalancers] === OURS;
 }

@@ -1,7 +1,7 @@
 import type { Node } from '../model/cluster.js';
 import type { Decision, NodeUpdate, Snapshot } from '../model/decision.js';
 import { OURS, UPSTREAM } from '../names.js';
-import { isOurTaint } from './nodes.js';
+import { taintsWith } from './nodes.js';
 import { decide } from './remediation.js';
 
 const MOST_UPDATES = 10;
@@ -10,17 +10,13 @@ const MOST_UPDATES = 10;
 export function afterUpdate({ node, record, cordon, exclude, outOfService }: NodeUpdate): Node {
   const { [UPSTREAM.excludeFromBalancers]: _, ...included } = node.labels;
   const excluded = { ...included, [UPSTREAM.excludeFromBalancers]: OURS };
-  const others = node.taints.filter((taint) => !isOurTaint(taint));
-  const tainted = [...others, { key: UPSTREAM.outOfService, value: OURS, effect: 'NoSchedule' }];
-  const pick = <T>(change: boolean | undefined, on: T, off: T, same: T): T =>
-    change === undefined ? same : change ? on : off;
   return {
     ...node,
     record,
     recordFault: undefined,
     isCordoned: cordon ?? node.isCordoned,
-    labels: pick(exclude, excluded, included, node.labels),
-    taints: pick<Node['taints']>(outOfService, tainted, others, node.taints),
+    labels: exclude === undefined ? node.labels : exclude ? excluded : included,
+    taints: outOfService === undefined ? node.taints : taintsWith(node, outOfService),
   };
 }
 

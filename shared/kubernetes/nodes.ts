@@ -1,4 +1,4 @@
-import { isOurTaint } from '../decide/nodes.js';
+import { taintsWith } from '../decide/nodes.js';
 import type { Node } from '../model/cluster.js';
 import type { NodeUpdate } from '../model/decision.js';
 import { writeNodeRecord } from '../model/record.js';
@@ -10,7 +10,7 @@ import { readNode } from './read.js';
 import type { WireNode } from './wire.js';
 
 /** Applies only to the Node as it was read, and gives nothing if that has changed. So two runners cannot clash. */
-export async function patchNode(kube: Kube, node: Node, metadata: object, spec?: object): Promise<Node | undefined> {
+async function patchNode(kube: Kube, node: Node, metadata: object, spec?: object): Promise<Node | undefined> {
   const patch = { metadata: { ...metadata, resourceVersion: node.version }, spec };
   const written = await kube.patch<WireNode>(pathOf('nodes', node), patch).catch(unless(404, 409));
   return written && readNode(written);
@@ -19,15 +19,13 @@ export async function patchNode(kube: Kube, node: Node, metadata: object, spec?:
 /** The record and the marks change in one write, so no crash can leave a mark that the record does not own. */
 export function updateNode(kube: Kube, update: NodeUpdate): Promise<Node | undefined> {
   const { node, record, cordon, exclude, outOfService } = update;
-  const others = node.taints.filter((taint) => !isOurTaint(taint));
-  const ours = outOfService ? [{ key: UPSTREAM.outOfService, value: OURS, effect: 'NoSchedule' }] : [];
   const metadata = {
     annotations: { [KEYS.record]: record ? writeNodeRecord(record) : null },
     labels: exclude === undefined ? undefined : { [UPSTREAM.excludeFromBalancers]: exclude ? OURS : null },
   };
   const spec = {
     unschedulable: cordon === undefined ? undefined : cordon || null,
-    taints: outOfService === undefined ? undefined : [...others, ...ours],
+    taints: outOfService === undefined ? undefined : taintsWith(node, outOfService),
   };
   return patchNode(kube, node, metadata, cordon === undefined && outOfService === undefined ? undefined : spec);
 }

@@ -4,7 +4,7 @@ import { instanceOf, nameOf } from '../decide/targets.js';
 import { deleteNode, updateNode } from '../kubernetes/nodes.js';
 import type { Machine } from '../model/cluster.js';
 import type { Action, NodeUpdate, PodAction, Snapshot } from '../model/decision.js';
-import { type Job, subjectOf } from '../model/job.js';
+import { type Job, referenceTo, subjectOf } from '../model/job.js';
 import type { Cause } from '../model/record.js';
 import { removeMachineFinalizer, updateMachine } from '../openshift/machines.js';
 import { readClaims } from './claims.js';
@@ -173,7 +173,7 @@ export class Work {
     const hadCordon = update.node.record?.cordon !== undefined;
     const isNew =
       this.job.isNew || this.job.incoming !== undefined || (!hadCordon && node.record?.cordon !== undefined);
-    this.job = { ...this.job, node: { name: node.name, uid: node.uid }, incoming: undefined, isNew };
+    this.job = { ...this.job, node: referenceTo(node), incoming: undefined, isNew };
     this.seen.hasRestored = (hadCordon && !node.record?.cordon) || update.outOfService === false;
     this.narrator.updated(snapshot, update);
   }
