@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
-import { printableLines } from '../shared/text/printable.js';
+import { printableLines } from '../shared/printable.js';
 import { buildProgram } from './program.js';
 
 const BAD_INPUT = 2;

@@ -1,7 +1,7 @@
-import { errorReport, type Report } from '../shared/run/report.js';
-import { printableLines, shellWord } from '../shared/text/printable.js';
+import { errorReport, type Report } from '../shared/model/report.js';
+import { printableLines, shellWord } from '../shared/printable.js';
 import { handle, request, sweep } from './commands/local.js';
-import { openDisplay } from './output/display.js';
+import { openDisplay } from './output/open-display.js';
 import { renderReport } from './output/report.js';
 import type { Call } from './program.js';
 import { openSession, type Session } from './session.js';

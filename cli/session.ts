@@ -1,13 +1,14 @@
 import { lazyAws } from '../shared/aws/index.js';
 import { loadConfig } from '../shared/config/clusters.js';
-import { DURATION_FORMAT, MINUTE, parseDuration, SECOND } from '../shared/config/duration.js';
+import { DURATION_FORMAT, parseDuration } from '../shared/config/duration.js';
 import { BadInput } from '../shared/errors.js';
 import { Kube } from '../shared/kubernetes/client.js';
 import { connectByKubeconfig } from '../shared/kubernetes/kubeconfig.js';
 import { Transport } from '../shared/kubernetes/transport.js';
-import type { Ports } from '../shared/run/ports.js';
-import type { Limits } from '../shared/run/waiter.js';
-import { quoted } from '../shared/text/printable.js';
+import type { Ports } from '../shared/observe/ports.js';
+import { quoted } from '../shared/printable.js';
+import type { Limits } from '../shared/reconcile/waiter.js';
+import { MINUTE, SECOND } from '../shared/time.js';
 import { abortAfter } from '../shared/wait.js';
 import type { Display } from './output/display.js';
 import type { Call } from './program.js';

@@ -1,7 +1,7 @@
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { spotWarningEvent } from '../sandbox/aws/events.js';
-import { shellWord } from '../shared/text/printable.js';
+import { shellWord } from '../shared/printable.js';
 import { stageShop } from './shop.js';
 import { DIST, heading, openSandbox, say } from './stage.js';
 

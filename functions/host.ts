@@ -10,20 +10,20 @@ import { connectByAccess } from '../shared/aws/cluster-access.js';
 import { Executions } from '../shared/aws/executions.js';
 import { lazyAws } from '../shared/aws/index.js';
 import { accessSchema } from '../shared/config/access.js';
-import { SECOND } from '../shared/config/duration.js';
 import { clusterNameSchema, configSchema } from '../shared/config/schema.js';
+import type { FunctionPorts } from '../shared/deployed/function-ports.js';
 import { jsonOrNothing } from '../shared/input/document.js';
 import { validate } from '../shared/input/validate.js';
 import { Kube } from '../shared/kubernetes/client.js';
 import { Transport } from '../shared/kubernetes/transport.js';
 import { ENVIRONMENT, METRIC_NAMESPACE, METRICS } from '../shared/names.js';
-import type { Deployment } from '../shared/run/deployed/deployment.js';
+import { SECOND } from '../shared/time.js';
 import { abortAfter } from '../shared/wait.js';
 
 export type Handler = (payload: unknown, context: Context) => Promise<unknown>;
 
 export interface Invocation {
-  readonly deployment: Deployment;
+  readonly ports: FunctionPorts;
   readonly logger: Logger;
   /** When to stop starting work, on this machine's clock. */
   readonly until: number;
@@ -70,7 +70,7 @@ export function lambdaHandler(
       if (z.object({ keepActive: z.literal(true) }).safeParse(payload).success) return { active: true };
       setMaxListeners(0, signal);
       const time = context.getRemainingTimeInMillis();
-      const deployment: Deployment = {
+      const ports: FunctionPorts = {
         ...lasting,
         signal,
         kube: new Kube(transport, abortAfter(Math.floor(time * CLUSTER_SHARE))),
@@ -79,6 +79,6 @@ export function lambdaHandler(
         measure: (metric, value) =>
           void metrics.addMetric(metric, metric === METRICS.oldest ? MetricUnit.Seconds : MetricUnit.Count, value),
       };
-      return work(payload, { deployment, logger, until: Date.now() + time * WORK_SHARE });
+      return work(payload, { ports, logger, until: Date.now() + time * WORK_SHARE });
     });
 }

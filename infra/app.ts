@@ -1,7 +1,7 @@
 import { App } from 'aws-cdk-lib';
 import { parseClusters, readDocument } from '../shared/config/clusters.js';
 import { BadInput } from '../shared/errors.js';
-import { printableLines } from '../shared/text/printable.js';
+import { printableLines } from '../shared/printable.js';
 import { addStacks } from './stacks.js';
 
 const app = new App();

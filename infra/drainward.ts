@@ -11,8 +11,8 @@ import {
   Token,
 } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
-import { MINUTE, SECOND } from '../shared/config/duration.js';
 import { deployedName, digest } from '../shared/deployed-names.js';
+import { MINUTE, SECOND } from '../shared/time.js';
 import { acknowledgeFindings } from './acknowledgements.js';
 import { checkProps } from './check-props.js';
 import { addFunction } from './functions.js';

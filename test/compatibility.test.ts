@@ -5,8 +5,8 @@ import { executionName } from '../shared/aws/executions.js';
 import { loadConfig } from '../shared/config/clusters.js';
 import { parseEvents } from '../shared/events/parse.js';
 import { hintEvent } from '../shared/events/types.js';
-import { jobSchema, storeJob } from '../shared/model/job.js';
 import { readMachineRecord, readNodeRecord, writeMachineRecord, writeNodeRecord } from '../shared/model/record.js';
+import { storeTask, taskSchema } from '../shared/model/task.js';
 import { DIST } from './support/cli.js';
 import { useSandbox } from './support/sandbox.js';
 
@@ -27,8 +27,8 @@ describe('what version 1 stored opens whole', () => {
 
   it("an execution's input, and its name", () => {
     const { job } = fixture('execution-input');
-    expect(storeJob(jobSchema.parse(job))).toEqual(job);
-    expect(executionName(jobSchema.parse(job), 2)).toMatchInlineSnapshot(`"i-0123456789abcdef0-hook-4d1013c7-2"`);
+    expect(storeTask(taskSchema.parse(job))).toEqual(job);
+    expect(executionName(taskSchema.parse(job), 2)).toMatchInlineSnapshot(`"i-0123456789abcdef0-hook-4d1013c7-2"`);
   });
 
   it("a sweep's event", () => {

@@ -7,6 +7,7 @@ import { CLUSTER_KEYS } from '../shared/config/clusters.js';
 import { configSchema, parseConfig } from '../shared/config/schema.js';
 import { CAUSE_KINDS } from '../shared/model/record.js';
 import { PERMISSIONS } from '../shared/setup/permissions.js';
+import { BLOCKER_KINDS } from './support/builders.js';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 const filesIn = (folder, ending) =>
@@ -40,7 +41,7 @@ describe('imports', () => {
     ['shared', /^shared\//],
     ['functions', /^(functions|shared)\//],
     ['cli', /^(cli|shared)\//],
-    ['infra', /^(infra\/|shared\/(config\/|input\/|text\/|names|deployed-names|errors|events\/types))/],
+    ['infra', /^(infra\/|shared\/(config\/|input\/|printable|time|names|deployed-names|errors|events\/types))/],
     ['sandbox', /^sandbox\//],
   ])('of %s point only where the layout allows', (folder, allowed) => {
     const edges = filesIn(folder, '.ts').flatMap((file) =>
@@ -52,10 +53,56 @@ describe('imports', () => {
     expect(edges.filter(({ to }) => !allowed.test(to))).toEqual([]);
   });
 
+  it('within shared point one way, from the hosts down to the model', () => {
+    const layers = [
+      ['deployed'],
+      ['commands'],
+      ['setup'],
+      ['sweep'],
+      ['intake'],
+      ['reconcile'],
+      ['guards'],
+      ['observe'],
+      ['machines', 'aws'],
+      ['openshift'],
+      ['kubernetes'],
+      ['events'],
+      ['text'],
+      ['decide'],
+      ['model'],
+      ['config'],
+      ['input'],
+    ];
+    const folderOf = (file) => dirname(file).split('/')[1];
+    const depthOf = (file) =>
+      folderOf(file) ? layers.findIndex((names) => names.includes(folderOf(file))) : layers.length;
+    const files = filesIn('shared', '.ts');
+    expect(files.filter((file) => depthOf(file) < 0)).toEqual([]);
+    const upward = files.flatMap((file) =>
+      importsOf(file)
+        .filter((to) => to.startsWith('shared/') && folderOf(to) !== folderOf(file) && depthOf(to) <= depthOf(file))
+        .map((to) => `${file} imports ${to}`),
+    );
+    expect(upward).toEqual([]);
+  });
+
+  it('form no circle, not even of types', () => {
+    const files = ['shared', 'cli', 'functions', 'infra'].flatMap((folder) => filesIn(folder, '.ts'));
+    const left = new Map(files.map((file) => [file, importsOf(file).map((to) => to.replace(/\.js$/, '.ts'))]));
+    // Files that import nothing that is left are taken away, until only circles and their importers remain.
+    for (let size = 0; size !== left.size; ) {
+      size = left.size;
+      for (const [file, imports] of left) if (!imports.some((to) => left.has(to))) left.delete(file);
+    }
+    expect([...left.keys()]).toEqual([]);
+  });
+
   it('of a decision reach no adapter, no Node module and no clock', () => {
     const files = [...filesIn('shared/decide', '.ts'), ...filesIn('shared/model', '.ts')];
     expect(
-      files.flatMap(importsOf).filter((to) => /^(shared\/(kubernetes|openshift|aws|run|setup)\/|node:|@)/.test(to)),
+      files
+        .flatMap(importsOf)
+        .filter((to) => /^(shared\/(kubernetes\/|openshift\/|aws\/|wait|deployed-names)|node:|@)/.test(to)),
     ).toEqual([]);
     expect(files.filter((file) => /Date\.now|new Date\(\)|Math\.random|\bawait\b/.test(read(file)))).toEqual([]);
   });
@@ -95,12 +142,12 @@ describe('the manual', () => {
         .map(([kind]) => kind)
         .sort(),
     ).toEqual(CAUSE_KINDS.toSorted());
-    const worded = [...read('shared/text/blockers.ts').matchAll(/case '([\w-]+)':/g)].map(([, kind]) => kind);
+
     expect(
       rows(read('docs/blockers.md'))
         .map(([kind]) => kind)
         .sort(),
-    ).toEqual(worded.sort());
+    ).toEqual(BLOCKER_KINDS.toSorted());
     expect(rows(section('docs/permissions.md', 'In the cluster'))).toEqual(
       PERMISSIONS.map(({ resource, name, verbs, why }) => [
         name ? `${resource} named ${name}` : resource,

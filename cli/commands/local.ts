@@ -1,13 +1,15 @@
+import { respond } from '../../shared/commands/respond.js';
+import { runTasks } from '../../shared/commands/run-tasks.js';
+import { sweepHere } from '../../shared/commands/sweep.js';
 import { parseEvents } from '../../shared/events/parse.js';
 import { parseRequest, type RequestPayload } from '../../shared/events/request.js';
 import { parseJson } from '../../shared/input/document.js';
 import { readText, sourceName } from '../../shared/input/file.js';
+import type { Dispatch } from '../../shared/intake/intake.js';
+import { Intake } from '../../shared/intake/intake.js';
 import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig.js';
-import { Intake } from '../../shared/run/intake.js';
-import { type Observer, observing } from '../../shared/run/observer.js';
-import { type Report, reportOf } from '../../shared/run/report.js';
-import { type Dispatch, handleSignals, respond, sweepHere } from '../../shared/run/respond.js';
-import { runJobs } from '../../shared/run/run-jobs.js';
+import { type Report, reportOf } from '../../shared/model/report.js';
+import { type Observer, observing } from '../../shared/observe/observer.js';
 import { durationOption, type Session } from '../session.js';
 
 export function payloadOf({ command, args, options: { force, takeOver, deadline } }: Session): RequestPayload {
@@ -16,7 +18,7 @@ export function payloadOf({ command, args, options: { force, takeOver, deadline 
 }
 
 function here({ ports, limits }: Session, observer: Observer): Dispatch {
-  return (jobs) => runJobs(ports, observer, jobs, limits);
+  return (tasks) => runTasks(ports, observer, tasks, limits);
 }
 
 export async function request(session: Session): Promise<Report> {
@@ -27,11 +29,11 @@ export async function request(session: Session): Promise<Report> {
 export async function handle(session: Session): Promise<Report> {
   const { ports, args, options } = session;
   const [path = '-'] = args;
-  const signals = parseEvents(parseJson(await readText(path), sourceName(path)), sourceName(path));
+  const triggers = parseEvents(parseJson(await readText(path), sourceName(path)), sourceName(path));
   // A bad kubeconfig is bad input, not a failure of one event.
   await loadKubeconfig(options);
   return observing(ports, async (observer) =>
-    reportOf({ results: await handleSignals(new Intake(ports, observer), signals, here(session, observer)) }),
+    reportOf({ results: await new Intake(ports, observer).handle(triggers, here(session, observer)) }),
   );
 }
 

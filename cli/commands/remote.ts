@@ -1,12 +1,12 @@
 import { invokeIntake } from '../../shared/aws/invoke.js';
-import { SECOND } from '../../shared/config/duration.js';
 import { BadInput } from '../../shared/errors.js';
 import { parseRequest } from '../../shared/events/request.js';
+import { EXIT, type Report, reportOf } from '../../shared/model/report.js';
 import type { Result } from '../../shared/model/result.js';
-import { EXIT, type Report, reportOf } from '../../shared/run/report.js';
-import type { SubjectStatus } from '../../shared/run/status.js';
+import type { SubjectStatus } from '../../shared/model/status.js';
 import { sentence } from '../../shared/text/blockers.js';
 import { headline } from '../../shared/text/results.js';
+import { SECOND } from '../../shared/time.js';
 import { backoff, sleep } from '../../shared/wait.js';
 import type { Session } from '../session.js';
 import { payloadOf } from './local.js';

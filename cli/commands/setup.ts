@@ -3,13 +3,13 @@ import { createInterface } from 'node:readline/promises';
 import { stringify } from 'yaml';
 import { BadInput, Failure } from '../../shared/errors.js';
 import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig.js';
-import { observing } from '../../shared/run/observer.js';
-import { type Report, reportOf } from '../../shared/run/report.js';
+import { type Report, reportOf } from '../../shared/model/report.js';
+import { observing } from '../../shared/observe/observer.js';
+import { printable } from '../../shared/printable.js';
 import type { Proposal } from '../../shared/setup/change.js';
 import type { Endpoint } from '../../shared/setup/credentials.js';
 import { proposeInstall } from '../../shared/setup/install.js';
 import { proposeUninstall } from '../../shared/setup/uninstall.js';
-import { printable } from '../../shared/text/printable.js';
 import type { Session } from '../session.js';
 
 const PIPED_ANSWER_MS = 1000;

@@ -1,7 +1,6 @@
 import picocolors from 'picocolors';
 import type { Progress, View } from '../../shared/model/progress.js';
-import { printable } from '../../shared/text/printable.js';
-import type { Options } from '../program.js';
+import { printable } from '../../shared/printable.js';
 
 export type Style = ReturnType<typeof picocolors.createColors>;
 
@@ -17,13 +16,6 @@ export interface Display {
 
 export function clockTime(time: number): string {
   return new Date(time).toISOString().slice(11, 19);
-}
-
-export async function openDisplay({ json }: Options): Promise<Display> {
-  const isLive = !json && process.stdout.isTTY && process.env.TERM !== 'dumb';
-  if (!isLive) return plainDisplay(json ? process.stderr : process.stdout);
-  const { LiveDisplay } = await import('./live.js');
-  return new LiveDisplay(picocolors.createColors(!process.env.NO_COLOR));
 }
 
 /** A line for each thing that happens, with no colour and no cursor movement. */

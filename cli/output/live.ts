@@ -1,7 +1,7 @@
 import { createLogUpdate } from 'log-update';
 import { formatDuration } from '../../shared/config/duration.js';
 import type { PodState, Progress, ProgressKind, View } from '../../shared/model/progress.js';
-import { counted, printable } from '../../shared/text/printable.js';
+import { counted, printable } from '../../shared/printable.js';
 import { clockTime, type Display, type Style } from './display.js';
 import { renderTimeline } from './timeline.js';
 

@@ -1,10 +1,10 @@
+import type { Explained } from '../../shared/model/blocker.js';
+import type { Check } from '../../shared/model/check.js';
+import type { Plan } from '../../shared/model/plan.js';
+import type { Report } from '../../shared/model/report.js';
 import type { Result } from '../../shared/model/result.js';
-import type { Plan } from '../../shared/run/plan.js';
-import type { Report } from '../../shared/run/report.js';
-import type { Status, SubjectStatus } from '../../shared/run/status.js';
-import type { Check } from '../../shared/setup/doctor.js';
-import type { Explained } from '../../shared/text/blockers.js';
-import { counted, printable } from '../../shared/text/printable.js';
+import type { Status, SubjectStatus } from '../../shared/model/status.js';
+import { counted, printable } from '../../shared/printable.js';
 import { headline } from '../../shared/text/results.js';
 import type { Style } from './display.js';
 

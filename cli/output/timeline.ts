@@ -1,5 +1,5 @@
 import type { Progress } from '../../shared/model/progress.js';
-import { printable, shortened } from '../../shared/text/printable.js';
+import { printable, shortened } from '../../shared/printable.js';
 import type { Style } from './display.js';
 
 interface Span {

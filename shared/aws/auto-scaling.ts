@@ -1,10 +1,10 @@
 import {
   AutoScalingClient,
   CompleteLifecycleActionCommand,
-  DescribeAutoScalingGroupsCommand,
   type DescribeAutoScalingGroupsCommandInput,
-  DescribeAutoScalingInstancesCommand,
   DescribeLifecycleHooksCommand,
+  paginateDescribeAutoScalingGroups,
+  paginateDescribeAutoScalingInstances,
   RecordLifecycleActionHeartbeatCommand,
 } from '@aws-sdk/client-auto-scaling';
 import { messageOf } from '../errors.js';
@@ -49,8 +49,7 @@ export class AutoScaling {
     for (const InstanceIds of chunks([...new Set(ids)], MOST_IDS)) {
       const members = await allPages(
         'autoscaling:DescribeAutoScalingInstances',
-        (NextToken) =>
-          this.client.send(new DescribeAutoScalingInstancesCommand({ InstanceIds, NextToken }), { abortSignal }),
+        paginateDescribeAutoScalingInstances({ client: this.client }, { InstanceIds }, { abortSignal }),
         (page) => page.AutoScalingInstances ?? [],
       );
       for (const { InstanceId = '', AutoScalingGroupName = '', LifecycleState = '' } of members) {
@@ -104,7 +103,7 @@ export class AutoScaling {
   private describeGroups(query: DescribeAutoScalingGroupsCommandInput, abortSignal: AbortSignal): Promise<Group[]> {
     return allPages(
       'autoscaling:DescribeAutoScalingGroups',
-      (NextToken) => this.client.send(new DescribeAutoScalingGroupsCommand({ ...query, NextToken }), { abortSignal }),
+      paginateDescribeAutoScalingGroups({ client: this.client }, query, { abortSignal }),
       ({ AutoScalingGroups = [] }) =>
         AutoScalingGroups.map(({ AutoScalingGroupName: name = '', Tags = [], Instances = [] }) => ({
           name,

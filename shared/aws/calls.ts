@@ -1,5 +1,5 @@
-import { SECOND } from '../config/duration.js';
 import { Failure, messageOf } from '../errors.js';
+import { SECOND } from '../time.js';
 
 /** What is not given comes from the SDK's usual settings. */
 export interface AwsSettings {
@@ -64,16 +64,15 @@ export async function called<T>(action: string, call: () => Promise<T>): Promise
   }
 }
 
-export async function allPages<Page extends { NextToken?: string }, T>(
+/** Takes one of the SDK's paginators to its end. */
+export function allPages<Page, T>(
   action: string,
-  fetch: (token: string | undefined) => Promise<Page>,
+  pages: AsyncIterable<Page>,
   itemsOf: (page: Page) => T[],
 ): Promise<T[]> {
-  const items: T[] = [];
-  for (let token: string | undefined; ; ) {
-    const page: Page = await called(action, () => fetch(token));
-    items.push(...itemsOf(page));
-    if (!page.NextToken) return items;
-    token = page.NextToken;
-  }
+  return called(action, async () => {
+    const items: T[] = [];
+    for await (const page of pages) items.push(...itemsOf(page));
+    return items;
+  });
 }

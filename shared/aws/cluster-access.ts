@@ -1,8 +1,8 @@
 import { Agent } from 'node:https';
 import type { Access } from '../config/access.js';
-import { MINUTE } from '../config/duration.js';
 import type { Connection } from '../kubernetes/transport.js';
 import { secretName } from '../names.js';
+import { MINUTE } from '../time.js';
 import type { Credentials } from './secrets.js';
 
 const EKS_TOKEN_REUSE = 10 * MINUTE;

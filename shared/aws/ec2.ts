@@ -1,7 +1,7 @@
 import {
-  DescribeInstancesCommand,
   EC2Client,
   type Filter,
+  paginateDescribeInstances,
   TerminateInstancesCommand,
   type Instance as WireInstance,
 } from '@aws-sdk/client-ec2';
@@ -47,8 +47,7 @@ export class Ec2 {
   private describe(Filters: Filter[], abortSignal: AbortSignal): Promise<Instance[]> {
     return allPages(
       'ec2:DescribeInstances',
-      (NextToken) =>
-        this.client.send(new DescribeInstancesCommand({ Filters, NextToken, MaxResults: 500 }), { abortSignal }),
+      paginateDescribeInstances({ client: this.client, pageSize: 500 }, { Filters }, { abortSignal }),
       ({ Reservations = [] }) => Reservations.flatMap(({ Instances = [] }) => Instances.map(readInstance)),
     );
   }

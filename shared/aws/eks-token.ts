@@ -1,32 +1,9 @@
-import { createHash, createHmac } from 'node:crypto';
+import { Hash } from '@smithy/hash-node';
 import { SignatureV4 } from '@smithy/signature-v4';
 
 export interface Signer {
   readonly region: string;
   readonly credentials: { accessKeyId: string; secretAccessKey: string; sessionToken?: string };
-}
-
-type Bytes = string | ArrayBuffer | ArrayBufferView;
-
-function toBuffer(data: Bytes): Buffer {
-  if (typeof data === 'string') return Buffer.from(data);
-  return ArrayBuffer.isView(data) ? Buffer.from(data.buffer, data.byteOffset, data.byteLength) : Buffer.from(data);
-}
-
-class Sha256 {
-  private readonly hash: ReturnType<typeof createHash | typeof createHmac>;
-
-  constructor(secret?: Bytes) {
-    this.hash = secret ? createHmac('sha256', toBuffer(secret)) : createHash('sha256');
-  }
-
-  update(data: Bytes): void {
-    this.hash.update(toBuffer(data));
-  }
-
-  async digest(): Promise<Uint8Array> {
-    return this.hash.digest();
-  }
 }
 
 /** A presigned GetCallerIdentity request, which EKS sends on to STS. Signing is local, and good for 15 minutes. */
@@ -36,7 +13,12 @@ export async function eksToken(
   signingDate = new Date(),
 ): Promise<string> {
   const hostname = `sts.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;
-  const signed = await new SignatureV4({ service: 'sts', region, credentials, sha256: Sha256 }).presign(
+  const signed = await new SignatureV4({
+    service: 'sts',
+    region,
+    credentials,
+    sha256: Hash.bind(null, 'sha256'),
+  }).presign(
     {
       method: 'GET',
       protocol: 'https:',

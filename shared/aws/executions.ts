@@ -1,12 +1,12 @@
 import { DescribeExecutionCommand, SFNClient, StartExecutionCommand } from '@aws-sdk/client-sfn';
 import { digest } from '../deployed-names.js';
-import { type Job, storeJob } from '../model/job.js';
+import { storeTask, type Task } from '../model/task.js';
 import { called, clientSettings, hasCode } from './calls.js';
 
 /** The same instance, cause and occurrence give the same name, so a duplicate event starts nothing. */
-export function executionName(job: Job, attempt: number): string {
-  const subject = job.instanceId ?? job.node?.uid ?? job.machine?.uid ?? 'unknown';
-  const stem = `${subject.replace(/[^\w-]/g, '-').slice(0, 42)}-${job.cause}-${digest(job.occurrence)}`;
+export function executionName(task: Task, attempt: number): string {
+  const subject = task.instanceId ?? task.node?.uid ?? task.machine?.uid ?? 'unknown';
+  const stem = `${subject.replace(/[^\w-]/g, '-').slice(0, 42)}-${task.cause}-${digest(task.occurrence)}`;
   return attempt === 1 ? stem : `${stem}-${attempt}`;
 }
 
@@ -15,31 +15,31 @@ export class Executions {
 
   constructor(private readonly stateMachineArn: string) {}
 
-  /** Makes sure that an execution is running for the job. Says whether this call started it. */
-  async ensure(job: Job, signal: AbortSignal): Promise<{ name: string; isNew: boolean }> {
+  /** Makes sure that an execution is running for the task. Says whether this call started it. */
+  async ensure(task: Task, signal: AbortSignal): Promise<{ name: string; isNew: boolean }> {
     for (let attempt = 1; ; ) {
-      if (await this.start(job, attempt, signal)) return { name: executionName(job, attempt), isNew: true };
+      if (await this.start(task, attempt, signal)) return { name: executionName(task, attempt), isNew: true };
       // The name is taken for 90 days after its execution has closed, so the refusal proves nothing.
-      const latest = await this.latest(job, attempt, signal);
-      if (latest.isRunning) return { name: executionName(job, latest.attempt), isNew: false };
+      const latest = await this.latest(task, attempt, signal);
+      if (latest.isRunning) return { name: executionName(task, latest.attempt), isNew: false };
       attempt = latest.attempt + 1;
     }
   }
 
-  /** Hands the job to a fresh execution, with an empty history. */
-  async continueAsNew(job: Job, signal: AbortSignal): Promise<void> {
-    await this.start({ ...job, steps: 0 }, (job.attempt ?? 1) + 1, signal);
+  /** Hands the task to a fresh execution, with an empty history. */
+  async continueAsNew(task: Task, signal: AbortSignal): Promise<void> {
+    await this.start({ ...task, steps: 0 }, (task.attempt ?? 1) + 1, signal);
   }
 
-  async isRunning(job: Job, signal: AbortSignal): Promise<boolean> {
-    return (await this.statusOf(job, 1, signal)) !== undefined && (await this.latest(job, 1, signal)).isRunning;
+  async isRunning(task: Task, signal: AbortSignal): Promise<boolean> {
+    return (await this.statusOf(task, 1, signal)) !== undefined && (await this.latest(task, 1, signal)).isRunning;
   }
 
-  private async start(job: Job, attempt: number, abortSignal: AbortSignal): Promise<boolean> {
-    const input = JSON.stringify({ job: storeJob({ ...job, attempt }) });
+  private async start(task: Task, attempt: number, abortSignal: AbortSignal): Promise<boolean> {
+    const input = JSON.stringify({ job: storeTask({ ...task, attempt }) });
     const command = new StartExecutionCommand({
       stateMachineArn: this.stateMachineArn,
-      name: executionName(job, attempt),
+      name: executionName(task, attempt),
       input,
     });
     try {
@@ -52,24 +52,28 @@ export class Executions {
   }
 
   /** Attempts are numbered without gaps, so doubling and halving finds the last in a few calls. */
-  private async latest(job: Job, known: number, signal: AbortSignal): Promise<{ attempt: number; isRunning: boolean }> {
+  private async latest(
+    task: Task,
+    known: number,
+    signal: AbortSignal,
+  ): Promise<{ attempt: number; isRunning: boolean }> {
     let attempt = known;
     // One that was started a moment ago may not be described yet.
-    let status = (await this.statusOf(job, attempt, signal)) ?? 'RUNNING';
+    let status = (await this.statusOf(task, attempt, signal)) ?? 'RUNNING';
     for (
       let stride = 1, isGrowing = true;
       status !== 'RUNNING' && stride >= 1;
       stride = isGrowing ? stride * 2 : stride / 2
     ) {
-      const further = await this.statusOf(job, attempt + stride, signal);
+      const further = await this.statusOf(task, attempt + stride, signal);
       if (further === undefined) isGrowing = false;
       else [attempt, status] = [attempt + stride, further];
     }
     return { attempt, isRunning: status === 'RUNNING' };
   }
 
-  private async statusOf(job: Job, attempt: number, abortSignal: AbortSignal): Promise<string | undefined> {
-    const executionArn = `${this.stateMachineArn.replace(':stateMachine:', ':execution:')}:${executionName(job, attempt)}`;
+  private async statusOf(task: Task, attempt: number, abortSignal: AbortSignal): Promise<string | undefined> {
+    const executionArn = `${this.stateMachineArn.replace(':stateMachine:', ':execution:')}:${executionName(task, attempt)}`;
     const command = new DescribeExecutionCommand({ executionArn });
     try {
       return (await called('states:DescribeExecution', () => this.client.send(command, { abortSignal }))).status;

@@ -1,11 +1,11 @@
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import * as z from 'zod';
-import { MINUTE } from '../config/duration.js';
 import { deployedName } from '../deployed-names.js';
 import { Failure } from '../errors.js';
 import type { RequestPayload } from '../events/request.js';
 import { jsonOrNothing } from '../input/document.js';
-import type { Report } from '../run/report.js';
+import type { Report } from '../model/report.js';
+import { MINUTE } from '../time.js';
 import { called, clientSettings } from './calls.js';
 
 const reportSchema = z.looseObject({ version: z.literal(1), exitCode: z.number().int().min(0).max(4) });

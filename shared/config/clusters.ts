@@ -4,7 +4,7 @@ import { parseYaml } from '../input/document.js';
 import { readText, sourceName } from '../input/file.js';
 import { suggestion } from '../input/suggest.js';
 import { validate } from '../input/validate.js';
-import { quoted } from '../text/printable.js';
+import { quoted } from '../printable.js';
 import { accessSchema } from './access.js';
 import { type Config, clusterNameSchema, configSchema, duration, parseConfig } from './schema.js';
 

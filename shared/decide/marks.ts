@@ -1,10 +1,15 @@
 import type { Node } from '../model/cluster.js';
-import type { NodeUpdate, Snapshot } from '../model/decision.js';
-import { type Cause, type Cordon, type NodeRecord, RECORD_VERSION, writeNodeRecord } from '../model/record.js';
+import type { NodeUpdate } from '../model/decision.js';
+import {
+  type Cause,
+  type Cordon,
+  type NodeRecord,
+  unknownNodeFields,
+  versionFor,
+  writeNodeRecord,
+} from '../model/record.js';
 import { UPSTREAM } from '../names.js';
-import { takeCensus } from './census.js';
 import { hasOurExclusion, isOurTaint, taintOf } from './nodes.js';
-import { servesLocalTraffic } from './pods.js';
 
 export interface Marks {
   readonly causes: readonly Cause[];
@@ -16,7 +21,9 @@ export interface Marks {
 /** The one write that gives a node these marks, or nothing if it has them. What others have set is left alone. */
 export function updateFor(node: Node, { causes, cordon, isOutOfService }: Marks): NodeUpdate | undefined {
   const record: NodeRecord | undefined =
-    causes.length > 0 || cordon ? { version: RECORD_VERSION, uid: node.uid, causes: [...causes], cordon } : undefined;
+    causes.length > 0 || cordon
+      ? { ...unknownNodeFields(node.record), version: versionFor(causes), uid: node.uid, causes: [...causes], cordon }
+      : undefined;
   const changes = {
     cordon: change(cordon !== undefined, node.isCordoned, node.record?.cordon?.ours === true),
     exclude: change(
@@ -41,20 +48,4 @@ function change(isWanted: boolean, isSet: boolean, isOurs: boolean): boolean | u
 
 function stored(record: NodeRecord | undefined): string | undefined {
   return record && writeNodeRecord(record);
-}
-
-/** The cordon that stands, or a new one. Pods may have arrived while it was lifted, so nothing carries over. */
-export function cordonFor(node: Node, snapshot: Snapshot): Cordon {
-  const standing = node.isCordoned ? node.record?.cordon : undefined;
-  const cordon = standing ?? { at: snapshot.now, ours: !node.isCordoned, bootId: node.bootId };
-  const mustExclude = cordon.excludedAt === undefined && !mayServeLocalTraffic(snapshot, cordon);
-  return mustExclude ? { ...cordon, excludedAt: snapshot.now } : cordon;
-}
-
-/** Such a Service reaches its pods through their own node alone, so the node stays a target while they run. */
-function mayServeLocalTraffic(snapshot: Snapshot, cordon: Cordon): boolean {
-  const { workload, localServices } = snapshot;
-  if (localServices.length === 0) return false;
-  if (!workload) return true;
-  return takeCensus(snapshot, workload, cordon).leaving.some((pod) => servesLocalTraffic(pod, localServices));
 }

@@ -1,6 +1,7 @@
-import type { Config } from '../config/schema.js';
 import type { Machine, Node, Profile, Taint } from '../model/cluster.js';
+import type { Cordon } from '../model/record.js';
 import { OURS, UPSTREAM } from '../names.js';
+import { SECOND } from '../time.js';
 
 const REPELLING_TAINTS: readonly string[] = [
   ...UPSTREAM.controlPlaneRoles,
@@ -46,26 +47,10 @@ export function belongTogether(node: Node, machine: Machine): boolean {
   return machine.nodeUid === node.uid;
 }
 
-export function placeCount({ maxVoluntaryDrains: { amount, isPercent } }: Config, nodeCount: number): number {
-  return isPercent ? Math.ceil((amount * nodeCount) / 100) : amount;
+/** The cordon in our record, unless somebody has lifted it. */
+export function standingCordon(node: Node): Cordon | undefined {
+  return node.isCordoned ? node.record?.cordon : undefined;
 }
 
-/** A claim lasts while its node is cordoned, or is about to be. So a killed runner leaks no place. */
-function holdsPlace({ isCordoned, record }: Node): boolean {
-  const wants = record?.causes.some(
-    ({ kind, state }) => state === 'open' && ['maintenance', 'rebalance'].includes(kind),
-  );
-  return isCordoned || (wants === true && !record?.cordon);
-}
-
-/** The claims to store so that `node` has a place, or nothing if it must wait. `nodes` must be newer than `places`. */
-export function claimPlace(
-  node: Node,
-  places: readonly string[],
-  nodes: readonly Node[],
-  config: Config,
-): string[] | undefined {
-  const holders = nodes.filter((other) => other.uid !== node.uid && places.includes(other.uid) && holdsPlace(other));
-  if (holders.length >= placeCount(config, nodes.length) || leavesNoNode([node, ...holders], nodes)) return undefined;
-  return [...holders, node].map(({ uid }) => uid);
-}
+/** The scheduler may still be binding pods this long after a cordon. */
+export const SETTLE = 2 * SECOND;

@@ -1,7 +1,9 @@
 import { type Decision, machineOf, type Snapshot } from '../model/decision.js';
-import type { Job } from '../model/job.js';
 import type { Outcome } from '../model/result.js';
-import { isLive, isOpen } from './causes.js';
+import type { Task } from '../model/task.js';
+import { isHookTask } from './causes/hook.js';
+import { ownKindOf, taskPolicyOf } from './causes/index.js';
+import { isLive, isOpen, ofKind, recordedCauses } from './causes/states.js';
 
 /** What this runner has seen happen. */
 export interface Witnessed {
@@ -11,26 +13,26 @@ export interface Witnessed {
   readonly hasDeletedNode: boolean;
 }
 
-export function hasWorkLeft(job: Job, { unfinished }: Decision): boolean {
-  return unfinished.some((kind) => job.whole || kind === job.cause || kind === 'restore');
+export function hasWorkLeft(task: Task, { unfinished }: Decision): boolean {
+  return task.whole ? unfinished.length > 0 : unfinished.some((work) => work === task.cause || work === 'restore');
 }
 
-/** Names the end of a job that has no work left. */
-export function outcomeOf(job: Job, snapshot: Snapshot, notes: Decision['notes'], seen: Witnessed): Outcome {
+/** Names the end of a task that has no work left. */
+export function outcomeOf(task: Task, snapshot: Snapshot, notes: Decision['notes'], seen: Witnessed): Outcome {
   const noted = (...kinds: string[]): boolean => notes.some(({ kind }) => kinds.includes(kind));
   if (noted('report-mode', 'hibernating', 'cluster-api')) return 'reported';
-  if (noted('single-node', 'last-node', 'control-plane')) {
-    return job.whole || job.cause === 'dead-instance' ? 'reported' : 'refused';
-  }
-  if (seen.hasReleased && (job.cause === 'hook' || job.whole)) return 'released';
-  if (job.machine && !machineOf(snapshot)) return 'finished';
+  const { outcomes } = taskPolicyOf(task);
+  if (noted('single-node', 'last-node', 'control-plane')) return task.whole ? 'reported' : outcomes.refused;
+  if (seen.hasReleased && (isHookTask(task) || task.whole)) return 'released';
+  if (task.machine && !machineOf(snapshot)) return 'finished';
   if (!snapshot.node) {
     if (seen.hasDeletedNode) return 'freed';
-    return job.node ? 'gone' : 'nothing';
+    return task.node ? 'gone' : 'nothing';
   }
-  if (seen.hasRestored) return job.cause === 'manual' ? 'undone' : 'restored';
-  const own = snapshot.node.record?.causes.filter(({ kind }) => kind === job.cause || job.cause === 'review') ?? [];
-  if (own.some(({ state }) => state === 'drained')) return job.cause === 'dead-instance' ? 'freed' : 'drained';
+  if (seen.hasRestored) return outcomes.restored;
+  const kind = ownKindOf(task);
+  const own = kind ? ofKind(recordedCauses(snapshot.node), kind) : recordedCauses(snapshot.node);
+  if (own.some(({ state }) => state === 'drained')) return outcomes.drained;
   if (own.some(isOpen)) return 'scheduled';
   return seen.hadWork && !own.some(isLive) ? 'undone' : 'nothing';
 }

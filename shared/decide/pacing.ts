@@ -1,5 +1,5 @@
-import { SECOND } from '../config/duration.js';
-import type { Job } from '../model/job.js';
+import type { Task } from '../model/task.js';
+import { SECOND } from '../time.js';
 
 /** A step, a choice and a wait write 9 history events, and an execution fails at 25,000. Retries need room too. */
 export const STEPS_PER_EXECUTION = 1500;
@@ -12,7 +12,7 @@ const PATIENT_AFTER = 20;
 const LEAD = 5 * SECOND;
 
 /** Longer each time that nothing has moved, but never past a timer or the hook's next heartbeat. */
-export function waitSeconds({ idleSteps = 0, hook }: Job, wakeIn: number | undefined): number {
+export function waitSeconds({ idleSteps = 0, hook }: Task, wakeIn: number | undefined): number {
   const idle = SHORT_WAITS[idleSteps] ?? (idleSteps < PATIENT_AFTER ? 30 : 60);
   const untilTimer = wakeIn === undefined ? idle : Math.floor((wakeIn - LEAD) / SECOND);
   return Math.max(1, Math.min(idle, untilTimer, hook?.heartbeatSeconds ?? idle));

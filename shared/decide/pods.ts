@@ -1,6 +1,7 @@
 import { parseDuration } from '../config/duration.js';
 import type { PodHold } from '../model/blocker.js';
 import type { Labels, LocalService, Pod } from '../model/cluster.js';
+import type { StayReason } from '../model/plan.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import { hasLabels } from './selectors.js';
 
@@ -15,8 +16,6 @@ const MOUNT_HELPERS: readonly ((labels: Labels) => boolean)[] = [
   (labels) => labels['app.kubernetes.io/name'] === 'juicefs-mount',
   (labels) => labels['longhorn.io/component'] === 'instance-manager',
 ];
-
-export type StayReason = 'daemonset' | 'mirror' | 'finished' | 'skipped' | 'returned' | 'needed';
 
 export function podObject(pod: Pod): string {
   return `pod/${pod.key}`;

@@ -1,6 +1,8 @@
-import { MINUTE } from '../config/duration.js';
 import type { Machine, Node } from '../model/cluster.js';
+import type { Decision, Snapshot } from '../model/decision.js';
+import { decision } from '../model/decision.js';
 import type { Instance, InstanceProof } from '../model/instance.js';
+import { MINUTE, SECOND } from '../time.js';
 
 /** EC2 may omit an instance this young, and its Node may not have joined yet. */
 export const NEW_INSTANCE = 10 * MINUTE;
@@ -56,4 +58,16 @@ export function isDead(proof: InstanceProof | undefined): boolean {
 
 export function isAlive(proof: InstanceProof | undefined): boolean {
   return proof?.state === 'running' || proof?.state === 'pending';
+}
+
+/** A stopped instance can start at any moment, so an older answer from EC2 justifies no force. */
+const PROOF_LIFETIME = 3 * SECOND;
+
+export function isFreshProof(proof: InstanceProof | undefined, now: number): boolean {
+  return proof !== undefined && now - proof.checkedAt <= PROOF_LIFETIME;
+}
+
+/** The act itself, or else another question to EC2 if its last answer is too old. */
+export function withFreshProof({ now, proof }: Snapshot, act: Partial<Decision>): Decision {
+  return decision(isFreshProof(proof, now) ? act : { actions: [{ kind: 'check-instance' }] });
 }

@@ -1,145 +1,100 @@
-import type { Blocker } from '../model/blocker.js';
 import type { Node } from '../model/cluster.js';
-import { combine, type Decision, decision, machineOf, type Snapshot } from '../model/decision.js';
+import type { Decision, Snapshot } from '../model/decision.js';
+import { combine, machineOf, NO_CONTENTS } from '../model/decision.js';
 import type { Cause, Cordon } from '../model/record.js';
-import * as causes from './causes.js';
-import { decideDead, withFreshProof } from './dead.js';
-import { type Drain, decideDrain } from './drain.js';
-import type { Terms } from './evictions.js';
-import { completeHook, decideHookWithoutNode, holdHook, LAST_CALL, waitingHook } from './hook.js';
-import { decideMachine } from './machine.js';
-import { cordonFor, type Marks, updateFor } from './marks.js';
-import { isOurTaint } from './nodes.js';
-import { isAlive, isDead } from './proof.js';
-import { lapsesAt, review } from './review.js';
-import { about, brake, holdOf, machineRefusal, PLACE_RETRY, refusalOf, standstill } from './rules.js';
+import { about } from './about.js';
+import { keepsTaint } from './causes/dead-instance.js';
+import { completeHook, decideHookWithoutNode, holdHook, waitingHook } from './causes/hook.js';
+import { isDue, isVoluntary, KINDS_IN_ENDING_ORDER, policyOf } from './causes/index.js';
+import { refreshCauses } from './causes/refresh.js';
+import { earliestDeadline, isLive, isOpen, ofKind } from './causes/states.js';
+import { isStuckMachine } from './causes/stuck-machine.js';
+import { cordonFor } from './drain/cordon.js';
+import { FORCED_STAGES, ORDERLY_STAGES } from './drain/index.js';
+import type { PodGroups } from './drain/pod-groups.js';
+import { groupPods } from './drain/pod-groups.js';
+import type { Drain, DrainOptions } from './drain/stage.js';
+import { runStages } from './drain/stage.js';
+import { decideMachine } from './machines/rungs.js';
+import type { Marks } from './marks.js';
+import { updateFor } from './marks.js';
+import { standingCordon } from './nodes.js';
+import type { Partition } from './partition.js';
+import { partitionCauses } from './partition.js';
+import { machineRefusal, whyPaused, whyReadOnly } from './safety.js';
+
+/** A decision, with what was worked out on the way to it, so that no caller has to work that out again. */
+export interface Remediation extends Decision {
+  /** Every cause of the node, as it stands now. */
+  readonly causes: readonly Cause[];
+  /** Empty if the pods have not been looked at. */
+  readonly pods: PodGroups;
+  /** Present while a cause drives a drain. */
+  readonly drain?: Drain;
+}
+
+type Decided = Decision & Pick<Remediation, 'drain'>;
 
 /** What to do next for one node, from all its causes. A write to the Node always comes alone, and first. */
-export function decide(snapshot: Snapshot): Decision {
-  const { node } = snapshot;
-  const known = currentCauses(snapshot);
-  const hook = waitingHook(known, snapshot);
-  const stop = standstill(snapshot);
-  if (stop) return combine(completeHook(hook), { notes: known.some(causes.isOpen) ? [stop] : [] });
+export function decide(snapshot: Snapshot): Remediation {
+  const causes = refreshCauses(snapshot);
+  const pods = groupPods(snapshot);
+  return { ...decideWithinLimits(snapshot, causes, pods), causes, pods };
+}
 
-  const unbraked = node ? decideNode(snapshot, node, known) : decideWithoutNode(snapshot, known);
-  const pause = brake(snapshot);
-  if (!pause || (unbraked.unfinished.length === 0 && unbraked.actions.length === 0)) return unbraked;
+function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], pods: PodGroups): Decided {
+  const { node } = snapshot;
+  const hook = waitingHook(causes, snapshot);
+  const readOnly = whyReadOnly(snapshot);
+  if (readOnly) return combine(completeHook(hook), { notes: causes.some(isOpen) ? [readOnly] : [] });
+
+  const wanted = node ? decideNode(snapshot, node, causes, pods) : decideWithoutNode(snapshot, causes);
+  const pause = whyPaused(snapshot);
+  if (!pause || (wanted.unfinished.length === 0 && wanted.actions.length === 0)) return wanted;
   const held = { ...holdHook(hook, snapshot), blockers: [] };
-  const unfinished = unbraked.unfinished.length > 0 ? unbraked.unfinished : (['restore'] as const);
+  const unfinished = wanted.unfinished.length > 0 ? wanted.unfinished : (['restore'] as const);
   return combine(held, { blockers: [pause], unfinished });
 }
 
-/** Recorded, incoming and evident causes, as they stand now. */
-export function currentCauses(snapshot: Snapshot): Cause[] {
-  const { node, now } = snapshot;
-  const found = [...snapshot.incoming, ...causes.evidentCauses(snapshot)];
-  const all = found.reduce(causes.admit, node?.record?.causes ?? []);
-  return node ? causes.pruned(review(all, node, snapshot), now) : all;
-}
-
-function decideWithoutNode(snapshot: Snapshot, known: readonly Cause[]): Decision {
-  const hook = decideHookWithoutNode(waitingHook(known, snapshot), snapshot);
+function decideWithoutNode(snapshot: Snapshot, causes: readonly Cause[]): Decision {
+  const hook = decideHookWithoutNode(waitingHook(causes, snapshot), snapshot);
   const machine = machineOf(snapshot);
-  if (!machine || !known.some(({ kind }) => kind === 'stuck-machine')) return hook;
+  const stuck = causes.find(isStuckMachine);
+  if (!machine || !stuck) return hook;
   const refusal = machineRefusal(machine, undefined);
   if (refusal) return combine(hook, { notes: [about(snapshot, refusal)] });
-  return combine(hook, decideMachine(snapshot, machine), { unfinished: ['stuck-machine'] });
+  return combine(hook, decideMachine(snapshot, machine), { unfinished: [stuck.kind] });
 }
 
-/** A node's causes, by what may be done about each. */
-export interface Triage {
-  /** To be stored. */
-  readonly kept: readonly Cause[];
-  /** These drive the drain now. */
-  readonly active: readonly Cause[];
-  readonly summary: Decision;
-}
-
-export function triage(snapshot: Snapshot, node: Node, known: readonly Cause[]): Triage {
-  const kept: Cause[] = [];
-  const active: Cause[] = [];
-  const parts: Partial<Decision>[] = [];
-  if (node.recordFault) parts.push({ notes: [about(snapshot, { kind: 'record', fault: node.recordFault })] });
-  for (const cause of known) {
-    const isWork = causes.isOpen(cause) && causes.isDue(cause, snapshot);
-    const refusal = isWork ? refusalOf(cause, node, snapshot) : undefined;
-    if (refusal) {
-      parts.push({ notes: [about(snapshot, refusal, cause.since)] }, completeHook(waitingHook([cause], snapshot)));
-      if (cause.kind === 'hook' && node.record?.cordon) kept.push(cause);
-      continue;
-    }
-    const hold = isWork ? holdOf(cause, node, snapshot) : undefined;
-    const isRecorded = node.record?.causes.some(({ kind }) => kind === cause.kind);
-    // Another owner's hook means hands off, and the Machine itself will bring the cause up again.
-    if (hold?.kind !== 'machine-hook' || isRecorded) kept.push(cause);
-    if (!isWork) continue;
-    parts.push({
-      unfinished: [cause.kind],
-      blockers: hold ? [hold] : [],
-      wakeAt: turningPoints(cause, node, snapshot),
-    });
-    if (!hold && isBackedByFacts(cause, snapshot)) active.push(cause);
-  }
-  return { kept, active, summary: combine(...parts) };
-}
-
-/** A record alone never says that an instance is dead, a hook is open or a Machine is being deleted. */
-function isBackedByFacts({ kind }: Cause, snapshot: Snapshot): boolean {
-  if (kind === 'dead-instance') return isDead(snapshot.proof);
-  if (kind === 'hook') return snapshot.hook === 'open';
-  return (kind !== 'stuck-machine' && kind !== 'autoscaler') || snapshot.machine !== undefined;
-}
-
-function turningPoints(cause: Cause, node: Node, snapshot: Snapshot): number[] {
-  const { placeRefusedAt } = snapshot;
-  return [
-    cause.deadline,
-    cause.kind === 'hook' ? (cause.deadline ?? 0) + LAST_CALL : undefined,
-    lapsesAt(cause, node, snapshot),
-    cause.kind === 'maintenance' ? causes.imposedAt(cause, snapshot) : undefined,
-    placeRefusedAt === undefined ? undefined : placeRefusedAt + PLACE_RETRY,
-  ].filter((time) => time !== undefined);
-}
-
-function decideNode(snapshot: Snapshot, node: Node, known: readonly Cause[]): Decision {
-  const { kept, active, summary } = triage(snapshot, node, known);
-  const undoneHook = waitingHook(
-    kept.filter(({ state }) => state === 'undone'),
-    snapshot,
-  );
-  const base = combine(summary, holdHook(undoneHook, snapshot));
-  const isFreeing = active.some(({ kind }) => kind === 'dead-instance');
-  const keepsTaint = node.taints.some(isOurTaint) && !isAlive(snapshot.proof) && !kept.some(isUndoneDeath);
-  const marks = { causes: kept, isOutOfService: isFreeing || keepsTaint };
+function decideNode(snapshot: Snapshot, node: Node, causes: readonly Cause[], pods: PodGroups): Decided {
+  const { kept, active, summary } = partitionCauses(snapshot, node, causes);
+  const undone = kept.filter(({ state }) => state === 'undone');
+  const base = combine(summary, holdHook(waitingHook(undone, snapshot), snapshot));
+  const isForced = active.some((cause) => policyOf(cause).drain === 'forced');
+  const marks = { causes: kept, isOutOfService: isForced || keepsTaint(node, kept, snapshot) };
   if (active.length === 0) return rest(snapshot, node, marks, base);
 
-  const cordon = cordonFor(node, snapshot);
-  const entry = updateFor(node, { ...marks, cordon });
-  if (entry) {
-    const isOut = node.isCordoned && node.record?.cordon !== undefined;
-    const needsPlace = !isOut && active.every((cause) => causes.isVoluntary(cause, snapshot));
-    // The wish goes on the Node before the claim, so that nobody takes the claim for an abandoned one.
-    const wish = needsPlace ? updateFor(node, marks) : undefined;
-    const act = { actions: [wish ?? { ...entry, needsPlace }] };
-    return { ...base, actions: entry.outOfService ? withFreshProof(snapshot, act).actions : act.actions };
+  const cordon = cordonFor(node, snapshot, pods);
+  const drain = runStages(isForced ? FORCED_STAGES : ORDERLY_STAGES, {
+    snapshot,
+    node,
+    contents: snapshot.contents ?? NO_CONTENTS,
+    pods,
+    marks,
+    cordon,
+    options: optionsOf(active, cordon, snapshot),
+  });
+  if (drain.stage === 'cordon') {
+    const { actions } = drain.decision;
+    return { ...base, actions: actions.length > 0 ? actions : base.actions, drain };
   }
-  const { workload } = snapshot;
-  if (!workload) return base;
-  const drain = isFreeing
-    ? decideDead(snapshot, node, workload, cordon)
-    : decideDrain(snapshot, node, workload, cordon, termsOf(active, cordon, snapshot));
-  return conclude(snapshot, node, { ...marks, active }, drain, base);
-}
-
-function isUndoneDeath({ kind, state }: Cause): boolean {
-  return kind === 'dead-instance' && state === 'undone';
+  return { ...conclude(snapshot, node, { ...marks, active }, drain, base), drain };
 }
 
 /** No cause drives a drain: keep the node as it is for those that hold it, or put it back in service. */
 function rest(snapshot: Snapshot, node: Node, marks: Marks, base: Decision): Decision {
-  const standing = node.isCordoned ? node.record?.cordon : undefined;
-  const isHeld = marks.causes.some((cause) => causes.isLive(cause) && causes.isDue(cause, snapshot));
+  const standing = standingCordon(node);
+  const isHeld = marks.causes.some((cause) => isLive(cause) && isDue(cause, snapshot));
   const mustWait = !isHeld && standing?.ours === true && node.isUpdating;
   const update = updateFor(node, { ...marks, cordon: isHeld || mustWait ? standing : undefined });
   const waiting = mustWait ? [about(snapshot, { kind: 'node-updating' })] : [];
@@ -147,48 +102,38 @@ function rest(snapshot: Snapshot, node: Node, marks: Marks, base: Decision): Dec
   return update ? { ...whole, actions: [update] } : whole;
 }
 
-export function termsOf(active: readonly Cause[], cordon: Cordon, snapshot: Snapshot): Terms {
-  const isFinishing = active.some(({ kind }) => kind === 'stuck-machine');
-  const isForcedDrain = active.some(({ kind, force }) => kind === 'manual' && force);
+function optionsOf(active: readonly Cause[], cordon: Cordon, snapshot: Snapshot): DrainOptions {
   return {
     now: snapshot.now,
     since: cordon.at,
-    deadline: causes.earliestDeadline(active),
-    force: isForcedDrain || (isFinishing && machineOf(snapshot)?.record?.force === true),
-    isCertain: isFinishing || active.some((cause) => causes.isImposed(cause, snapshot)),
+    deadline: earliestDeadline(active),
+    force: active.some((cause) => policyOf(cause).overridesBudgets(cause, snapshot)),
+    isCertain: active.some((cause) => policyOf(cause).isCertain(cause, snapshot)),
+    isVoluntary: active.every((cause) => isVoluntary(cause, snapshot)),
   };
 }
 
-/** Gives each cause its own ending. */
+/** Stores how far the drain has come, and then gives each cause its own ending. */
 function conclude(
   snapshot: Snapshot,
   node: Node,
-  marks: Marks & Pick<Triage, 'active'>,
+  { active, ...marks }: Marks & Pick<Partition, 'active'>,
   drain: Drain,
   base: Decision,
 ): Decision {
-  const { active } = marks;
-  const isTerminated = snapshot.proof?.state === 'terminated' && marks.isOutOfService;
-  const isOver = (cause: Cause): boolean => {
-    if (!active.includes(cause) || !drain.isComplete) return false;
-    if (cause.kind === 'dead-instance') return !isTerminated;
-    if (cause.kind === 'manual') return drain.wedged.length === 0;
-    return cause.kind !== 'hook' && cause.kind !== 'stuck-machine';
+  const isDrained = (cause: Cause): boolean => {
+    const policy = policyOf(cause);
+    const isHeld = policy.waitsForWedgedPods && drain.wedged.length > 0;
+    return active.includes(cause) && drain.isComplete && !isHeld && policy.endsWithDrain(snapshot);
   };
-  const next = marks.causes.map((cause): Cause => (isOver(cause) ? { ...cause, state: 'drained' } : cause));
-  const holdsManual = active.some(({ kind }) => kind === 'manual');
-  const wedged: Partial<Record<'blockers' | 'notes', readonly Blocker[]>> = {
-    [holdsManual ? 'blockers' : 'notes']: drain.wedged,
-  };
-  const whole = combine(base, drain.decision, wedged);
-  const update = updateFor(node, { ...marks, causes: next, cordon: drain.cordon });
+  const causes = marks.causes.map((cause): Cause => (isDrained(cause) ? { ...cause, state: 'drained' } : cause));
+  const waitsForWedged = active.some((cause) => policyOf(cause).waitsForWedgedPods);
+  const whole = combine(base, drain.decision, waitsForWedged ? { blockers: drain.wedged } : { notes: drain.wedged });
+  const update = updateFor(node, { ...marks, causes, cordon: drain.cordon });
   if (update) return { ...whole, actions: [update] };
 
-  const hook = waitingHook(active, snapshot);
-  const isOutOfTime = snapshot.now >= (hook?.deadline ?? 0) + (drain.hasAskedAll ? 0 : LAST_CALL);
-  if (hook && (drain.isComplete || isOutOfTime)) return combine(whole, completeHook(hook));
-  if (!drain.isComplete) return whole;
-  if (isTerminated) return combine(whole, withFreshProof(snapshot, { actions: [{ kind: 'delete-node', node }] }));
-  const machine = active.some(({ kind }) => kind === 'stuck-machine') ? machineOf(snapshot) : undefined;
-  return combine(whole, machine ? decideMachine(snapshot, machine) : decision());
+  const [ending] = KINDS_IN_ENDING_ORDER.flatMap((kind) => ofKind(active, kind)).flatMap(
+    (cause) => policyOf(cause).ending(cause, drain, snapshot) ?? [],
+  );
+  return ending ? combine(whole, ending) : whole;
 }

@@ -2,7 +2,7 @@ import { BadInput } from '../errors.js';
 import { suggestion } from '../input/suggest.js';
 import type { Machine, Node } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
-import { quoted } from '../text/printable.js';
+import { quoted } from '../printable.js';
 import { belongTogether } from './nodes.js';
 
 /** At least one of the two. */

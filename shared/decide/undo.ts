@@ -1,13 +1,13 @@
 import type { Node } from '../model/cluster.js';
 import type { NodeUpdate } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
-import { isLive } from './causes.js';
+import { policyOf } from './causes/index.js';
+import { isLive } from './causes/states.js';
 import { updateFor } from './marks.js';
 
-/** What is left of the causes. A manual drain has no event that could bring it back, and a Machine keeps its own record. */
 function undone(causes: readonly Cause[]): Cause[] {
   return causes
-    .filter(({ kind }) => kind !== 'manual' && kind !== 'stuck-machine')
+    .filter((cause) => policyOf(cause).remembersUndo)
     .map((cause) => (isLive(cause) ? { ...cause, state: 'undone' } : cause));
 }
 

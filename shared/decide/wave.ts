@@ -1,12 +1,14 @@
-import { SECOND } from '../config/duration.js';
 import type { Node } from '../model/cluster.js';
+import { SECOND } from '../time.js';
+import { policyOf } from './causes/index.js';
+import { isOpen } from './causes/states.js';
 
 const QUIET = 1.5 * SECOND;
 const LONGEST_WAIT = 10 * SECOND;
 const ROOM_TO_WAIT = 60 * SECOND;
 
 function imposedCordonAt({ record }: Node): number | undefined {
-  const isImposed = record?.causes.some(({ kind, state }) => state === 'open' && (kind === 'spot' || kind === 'hook'));
+  const isImposed = record?.causes.some((cause) => isOpen(cause) && policyOf(cause).task.comesInWaves);
   return isImposed ? record?.cordon?.at : undefined;
 }
 

@@ -1,7 +1,7 @@
 import type { Result } from '../model/result.js';
 import { SOURCES } from '../names.js';
+import { counted, printable } from '../printable.js';
 import { sentence } from '../text/blockers.js';
-import { counted, printable } from '../text/printable.js';
 import { headline } from '../text/results.js';
 import { OUTCOME_TYPES } from './types.js';
 

@@ -1,13 +1,14 @@
 import * as z from 'zod';
-import { MINUTE } from '../config/duration.js';
 import { BadInput } from '../errors.js';
 import { suggestion } from '../input/suggest.js';
 import { validate } from '../input/validate.js';
 import { INSTANCE_ID } from '../model/instance.js';
-import { jobSchema } from '../model/job.js';
+import { taskSchema } from '../model/task.js';
+import type { Trigger } from '../model/trigger.js';
 import { SOURCES } from '../names.js';
-import { quoted } from '../text/printable.js';
-import { AWS_EVENTS, HINT_TYPES, type Signal } from './types.js';
+import { quoted } from '../printable.js';
+import { MINUTE } from '../time.js';
+import { AWS_EVENTS, HINT_TYPES } from './types.js';
 import { unwrap } from './unwrap.js';
 
 const SPOT_NOTICE = 2 * MINUTE;
@@ -30,13 +31,13 @@ const name = z.string().min(1).max(255);
 
 const envelopeSchema = z.object({ source: z.string(), 'detail-type': z.string(), time, detail: z.looseObject({}) });
 
-type Parser = (event: unknown, at: number, source: string) => Signal[];
+type Parser = (event: unknown, at: number, source: string) => Trigger[];
 
-function parser<T>(detail: z.ZodType<T>, read: (detail: T, at: number) => Signal | Signal[]): Parser {
+function parser<T>(detail: z.ZodType<T>, read: (detail: T, at: number) => Trigger | Trigger[]): Parser {
   return (event, at, source) => [read(validate(z.object({ detail }), event, source).detail, at)].flat();
 }
 
-const ignored = (why: string): Signal => ({ kind: 'ignored', why });
+const ignored = (why: string): Trigger => ({ kind: 'ignored', why });
 
 const lifecycleDetail = z.object({
   EC2InstanceId: instanceId,
@@ -60,7 +61,7 @@ const healthDetail = healthKind.extend({
 });
 
 const parseMaintenance = parser(healthDetail, (detail, at) => {
-  const signals = detail.affectedEntities.flatMap(({ entityValue, status }): Signal[] => {
+  const signals = detail.affectedEntities.flatMap(({ entityValue, status }): Trigger[] => {
     const id = entityValue.split('/').at(-1) ?? '';
     if (!INSTANCE_ID.test(id)) return [];
     const { eventArn: arn, eventRegion: region, startTime: start, endTime: end } = detail;
@@ -132,20 +133,20 @@ const PARSERS: Record<keyof typeof AWS_EVENTS, Parser> = {
 };
 
 const parseHint = parser(
-  jobSchema
+  taskSchema
     .pick({ version: true, cause: true, occurrence: true, node: true, machine: true })
     .extend({ cluster: z.string().optional(), instanceId: instanceId.optional() }),
   ({ version: _, cluster, ...hint }) => ({ kind: 'hint', cluster, hint }),
 );
 
 /** Everything is checked before anything is returned, so one bad message in a batch stops it whole. */
-export function parseEvents(value: unknown, source = 'the event'): Signal[] {
+export function parseEvents(value: unknown, source = 'the event'): Trigger[] {
   const events = unwrap(value, source);
   if (events.length === 0) throw new BadInput(`Cannot use ${source}: it holds no event`);
   return events.flatMap((event) => parseEvent(event, source));
 }
 
-function parseEvent(event: unknown, source: string): Signal[] {
+function parseEvent(event: unknown, source: string): Trigger[] {
   const { source: from, 'detail-type': type, time: at } = validate(envelopeSchema, event, source);
   if (from === SOURCES.hints && Object.values<string>(HINT_TYPES).includes(type)) return parseHint(event, at, source);
   const known = Object.entries(AWS_EVENTS) as [keyof typeof AWS_EVENTS, { source: string; type: string }][];

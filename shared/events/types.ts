@@ -1,4 +1,4 @@
-import type { Job } from '../model/job.js';
+import type { Hint } from '../model/trigger.js';
 import { SOURCES } from '../names.js';
 
 /** The events that `intake` takes, by source and detail type. The rules and the parser both come from here. */
@@ -25,31 +25,8 @@ export const OUTCOME_TYPES = {
   failed: 'Remediation Failed',
 } as const;
 
-/** What a sweep has found. It only says where to look. */
-export type Hint = Pick<Job, 'cause' | 'occurrence' | 'instanceId' | 'node' | 'machine'>;
-
 export function hintEvent(hint: Hint, cluster: string): { source: string; type: string; detail: object } {
   const type =
     hint.cause === 'autoscaler' || hint.cause === 'stuck-machine' ? HINT_TYPES[hint.cause] : HINT_TYPES.other;
   return { source: SOURCES.hints, type, detail: { version: 1, cluster, ...hint } };
 }
-
-/** What an event says, whatever its shape. `at` is the event's own time. */
-export type Signal =
-  | { kind: 'hook'; instanceId: string; at: number; group: string; hookName: string }
-  | { kind: 'spot'; instanceId: string; at: number; deadline: number; mayRestart: boolean }
-  | { kind: 'rebalance'; instanceId: string; at: number }
-  | { kind: 'state'; instanceId: string; at: number; isDown: boolean }
-  | {
-      kind: 'maintenance';
-      instanceId: string;
-      at: number;
-      arn: string;
-      region: string;
-      start: number;
-      end?: number;
-      isOver: boolean;
-      endsWithReboot: boolean;
-    }
-  | { kind: 'hint'; cluster?: string; hint: Hint }
-  | { kind: 'ignored'; why: string };

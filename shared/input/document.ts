@@ -1,5 +1,5 @@
 import { BadInput, messageOf } from '../errors.js';
-import { printable } from '../text/printable.js';
+import { printable } from '../printable.js';
 
 /** An EventBridge event is under 1 MB; UTF-16, indentation and a queue's wrapping can make it several times that. */
 export const LIMITS = { bytes: 8 * 2 ** 20, yamlBytes: 256 * 1024, depth: 32, yamlAliases: 100 } as const;

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { BadInput } from '../errors.js';
-import { quoted } from '../text/printable.js';
+import { quoted } from '../printable.js';
 import { suggestion } from './suggest.js';
 
 const MOST_PROBLEMS = 20;

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import * as z from 'zod';
 import { Failure } from '../errors.js';
 import { jsonOrNothing } from '../input/document.js';
-import { shortened } from '../text/printable.js';
+import { shortened } from '../printable.js';
 
 export interface Answer {
   readonly status: number;

@@ -1,5 +1,5 @@
-import { SECOND } from '../config/duration.js';
 import { Failure, messageOf } from '../errors.js';
+import { SECOND } from '../time.js';
 import { type Answer, ApiFailure, unless } from './answer.js';
 import type { Request, Transport } from './transport.js';
 

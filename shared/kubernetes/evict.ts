@@ -1,5 +1,5 @@
-import { MINUTE, SECOND } from '../config/duration.js';
 import type { Attempt, PodAction } from '../model/decision.js';
+import { MINUTE, SECOND } from '../time.js';
 import { type Answer, hasCause, isBudgetRefusal, missingPermission, retryAfter, statusOf } from './answer.js';
 import type { Kube } from './client.js';
 import { pathOf } from './paths.js';

@@ -8,7 +8,7 @@ import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { BadInput, Failure, messageOf } from '../errors.js';
 import { readText } from '../input/file.js';
 import { suggestion } from '../input/suggest.js';
-import { quoted } from '../text/printable.js';
+import { quoted } from '../printable.js';
 import type { Connection } from './transport.js';
 
 export interface KubeconfigChoice {

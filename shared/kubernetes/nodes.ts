@@ -3,6 +3,7 @@ import type { Node } from '../model/cluster.js';
 import type { NodeUpdate } from '../model/decision.js';
 import { writeNodeRecord } from '../model/record.js';
 import { KEYS, OURS, UPSTREAM } from '../names.js';
+import { isoTime } from '../printable.js';
 import { unless } from './answer.js';
 import type { Kube } from './client.js';
 import { pathOf } from './paths.js';
@@ -32,4 +33,12 @@ export function updateNode(kube: Kube, update: NodeUpdate): Promise<Node | undef
 
 export async function deleteNode(kube: Kube, node: Node): Promise<void> {
   await kube.delete(pathOf('nodes', node), { preconditions: { uid: node.uid } }).catch(unless(404, 409));
+}
+
+/** Says whether that changed anything. */
+export async function setNodeBrake(kube: Kube, node: Node, isOn: boolean): Promise<boolean> {
+  if ((node.pausedAt !== undefined) === isOn) return false;
+  const annotations = { [KEYS.paused]: isOn ? isoTime(kube.now()) : null };
+  await kube.patch(pathOf('nodes', node), { metadata: { uid: node.uid, annotations } });
+  return true;
 }

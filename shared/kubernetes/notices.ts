@@ -1,6 +1,6 @@
 import type { Machine, Node } from '../model/cluster.js';
 import { OURS } from '../names.js';
-import { isoTime, shortened } from '../text/printable.js';
+import { isoTime, shortened } from '../printable.js';
 import type { Kube } from './client.js';
 import { pathOf } from './paths.js';
 

@@ -2,7 +2,7 @@ import type { Attachment, Budget, Labels, LocalService, Node, SharedState } from
 import { parseProviderId } from '../model/instance.js';
 import { readNodeRecord } from '../model/record.js';
 import { KEYS, UPSTREAM } from '../names.js';
-import { isMcoUpdating, isSriovUpdating } from '../openshift/updates.js';
+import { isMcoUpdating, isSriovUpdating } from './node-updates.js';
 import { parseResources } from './quantity.js';
 import {
   conditionOf,

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { SharedState } from '../model/cluster.js';
 import { KEYS, STATE } from '../names.js';
-import { isoTime } from '../text/printable.js';
+import { isoTime } from '../printable.js';
 import { unless } from './answer.js';
 import type { Kube } from './client.js';
 import { pathOf } from './paths.js';

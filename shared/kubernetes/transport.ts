@@ -1,8 +1,9 @@
 import http, { type Agent, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https from 'node:https';
+import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
-import { SECOND } from '../config/duration.js';
 import { Failure, messageOf } from '../errors.js';
+import { SECOND } from '../time.js';
 import { backoff, sleep } from '../wait.js';
 import { type Answer, isBudgetRefusal, retryAfter } from './answer.js';
 
@@ -162,7 +163,5 @@ export class Transport {
 }
 
 async function readAnswer(response: IncomingMessage): Promise<Answer> {
-  const parts: Buffer[] = [];
-  for await (const part of response) parts.push(part);
-  return { status: response.statusCode ?? 0, headers: response.headers, text: Buffer.concat(parts).toString() };
+  return { status: response.statusCode ?? 0, headers: response.headers, text: await text(response) };
 }

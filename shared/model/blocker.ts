@@ -52,3 +52,14 @@ export function needsAttention(blocker: { kind: BlockerKind }): boolean {
 export function goesWithoutSaying({ kind }: { kind: BlockerKind }): boolean {
   return kind === 'terminating' || kind === 'settling';
 }
+
+/** A blocker as people and programs are shown it. */
+export interface Explained {
+  readonly kind: BlockerKind;
+  readonly object: string;
+  readonly reason: string;
+  readonly remedy: string;
+  readonly since: string;
+  /** When a deadline overrides it. */
+  readonly givesWayAt?: string;
+}

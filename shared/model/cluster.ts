@@ -116,7 +116,10 @@ export interface LocalService {
   readonly selector: Labels;
 }
 
+export type MachineKindName = 'openshift';
+
 export interface Machine extends Identity, Recorded<MachineRecord> {
+  readonly kind: MachineKindName;
   readonly namespace: string;
   readonly instanceId?: string;
   readonly zone?: string;

@@ -14,7 +14,7 @@ export type Attempt =
   | { readonly kind: 'namespace-terminating' }
   | { readonly kind: 'refused'; readonly retryAt: number; readonly message: string; readonly wasDeletion?: boolean };
 
-export interface Workload {
+export interface NodeContents {
   readonly pods: readonly Pod[];
   readonly budgets: readonly Budget[];
   readonly attachments: readonly Attachment[];
@@ -25,6 +25,15 @@ export interface Workload {
   /** Whether to ask the server once about a budget whose status says no. */
   readonly asksBudgets: boolean;
 }
+
+export const NO_CONTENTS: NodeContents = {
+  pods: [],
+  budgets: [],
+  attachments: [],
+  volumesByClaim: new Map(),
+  attempts: new Map(),
+  asksBudgets: false,
+};
 
 /** All that a decision may depend on. A part that is undefined has not been looked at. */
 export interface Snapshot {
@@ -38,7 +47,7 @@ export interface Snapshot {
   readonly instanceId?: string;
   readonly node?: Node;
   readonly machine?: Machine | 'none';
-  readonly workload?: Workload;
+  readonly contents?: NodeContents;
   readonly proof?: InstanceProof;
   readonly hook?: 'open' | 'closed';
   readonly lifecycleState?: string;
@@ -68,6 +77,16 @@ export type PodAction =
       readonly why: 'deadline' | 'force' | 'shorten' | 'dead-instance';
     };
 
+export type MachineAction =
+  | {
+      readonly kind: 'update-machine';
+      readonly machine: Machine;
+      readonly record: MachineRecord | undefined;
+      /** Whether the Machine's controller is to skip its drain. Undefined leaves that as it is. */
+      readonly skipDrain?: boolean;
+    }
+  | { readonly kind: 'remove-finalizer'; readonly machine: Machine };
+
 export type Action =
   | NodeUpdate
   | PodAction
@@ -75,9 +94,8 @@ export type Action =
   | { readonly kind: 'check-instance' }
   | { readonly kind: 'complete-hook'; readonly group: string }
   | { readonly kind: 'delete-node'; readonly node: Node }
-  | { readonly kind: 'update-machine'; readonly machine: Machine; readonly record: MachineRecord; skipDrain?: boolean }
-  | { readonly kind: 'terminate'; readonly instanceId: string }
-  | { readonly kind: 'remove-finalizer'; readonly machine: Machine };
+  | MachineAction
+  | { readonly kind: 'terminate'; readonly instanceId: string };
 
 export interface Decision {
   readonly actions: readonly Action[];

@@ -1,4 +1,4 @@
-import type { Explained } from '../text/blockers.js';
+import type { Explained } from './blocker.js';
 
 export type ProgressKind =
   | 'recorded'

@@ -1,27 +1,43 @@
 import * as z from 'zod';
 import { jsonOrNothing } from '../input/document.js';
 
-export const RECORD_VERSION = 1;
-
 /** An ISO 8601 time in stored data, and milliseconds in the code. */
 export const instant = z.codec(z.iso.datetime(), z.number(), {
   decode: (text) => Date.parse(text),
   encode: (time) => new Date(time).toISOString(),
 });
 
-export const CAUSE_KINDS = [
-  'dead-instance',
-  'spot',
-  'hook',
-  'stuck-machine',
-  'autoscaler',
-  'manual',
-  'maintenance',
-  'rebalance',
-] as const;
-export type CauseKind = (typeof CAUSE_KINDS)[number];
+/**
+ * Each kind of cause, the most urgent first, with the first record version that has it. A new kind takes a new
+ * version, so that an older drainward calls its records newer, and leaves them alone, instead of calling them corrupt.
+ */
+const CAUSE_VERSIONS = {
+  'dead-instance': 1,
+  spot: 1,
+  hook: 1,
+  'stuck-machine': 1,
+  autoscaler: 1,
+  manual: 1,
+  maintenance: 1,
+  rebalance: 1,
+} as const;
+export type CauseKind = keyof typeof CAUSE_VERSIONS;
+export const CAUSE_KINDS = Object.keys(CAUSE_VERSIONS) as CauseKind[];
 
-export const causeSchema = z.object({
+const NEWEST_VERSION = Math.max(...Object.values(CAUSE_VERSIONS));
+const version = z.number().int().min(1).max(NEWEST_VERSION);
+
+/** The lowest version that can hold these causes, so that older readers are locked out only when they must be. */
+export function versionFor(causes: readonly Cause[]): number {
+  return Math.max(1, ...causes.map(({ kind }) => CAUSE_VERSIONS[kind]));
+}
+
+/** Keeps the fields that a newer drainward has added. They stay out of the type, so that a misspelt name is an error. */
+function extensible<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape> {
+  return z.looseObject(shape) as z.ZodObject<Shape>;
+}
+
+export const causeSchema = extensible({
   kind: z.enum(CAUSE_KINDS),
   /** Tells one occurrence of a kind from the next. */
   occurrence: z.string().max(80),
@@ -44,30 +60,28 @@ export type Cause = z.output<typeof causeSchema>;
 
 const MOST_CAUSES = 64;
 
-const nodeRecordSchema = z.object({
-  version: z.literal(RECORD_VERSION),
+const nodeRecordSchema = extensible({
+  version,
   /** The UID of its Node, so that a copy on another Node is void. */
   uid: z.string(),
   causes: z.array(causeSchema).max(MOST_CAUSES),
-  cordon: z
-    .object({
-      at: instant,
-      /** False if the node was cordoned already, and so must stay cordoned. */
-      ours: z.boolean(),
-      bootId: z.string().optional(),
-      excludedAt: instant.optional(),
-      emptyAt: instant.optional(),
-      /** By owner's UID, the pods that are evicted although their replacements may land here again. */
-      chased: z.record(z.string(), z.array(z.string())).optional(),
-    })
-    .optional(),
+  cordon: extensible({
+    at: instant,
+    /** False if the node was cordoned already, and so must stay cordoned. */
+    ours: z.boolean(),
+    bootId: z.string().optional(),
+    excludedAt: instant.optional(),
+    emptyAt: instant.optional(),
+    /** By owner's UID, the pods that are evicted although their replacements may land here again. */
+    chased: z.record(z.string(), z.array(z.string())).optional(),
+  }).optional(),
 });
 export type NodeRecord = z.output<typeof nodeRecordSchema>;
 export type Cordon = NonNullable<NodeRecord['cordon']>;
 
 /** Kept on the Machine, because it outlives its Node and no kubelet can write to it. */
-const machineRecordSchema = z.object({
-  version: z.literal(RECORD_VERSION),
+const machineRecordSchema = extensible({
+  version,
   uid: z.string(),
   requestedAt: instant.optional(),
   force: z.boolean().optional(),
@@ -103,11 +117,20 @@ export function writeMachineRecord(record: MachineRecord): string {
   return JSON.stringify(z.encode(machineRecordSchema, record));
 }
 
+function unknownFieldsBy({ shape }: z.ZodObject): (value: object | undefined) => object {
+  return (value = {}) => Object.fromEntries(Object.entries(value).filter(([key]) => !Object.hasOwn(shape, key)));
+}
+
+/** What a newer drainward has added. Code that builds a record afresh must carry these over. */
+export const unknownCauseFields = unknownFieldsBy(causeSchema);
+export const unknownNodeFields = unknownFieldsBy(nodeRecordSchema);
+export const unknownMachineFields = unknownFieldsBy(machineRecordSchema);
+
 function read<T extends { uid: string }>(schema: z.ZodType<T>, text: string | undefined, uid: string): Recorded<T> {
   if (text === undefined) return {};
   const value = jsonOrNothing(text);
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data.uid === uid ? { record: parsed.data } : { recordFault: 'foreign' };
-  const isNewer = z.object({ version: z.number().gt(RECORD_VERSION) }).safeParse(value).success;
+  const isNewer = z.object({ version: z.number().gt(NEWEST_VERSION) }).safeParse(value).success;
   return { recordFault: isNewer ? 'newer' : 'corrupt' };
 }

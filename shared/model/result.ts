@@ -1,5 +1,5 @@
-import type { Explained } from '../text/blockers.js';
-import type { Job } from './job.js';
+import type { Explained } from './blocker.js';
+import type { Task } from './task.js';
 
 export type Outcome =
   | 'drained'
@@ -24,7 +24,7 @@ export type Outcome =
 export interface Result {
   readonly target: string;
   readonly instanceId?: string;
-  readonly cause?: Job['cause'];
+  readonly cause?: Task['cause'];
   readonly outcome: Outcome;
   readonly message?: string;
   readonly blockers: readonly Explained[];

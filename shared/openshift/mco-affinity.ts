@@ -25,7 +25,7 @@ function isEmpty({ matchExpressions, matchFields }: NodeTerm): boolean {
   return !matchExpressions?.length && !matchFields?.length;
 }
 
-/** Terms are ORed, so each needs the requirement. An empty term matches no node, and must stay that way. */
+/** DrainOptions are ORed, so each needs the requirement. An empty term matches no node, and must stay that way. */
 export function withAffinity(terms: readonly NodeTerm[]): NodeTerm[] {
   if (terms.length === 0) return [{ matchExpressions: [REQUIREMENT] }];
   return terms.map((term) =>

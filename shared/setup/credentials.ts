@@ -1,10 +1,10 @@
 import { connectionFor } from '../aws/cluster-access.js';
-import { MINUTE } from '../config/duration.js';
 import { Failure, messageOf } from '../errors.js';
 import { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
 import { Transport } from '../kubernetes/transport.js';
 import type { WireSecret } from '../kubernetes/wire.js';
+import { MINUTE } from '../time.js';
 import { sleep } from '../wait.js';
 import { TOKEN_SECRET } from './manifests.js';
 

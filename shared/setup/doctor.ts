@@ -1,11 +1,10 @@
-import type { Observer } from '../run/observer.js';
-import type { Ports } from '../run/ports.js';
-import { counted } from '../text/printable.js';
+import type { Check } from '../model/check.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { counted } from '../printable.js';
 import { checkHooks, checkInstances } from './checks/aws.js';
-import { type Check, check, ok } from './checks/check.js';
+import { check, ok } from './checks/check.js';
 import * as cluster from './checks/cluster.js';
-
-export type { Check };
 
 const AWS_REMEDY = "Set the credentials and the region of the cluster's account, with the permission that is named.";
 

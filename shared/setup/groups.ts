@@ -1,7 +1,7 @@
 import type { Group, Hook } from '../aws/auto-scaling.js';
-import type { Observer } from '../run/observer.js';
-import { findClusterName } from '../run/ownership.js';
-import type { Ports } from '../run/ports.js';
+import type { Observer } from '../observe/observer.js';
+import { findClusterName } from '../observe/ownership.js';
+import type { Ports } from '../observe/ports.js';
 
 /** The Auto Scaling groups that hold the cluster's nodes or carry its tag, each with our hook if it has one. */
 export async function clusterGroups(ports: Ports, observer: Observer): Promise<(Group & { hook?: Hook })[]> {

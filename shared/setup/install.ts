@@ -1,14 +1,15 @@
+import { isReportOnly } from '../decide/safety.js';
 import { BadInput } from '../errors.js';
+import { keepGuards } from '../guards/index.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
 import { MCO, secretName } from '../names.js';
+import type { Observer } from '../observe/observer.js';
+import { findClusterName } from '../observe/ownership.js';
+import type { Ports } from '../observe/ports.js';
 import { affinityPatch, withAffinity } from '../openshift/mco-affinity.js';
-import { keepGuards } from '../run/guards/index.js';
-import type { Observer } from '../run/observer.js';
-import { findClusterName } from '../run/ownership.js';
-import type { Ports } from '../run/ports.js';
-import { survey } from '../run/survey.js';
+import { scan } from '../sweep/scan.js';
 import { sentence } from '../text/blockers.js';
 import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
 import { type Endpoint, storeCredentials } from './credentials.js';
@@ -45,7 +46,7 @@ export async function proposeInstall(
     : ['This cluster has no admission policies (Kubernetes 1.30), so RBAC alone limits the account.'];
 
   const affinity = await affinityChange(kube, 'add a node affinity to', withAffinity);
-  const isApplied = affinity && profile.mode === 'enforce';
+  const isApplied = affinity && !isReportOnly(profile);
   if (isApplied) changes.push(affinity);
   else if (affinity) notes.push('The MCO affinity is left out, because the mode is report.');
   if (store) {
@@ -84,7 +85,7 @@ async function changeFor(kube: Kube, part: Part): Promise<Change | undefined> {
 
 async function firstSweep(ports: Ports, observer: Observer): Promise<string[]> {
   const [{ hints, findings, notes, problems }, guards] = await Promise.all([
-    survey(ports, observer),
+    scan(ports, observer),
     keepGuards(ports, observer, { isDry: true }),
   ]);
   const lines = [

@@ -1,17 +1,18 @@
 import { isNotSetUp } from '../aws/calls.js';
+import { hasNewerRecord, pausedNodes } from '../decide/safety.js';
 import { nameOf } from '../decide/targets.js';
 import { decideUndo } from '../decide/undo.js';
 import { Failure, messageOf, Refused } from '../errors.js';
+import { keepGuards } from '../guards/index.js';
 import { unless } from '../kubernetes/answer.js';
+import { setNodeBrake } from '../kubernetes/nodes.js';
 import { pathOf } from '../kubernetes/paths.js';
 import type { WireObject } from '../kubernetes/wire.js';
 import { STATE } from '../names.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
 import { withoutAffinity } from '../openshift/mco-affinity.js';
-import { keepGuards } from '../run/guards/index.js';
-import type { Observer } from '../run/observer.js';
-import type { Ports } from '../run/ports.js';
-import { setNodeBrake } from '../run/requests/brake.js';
-import { undoSubject } from '../run/requests/undo.js';
+import { undoSubject } from '../reconcile/undo.js';
 import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
 import { clusterGroups } from './groups.js';
 import { describePart, MANAGED_BY, manifests, type Part, satisfies } from './manifests.js';
@@ -75,7 +76,7 @@ async function refuseWhileHooked(ports: Ports, observer: Observer): Promise<void
 function markChanges(ports: Ports, observer: Observer): Change[] {
   return observer.subjects().flatMap((subject): Change[] => {
     const { node, machine } = subject;
-    if (node?.recordFault === 'newer' || machine?.recordFault === 'newer') {
+    if (hasNewerRecord(subject)) {
       throw new Refused(`${nameOf(subject)} has a record from a newer drainward. Uninstall with that one.`);
     }
     const update = node && decideUndo(node, { forgets: true });
@@ -87,10 +88,10 @@ function markChanges(ports: Ports, observer: Observer): Change[] {
       text: `undo ${nameOf(subject)}${update?.cordon === false ? ', and uncordon it' : ''}`,
       make: () => undoSubject(ports, observer, subject, { forgets: true }),
     };
-    const resume =
-      node?.pausedAt === undefined
-        ? []
-        : [{ text: `resume ${node.name}`, make: () => setNodeBrake(ports, node, false) }];
+    const resume = pausedNodes(node ? [node] : []).map((paused) => ({
+      text: `resume ${paused.name}`,
+      make: () => setNodeBrake(ports.kube, paused, false),
+    }));
     return [...(isMarked ? [undo] : []), ...resume];
   });
 }

@@ -1,18 +1,7 @@
-import type { Blocker, BlockerKind } from '../model/blocker.js';
+import type { Blocker, Explained } from '../model/blocker.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import { KEYS, MACHINE_NAMESPACE, UPSTREAM } from '../names.js';
-import { isoTime, quoted, shellWord, shortened } from './printable.js';
-
-/** A blocker as people and programs are shown it. */
-export interface Explained {
-  readonly kind: BlockerKind;
-  readonly object: string;
-  readonly reason: string;
-  readonly remedy: string;
-  readonly since: string;
-  /** When a deadline overrides it. */
-  readonly givesWayAt?: string;
-}
+import { isoTime, quoted, shellWord, shortened } from '../printable.js';
 
 const LONGEST_MESSAGE = 400;
 

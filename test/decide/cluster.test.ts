@@ -1,18 +1,18 @@
 import { describe, expect, it } from 'vitest';
 import { parseConfig } from '../../shared/config/schema.js';
-import { hookCause } from '../../shared/decide/hook.js';
-import { decideMco } from '../../shared/decide/mco.js';
-import { placeCount } from '../../shared/decide/nodes.js';
+import { hookCause } from '../../shared/decide/causes/hook.js';
+import { decideMco } from '../../shared/decide/guards/mco.js';
+import { decideSriov } from '../../shared/decide/guards/sriov.js';
 import { waitSeconds } from '../../shared/decide/pacing.js';
-import { afterUpdate, preview } from '../../shared/decide/preview.js';
+import { placeCount } from '../../shared/decide/places.js';
+import { afterUpdate, preview } from '../../shared/decide/plan/preview.js';
 import { proofOf } from '../../shared/decide/proof.js';
 import { decide } from '../../shared/decide/remediation.js';
-import { decideSriov } from '../../shared/decide/sriov.js';
 import { resolveTargets, subjectsOf } from '../../shared/decide/targets.js';
 import { waveLastsUntil } from '../../shared/decide/wave.js';
+import { isMcoUpdating } from '../../shared/kubernetes/node-updates.js';
 import { parseProviderId } from '../../shared/model/instance.js';
 import { withAffinity, withoutAffinity } from '../../shared/openshift/mco-affinity.js';
-import { isMcoUpdating } from '../../shared/openshift/updates.js';
 import { aCause, aMachine, aNode, anInstance, aPod, aSnapshot, NOW, seconds } from '../support/builders.js';
 
 describe("EC2's empty answer", () => {

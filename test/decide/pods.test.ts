@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { graceWithin, lastMoment, shorterGrace } from '../../shared/decide/deadline.js';
-import { estimateMisfits } from '../../shared/decide/fit.js';
+import { graceWithin, lastMoment, shorterGrace } from '../../shared/decide/drain/deadline.js';
+import { estimateMisfits } from '../../shared/decide/plan/fit.js';
 import { orderOf } from '../../shared/decide/pods.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { meaningOf } from '../../shared/kubernetes/evict.js';

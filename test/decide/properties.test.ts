@@ -1,131 +1,75 @@
 import fc from 'fast-check';
-import { expect, it } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { parseConfig } from '../../shared/config/schema.js';
-import { admit } from '../../shared/decide/causes.js';
-import { claimPlace } from '../../shared/decide/nodes.js';
-import { afterUpdate } from '../../shared/decide/preview.js';
+import { admit } from '../../shared/decide/causes/refresh.js';
+import { FORCED_STAGES, ORDERLY_STAGES } from '../../shared/decide/drain/index.js';
+import { claimPlace } from '../../shared/decide/places.js';
+import { afterUpdate } from '../../shared/decide/plan/preview.js';
 import { decide } from '../../shared/decide/remediation.js';
-import { aBudget, aCause, aMachine, aNode, anInstance, aPod, aSnapshot, NOW, seconds } from '../support/builders.js';
+import { whyNotFinish } from '../../shared/decide/safety.js';
+import { CAUSE_KINDS } from '../../shared/model/record.js';
+import { aCause, aNode, BLOCKER_KINDS, NOW, seconds } from '../support/builders.js';
+import { anySnapshot, oneOf, time } from '../support/snapshots.js';
 
 const RUNS = { seed: 20_270_104, numRuns: 6000 };
-const rarely = (value, otherwise = undefined, odds = 5) =>
-  fc.oneof({ weight: odds, arbitrary: fc.constant(otherwise) }, { weight: 1, arbitrary: value });
-const seldom = (odds = 5) => rarely(fc.constant(true), false, odds);
-const time = (min, max) => fc.integer({ min, max }).map(seconds);
-const oneOf = fc.constantFrom;
-
-const pod = fc.record({
-  owner: oneOf(
-    undefined,
-    { kind: 'DaemonSet', uid: 'ds' },
-    { kind: 'ReplicaSet', uid: 'rs' },
-    { kind: 'StatefulSet', uid: 'sts' },
-  ),
-  labels: oneOf({ app: 'web' }, { app: 'db' }, {}),
-  annotations: rarely(
-    oneOf(
-      { 'drainward/skip': 'true' },
-      { 'kubernetes.io/config.mirror': 'x' },
-      { 'karpenter.sh/do-not-disrupt': 'true' },
-    ),
-    {},
-    2,
-  ),
-  priorityClass: rarely(oneOf('system-node-critical')),
-  phase: rarely(oneOf('Pending', 'Succeeded'), 'Running'),
-  graceSeconds: oneOf(0, 1, 30, 90, 600),
-  hasVolumes: seldom(2),
-  deletion: rarely(fc.record({ endsAt: time(-200, 400), graceSeconds: oneOf(30, 600) })),
-});
-const cause = oneOf(
-  'hook',
-  'spot',
-  'maintenance',
-  'rebalance',
-  'manual',
-  'dead-instance',
-  'stuck-machine',
-  'autoscaler',
-).chain((kind) =>
-  fc
-    .record({
-      deadline: ['hook', 'spot', 'maintenance'].includes(kind)
-        ? time(-60, 900)
-        : kind === 'manual'
-          ? rarely(time(-60, 900))
-          : fc.constant(undefined),
-      force: seldom(),
-      state: rarely(oneOf('drained', 'undone'), 'open'),
-    })
-    .map((fields) => aCause(kind, fields)),
-);
-const machine = fc
-  .record({
-    deletedAt: oneOf(undefined, seconds(-10), seconds(-3600), seconds(-3600)),
-    isControlPlane: seldom(8),
-    belongsToClusterApi: seldom(8),
-    preDrainHooks: rarely(oneOf(['theirs']), []),
-    preTerminateHooks: rarely(oneOf(['theirs']), []),
-    record: rarely(fc.record({ handedOverAt: time(-1200, 0), force: seldom() }), undefined, 1),
-  })
-  .map(aMachine);
-const proof = fc
-  .record({
-    state: oneOf('running', 'running', 'stopping', 'stopped', 'terminated', 'unknown'),
-    checkedAt: rarely(time(-60, 0), NOW),
-    isHibernating: seldom(),
-    isOurs: rarely(oneOf(false), true),
-  })
-  .map(({ isOurs, ...rest }) => ({
-    ...rest,
-    instance:
-      rest.state === 'unknown' ? undefined : anInstance('i-a', rest.state, { clusters: [isOurs ? 'prod' : 'other'] }),
-  }));
-
-const world = fc
-  .record({
-    pods: fc.array(pod, { maxLength: 5 }),
-    allowed: fc.tuple(fc.nat(2), fc.nat(1)),
-    causes: fc.uniqueArray(cause, { maxLength: 3, selector: ({ kind }) => kind }),
-    hasAttachment: seldom(),
-    isFresh: fc.boolean(),
-    cordonedByOthers: seldom(),
-    node: fc.record({ isControlPlane: seldom(8), isUpdating: seldom(8), pausedAt: rarely(oneOf(NOW), undefined, 12) }),
-    machine: fc.oneof(oneOf('none'), machine),
-    proof: rarely(proof, undefined, 0),
-    hook: oneOf('open', 'open', 'closed', undefined),
-    size: rarely(oneOf('single', 'last'), 'roomy', 8),
-    mode: rarely(oneOf('report'), 'enforce', 12),
-  })
-  .map(({ pods, allowed, causes, hasAttachment, isFresh, cordonedByOthers, node, size, mode, ...rest }) => {
-    const base = aSnapshot({
-      causes,
-      config: { rebalance: 'drain' },
-      pods: pods.map((fields, index) => aPod(`p${index}`, fields)),
-      budgets: ['web', 'db'].map((app, index) => aBudget(app, { allowed: allowed[index] })),
-      attachments: hasAttachment ? [{ name: 'attachment', volume: 'pv' }] : [],
-      node: { ...node, ...(isFresh && { record: undefined, isCordoned: cordonedByOthers }) },
-      incoming: isFresh ? causes.filter(({ state }) => state === 'open') : [],
-      ...rest,
-    });
-    const others = { single: [], last: [aNode('b', { isCordoned: true })], roomy: [aNode('b')] }[size];
-    return { ...base, nodes: [base.node, ...others], profile: { ...base.profile, mode } };
-  });
-
-/** Every action that a runner would take from here, each with the snapshot that it was decided on. */
-function stepsFrom(start) {
-  const steps = [];
-  for (let snapshot = start; steps.length < 20; ) {
-    const { actions } = decide(snapshot);
-    steps.push(...actions.map((action) => ({ action, snapshot })));
-    if (actions[0]?.kind !== 'update-node') return steps;
-    snapshot = { ...snapshot, node: afterUpdate(actions[0]), incoming: actions[0].record ? [] : snapshot.incoming };
+/** Every decision that a runner would make from here, each with the snapshot that it was made on. */
+function decisionsFrom(start) {
+  const made = [];
+  for (let snapshot = start; made.length < 20; ) {
+    const decision = decide(snapshot);
+    const [first] = decision.actions;
+    made.push({ snapshot, decision });
+    if (first?.kind !== 'update-node') return made;
+    snapshot = { ...snapshot, node: afterUpdate(first), incoming: first.record ? [] : snapshot.incoming };
   }
   throw new Error('The writes to the Node never settle');
 }
 
-const samples = fc.sample(world, RUNS);
-const allSteps = samples.flatMap(stepsFrom);
+const samples = fc.sample(anySnapshot, RUNS);
+const decisions = samples.flatMap(decisionsFrom);
+const allSteps = decisions.flatMap(({ snapshot, decision }) =>
+  decision.actions.map((action) => ({ action, snapshot })),
+);
+
+describe('the generated snapshots reach', () => {
+  const unreached = (wanted, reachedBy) => {
+    const reached = new Set(decisions.flatMap(({ decision, snapshot }) => reachedBy(decision, snapshot)));
+    return wanted.filter((each) => !reached.has(each));
+  };
+
+  it('every cause as the work of a drain, alone and in every pair', () => {
+    const kinds = CAUSE_KINDS.toSorted();
+    const pairs = kinds.flatMap((first, index) => kinds.slice(index + 1).map((second) => `${first},${second}`));
+    expect(
+      unreached([...kinds, ...pairs], ({ drain, unfinished }) => (drain ? unfinished.toSorted().join() : [])),
+    ).toEqual([]);
+  });
+
+  it('every stage, with one cause and with two', () => {
+    const wanted = [...ORDERLY_STAGES, ...FORCED_STAGES].flatMap(([name]) => [`${name} 1`, `${name} 2`]);
+    expect(unreached(wanted, ({ drain, unfinished }) => `${drain?.stage} ${unfinished.length}`)).toEqual([]);
+  });
+
+  it('every rung, alone and beside another cause', () => {
+    const rungs = ['evict', 'update-machine', 'terminate', 'delete-node'];
+    const wanted = [
+      ...rungs.slice(0, 3).map((kind) => `${kind} 1`),
+      ...rungs.map((kind) => `${kind} 2`),
+      'remove-finalizer 1',
+    ];
+    const reachedBy = ({ actions, unfinished }) =>
+      unfinished.includes('stuck-machine') ? actions.map(({ kind }) => `${kind} ${unfinished.length}`) : [];
+    expect(unreached(wanted, reachedBy)).toEqual([]);
+  });
+
+  it('every blocker', () => {
+    const reachedBy = ({ blockers, notes }, snapshot) => {
+      const refusal = snapshot.machine === 'none' ? undefined : whyNotFinish(snapshot.machine, snapshot);
+      return [...blockers, ...notes, ...(refusal?.kind === 'not-deleting' ? [refusal] : [])].map(({ kind }) => kind);
+    };
+    expect(unreached(BLOCKER_KINDS, reachedBy)).toEqual([]);
+  });
+});
 
 /** Holds every action that `applies` to the rule, and fails if too few did for that to mean anything. */
 function rule(name, applies, check) {
@@ -139,14 +83,16 @@ function rule(name, applies, check) {
 const touchesPod = (action) => 'pod' in action;
 const isDown = ({ proof: it }) => ['stopped', 'terminated'].includes(it?.state);
 const hasFreshProof = (snapshot) => isDown(snapshot) && snapshot.proof.checkedAt >= seconds(-3);
-const open = ({ node }) => node.record?.causes.filter(({ state }) => state === 'open') ?? [];
+const open = ({ node }) => node?.record?.causes.filter(({ state }) => state === 'open') ?? [];
 const deadlineOf = (snapshot) =>
   Math.min(...open(snapshot).map(({ deadline }) => deadline ?? Number.POSITIVE_INFINITY));
 const isForced = (snapshot) =>
   open(snapshot).some(({ kind, force }) => kind === 'manual' && force) || snapshot.machine.record?.force;
 const isLastMoment = ({ graceSeconds, hasVolumes }, snapshot) =>
   deadlineOf(snapshot) - NOW <= (Math.max(1, graceSeconds) + (hasVolumes ? 17 : 2)) * 1000;
-const mustLeave = ({ owner, annotations, phase, deletion }) =>
+const mustLeave = ({ owner, annotations, phase, deletion, tolerations }) =>
+  // One that tolerates the cordon may be a replacement, which is not chased.
+  !(owner?.uid === 'rs' && tolerations.length > 0) &&
   owner?.kind !== 'DaemonSet' &&
   !annotations['drainward/skip'] &&
   !annotations['kubernetes.io/config.mirror'] &&
@@ -178,7 +124,7 @@ rule(
   'a later tier waits, until its last moment',
   (action, snapshot) => whileUp(action, snapshot) && action.pod.priorityClass && !action.pod.deletion,
   ({ pod: it }, snapshot) =>
-    isLastMoment(it, snapshot) || !snapshot.workload.pods.some((other) => !other.priorityClass && mustLeave(other)),
+    isLastMoment(it, snapshot) || !snapshot.contents.pods.some((other) => !other.priorityClass && mustLeave(other)),
 );
 rule(
   'a bare or protected pod holds a drain that could be called off',
@@ -228,33 +174,37 @@ rule(
 );
 rule(
   'the brake and report mode let only a hook be completed',
-  (_, { node, profile }) => node.pausedAt || profile.mode === 'report',
+  (_, { node, profile }) => node?.pausedAt || profile.mode === 'report',
   ({ kind }) => kind === 'complete-hook',
 );
 rule(
   'a hook is not completed while there is both work and time left',
   ({ kind }, snapshot) =>
-    kind === 'complete-hook' && snapshot.profile.mode === 'enforce' && snapshot.nodes.length > 1 && !isDown(snapshot),
-  (_, { node, incoming, workload }) =>
+    kind === 'complete-hook' &&
+    snapshot.node &&
+    snapshot.profile.mode === 'enforce' &&
+    snapshot.nodes.length > 1 &&
+    !isDown(snapshot),
+  (_, { node, incoming, contents }) =>
     [...(node.record?.causes ?? []), ...incoming].some(({ kind, deadline }) => kind === 'hook' && deadline <= NOW) ||
-    (!node.pausedAt && !workload.pods.some(mustLeave)),
+    (!node.pausedAt && !contents.pods.some(mustLeave)),
 );
 rule(
   'only a deleting worker Machine of ours is finished, past no hook and no pod that must leave',
   ({ kind }) => kind === 'update-machine' || kind === 'terminate',
   ({ kind }, snapshot) => {
-    const { machine: it, node, workload } = snapshot;
+    const { machine: it, node, contents } = snapshot;
     const isFree =
       it.deletedAt !== undefined &&
       !it.isControlPlane &&
-      !node.isControlPlane &&
+      !node?.isControlPlane &&
       !it.belongsToClusterApi &&
       it.preDrainHooks.length === 0;
     const mayEnd = () =>
       it.preTerminateHooks.length === 0 &&
       snapshot.proof.instance.clusters.includes('prod') &&
       it.record.handedOverAt <= seconds(-600);
-    return isFree && (isDown(snapshot) || !workload.pods.some(mustLeave)) && (kind !== 'terminate' || mayEnd());
+    return isFree && (isDown(snapshot) || !contents?.pods.some(mustLeave)) && (kind !== 'terminate' || mayEnd());
   },
 );
 

@@ -12,7 +12,7 @@ import { fieldIs, pathOf } from '../../shared/kubernetes/paths.js';
 import { parseQuantity } from '../../shared/kubernetes/quantity.js';
 import { parseProviderId } from '../../shared/model/instance.js';
 import { readNodeRecord, writeNodeRecord } from '../../shared/model/record.js';
-import { printable, shellWord } from '../../shared/text/printable.js';
+import { printable, shellWord } from '../../shared/printable.js';
 import { aCause, aNode, NOW, seconds } from '../support/builders.js';
 
 const id = 'i-0123456789abcdef0';

@@ -1,5 +1,6 @@
+import { readFileSync } from 'node:fs';
 import { parseConfig } from '../../shared/config/schema.js';
-import { preview } from '../../shared/decide/preview.js';
+import { preview } from '../../shared/decide/plan/preview.js';
 import { readNode } from '../../shared/kubernetes/read.js';
 import { readPod } from '../../shared/kubernetes/read-pod.js';
 
@@ -43,6 +44,7 @@ export function aMachine(changes = {}) {
   const finalizers = ['machine.machine.openshift.io'];
   return {
     ...identity('m'),
+    kind: 'openshift',
     namespace: 'api',
     instanceId: 'i-a',
     deletedAt: seconds(-3600),
@@ -82,7 +84,7 @@ export function aSnapshot({
     localServices: [],
     instanceId: 'i-a',
     node: subject,
-    workload: {
+    contents: {
       pods,
       budgets,
       attachments,
@@ -105,3 +107,8 @@ export function fates(snapshot) {
     ...actions.filter(({ pod }) => pod).map(({ pod, kind }) => [pod.name, kind]),
   ]);
 }
+
+/** From the one place that words them, where the compiler insists on each. */
+export const BLOCKER_KINDS = [
+  ...readFileSync(new URL('../../shared/text/blockers.ts', import.meta.url), 'utf8').matchAll(/case '([\w-]+)':/g),
+].map(([, kind]) => kind);

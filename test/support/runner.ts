@@ -2,15 +2,15 @@ import { setMaxListeners } from 'node:events';
 import { startAwsProxy } from '../../sandbox/faults/index.js';
 import { connectionFor } from '../../shared/aws/cluster-access.js';
 import { lazyAws } from '../../shared/aws/index.js';
+import { runTasks } from '../../shared/commands/run-tasks.js';
+import { sweepHere } from '../../shared/commands/sweep.js';
 import { parseConfig } from '../../shared/config/schema.js';
 import { parseEvents } from '../../shared/events/parse.js';
+import { Intake } from '../../shared/intake/intake.js';
 import { Kube } from '../../shared/kubernetes/client.js';
 import { Transport } from '../../shared/kubernetes/transport.js';
-import { Intake } from '../../shared/run/intake.js';
-import { observing } from '../../shared/run/observer.js';
-import { errorReport, reportOf } from '../../shared/run/report.js';
-import { handleSignals, sweepHere } from '../../shared/run/respond.js';
-import { runJobs } from '../../shared/run/run-jobs.js';
+import { errorReport, reportOf } from '../../shared/model/report.js';
+import { observing } from '../../shared/observe/observer.js';
 
 /** A proxy for the cluster and one for AWS, which `decide` governs together. */
 export async function startProxies(sandbox, decide) {
@@ -40,14 +40,14 @@ export function inProcess(sandbox, { token, config, proxies, silenceLimit = unde
   const run = (work) => {
     const limits = { until: Date.now() + 90_000, patience: 90_000 };
     return observing(ports, (observer) =>
-      work(observer, (jobs) => runJobs(ports, observer, jobs, limits), limits),
+      work(observer, (jobs) => runTasks(ports, observer, jobs, limits), limits),
     ).catch(errorReport);
   };
   return {
     log,
     handle: (event) =>
       run(async (observer, dispatch) =>
-        reportOf({ results: await handleSignals(new Intake(ports, observer), parseEvents(event), dispatch) }),
+        reportOf({ results: await new Intake(ports, observer).handle(parseEvents(event), dispatch) }),
       ),
     sweep: () => run((observer, dispatch, { until }) => sweepHere(ports, observer, until, dispatch)),
     kill() {

@@ -1,11 +1,11 @@
 import * as z from 'zod';
-import { DAY } from '../../config/duration.js';
 import { jsonOrNothing } from '../../input/document.js';
 import { clusterTag } from '../../names.js';
-import type { Observer } from '../../run/observer.js';
-import { findClusterName } from '../../run/ownership.js';
-import type { Ports } from '../../run/ports.js';
-import { counted, isoTime } from '../../text/printable.js';
+import type { Observer } from '../../observe/observer.js';
+import { findClusterName } from '../../observe/ownership.js';
+import type { Ports } from '../../observe/ports.js';
+import { counted, isoTime } from '../../printable.js';
+import { DAY } from '../../time.js';
 import { clusterGroups } from '../groups.js';
 import { type Finding, failed, ok, skipped, some, warning } from './check.js';
 

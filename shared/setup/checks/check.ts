@@ -1,12 +1,5 @@
 import { messageOf } from '../../errors.js';
-
-export interface Check {
-  readonly name: string;
-  readonly status: 'ok' | 'warning' | 'failed' | 'skipped';
-  readonly detail: string;
-  /** Present for every warning and failure. */
-  readonly remedy?: string;
-}
+import type { Check } from '../../model/check.js';
 
 export type Finding = Omit<Check, 'name'>;
 

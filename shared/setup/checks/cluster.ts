@@ -1,13 +1,14 @@
-import { neverAllows } from '../../decide/budgets.js';
+import { neverAllows } from '../../decide/drain/budgets.js';
+import { brakeOn, isReportOnly, pausedNodes } from '../../decide/safety.js';
+import { findUnguarded } from '../../guards/daemon-pods.js';
 import { unless } from '../../kubernetes/answer.js';
 import type { Kube } from '../../kubernetes/client.js';
 import { pathOf } from '../../kubernetes/paths.js';
 import type { WireObject } from '../../kubernetes/wire.js';
 import { ACCOUNT, OURS, STATE } from '../../names.js';
+import type { Observer } from '../../observe/observer.js';
 import { findDaemonSet, hasAffinity } from '../../openshift/mco-affinity.js';
-import { findUnguarded } from '../../run/guards/daemon-pods.js';
-import type { Observer } from '../../run/observer.js';
-import { counted } from '../../text/printable.js';
+import { counted } from '../../printable.js';
 import { ACCOUNT_USER } from '../admission-policy.js';
 import { hasAdmissionPolicies } from '../install.js';
 import { PERMISSIONS } from '../permissions.js';
@@ -55,7 +56,7 @@ export async function checkAffinity(kube: Kube, observer: Observer): Promise<Fin
   const daemonSet = await findDaemonSet(kube);
   if (!daemonSet) return skipped('this cluster has no Machine Config Operator');
   if (hasAffinity(daemonSet)) return ok('the daemon leaves out Nodes labelled drainward/deleting');
-  if (observer.snapshot().profile.mode === 'report') return skipped('the mode is report');
+  if (isReportOnly(observer.snapshot().profile)) return skipped('the mode is report');
   return failed('it is missing, so the MCO counts deleting Machines', INSTALL);
 }
 
@@ -91,10 +92,7 @@ export async function checkOtherHandlers(kube: Kube): Promise<Finding> {
 
 export async function checkBrake(observer: Observer): Promise<Finding> {
   const { state, nodes } = observer.snapshot();
-  const paused = [
-    ...(state?.pausedAt === undefined ? [] : ['the cluster']),
-    ...nodes.filter(({ pausedAt }) => pausedAt !== undefined).map(({ name }) => name),
-  ];
+  const paused = [...(brakeOn({ state }) ? ['the cluster'] : []), ...pausedNodes(nodes).map(({ name }) => name)];
   return paused.length === 0
     ? ok('nothing is paused')
     : warning(`paused: ${some(paused)}`, 'Run drainward resume when the reason has passed.');

@@ -1,0 +1,38 @@
+import { brakeOn, pausedNodes, whyNotSetBrake } from '../decide/safety.js';
+import { nameOf } from '../decide/targets.js';
+import { BadInput } from '../errors.js';
+import type { Request } from '../events/request.js';
+import { setNodeBrake } from '../kubernetes/nodes.js';
+import { setClusterBrake } from '../kubernetes/state.js';
+import { plainResult, type Result } from '../model/result.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { type Accepted, loadTargets, refused } from './targets.js';
+
+export async function requestBrake(ports: Ports, observer: Observer, { action, targets }: Request): Promise<Accepted> {
+  const isOn = action === 'pause';
+  const subjects = await loadTargets(observer, targets);
+  const snapshot = observer.snapshot();
+  const bare = subjects.find(({ node }) => !node);
+  if (bare)
+    throw new BadInput(
+      `${nameOf(bare)} has no Node to keep the brake on. Use ${action} with no target, for the cluster.`,
+    );
+  const refusal = whyNotSetBrake(snapshot);
+  if (refusal) return { results: [refused('cluster', refusal, snapshot)], tasks: [] };
+  const resultOf = (target: string, hasChanged: boolean, stillHeld: string[] = []): Result => {
+    const message = !isOn && stillHeld.length > 0 ? `still paused: ${stillHeld.join(', ')}` : undefined;
+    if (hasChanged) return plainResult(target, isOn ? 'paused' : 'resumed', message);
+    return plainResult(target, 'nothing', message ?? (isOn ? 'it is paused already' : 'it is not paused'));
+  };
+  if (subjects.length === 0) {
+    const narrower = pausedNodes(snapshot.nodes).map(({ name }) => `node/${name}`);
+    return { results: [resultOf('cluster', await setClusterBrake(ports.kube, isOn), narrower)], tasks: [] };
+  }
+  const wider = brakeOn(snapshot) ? ['the cluster'] : [];
+  const nodes = subjects.flatMap(({ node }) => node ?? []);
+  const results = await Promise.all(
+    nodes.map(async (node) => resultOf(node.name, await setNodeBrake(ports.kube, node, isOn), wider)),
+  );
+  return { results, tasks: [] };
+}

@@ -1,0 +1,91 @@
+import { manualCause } from '../decide/causes/manual.js';
+import { isSchedulable } from '../decide/nodes.js';
+import { estimateMisfits, withPod } from '../decide/plan/fit.js';
+import { planDrain } from '../decide/plan/plan.js';
+import { unrestrained, whyNotDrain, whyPaused, whyReadOnly } from '../decide/safety.js';
+import { instanceOf, nameOf } from '../decide/targets.js';
+import type { Request } from '../events/request.js';
+import { readClaims } from '../kubernetes/claims.js';
+import type { Kube } from '../kubernetes/client.js';
+import { pathOf } from '../kubernetes/paths.js';
+import { readPod } from '../kubernetes/read-pod.js';
+import type { WirePod, WireVolume } from '../kubernetes/wire.js';
+import type { Node, NodeTerm, Pod, Resources } from '../model/cluster.js';
+import type { Misfit, Plan } from '../model/plan.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { explainAll } from '../text/blockers.js';
+import { loadTargets } from './targets.js';
+
+export async function plan(ports: Ports, observer: Observer, request: Request): Promise<Plan[]> {
+  const subjects = await loadTargets(observer, request.targets);
+  const nodes = subjects.flatMap(({ node }) => node ?? []);
+  observer.expect(nodes.map(({ name }) => name));
+  await Promise.all(nodes.map(({ name }) => observer.loadContents(name)));
+  const claims = nodes.flatMap(({ name }) => observer.contents(name).pods.flatMap((pod) => pod.claims));
+  const volumesByClaim = new Map(await readClaims(ports.kube, claims));
+  const cause = manualCause(request, ports.kube.now());
+
+  const drafts = subjects.map((subject) => {
+    const { node } = subject;
+    const actual = observer.snapshot({
+      node,
+      incoming: [cause],
+      contents: node && observer.contents(node.name, { volumesByClaim }),
+    });
+    const refusal = node && whyNotDrain(cause, node, nodes, actual);
+    const held = node && !refusal ? (whyReadOnly(actual) ?? whyPaused(actual)) : undefined;
+    return {
+      subject,
+      actual,
+      refusal,
+      held,
+      // A plan is most wanted before the brake is released or the mode is changed.
+      drain: planDrain(refusal ? { ...actual, contents: undefined, incoming: [] } : unrestrained(actual)),
+    };
+  });
+  const leaving = drafts.flatMap(({ drain }) => drain.leaving).filter(({ owner, deletion }) => owner && !deletion);
+  const misfits = await findMisfits(ports.kube, leaving, nodes, observer.nodes.items, volumesByClaim);
+
+  return drafts.map(({ subject, actual, refusal, held, drain: { tiers, staying, losses, blockers, notes } }) => {
+    const target = nameOf(subject);
+    return {
+      target,
+      instanceId: instanceOf(subject),
+      refusal: refusal && explainAll([refusal], actual, target)[0],
+      tiers,
+      staying,
+      losses,
+      blockers: explainAll(held ? [held, ...blockers] : blockers, actual, target),
+      notes: explainAll(notes, actual, target),
+      misfits: misfits.filter(({ pod }) => pod.node === target).map(({ pod, why }) => ({ pod: pod.key, why })),
+    };
+  });
+}
+
+async function findMisfits(
+  kube: Kube,
+  pods: readonly Pod[],
+  targets: readonly Node[],
+  all: readonly Node[],
+  volumesByClaim: ReadonlyMap<string, string | undefined>,
+): Promise<{ pod: Pod; why: Misfit }[]> {
+  if (pods.length === 0) return [];
+  const usedBy = new Map<string, [string, Resources]>();
+  await kube.list(pathOf('pods'), (wire: WirePod) => {
+    const pod = readPod(wire);
+    if (pod.node) usedBy.set(pod.uid, [pod.node, withPod(undefined, pod)]);
+  });
+  const used = new Map<string, Record<string, number>>();
+  for (const [node, requests] of usedBy.values()) {
+    const sum = used.get(node) ?? {};
+    for (const [name, amount] of Object.entries(requests)) sum[name] = (sum[name] ?? 0) + amount;
+    used.set(node, sum);
+  }
+  const options = [...volumesByClaim].map(async ([claim, name]): Promise<[string, readonly NodeTerm[]]> => {
+    const volume = name ? await kube.find<WireVolume>(pathOf('persistentvolumes', { name })) : undefined;
+    return [claim, volume?.spec?.nodeAffinity?.required?.nodeSelectorTerms ?? []];
+  });
+  const nodes = all.filter((node) => !targets.includes(node) && isSchedulable(node));
+  return estimateMisfits(pods, { nodes, used, termsByClaim: new Map(await Promise.all(options)) });
+}

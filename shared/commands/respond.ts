@@ -1,0 +1,36 @@
+import type { Request } from '../events/request.js';
+import type { Dispatch } from '../intake/intake.js';
+import type { Report } from '../model/report.js';
+import { reportOf } from '../model/report.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { requestDrain } from './drain.js';
+import { requestFinish } from './finish.js';
+import { requestBrake } from './pause.js';
+import { plan } from './plan.js';
+import { status } from './status.js';
+import type { Accepted } from './targets.js';
+import { requestUndo } from './undo.js';
+
+/** Answers a person's request, from the command line or from an invoke. */
+export async function respond(ports: Ports, observer: Observer, request: Request, dispatch: Dispatch): Promise<Report> {
+  const seeThrough = async ({ results, tasks }: Accepted): Promise<Report> =>
+    reportOf({ results: [...results, ...(await dispatch(tasks))] });
+  switch (request.action) {
+    case 'plan':
+      return reportOf({ plans: await plan(ports, observer, request) });
+    case 'status':
+      return reportOf({ status: await status(ports, observer, request) });
+    case 'doctor':
+      return reportOf({ checks: await (await import('../setup/doctor.js')).doctor(ports, observer) });
+    case 'drain':
+      return seeThrough(await requestDrain(observer, request));
+    case 'finish':
+      return seeThrough(await requestFinish(ports, observer, request));
+    case 'undo':
+      return seeThrough(await requestUndo(ports, observer, request));
+    case 'pause':
+    case 'resume':
+      return seeThrough(await requestBrake(ports, observer, request));
+  }
+}

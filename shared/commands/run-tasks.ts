@@ -1,0 +1,41 @@
+import { cordonSiblingsFirst } from '../intake/siblings.js';
+import type { Result } from '../model/result.js';
+import type { Task } from '../model/task.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { failedVerdict, Runner } from '../reconcile/runner.js';
+import { tidyAfter } from '../reconcile/tidy.js';
+import type { Limits } from '../reconcile/waiter.js';
+
+/** Runs tasks side by side in this process. All nodes are cordoned before any is drained, and one failure stops no other. */
+export async function runTasks(
+  ports: Ports,
+  observer: Observer,
+  tasks: readonly Task[],
+  limits: Limits,
+): Promise<Result[]> {
+  const nodes = tasks.flatMap(({ node }) => node?.name ?? []);
+  observer.runners = tasks.length;
+  observer.expect(nodes);
+  // These lists can load while the cordons go out. The runner that needs one meets its failure again.
+  for (const node of nodes) observer.loadContents(node).catch(() => {});
+
+  const runners = tasks.map((task) => new Runner(ports, observer, task));
+  const beginnings = await Promise.all(runners.map((runner) => runner.begin().catch(() => undefined)));
+  const verdicts = await Promise.all(
+    runners.map(async (runner, index) => {
+      const beginning = beginnings[index];
+      // Jobs that come together have been cordoned together. A lone one may be part of something larger.
+      const first =
+        tasks.length === 1
+          ? (): Promise<void> => cordonSiblingsFirst(ports, observer, runner.task, limits.until)
+          : undefined;
+      if (!beginning?.isDone)
+        return runner.run(limits, first).catch((error: unknown) => failedVerdict(runner.task, error));
+      await runner.settle();
+      return beginning;
+    }),
+  );
+  await tidyAfter(ports, observer, verdicts);
+  return verdicts.map(({ result }) => result);
+}

@@ -1,0 +1,28 @@
+import { keepGuards } from '../guards/index.js';
+import type { Dispatch } from '../intake/intake.js';
+import { Intake } from '../intake/intake.js';
+import type { Report } from '../model/report.js';
+import { reportOf } from '../model/report.js';
+import type { Trigger } from '../model/trigger.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { say } from '../observe/ports.js';
+import { scan } from '../sweep/scan.js';
+
+/** One pass in this process. The guards go up before any drain, since the autoscaler does not wait. */
+export async function sweepHere(ports: Ports, observer: Observer, until: number, dispatch: Dispatch): Promise<Report> {
+  await observer.load({ withMachines: true });
+  const [{ hints, findings, ...scanned }, guards] = await Promise.all([
+    scan(ports, observer),
+    keepGuards(ports, observer, { until }),
+  ]);
+  for (const text of guards.changes) say(ports, { kind: 'guarded', subject: 'cluster', text });
+  const triggers = hints.map((hint): Trigger => ({ kind: 'hint', hint }));
+  return reportOf({
+    results: await new Intake(ports, observer).handle(triggers, dispatch),
+    changes: guards.changes,
+    findings,
+    notes: [...scanned.notes, ...guards.notes],
+    problems: [...scanned.problems, ...guards.problems],
+  });
+}

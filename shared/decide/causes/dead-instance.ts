@@ -1,0 +1,75 @@
+import type { Node } from '../../model/cluster.js';
+import type { Snapshot } from '../../model/decision.js';
+import type { Instance } from '../../model/instance.js';
+import type { Cause } from '../../model/record.js';
+import { SECOND } from '../../time.js';
+import { isOurTaint } from '../nodes.js';
+import { isAlive, isDead, withFreshProof } from '../proof.js';
+import type { CausePolicy } from './policy.js';
+import { recordedCauses } from './states.js';
+
+/** A stopped instance can start at any moment, and its node must then be put back at once. */
+export const CHECK_WHILE_DOWN = 2 * SECOND;
+
+/** EC2 says that the instance is stopped or terminated, so its pods and volumes can be freed by force. */
+export const DEAD_INSTANCE: CausePolicy = {
+  find: ({ node, proof }) => (node && isDead(proof) ? deathOccurrence(proof?.state, proof?.instance) : undefined),
+  isBackedByFacts: ({ proof }) => isDead(proof),
+  isOnePerNode: false,
+  merge: (known) => known,
+
+  standing: () => 'imposed',
+  takesPlace: false,
+  safeguards: ({ proof }) => (proof?.state === 'stopped' ? ['control-plane', 'hibernation'] : []),
+  followsMachine: false,
+
+  beginsAt: () => 0,
+  hasWorkSince: ({ since }) => since,
+  turningPoints: () => [],
+
+  drain: 'forced',
+  overridesBudgets: () => false,
+  isCertain: () => true,
+  waitsForWedgedPods: false,
+
+  endsWithDrain: ({ proof }) => proof?.state !== 'terminated',
+  ending(_cause, { isComplete }, snapshot) {
+    const { node, proof } = snapshot;
+    if (!node || !isComplete || proof?.state !== 'terminated') return undefined;
+    return withFreshProof(snapshot, { actions: [{ kind: 'delete-node', node }] });
+  },
+  refresh(cause, _node, { proof }) {
+    const isSuperseded = proof?.state === 'terminated' && !cause.occurrence.startsWith('terminated');
+    return isAlive(proof) || isSuperseded ? undefined : cause;
+  },
+  remembersUndo: true,
+
+  task: {
+    asksAws: true,
+    instanceCheck: () => ({ every: CHECK_WHILE_DOWN, isRequired: true }),
+    comesInWaves: false,
+    hurriesFor: 0,
+    outcomes: { drained: 'freed', restored: 'restored', refused: 'reported' },
+  },
+};
+
+export function deathOccurrence(state: string | undefined, instance: Instance | undefined): string {
+  return `${state}-${instance?.launchedAt ?? 0}`;
+}
+
+export function isDeath({ kind }: Cause): boolean {
+  return kind === 'dead-instance';
+}
+
+/** Our out-of-service taint stays until EC2 says that the instance is up, or somebody has used `undo`. */
+export function keepsTaint(node: Node, causes: readonly Cause[], { proof }: Snapshot): boolean {
+  const wasUndone = causes.some((cause) => isDeath(cause) && cause.state === 'undone');
+  return node.taints.some(isOurTaint) && !isAlive(proof) && !wasUndone;
+}
+
+/** The instance has been down since its node was taken out of service, and is up again. */
+export function hasRestarted(node: Node, { proof }: Snapshot): boolean {
+  const wasDown = recordedCauses(node).some(isDeath);
+  const cordonedAt = node.record?.cordon?.at ?? Number.POSITIVE_INFINITY;
+  return isAlive(proof) && (wasDown || (proof?.instance?.launchedAt ?? 0) > cordonedAt);
+}

@@ -1,0 +1,128 @@
+import type { Config } from '../../config/schema.js';
+import type { Decision, Snapshot } from '../../model/decision.js';
+import { decision } from '../../model/decision.js';
+import type { Instance } from '../../model/instance.js';
+import type { Cause } from '../../model/record.js';
+import type { Task } from '../../model/task.js';
+import { isoTime } from '../../printable.js';
+import { HOUR, MINUTE, SECOND } from '../../time.js';
+import { about } from '../about.js';
+import { NEW_INSTANCE } from '../proof.js';
+import type { CausePolicy } from './policy.js';
+import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { isOpen, wasUncordoned } from './states.js';
+
+/** Past its deadline, a hook waits this long for pods that have not been asked to stop. A webhook may refuse for ever. */
+const LAST_CALL = 10 * SECOND;
+const LONGEST_HOOK = 48 * HOUR;
+const SHORTEST_HEARTBEAT_TIMEOUT = 30;
+const LONGEST_HEARTBEAT_GAP = 60;
+
+/** Auto Scaling is taking the instance away, and waits until we complete our lifecycle hook. */
+export const HOOK: CausePolicy = {
+  find: () => undefined,
+  isBackedByFacts: ({ hook }) => hook === 'open',
+  isOnePerNode: true,
+  merge(known, incoming) {
+    if (known.state === 'undone') return known;
+    return isOpen(known) && (known.deadline ?? 0) <= (incoming.deadline ?? 0) ? known : incoming;
+  },
+
+  standing: () => 'imposed',
+  takesPlace: false,
+  safeguards: () => [],
+  followsMachine: false,
+
+  beginsAt: () => 0,
+  hasWorkSince: ({ since }) => since,
+  turningPoints: ({ deadline = 0 }) => [deadline + LAST_CALL],
+
+  drain: 'orderly',
+  overridesBudgets: () => false,
+  isCertain: () => true,
+  waitsForWedgedPods: false,
+
+  endsWithDrain: () => false,
+  ending(cause, { isComplete, hasAskedAll }, { now }) {
+    const isOutOfTime = now >= (cause.deadline ?? 0) + (hasAskedAll ? 0 : LAST_CALL);
+    return isComplete || isOutOfTime ? completeHook(cause) : undefined;
+  },
+  refresh(cause, node, { hook, lifecycleState }) {
+    const isBackInService = lifecycleState === 'InService' && hook !== 'open';
+    if (cause.state === 'drained') return isBackInService || wasUncordoned(node) ? undefined : cause;
+    if (hook !== 'closed') return isBackInService && !isOpen(cause) ? undefined : cause;
+    return isOpen(cause) && node.record?.cordon && !isBackInService ? { ...cause, state: 'drained' } : undefined;
+  },
+  remembersUndo: true,
+
+  task: {
+    asksAws: true,
+    instanceCheck: ({ node }) => (node ? ROUTINE_CHECK : { every: 5 * SECOND, isRequired: false }),
+    comesInWaves: true,
+    hurriesFor: 0,
+    outcomes: USUAL_OUTCOMES,
+  },
+};
+
+export interface HookFacts {
+  readonly group: string;
+  readonly since: number;
+  readonly occurrence: string;
+  /** In seconds. If it is not known, the shortest that Auto Scaling allows is assumed. */
+  readonly heartbeatTimeout?: number;
+}
+
+export function hookCause({ group, since, occurrence, heartbeatTimeout }: HookFacts, config: Config): Cause {
+  const timeout = heartbeatTimeout ?? SHORTEST_HEARTBEAT_TIMEOUT;
+  const limit = Math.min(LONGEST_HOOK, 100 * timeout * SECOND);
+  const deadline = since + Math.min(config.maxDrainTime, limit - Math.min(MINUTE, limit / 10));
+  const heartbeatSeconds = Math.max(1, Math.min(LONGEST_HEARTBEAT_GAP, Math.floor(timeout / 3)));
+  return { kind: 'hook', occurrence, state: 'open', since, deadline, group, heartbeatSeconds };
+}
+
+/** An instance from a warm pool leaves more than once, but starts in between. */
+export function hookOccurrence(instance: Instance | undefined): string {
+  return instance ? isoTime(instance.launchedAt) : 'unlisted';
+}
+
+export function isHook({ kind }: Pick<Cause, 'kind'>): boolean {
+  return kind === 'hook';
+}
+
+export function isHookTask({ cause }: Pick<Task, 'cause'>): boolean {
+  return cause === 'hook';
+}
+
+/** Also one that was undone: the instance is still going, and its hook must not be left open. */
+export function uncompletedHook(causes: readonly Cause[]): Cause | undefined {
+  return causes.find((cause) => isHook(cause) && (cause.state === 'open' || cause.state === 'undone'));
+}
+
+/** The hook that Auto Scaling has confirmed it is waiting for. */
+export function waitingHook(causes: readonly Cause[], { hook }: Pick<Snapshot, 'hook'>): Cause | undefined {
+  return hook === 'open' ? uncompletedHook(causes) : undefined;
+}
+
+export function completeHook(cause: Cause | undefined): Decision {
+  if (!cause) return decision();
+  return decision({ actions: [{ kind: 'complete-hook', group: cause.group ?? '' }], unfinished: ['hook'] });
+}
+
+/** For a node that may not be drained now: its instance is kept for as long as the hook allows. */
+export function holdHook(cause: Cause | undefined, snapshot: Snapshot): Decision {
+  const until = cause?.deadline ?? 0;
+  if (!cause || snapshot.now >= until) return completeHook(cause);
+  const blockers = [about(snapshot, { kind: 'hook-held', until }, cause.since)];
+  return decision({ blockers, wakeAt: [until], unfinished: ['hook'] });
+}
+
+/** A young instance may yet register and take pods, so its hook waits for the Node. */
+export function decideHookWithoutNode(cause: Cause | undefined, snapshot: Snapshot): Decision {
+  if (!cause) return decision();
+  const { now, proof } = snapshot;
+  const mayJoin = !proof || ['running', 'pending', 'unknown'].includes(proof.state);
+  const until = Math.min((proof?.instance?.launchedAt ?? cause.since) + NEW_INSTANCE, cause.deadline ?? now);
+  if (!mayJoin || now >= until) return completeHook(cause);
+  const blockers = [about(snapshot, { kind: 'node-not-joined', until }, cause.since)];
+  return decision({ blockers, wakeAt: [until], unfinished: ['hook'] });
+}

@@ -1,0 +1,64 @@
+import type { Snapshot } from '../../model/decision.js';
+import type { Cause, CauseKind } from '../../model/record.js';
+import type { Task } from '../../model/task.js';
+import { AUTOSCALER } from './autoscaler.js';
+import { DEAD_INSTANCE } from './dead-instance.js';
+import { HOOK } from './hook.js';
+import { MAINTENANCE } from './maintenance.js';
+import { MANUAL } from './manual.js';
+import type { CausePolicy, TaskPolicy } from './policy.js';
+import { USUAL_OUTCOMES } from './policy.js';
+import { REBALANCE } from './rebalance.js';
+import { SPOT } from './spot.js';
+import { STUCK_MACHINE } from './stuck-machine.js';
+
+/** Endings take their turn in this order: Auto Scaling is waiting for its hook, and a Node goes before its Machine. */
+export const POLICIES: Record<CauseKind, CausePolicy> = {
+  hook: HOOK,
+  'dead-instance': DEAD_INSTANCE,
+  'stuck-machine': STUCK_MACHINE,
+  autoscaler: AUTOSCALER,
+  spot: SPOT,
+  manual: MANUAL,
+  maintenance: MAINTENANCE,
+  rebalance: REBALANCE,
+};
+
+export const KINDS_IN_ENDING_ORDER = Object.keys(POLICIES) as CauseKind[];
+
+/** For a task that has no cause of its own, and only brings a node's marks up to date. */
+const REVIEW: TaskPolicy = {
+  asksAws: false,
+  instanceCheck: () => undefined,
+  comesInWaves: false,
+  hurriesFor: 0,
+  outcomes: USUAL_OUTCOMES,
+};
+
+export function policyOf({ kind }: Pick<Cause, 'kind'>): CausePolicy {
+  return POLICIES[kind];
+}
+
+/** Nothing for a task that only reviews. */
+export function ownKindOf({ cause }: Pick<Task, 'cause'>): CauseKind | undefined {
+  return cause === 'review' ? undefined : cause;
+}
+
+export function taskPolicyOf(task: Pick<Task, 'cause'>): TaskPolicy {
+  const kind = ownKindOf(task);
+  return kind ? POLICIES[kind].task : REVIEW;
+}
+
+/** A manual drain must not go on to finish a Machine, so its task does not look at one. */
+export function readsMachines(task: Task): boolean {
+  const kind = ownKindOf(task);
+  return task.whole === true || (kind !== undefined && POLICIES[kind].followsMachine);
+}
+
+export function isDue(cause: Cause, snapshot: Snapshot): boolean {
+  return snapshot.now >= policyOf(cause).beginsAt(cause, snapshot);
+}
+
+export function isVoluntary(cause: Cause, snapshot: Snapshot): boolean {
+  return policyOf(cause).standing(cause, snapshot) === 'voluntary';
+}

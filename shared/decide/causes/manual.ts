@@ -1,0 +1,48 @@
+import type { Cause } from '../../model/record.js';
+import { isoTime } from '../../printable.js';
+import type { CausePolicy } from './policy.js';
+import { earliestDeadline, isLive, isOpen, wasUncordonedSince } from './states.js';
+
+/** A person has run `drain`. */
+export const MANUAL: CausePolicy = {
+  find: () => undefined,
+  isBackedByFacts: () => true,
+  isOnePerNode: true,
+  merge: (known, incoming) =>
+    isOpen(known) ? { ...incoming, since: known.since, deadline: earliestDeadline([known, incoming]) } : incoming,
+
+  standing: () => 'asked',
+  takesPlace: false,
+  safeguards: () => ['control-plane', 'last-node'],
+  followsMachine: false,
+
+  beginsAt: () => 0,
+  hasWorkSince: ({ since }) => since,
+  turningPoints: () => [],
+
+  drain: 'orderly',
+  overridesBudgets: ({ force }) => force === true,
+  isCertain: () => false,
+  // The person takes "drained" to mean that nothing runs there any more.
+  waitsForWedgedPods: true,
+
+  endsWithDrain: () => true,
+  ending: () => undefined,
+  refresh: (cause, node) => (isLive(cause) && !wasUncordonedSince(cause, node) ? cause : undefined),
+  // No event can bring it back.
+  remembersUndo: false,
+
+  task: {
+    asksAws: false,
+    instanceCheck: () => undefined,
+    comesInWaves: false,
+    hurriesFor: 0,
+    outcomes: { drained: 'drained', restored: 'undone', refused: 'refused' },
+  },
+};
+
+/** The request's `deadline` counts from now. */
+export function manualCause({ force, deadline }: { force?: boolean; deadline?: number }, now: number): Cause {
+  const cause = { kind: 'manual', occurrence: isoTime(now), state: 'open', since: now } as const;
+  return { ...cause, force: force || undefined, deadline: deadline === undefined ? undefined : now + deadline };
+}

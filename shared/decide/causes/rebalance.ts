@@ -1,0 +1,64 @@
+import type { Config } from '../../config/schema.js';
+import type { Node } from '../../model/cluster.js';
+import type { Snapshot } from '../../model/decision.js';
+import type { Cause } from '../../model/record.js';
+import type { TriggerOf } from '../../model/trigger.js';
+import { isoTime } from '../../printable.js';
+import { HOUR } from '../../time.js';
+import type { CausePolicy } from './policy.js';
+import { USUAL_OUTCOMES } from './policy.js';
+import { closed, isLive, isOpen, wasUncordonedSince } from './states.js';
+
+/** EC2 says that a Spot instance is likely to be interrupted. If it is not, the node is put back in service. */
+export const REBALANCE: CausePolicy = {
+  find: () => undefined,
+  isBackedByFacts: () => true,
+  isOnePerNode: false,
+  merge: (known) => known,
+
+  standing: () => 'voluntary',
+  takesPlace: true,
+  safeguards: () => ['control-plane', 'last-node'],
+  followsMachine: false,
+
+  beginsAt: () => 0,
+  hasWorkSince: ({ since }) => since,
+  turningPoints: (cause, node, snapshot) => [lapsesAt(cause, node, snapshot)],
+
+  drain: 'orderly',
+  overridesBudgets: () => false,
+  isCertain: () => false,
+  waitsForWedgedPods: false,
+
+  endsWithDrain: () => true,
+  ending: () => undefined,
+  refresh(cause, node, snapshot) {
+    if (!isLive(cause)) return cause;
+    const isUnwanted = isOpen(cause) && snapshot.config.rebalance === 'ignore' && !node.record?.cordon;
+    const hasLapsed = snapshot.now >= (lapsesAt(cause, node, snapshot) ?? Number.POSITIVE_INFINITY);
+    return isUnwanted || wasUncordonedSince(cause, node) || hasLapsed ? closed(cause) : cause;
+  },
+  remembersUndo: true,
+
+  task: {
+    asksAws: false,
+    instanceCheck: () => undefined,
+    comesInWaves: false,
+    hurriesFor: 0,
+    outcomes: USUAL_OUTCOMES,
+  },
+};
+
+/** The cause, or the reason why the recommendation is ignored. */
+export function rebalanceCause({ at }: TriggerOf<'rebalance'>, config: Config, now: number): Cause | string {
+  if (config.rebalance === 'ignore') return 'rebalance is set to ignore';
+  // It may wait this long for a place. The hold itself counts from the cordon.
+  const until = at + Math.max(config.rebalanceHold, HOUR);
+  if (now >= until) return 'the recommendation has lapsed';
+  return { kind: 'rebalance', occurrence: isoTime(at), state: 'open', since: at, until };
+}
+
+function lapsesAt(cause: Cause, node: Node, { config }: Snapshot): number | undefined {
+  const cordonedAt = node.record?.cordon?.at;
+  return cordonedAt === undefined ? cause.until : Math.max(cordonedAt, cause.since) + config.rebalanceHold;
+}

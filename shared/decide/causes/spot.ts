@@ -1,0 +1,59 @@
+import type { Cause } from '../../model/record.js';
+import type { TriggerOf } from '../../model/trigger.js';
+import { isoTime } from '../../printable.js';
+import { SECOND } from '../../time.js';
+import { isAlive } from '../proof.js';
+import { hasRestarted } from './dead-instance.js';
+import type { CausePolicy } from './policy.js';
+import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { closed, isLive, isOpen, recordedCauses, wasUncordoned } from './states.js';
+
+/** EC2 has warned that it takes a Spot instance, or one of a Capacity Reservation, back. Nothing can delay that. */
+export const SPOT: CausePolicy = {
+  find: () => undefined,
+  isBackedByFacts: () => true,
+  isOnePerNode: false,
+  merge: (known) => known,
+
+  standing: () => 'imposed',
+  takesPlace: false,
+  safeguards: () => [],
+  followsMachine: false,
+
+  beginsAt: () => 0,
+  hasWorkSince: ({ since }) => since,
+  turningPoints: () => [],
+
+  drain: 'orderly',
+  overridesBudgets: () => false,
+  isCertain: () => true,
+  waitsForWedgedPods: false,
+
+  endsWithDrain: () => true,
+  ending: () => undefined,
+  refresh(cause, node, snapshot) {
+    // A late event, or one that the brake has held, must not drain an instance that has been away and come back.
+    const launchedAt = isAlive(snapshot.proof) ? (snapshot.proof?.instance?.launchedAt ?? 0) : 0;
+    if (isOpen(cause) && cause.mayRestart && launchedAt > (cause.deadline ?? 0)) return closed(cause);
+    if (cause.state !== 'drained') return cause;
+    return hasRestarted(node, snapshot) || wasUncordoned(node) ? closed(cause) : cause;
+  },
+  remembersUndo: true,
+
+  task: {
+    asksAws: true,
+    // Before its deadline, the drain has better things to do with its time.
+    instanceCheck({ now, node, incoming }) {
+      const causes = [...recordedCauses(node).filter(isLive), ...incoming];
+      return causes.some(({ deadline = now }) => deadline < now) ? ROUTINE_CHECK : undefined;
+    },
+    comesInWaves: true,
+    hurriesFor: 150 * SECOND,
+    outcomes: USUAL_OUTCOMES,
+  },
+};
+
+export function spotCause({ at, deadline, mayRestart }: TriggerOf<'spot'>): Cause {
+  const cause: Cause = { kind: 'spot', occurrence: isoTime(at), state: 'open', since: at, deadline };
+  return mayRestart ? { ...cause, mayRestart } : cause;
+}

@@ -1,0 +1,39 @@
+import type { Node } from '../../model/cluster.js';
+import type { Cause, CauseKind } from '../../model/record.js';
+
+export function isOpen(cause: Cause): boolean {
+  return cause.state === 'open';
+}
+
+/** Open or drained: it keeps the node out of service. */
+export function isLive(cause: Cause): boolean {
+  return cause.state === 'open' || cause.state === 'drained';
+}
+
+export function closed(cause: Cause): Cause {
+  return { ...cause, state: 'closed' };
+}
+
+export function earliestDeadline(causes: readonly Cause[]): number | undefined {
+  const deadlines = causes.flatMap(({ deadline }) => deadline ?? []);
+  return deadlines.length > 0 ? Math.min(...deadlines) : undefined;
+}
+
+export function recordedCauses(node: Node | undefined): readonly Cause[] {
+  return node?.record?.causes ?? [];
+}
+
+export function ofKind(causes: readonly Cause[], kind: CauseKind): Cause[] {
+  return causes.filter((cause) => cause.kind === kind);
+}
+
+/** Somebody has lifted our cordon. */
+export function wasUncordoned(node: Node): boolean {
+  return node.record?.cordon !== undefined && !node.isCordoned;
+}
+
+/** For a drain that could be called off, this calls it off. A cause that came afterwards is not affected. */
+export function wasUncordonedSince(cause: Cause, node: Node): boolean {
+  const recorded = ofKind(recordedCauses(node), cause.kind);
+  return wasUncordoned(node) && recorded.some(({ occurrence }) => occurrence === cause.occurrence);
+}

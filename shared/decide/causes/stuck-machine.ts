@@ -1,0 +1,69 @@
+import type { Machine } from '../../model/cluster.js';
+import type { Decision, Snapshot } from '../../model/decision.js';
+import { machineOf } from '../../model/decision.js';
+import type { Cause } from '../../model/record.js';
+import { decideMachine } from '../machines/rungs.js';
+import type { CausePolicy } from './policy.js';
+import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { isOpen } from './states.js';
+
+/** A Machine has been deleting for `stuckAfter`, or a person has asked for it to be finished. */
+export const STUCK_MACHINE: CausePolicy = {
+  find: stuckMachineUid,
+  isBackedByFacts: ({ machine }) => machine !== undefined,
+  isOnePerNode: false,
+  // The Machine's own record says whether it was undone.
+  merge: (known, incoming) => (isOpen(known) ? known : incoming),
+
+  standing: () => 'asked',
+  takesPlace: false,
+  safeguards: () => ['machine'],
+  followsMachine: true,
+
+  beginsAt: () => 0,
+  hasWorkSince: ({ since }, snapshot) =>
+    Math.min(since, (machineOf(snapshot)?.deletedAt ?? snapshot.now) + snapshot.config.stuckAfter),
+  turningPoints: () => [],
+
+  drain: 'orderly',
+  overridesBudgets: (_cause, snapshot) => machineOf(snapshot)?.record?.force === true,
+  isCertain: () => true,
+  waitsForWedgedPods: false,
+
+  endsWithDrain: () => false,
+  ending(_cause, { isComplete }, snapshot) {
+    const machine = machineOf(snapshot);
+    return isComplete && machine ? decideMachine(snapshot, machine) : undefined;
+  },
+  refresh: (cause, _node, snapshot) =>
+    !snapshot.machine || stuckMachineUid(snapshot) === cause.occurrence ? cause : undefined,
+  remembersUndo: false,
+
+  task: {
+    asksAws: true,
+    instanceCheck: () => ROUTINE_CHECK,
+    comesInWaves: false,
+    hurriesFor: 0,
+    outcomes: USUAL_OUTCOMES,
+  },
+};
+
+export function isStuck({ deletedAt, record }: Machine, { now, config }: Pick<Snapshot, 'now' | 'config'>): boolean {
+  if (deletedAt === undefined || record?.undone) return false;
+  return (
+    record?.requestedAt !== undefined || record?.handedOverAt !== undefined || now >= deletedAt + config.stuckAfter
+  );
+}
+
+export function isStuckMachine({ kind }: Cause): boolean {
+  return kind === 'stuck-machine';
+}
+
+export function isBeingFinished({ unfinished }: Decision): boolean {
+  return unfinished.includes('stuck-machine');
+}
+
+function stuckMachineUid(snapshot: Snapshot): string | undefined {
+  const machine = machineOf(snapshot);
+  return machine && isStuck(machine, snapshot) ? machine.uid : undefined;
+}

@@ -1,0 +1,49 @@
+import type { Blocker } from '../../model/blocker.js';
+import type { Node } from '../../model/cluster.js';
+import { combine } from '../../model/decision.js';
+import type { Cordon } from '../../model/record.js';
+import { UPSTREAM } from '../../names.js';
+import { SECOND } from '../../time.js';
+import { taintOf } from '../nodes.js';
+import { isDaemonSetPod, podObject, unreadableOrder } from '../pods.js';
+import { decideEvictions } from './evictions.js';
+import type { PodGroups } from './pod-groups.js';
+import { withChased } from './pod-groups.js';
+import type { StageInput, StageResult } from './stage.js';
+
+/** Asks the pods to leave, tier by tier. It is done when only wedged pods and those that stay are left. */
+export function evictPods({ snapshot, node, contents, pods, cordon, options }: StageInput): StageResult {
+  const { now, config } = snapshot;
+  const { leaving } = pods;
+  const notes = notesOn(pods, node, cordon);
+  const wedged = pods.wedged.map(
+    (pod): Blocker => ({ kind: 'wedged', object: podObject(pod), since: pod.deletion?.endsAt ?? now }),
+  );
+  if (leaving.length === 0) return { isDone: true, notes, wedged };
+
+  const wedgeTimes = leaving.flatMap(({ deletion }) => (deletion ? [deletion.endsAt + config.overdueAfter + 1] : []));
+  return {
+    ...combine({ notes }, decideEvictions(leaving, contents, options), { wakeAt: wedgeTimes }),
+    isDone: false,
+    cordon: withChased({ ...cordon, emptyAt: undefined }, leaving),
+    wedged,
+    hasUnaskedPods: leaving.some((pod) => !pod.deletion),
+  };
+}
+
+function notesOn({ leaving, staying, wedged }: PodGroups, node: Node, cordon: Cordon): Blocker[] {
+  const returned = staying
+    .filter(({ why }) => why === 'returned')
+    .map(({ pod }): Blocker => ({ kind: 'returned', object: podObject(pod), since: pod.createdAt }));
+  const misordered = leaving.flatMap((pod): Blocker[] => {
+    const value = unreadableOrder(pod);
+    return value === undefined ? [] : [{ kind: 'bad-order', object: podObject(pod), since: pod.createdAt, value }];
+  });
+  const taintedAt = Number(taintOf(node, UPSTREAM.toBeDeleted)?.value) * SECOND;
+  const needsPlugin = [...leaving, ...wedged].some((pod) => pod.hasVolumes);
+  const evictedPlugins = staying
+    .filter(({ pod }) => needsPlugin && pod.isCsiPlugin && isDaemonSetPod(pod))
+    .filter(({ pod }) => pod.deletion || pod.createdAt > taintedAt)
+    .map(({ pod }): Blocker => ({ kind: 'csi-plugin-evicted', object: podObject(pod), since: cordon.at }));
+  return [...returned, ...misordered, ...evictedPlugins];
+}

@@ -1,0 +1,87 @@
+import type { Blocker } from '../../model/blocker.js';
+import type { Node } from '../../model/cluster.js';
+import type { Decision, NodeContents, Snapshot } from '../../model/decision.js';
+import { combine } from '../../model/decision.js';
+import type { Cordon } from '../../model/record.js';
+import type { Marks } from '../marks.js';
+import type { PodGroups } from './pod-groups.js';
+
+/** What the causes on a node allow its drain. */
+export interface DrainOptions {
+  readonly now: number;
+  readonly since: number;
+  readonly deadline?: number;
+  readonly force: boolean;
+  /** The node goes whatever its pods say. */
+  readonly isCertain: boolean;
+  /** Every cause is drainward's own choice, so the drain needs a place. */
+  readonly isVoluntary: boolean;
+}
+
+export interface StageInput {
+  readonly snapshot: Snapshot;
+  readonly node: Node;
+  readonly contents: NodeContents;
+  readonly pods: PodGroups;
+  readonly marks: Marks;
+  readonly cordon: Cordon;
+  readonly options: DrainOptions;
+}
+
+/** A stage is done, or else it has actions, or blockers and times to look again. */
+export interface StageResult extends Partial<Decision> {
+  readonly isDone: boolean;
+  /** What must be written on the Node before the actions are carried out. */
+  readonly cordon?: Cordon;
+  readonly wedged?: readonly Blocker[];
+  /** A pod that must leave has not been told to. */
+  readonly hasUnaskedPods?: boolean;
+}
+
+export type StageName = 'cordon' | 'evict' | 'free' | 'detach' | 'balancers' | 'settle';
+export type Stage = readonly [name: StageName, decide: (input: StageInput) => StageResult];
+
+export const DONE: StageResult = { isDone: true };
+
+export function waitsUntil(blocker: Blocker & { until: number }): StageResult {
+  return { isDone: false, blockers: [blocker], wakeAt: [blocker.until] };
+}
+
+/** How far a drain has come. */
+export interface Drain {
+  /** The first stage that is not done. */
+  readonly stage?: StageName;
+  readonly decision: Decision;
+  readonly options: DrainOptions;
+  /** To be stored before the decision is acted on. */
+  readonly cordon: Cordon;
+  /** Nothing is left to wait for but wedged pods. */
+  readonly isComplete: boolean;
+  /** Every pod that must leave has been told to. */
+  readonly hasAskedAll: boolean;
+  readonly wedged: readonly Blocker[];
+}
+
+/** Goes down the list until a stage is not done. Every decision starts from the top, so any of them may be repeated. */
+export function runStages(stages: readonly Stage[], input: StageInput): Drain {
+  const results: StageResult[] = [];
+  let { cordon } = input;
+  let stage: StageName | undefined;
+  for (const [name, decideStage] of stages) {
+    const result = decideStage({ ...input, cordon });
+    results.push(result);
+    cordon = result.cordon ?? cordon;
+    if (result.isDone) continue;
+    stage = name;
+    break;
+  }
+  return {
+    stage,
+    decision: combine(...results),
+    options: input.options,
+    cordon,
+    isComplete: stage === undefined,
+    hasAskedAll: !results.some(({ hasUnaskedPods }) => hasUnaskedPods),
+    wedged: results.flatMap(({ wedged = [] }) => wedged),
+  };
+}

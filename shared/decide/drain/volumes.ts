@@ -1,0 +1,52 @@
+import type { Pod } from '../../model/cluster.js';
+import { isFinished } from '../pods.js';
+import { isFreed } from './free.js';
+import { presentPods } from './pod-groups.js';
+import type { StageInput, StageResult } from './stage.js';
+
+/** Waits for the volumes of the pods that have left. */
+export function detachVolumes(input: StageInput): StageResult {
+  const { wedged, staying } = input.pods;
+  return awaitDetach(input, [...wedged, ...staying.map(({ pod }) => pod)], input.options.deadline);
+}
+
+/** A deadline does not shorten this wait, because the instance that it was about is down already. */
+export function detachFreedVolumes(input: StageInput): StageResult {
+  return awaitDetach(
+    input,
+    presentPods(input.contents).filter((pod) => !isFreed(pod, input.snapshot)),
+  );
+}
+
+/** Waits for every attachment that none of the `remaining` pods uses. */
+function awaitDetach(input: StageInput, remaining: readonly Pod[], deadline = Number.POSITIVE_INFINITY): StageResult {
+  const {
+    snapshot: { now, config },
+    node,
+    contents: { attachments, volumesByClaim },
+    cordon,
+  } = input;
+  const keepers = remaining.filter((pod) => pod.hasVolumes && !isFinished(pod));
+  const claims = attachments.length > 0 ? keepers.flatMap((pod) => pod.claims) : [];
+  const unread = claims.filter((claim) => !volumesByClaim.has(claim));
+  if (unread.length > 0) return { isDone: false, actions: [{ kind: 'read-claims', claims: unread }] };
+
+  const kept = new Set(claims.map((claim) => volumesByClaim.get(claim)));
+  const awaited = attachments
+    .filter(({ volume }) => (volume ? !kept.has(volume) : keepers.length === 0))
+    .map(({ name, volume = name, error }) => ({ object: `volumeattachment/${name}`, volume, error }));
+  // The Node's own list empties too early to be trusted, but an entry in it is still a volume.
+  const listed = keepers.length === 0 && awaited.length === 0 ? node.attachedVolumes : [];
+  const volumes = [...awaited, ...listed.map((volume) => ({ object: `node/${node.name}`, volume }))];
+
+  const since = cordon.emptyAt ?? now;
+  const until = Math.min(since + config.volumeDetachTimeout, deadline);
+  if (now >= until || volumes.length === 0) {
+    return {
+      isDone: true,
+      notes: volumes.map(({ object, volume }) => ({ kind: 'volume-left', object, volume, since })),
+    };
+  }
+  const blockers = volumes.map((volume) => ({ kind: 'volume' as const, ...volume, since, until }));
+  return { isDone: false, blockers, wakeAt: [until], cordon: { ...cordon, emptyAt: since } };
+}

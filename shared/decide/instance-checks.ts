@@ -1,0 +1,29 @@
+import type { Snapshot } from '../model/decision.js';
+import { machineOf } from '../model/decision.js';
+import type { Task } from '../model/task.js';
+import { SECOND } from '../time.js';
+import { CHECK_WHILE_DOWN, isDeath } from './causes/dead-instance.js';
+import { taskPolicyOf } from './causes/index.js';
+import type { InstanceCheck } from './causes/policy.js';
+import { ROUTINE_CHECK } from './causes/policy.js';
+import { isLive, recordedCauses } from './causes/states.js';
+import { takeOverAt } from './machines/rungs.js';
+import { isOurTaint } from './nodes.js';
+
+/** Whether a task has any use for EC2's word on its instance, and how often. */
+export function instanceCheckFor(task: Task, snapshot: Snapshot): InstanceCheck | undefined {
+  const { now, node, instanceId } = snapshot;
+  const machine = machineOf(snapshot);
+  const takeOver = machine && takeOverAt(machine, snapshot);
+  if (takeOver !== undefined && now >= takeOver) {
+    return { every: now > takeOver + 20 * SECOND ? 5 * SECOND : SECOND / 2, isRequired: false };
+  }
+  const policy = taskPolicyOf(task);
+  if (!instanceId || !(task.whole || policy.asksAws)) return undefined;
+  const own = policy.instanceCheck(snapshot);
+  const causes = [...recordedCauses(node).filter(isLive), ...snapshot.incoming];
+  if (causes.some(isDeath) || node?.taints.some(isOurTaint)) {
+    return { every: CHECK_WHILE_DOWN, isRequired: task.whole === true || own?.isRequired === true };
+  }
+  return task.whole ? (own ?? ROUTINE_CHECK) : own;
+}

@@ -1,0 +1,51 @@
+import type { Node } from '../model/cluster.js';
+import type { Decision, Snapshot } from '../model/decision.js';
+import { combine } from '../model/decision.js';
+import type { Cause } from '../model/record.js';
+import { about } from './about.js';
+import { completeHook, isHook, waitingHook } from './causes/hook.js';
+import { isDue, policyOf } from './causes/index.js';
+import { isOpen, ofKind, recordedCauses } from './causes/states.js';
+import { PLACE_RETRY, recordFaultNotes, whyRefused, whyWaiting } from './safety.js';
+
+/** A node's causes, by what may be done about each. */
+export interface Partition {
+  /** To be stored. */
+  readonly kept: readonly Cause[];
+  /** These drive the drain now. */
+  readonly active: readonly Cause[];
+  /** Why the others do not, and when to look again. */
+  readonly summary: Decision;
+}
+
+export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly Cause[]): Partition {
+  const kept: Cause[] = [];
+  const active: Cause[] = [];
+  const parts: Partial<Decision>[] = [{ notes: node.recordFault ? recordFaultNotes(snapshot) : [] }];
+  for (const cause of known) {
+    const isWork = isOpen(cause) && isDue(cause, snapshot);
+    const refusal = isWork ? whyRefused(cause, node, snapshot) : undefined;
+    if (refusal) {
+      parts.push({ notes: [about(snapshot, refusal, cause.since)] }, completeHook(waitingHook([cause], snapshot)));
+      if (isHook(cause) && node.record?.cordon) kept.push(cause);
+      continue;
+    }
+    const wait = isWork ? whyWaiting(cause, node, snapshot) : undefined;
+    const isRecorded = ofKind(recordedCauses(node), cause.kind).length > 0;
+    // Another owner's hook means hands off, and the Machine itself will bring the cause up again.
+    if (wait?.kind !== 'machine-hook' || isRecorded) kept.push(cause);
+    if (!isWork) continue;
+    parts.push({ unfinished: [cause.kind], blockers: wait ? [wait] : [], wakeAt: timersOf(cause, node, snapshot) });
+    if (!wait && policyOf(cause).isBackedByFacts(snapshot)) active.push(cause);
+  }
+  return { kept, active, summary: combine(...parts) };
+}
+
+function timersOf(cause: Cause, node: Node, snapshot: Snapshot): number[] {
+  const { placeRefusedAt } = snapshot;
+  return [
+    cause.deadline,
+    ...policyOf(cause).turningPoints(cause, node, snapshot),
+    placeRefusedAt === undefined ? undefined : placeRefusedAt + PLACE_RETRY,
+  ].filter((time) => time !== undefined);
+}

@@ -1,0 +1,65 @@
+import type { Blocker } from '../../model/blocker.js';
+import type { Pod } from '../../model/cluster.js';
+import type { Snapshot } from '../../model/decision.js';
+import type { Plan, PlannedPod } from '../../model/plan.js';
+import { graceWithin } from '../drain/deadline.js';
+import { decideEvictions } from '../drain/evictions.js';
+import { isMountHelper, orderOf, podObject, tierName } from '../pods.js';
+import { preview } from './preview.js';
+
+export interface DrainPlan extends Pick<Plan, 'tiers' | 'staying' | 'losses'> {
+  readonly blockers: Blocker[];
+  readonly notes: Blocker[];
+  readonly leaving: readonly Pod[];
+}
+
+/** Each tier is decided as the drain would decide it on getting there. */
+export function planDrain(start: Snapshot): DrainPlan {
+  const { snapshot, decision } = preview(start);
+  const { contents, now } = snapshot;
+  if (!contents || !decision.drain) {
+    return {
+      tiers: [],
+      staying: [],
+      losses: [],
+      blockers: [...decision.blockers],
+      notes: [...decision.notes],
+      leaving: [],
+    };
+  }
+  const { leaving, staying } = decision.pods;
+  const { options } = decision.drain;
+  const orders = [...new Set(leaving.map(orderOf))].sort((a, b) => a - b);
+  const blockers = decision.blockers.filter(({ kind }) => kind === 'wedged' || kind === 'volume');
+  const tiers = orders.map((order) => {
+    const pods = leaving.filter((pod) => orderOf(pod) === order).sort((a, b) => (a.key < b.key ? -1 : 1));
+    const tier = decideEvictions(pods, contents, options);
+    blockers.push(...tier.blockers.filter(({ kind }) => kind !== 'terminating'));
+    const planned = pods.map((pod): PlannedPod => {
+      const action = tier.actions.find((each) => 'pod' in each && each.pod === pod)?.kind;
+      const asked = action === 'evict' || action === 'delete' ? action : 'wait';
+      return {
+        pod: pod.key,
+        action: pod.deletion ? 'stopping' : asked,
+        graceSeconds: graceWithin(pod, options.deadline, now),
+      };
+    });
+    return { name: tierName(order), order, pods: planned };
+  });
+  return {
+    tiers,
+    staying: staying.map(({ pod, why }) => ({ pod: pod.key, why })),
+    losses: leaving.flatMap((pod) => lossesOf(pod).map((what) => ({ pod: pod.key, what }))),
+    blockers,
+    notes: [...decision.notes],
+    leaving,
+  };
+}
+
+function lossesOf(pod: Pod): string[] {
+  return [
+    ...(pod.owner || isMountHelper(pod) ? [] : [`${podObject(pod)} itself, which no controller replaces`]),
+    ...pod.emptyDirs.map((name) => `the data in emptyDir ${name}`),
+    ...(pod.owner?.kind === 'Job' ? ["its progress, and one try of its Job's backoffLimit"] : []),
+  ];
+}

@@ -1,0 +1,155 @@
+import type { Blocker, Reason } from '../model/blocker.js';
+// The one place that says whether work may write: report mode, the brake, and every refusal.
+import type { Machine, Node, Profile } from '../model/cluster.js';
+import type { Snapshot } from '../model/decision.js';
+import { machineOf } from '../model/decision.js';
+import type { Cause } from '../model/record.js';
+import { SECOND } from '../time.js';
+import { about } from './about.js';
+import { isVoluntary, policyOf } from './causes/index.js';
+import type { Safeguard } from './causes/policy.js';
+import { machineObject } from './machines/kinds.js';
+import { preDrainHold } from './machines/rungs.js';
+import { isSchedulable, isSingleNode, leavesNoNode } from './nodes.js';
+import type { Subject } from './targets.js';
+
+export const PLACE_RETRY = 5 * SECOND;
+
+type Brakes = Pick<Snapshot, 'state' | 'node'>;
+
+export function isReportOnly({ mode }: { mode?: Profile['mode'] }): boolean {
+  return mode === 'report';
+}
+
+/** The brake that holds a node. The cluster's comes first, because releasing the node's own would not help. */
+export function brakeOn({ state, node }: Brakes): { scope: 'cluster' | 'node'; since: number } | undefined {
+  if (state?.pausedAt !== undefined) return { scope: 'cluster', since: state.pausedAt };
+  return node?.pausedAt === undefined ? undefined : { scope: 'node', since: node.pausedAt };
+}
+
+/** The nodes that have a brake of their own. */
+export function pausedNodes(nodes: readonly Node[]): Node[] {
+  return nodes.filter((node) => brakeOn({ node }));
+}
+
+/** For writes that belong to no cause, such as a guard or an Event. Without a node, it answers for the cluster. */
+export function mayWrite(snapshot: Brakes & Pick<Snapshot, 'profile'>): boolean {
+  return !isReportOnly(snapshot.profile) && !brakeOn(snapshot);
+}
+
+/** The snapshot as it would be with the brake released and the mode set to enforce. */
+export function unrestrained(snapshot: Snapshot): Snapshot {
+  const { node, profile } = snapshot;
+  return {
+    ...snapshot,
+    state: undefined,
+    profile: { ...profile, mode: 'enforce' },
+    node: node && { ...node, pausedAt: undefined },
+  };
+}
+
+/** Why nothing is done to this node, now or later. */
+export function whyReadOnly(snapshot: Snapshot): Blocker | undefined {
+  if (isReportOnly(snapshot.profile)) return about(snapshot, { kind: 'report-mode' });
+  // A node that we took out of service while it had company must still be put back.
+  const isUntouched = snapshot.node && !snapshot.node.record?.cordon;
+  return isUntouched && isSingleNode(snapshot.nodes, snapshot.profile)
+    ? about(snapshot, { kind: 'single-node' })
+    : undefined;
+}
+
+/** Why nothing is written for now. */
+export function whyPaused(snapshot: Snapshot): Blocker | undefined {
+  const brake = brakeOn(snapshot);
+  return brake ? about(snapshot, { kind: 'paused', scope: brake.scope }, brake.since) : whyTooNew(snapshot);
+}
+
+/** A record from a newer drainward may stand for work that this one would spoil. */
+export function hasNewerRecord({ node, machine }: Subject): boolean {
+  return node?.recordFault === 'newer' || machine?.recordFault === 'newer';
+}
+
+function whyTooNew(snapshot: Snapshot): Blocker | undefined {
+  const isNewer = hasNewerRecord({ node: snapshot.node, machine: machineOf(snapshot) });
+  return isNewer ? about(snapshot, { kind: 'record', fault: 'newer' }) : undefined;
+}
+
+/** Says that the Node's or the Machine's record cannot be used, unless `said` does so already. */
+export function recordFaultNotes(snapshot: Snapshot, said: readonly Blocker[] = []): Blocker[] {
+  const fault = snapshot.node?.recordFault ?? machineOf(snapshot)?.recordFault;
+  return fault && !said.some(({ kind }) => kind === 'record') ? [about(snapshot, { kind: 'record', fault })] : [];
+}
+
+/** Why a Machine's deletion is left to others. */
+export function machineRefusal(machine: Machine, node: Node | undefined): Reason | undefined {
+  if (machine.isControlPlane || node?.isControlPlane) return { kind: 'control-plane' };
+  return machine.belongsToClusterApi ? { kind: 'cluster-api' } : undefined;
+}
+
+const SAFEGUARDS: Record<Safeguard, (node: Node, snapshot: Snapshot) => Reason | undefined> = {
+  'control-plane': (node) => (node.isControlPlane ? { kind: 'control-plane' } : undefined),
+  'last-node'(node, { nodes }) {
+    const hasBegun = node.record?.cordon !== undefined && node.isCordoned;
+    return !hasBegun && leavesNoNode([node], nodes) ? { kind: 'last-node' } : undefined;
+  },
+  hibernation: (_node, { proof }) => (proof?.isHibernating ? { kind: 'hibernating' } : undefined),
+  machine(node, snapshot) {
+    const machine = machineOf(snapshot);
+    return machine && machineRefusal(machine, node);
+  },
+};
+
+function firstToApply(safeguards: readonly Safeguard[], node: Node, snapshot: Snapshot): Reason | undefined {
+  return safeguards.map((safeguard) => SAFEGUARDS[safeguard](node, snapshot)).find((reason) => reason);
+}
+
+/** Why a cause is not taken up at all. */
+export function whyRefused(cause: Cause, node: Node, snapshot: Snapshot): Reason | undefined {
+  if (isSingleNode(snapshot.nodes, snapshot.profile)) return { kind: 'single-node' };
+  return firstToApply(policyOf(cause).safeguards(snapshot), node, snapshot);
+}
+
+/** Why a cause that has been taken up must wait. */
+export function whyWaiting(cause: Cause, node: Node, snapshot: Snapshot): Blocker | undefined {
+  const { now, placeRefusedAt } = snapshot;
+  if (policyOf(cause).followsMachine) return preDrainHold(machineOf(snapshot));
+  if (!isVoluntary(cause, snapshot)) return undefined;
+  const isWaitingForPlace = placeRefusedAt !== undefined && now < placeRefusedAt + PLACE_RETRY && !node.record?.cordon;
+  const reason: Reason | undefined =
+    firstToApply(['control-plane', 'last-node'], node, snapshot) ??
+    (node.isUpdating ? { kind: 'node-updating' } : undefined) ??
+    (node.refusesDisruption ? { kind: 'node-do-not-disrupt' } : undefined) ??
+    (isWaitingForPlace ? { kind: 'no-place' } : undefined);
+  return reason && about(snapshot, reason, cause.since);
+}
+
+/** The rule that forbids a person to drain this node together with the other targets. */
+export function whyNotDrain(
+  cause: Cause,
+  node: Node,
+  targets: readonly Node[],
+  snapshot: Snapshot,
+): Blocker | undefined {
+  const takesTheLast = isSchedulable(node) && leavesNoNode(targets, snapshot.nodes);
+  const reason = whyRefused(cause, node, snapshot) ?? (takesTheLast ? ({ kind: 'last-node' } as const) : undefined);
+  return reason && about(snapshot, reason);
+}
+
+export function whyNotFinish(machine: Machine, snapshot: Snapshot): Blocker | undefined {
+  const reason = machineRefusal(machine, snapshot.node);
+  const notDeleting: Blocker = { kind: 'not-deleting', object: machineObject(machine), since: snapshot.now };
+  return (
+    whyReadOnly(snapshot) ??
+    (reason && about(snapshot, reason)) ??
+    (machine.deletedAt === undefined ? notDeleting : whyPaused(snapshot))
+  );
+}
+
+/** The brake is no reason: pausing and then undoing is how a person backs out. */
+export function whyNotUndo(snapshot: Snapshot): Blocker | undefined {
+  return isReportOnly(snapshot.profile) ? about(snapshot, { kind: 'report-mode' }) : whyTooNew(snapshot);
+}
+
+export function whyNotSetBrake({ profile, now }: Snapshot): Blocker | undefined {
+  return isReportOnly(profile) ? { kind: 'report-mode', object: 'the cluster', since: now } : undefined;
+}

@@ -1,0 +1,67 @@
+import { respond } from '../commands/respond.js';
+import { Failure } from '../errors.js';
+import { parseEvents } from '../events/parse.js';
+import { isRequest, parseRequest } from '../events/request.js';
+import { Intake } from '../intake/intake.js';
+import { errorReport, type Report, reportOf } from '../model/report.js';
+import type { Result } from '../model/result.js';
+import type { Task } from '../model/task.js';
+import { type Observer, observing } from '../observe/observer.js';
+import { failedVerdict, Runner } from '../reconcile/runner.js';
+import { tidyAfter } from '../reconcile/tidy.js';
+import { SECOND } from '../time.js';
+import { backoff, sleep } from '../wait.js';
+import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
+
+/** Lambda's own retry comes after a minute, which is half of a Spot warning. */
+const RETRY_FOR = 20 * SECOND;
+const UNEVENTFUL: readonly Result['outcome'][] = ['nothing', 'gone', 'scheduled'];
+
+/** A request gets its error as an answer. An event's error is thrown, so that it is retried and then dead-lettered. */
+export async function intake(ports: FunctionPorts, payload: unknown): Promise<Report> {
+  if (isRequest(payload)) {
+    const answer = async (observer: Observer): Promise<Report> =>
+      respond(ports, observer, parseRequest(payload), (tasks) => launchAll(ports, observer, tasks));
+    return observing(ports, answer).catch(errorReport);
+  }
+  const triggers = parseEvents(payload);
+  const until = Date.now() + RETRY_FOR;
+  for (let attempt = 0; ; attempt++) {
+    const results = await observing(ports, (observer) =>
+      new Intake(ports, observer, true).handle(triggers, (tasks) => launchAll(ports, observer, tasks)),
+    );
+    const failure = results.find(({ outcome }) => outcome === 'failed');
+    if (!failure) return reportOf({ results });
+    const pause = backoff(attempt, 250, 4 * SECOND);
+    if (Date.now() + pause > until) throw new Failure(`${failure.target}: ${failure.message}`);
+    await sleep(pause, ports.signal);
+  }
+}
+
+function launchAll(ports: FunctionPorts, observer: Observer, tasks: readonly Task[]): Promise<Result[]> {
+  return Promise.all(
+    tasks.map((task) => launch(ports, observer, task).catch((error: unknown) => failedVerdict(task, error).result)),
+  );
+}
+
+/** Cordons now if it can. If it cannot, the execution carries the cause and goes on trying. */
+async function launch(ports: FunctionPorts, observer: Observer, task: Task): Promise<Result> {
+  const runner = new Runner(ports, observer, task);
+  const verdict = await runner
+    .begin()
+    .catch((error: unknown) => ({ ...failedVerdict(runner.task, error), isDone: false }));
+  try {
+    if (verdict.isDone) {
+      await tidyAfter(ports, observer, [verdict]);
+      const isNews = verdict.hasMoved || verdict.result.outcome === 'refused' || verdict.result.outcome === 'reported';
+      if (isNews && !UNEVENTFUL.includes(verdict.result.outcome)) await announceEnd(ports, verdict.result);
+      return verdict.result;
+    }
+    const { name, isNew } = await ports.executions.ensure(verdict.task, ports.signal);
+    const result: Result = { ...verdict.result, outcome: 'started', message: `execution ${name}` };
+    if (isNew) await announce(ports, 'started', result);
+    return result;
+  } finally {
+    await runner.settle();
+  }
+}

@@ -1,0 +1,80 @@
+import * as z from 'zod';
+import { taskPolicyOf } from '../decide/causes/index.js';
+import { STEPS_PER_EXECUTION, STEPS_TO_GIVE_UP, waitSeconds } from '../decide/pacing.js';
+import { digest } from '../deployed-names.js';
+import { validate } from '../input/validate.js';
+import { cordonSiblingsFirst } from '../intake/siblings.js';
+import { needsAttention } from '../model/blocker.js';
+import type { Outcome } from '../model/result.js';
+import { type StoredTask, storeTask, type Task, taskSchema } from '../model/task.js';
+import { observing } from '../observe/observer.js';
+import { say } from '../observe/ports.js';
+import { failedVerdict, Runner, type Verdict } from '../reconcile/runner.js';
+import { tidyAfter } from '../reconcile/tidy.js';
+import { SECOND } from '../time.js';
+import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
+
+export interface StepOutput {
+  readonly done: boolean;
+  readonly waitSeconds: number;
+  readonly outcome: Outcome;
+  /** The name is part of the stored format: running executions hand it from step to step. */
+  readonly job: StoredTask;
+}
+
+const IDLE_AFTER = 10 * SECOND;
+const PATIENCE = 15 * SECOND;
+
+/** Works until the task is done, nothing moves, or `until` has come. Then it says how long to wait. */
+export async function step(ports: FunctionPorts, payload: unknown, until: number): Promise<StepOutput> {
+  const { job: task } = validate(z.object({ job: taskSchema }), payload, "the step's input");
+  const verdict = await attempt(ports, task, until);
+  const { result } = verdict;
+  const hasFailed = result.outcome === 'failed';
+  const idleSteps = verdict.hasMoved ? 0 : (task.idleSteps ?? 0) + 1;
+  const next: Task = {
+    ...verdict.task,
+    isNew: hasFailed ? verdict.task.isNew : undefined,
+    steps: (task.steps ?? 0) + 1,
+    idleSteps,
+  };
+
+  const hasGivenUp = hasFailed && idleSteps > STEPS_TO_GIVE_UP && ports.kube.now() > (task.hook?.deadline ?? 0);
+  if (verdict.isDone || hasGivenUp) {
+    await announceEnd(ports, result);
+    return { done: true, waitSeconds: 0, outcome: result.outcome, job: storeTask(next) };
+  }
+  const kinds = [...new Set(result.blockers.filter(needsAttention).map(({ kind }) => kind))].sort();
+  const announced = hasFailed ? 'failed' : kinds.length > 0 ? digest(kinds.join()) : undefined;
+  if (announced && announced !== task.announced) await announce(ports, hasFailed ? 'failed' : 'blocked', result);
+
+  const done = (next.steps ?? 0) >= STEPS_PER_EXECUTION;
+  if (done) await ports.executions.continueAsNew({ ...next, announced }, ports.signal);
+  return {
+    done,
+    waitSeconds: waitSeconds(next, verdict.wakeIn),
+    outcome: result.outcome,
+    job: storeTask({ ...next, announced }),
+  };
+}
+
+/** A failure is an answer like any other, so that the execution outlives it. */
+function attempt(ports: FunctionPorts, task: Task, until: number): Promise<Verdict> {
+  return observing(ports, async (observer) => {
+    const runner = new Runner(ports, observer, task);
+    const idleAfter = task.idleSteps ? 0 : IDLE_AFTER;
+    const first = task.steps ? undefined : (): Promise<void> => cordonSiblingsFirst(ports, observer, task, until);
+    try {
+      const verdict = await runner.run({ until, idleAfter, patience: PATIENCE }, first);
+      if (verdict.isDone) await tidyAfter(ports, observer, [verdict]);
+      return verdict;
+    } catch (error) {
+      const failed = failedVerdict(runner.task, error);
+      say(ports, { kind: 'warning', subject: failed.result.target, text: failed.result.message ?? '' });
+      const wakeIn = ((task.hook ?? task.incoming)?.deadline ?? 0) - ports.kube.now();
+      const { hurriesFor } = taskPolicyOf(task);
+      const isUrgent = hurriesFor > 0 && ports.kube.now() < task.since + hurriesFor;
+      return { ...failed, isDone: false, wakeIn: isUrgent ? 0 : wakeIn > 0 ? wakeIn : undefined };
+    }
+  });
+}

@@ -1,0 +1,47 @@
+import pLimit from 'p-limit';
+import { messageOf } from '../errors.js';
+import { hintEvent } from '../events/types.js';
+import { keepGuards } from '../guards/index.js';
+import { type Report, reportOf } from '../model/report.js';
+import type { Hint } from '../model/trigger.js';
+import { METRICS } from '../names.js';
+import { type Observer, observing } from '../observe/observer.js';
+import { type Scan, scan } from '../sweep/scan.js';
+import type { FunctionPorts } from './function-ports.js';
+
+const MOST_AT_ONCE = 5;
+
+/** Puts what it finds on the bus, and keeps the guards until `until`. The next sweep goes on from there. */
+export function sweep(ports: FunctionPorts, until: number): Promise<Report> {
+  return observing(ports, async (observer) => {
+    await observer.load({ withMachines: true });
+    const [scanned, guards] = await Promise.all([scanAndTell(ports, observer), keepGuards(ports, observer, { until })]);
+    const problems = [...scanned.problems, ...guards.problems];
+    ports.measure(METRICS.sweeps, 1);
+    ports.measure(METRICS.problems, problems.length);
+    ports.measure(METRICS.oldest, Math.round(Math.max(0, ...scanned.ages) / 1000));
+    const told = scanned.hints.map(
+      ({ cause, node, machine, instanceId }) =>
+        `told intake of ${cause} on ${node?.name ?? machine?.name ?? instanceId}`,
+    );
+    const notes = [...scanned.notes, ...guards.notes];
+    return reportOf({ changes: [...told, ...guards.changes], findings: scanned.findings, notes, problems });
+  });
+}
+
+async function scanAndTell(ports: FunctionPorts, observer: Observer): Promise<Scan> {
+  const { executions, bus, clusterName, signal } = ports;
+  const scanned = await scan(ports, observer);
+  // When in doubt, tell: intake starts no second execution.
+  const isRunning = (hint: Hint): Promise<boolean> =>
+    executions.isRunning({ version: 1, since: 0, ...hint }, signal).catch(() => false);
+  const running = await pLimit(MOST_AT_ONCE).map(scanned.hints, isRunning);
+  const hints = scanned.hints.filter((_, index) => !running[index]);
+  await bus
+    .put(
+      hints.map((hint) => hintEvent(hint, clusterName)),
+      signal,
+    )
+    .catch((error: unknown) => scanned.problems.push(messageOf(error)));
+  return { ...scanned, hints };
+}

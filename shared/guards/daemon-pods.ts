@@ -1,0 +1,116 @@
+import pLimit from 'p-limit';
+import { taintOf } from '../decide/nodes.js';
+import { isDaemonSetPod } from '../decide/pods.js';
+import { pausedNodes } from '../decide/safety.js';
+import { messageOf } from '../errors.js';
+import { ApiFailure, unless } from '../kubernetes/answer.js';
+import type { Kube } from '../kubernetes/client.js';
+import { pathOf } from '../kubernetes/paths.js';
+import { ownerOf } from '../kubernetes/read-pod.js';
+import type { WirePod } from '../kubernetes/wire.js';
+import type { Node } from '../model/cluster.js';
+import { KEYS, UPSTREAM } from '../names.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { counted } from '../printable.js';
+import { emptyReport, type GuardOptions, type GuardReport, mayGuard } from './report.js';
+
+const MOST_AT_ONCE = 12;
+const MOST_NAMED = 10;
+const LIVE = 'status.phase!=Succeeded,status.phase!=Failed';
+
+interface Reference {
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly node?: string;
+  readonly isExposed: boolean;
+}
+
+function referenceIf(
+  isWanted: (annotations: Record<string, string>, pod: WirePod) => boolean,
+): (pod: WirePod) => Reference | undefined {
+  return (pod) => {
+    const { namespace = '', name = '', uid = '', annotations = {} } = pod.metadata ?? {};
+    if (!isWanted(annotations, pod)) return undefined;
+    const isExposed = annotations[UPSTREAM.enableDaemonSetEviction] !== 'false';
+    return { namespace, name, uid, node: pod.spec?.nodeName, isExposed };
+  };
+}
+
+/** Any value that is there already is somebody's choice. */
+const ifUnguarded = referenceIf(
+  (annotations, pod) =>
+    isDaemonSetPod({ owner: ownerOf(pod) }) &&
+    !pod.metadata?.deletionTimestamp &&
+    !(UPSTREAM.enableDaemonSetEviction in annotations),
+);
+const ifGuardedByUs = referenceIf((annotations) => KEYS.guarded in annotations);
+
+export async function findUnguarded(kube: Kube): Promise<Reference[]> {
+  return (await kube.list(pathOf('pods'), ifUnguarded, { fieldSelector: LIVE, metadataOnly: true })).items;
+}
+
+function isCandidate(node: Node): boolean {
+  return taintOf(node, UPSTREAM.deletionCandidate) !== undefined || taintOf(node, UPSTREAM.toBeDeleted) !== undefined;
+}
+
+/** Pods on nodes that the autoscaler has its eye on come first, and those on paused nodes not at all. */
+async function inOrderOfNeed(kube: Kube, nodes: readonly Node[]): Promise<Reference[]> {
+  const unguarded = await findUnguarded(kube);
+  const candidates = new Set(nodes.filter(isCandidate).map(({ name }) => name));
+  const paused = new Set(pausedNodes(nodes).map(({ name }) => name));
+  if (unguarded.length === 0 || candidates.size + paused.size === 0) return unguarded;
+  // Metadata does not say which node a pod is on.
+  const { items } = await kube.list(pathOf('pods'), ifUnguarded, { fieldSelector: LIVE });
+  const rank = ({ node = '' }: Reference): number => (candidates.has(node) ? 0 : 1);
+  return items.filter(({ node = '' }) => !paused.has(node)).sort((a, b) => rank(a) - rank(b));
+}
+
+/** Tells the autoscaler not to evict DaemonSet pods. The pods are annotated, since a changed template would restart them. */
+export async function keepDaemonPodGuard(
+  { kube }: Ports,
+  observer: Observer,
+  options: GuardOptions = {},
+): Promise<GuardReport> {
+  const snapshot = observer.snapshot();
+  const report = emptyReport();
+  const pods = options.isRemoving
+    ? (await kube.list(pathOf('pods'), ifGuardedByUs, { metadataOnly: true })).items
+    : await inOrderOfNeed(kube, snapshot.nodes);
+  const verb = options.isRemoving ? 'unguard' : 'guard';
+  if (pods.length === 0) return report;
+  if (!mayGuard(snapshot, options)) {
+    return { ...report, notes: [`would ${verb} ${counted(pods.length, 'DaemonSet pod')} against the autoscaler`] };
+  }
+
+  const problems: string[] = [];
+  let [written, left, isCutOff] = [0, 0, false];
+  await pLimit(MOST_AT_ONCE).map(pods, async (pod) => {
+    if (isCutOff || Date.now() >= (options.until ?? Number.POSITIVE_INFINITY)) {
+      left++;
+      return;
+    }
+    try {
+      if (await annotate(kube, pod, options.isRemoving === true)) written++;
+    } catch (error) {
+      isCutOff ||= !(error instanceof ApiFailure) || error.isAboutAccess;
+      problems.push(`Cannot ${verb} pod/${pod.namespace}/${pod.name}: ${messageOf(error)}`);
+    }
+  });
+  report.problems.push(...problems.slice(0, MOST_NAMED));
+  if (problems.length > MOST_NAMED) report.problems.push(`Cannot ${verb} ${problems.length - MOST_NAMED} more`);
+  if (written > 0) report.changes.push(`${verb}ed ${counted(written, 'DaemonSet pod')} against the autoscaler`);
+  if (left > 0) report.notes.push(`${counted(left, 'DaemonSet pod')} left for the next sweep`);
+  return report;
+}
+
+async function annotate(kube: Kube, pod: Reference, isRemoving: boolean): Promise<boolean> {
+  const annotations = isRemoving
+    ? { [KEYS.guarded]: null, [UPSTREAM.enableDaemonSetEviction]: pod.isExposed ? undefined : null }
+    : { [KEYS.guarded]: 'true', [UPSTREAM.enableDaemonSetEviction]: 'false' };
+  const patch = { metadata: { uid: pod.uid, annotations } };
+  const isNamesake = (error: unknown): undefined =>
+    /metadata\.uid/.test(messageOf(error)) ? undefined : unless(404, 409)(error);
+  return (await kube.patch(pathOf('pods', pod), patch).catch(isNamesake)) !== undefined;
+}

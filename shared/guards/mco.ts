@@ -1,0 +1,80 @@
+import { decideMco, isDeletingWorker, isIgnored } from '../decide/guards/mco.js';
+import { messageOf } from '../errors.js';
+import { unless } from '../kubernetes/answer.js';
+import type { Kube } from '../kubernetes/client.js';
+import { pathOf } from '../kubernetes/paths.js';
+import { readPod } from '../kubernetes/read-pod.js';
+import type { WireObject } from '../kubernetes/wire.js';
+import type { Node, Pod } from '../model/cluster.js';
+import { KEYS, MCO } from '../names.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { findDaemonSet } from '../openshift/mco-affinity.js';
+import { emptyReport, type GuardOptions, type GuardReport, mayGuard } from './report.js';
+
+/** Keeps the labels that hide deleting Machines from the MCO, and the note on its ClusterOperator, true. */
+export async function keepMcoGuard(
+  { kube, config }: Ports,
+  observer: Observer,
+  options: GuardOptions = {},
+): Promise<GuardReport> {
+  const snapshot = observer.snapshot();
+  const report = emptyReport();
+  const subjects = observer.subjects().map((subject) => (options.isRemoving ? { node: subject.node } : subject));
+  const isConcerned = subjects.some(
+    (subject) => isDeletingWorker(subject) || (subject.node && isIgnored(subject.node)),
+  );
+  if (!isConcerned && snapshot.profile.flavour !== 'openshift') return report;
+
+  const daemons = isConcerned ? await daemonPods(kube) : [];
+  const { toIgnore, toRestore, ignored } = decideMco(
+    daemons ? subjects : subjects.map(({ node }) => ({ node })),
+    daemons ?? [],
+    snapshot.now,
+    config,
+  );
+  const write = async (what: string, done: string, patch: () => Promise<unknown>): Promise<void> => {
+    if (!mayGuard(snapshot, options)) return void report.notes.push(`would ${what}`);
+    await patch().then(
+      () => report.changes.push(done),
+      (error: unknown) => report.problems.push(`Cannot ${what}: ${messageOf(error)}`),
+    );
+  };
+  for (const { node, why } of toIgnore) {
+    await write(`hide node/${node.name} from the MCO`, `hid node/${node.name} from the MCO: ${why}`, () =>
+      mark(kube, node, why),
+    );
+  }
+  for (const node of toRestore) {
+    await write(`show node/${node.name} to the MCO`, `showed node/${node.name} to the MCO again`, () =>
+      mark(kube, node, null),
+    );
+  }
+
+  const path = pathOf('clusteroperators', { name: MCO.operator });
+  const operator = await kube.find<WireObject>(path);
+  const note =
+    ignored.length > 0
+      ? `Deleting Machines whose daemon pod is unready or past its grace: ${ignored.toSorted().join(', ')}`
+      : null;
+  if (operator && (operator.metadata?.annotations?.[KEYS.ignored] ?? null) !== note) {
+    const patch = { metadata: { annotations: { [KEYS.ignored]: note } } };
+    const object = `clusteroperator/${MCO.operator}`;
+    await write(`update the note on ${object}`, `${note ? 'wrote' : 'removed'} the note on ${object}`, () =>
+      kube.patch(path, patch),
+    );
+  }
+  return report;
+}
+
+/** Nothing on a cluster that has no MCO. */
+async function daemonPods(kube: Kube): Promise<Pod[] | undefined> {
+  if (!(await findDaemonSet(kube))) return undefined;
+  const { items } = await kube.list(pathOf('pods', { namespace: MCO.namespace }), readPod);
+  return items.filter(({ owner }) => owner?.kind === 'DaemonSet' && owner.name === MCO.daemonSet);
+}
+
+function mark(kube: Kube, node: Node, why: string | null): Promise<unknown> {
+  const metadata = { uid: node.uid, labels: { [KEYS.deleting]: why && 'true' }, annotations: { [KEYS.ignored]: why } };
+  return kube.patch(pathOf('nodes', node), { metadata }).catch(unless(404));
+}

@@ -1,0 +1,27 @@
+import { mayWrite } from '../decide/safety.js';
+import type { Snapshot } from '../model/decision.js';
+
+/** What a guard has changed, or would have. */
+export interface GuardReport {
+  readonly changes: string[];
+  readonly notes: string[];
+  readonly problems: string[];
+}
+
+export interface GuardOptions {
+  /** Only say what would change. */
+  readonly isDry?: boolean;
+  /** Take the guard away, for `uninstall`. */
+  readonly isRemoving?: boolean;
+  /** When to stop starting writes, on this machine's clock. */
+  readonly until?: number;
+}
+
+export function emptyReport(): GuardReport {
+  return { changes: [], notes: [], problems: [] };
+}
+
+/** `uninstall` takes the guards away whatever the mode, and even under the brake. */
+export function mayGuard(snapshot: Snapshot, { isDry, isRemoving }: GuardOptions): boolean {
+  return !isDry && (isRemoving === true || mayWrite(snapshot));
+}

@@ -1,0 +1,60 @@
+import { taskPolicyOf } from '../decide/causes/index.js';
+import { waveLastsUntil } from '../decide/wave.js';
+import { messageOf } from '../errors.js';
+import { subjectOf, type Task } from '../model/task.js';
+import type { Observer } from '../observe/observer.js';
+import { type Ports, say } from '../observe/ports.js';
+import { Runner } from '../reconcile/runner.js';
+import { sleep } from '../wait.js';
+import { Intake, isTask } from './intake.js';
+
+/**
+ * Sees to it that the other nodes that are certain to leave are cordoned before this one is drained. It only spares
+ * pods a second move, so a failure here holds up no drain.
+ */
+export async function cordonSiblingsFirst(ports: Ports, observer: Observer, task: Task, until: number): Promise<void> {
+  if (!taskPolicyOf(task).comesInWaves) return;
+  try {
+    await observer.load({ withMachines: false });
+    await awaitWave(ports, observer, task, until);
+    const group = task.hook?.group;
+    if (group && observer.find(task).node?.record?.cordon) await cordonSiblings(ports, observer, group);
+  } catch (error) {
+    say(ports, {
+      kind: 'warning',
+      subject: subjectOf(task),
+      text: `did not look for other nodes that are leaving: ${messageOf(error)}`,
+    });
+  }
+}
+
+async function awaitWave({ kube }: Ports, observer: Observer, task: Task, until: number): Promise<void> {
+  for (;;) {
+    const { node } = observer.find(task);
+    const waveEnd = node && waveLastsUntil(node, observer.nodes.items, kube.now());
+    if (!waveEnd || Date.now() >= until) return;
+    await sleep(waveEnd - kube.now(), kube.signal);
+    await observer.nodes.refresh();
+  }
+}
+
+/** Their hooks have fired, but their events are still on the way. Those events, or a sweep, drain them. */
+async function cordonSiblings(ports: Ports, observer: Observer, group: string): Promise<void> {
+  const [found] = await (await ports.aws.autoScaling()).groups([group], ports.signal);
+  const siblings =
+    found?.leaving.filter((instanceId) => observer.find({ instanceId }).node?.isCordoned === false) ?? [];
+  const intake = new Intake(ports, observer);
+  const cordon = async (instanceId: string): Promise<void> => {
+    const task = await intake.admit({
+      kind: 'hook',
+      instanceId,
+      at: ports.kube.now(),
+      group,
+      hookName: ports.config.hookName,
+    });
+    if (!isTask(task)) return;
+    const runner = new Runner(ports, observer, task);
+    await runner.begin().finally(() => runner.settle());
+  };
+  await Promise.all(siblings.map(cordon));
+}

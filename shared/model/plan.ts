@@ -1,0 +1,25 @@
+import type { Explained } from './blocker.js';
+
+export type StayReason = 'daemonset' | 'mirror' | 'finished' | 'skipped' | 'returned' | 'needed';
+export type Misfit = 'no node' | 'selector' | 'taints' | 'volume zone' | 'requests';
+
+export interface PlannedPod {
+  readonly pod: string;
+  readonly action: 'evict' | 'delete' | 'wait' | 'stopping';
+  readonly graceSeconds: number;
+}
+
+/** What `plan` says about one node. It is part of the JSON output. */
+export interface Plan {
+  readonly target: string;
+  readonly instanceId?: string;
+  /** A safety rule forbids the drain. */
+  readonly refusal?: Explained;
+  readonly tiers: { readonly name: string; readonly order: number; readonly pods: PlannedPod[] }[];
+  readonly staying: { readonly pod: string; readonly why: StayReason }[];
+  readonly losses: { readonly pod: string; readonly what: string }[];
+  readonly blockers: Explained[];
+  readonly notes: Explained[];
+  /** An estimate of the pods that the remaining nodes cannot take. */
+  readonly misfits: { readonly pod: string; readonly why: Misfit }[];
+}

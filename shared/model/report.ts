@@ -1,0 +1,42 @@
+import { BadInput, messageOf, Refused } from '../errors.js';
+import type { Explained } from './blocker.js';
+import type { Check } from './check.js';
+import type { Plan } from './plan.js';
+import type { Result } from './result.js';
+import type { Status } from './status.js';
+
+export const EXIT = { done: 0, failed: 1, badInput: 2, blocked: 3, refused: 4 } as const;
+export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
+
+/** The JSON output of every command, and the answer to every invoke. A command fills in the parts that it has. */
+export interface Report {
+  readonly version: 1;
+  readonly exitCode: ExitCode;
+  readonly error?: string;
+  readonly results?: readonly Result[];
+  readonly plans?: readonly Plan[];
+  readonly status?: Status;
+  readonly checks?: readonly Check[];
+  readonly changes?: readonly string[];
+  readonly findings?: readonly Explained[];
+  readonly notes?: readonly string[];
+  readonly problems?: readonly string[];
+  readonly manifests?: readonly object[];
+}
+
+export function reportOf(parts: Omit<Report, 'version' | 'exitCode'>): Report {
+  const { results = [], plans = [], checks = [], problems = [] } = parts;
+  const has = (...outcomes: Result['outcome'][]): boolean => results.some(({ outcome }) => outcomes.includes(outcome));
+  const exitCode = (): ExitCode => {
+    if (has('failed', 'undone') || problems.length > 0 || checks.some(({ status }) => status === 'failed'))
+      return EXIT.failed;
+    if (has('refused') || plans.some(({ refusal }) => refusal)) return EXIT.refused;
+    return has('blocked') ? EXIT.blocked : EXIT.done;
+  };
+  return { version: 1, exitCode: exitCode(), ...parts };
+}
+
+export function errorReport(error: unknown): Report {
+  const exitCode = error instanceof BadInput ? EXIT.badInput : error instanceof Refused ? EXIT.refused : EXIT.failed;
+  return { version: 1, exitCode, error: messageOf(error) };
+}

@@ -1,0 +1,31 @@
+import type { Explained } from './blocker.js';
+import type { Profile } from './cluster.js';
+import type { Cause } from './record.js';
+
+export interface MachineStatus {
+  readonly name: string;
+  readonly deletingSince: string;
+  readonly isStuck: boolean;
+  readonly isIgnoredByMco: boolean;
+  readonly why: string;
+  readonly next?: { readonly rung: number; readonly what: string; readonly at?: string };
+}
+
+export interface SubjectStatus {
+  readonly target: string;
+  readonly instanceId?: string;
+  readonly isCordoned: boolean;
+  readonly pausedSince?: string;
+  readonly causes: (Pick<Cause, 'kind' | 'state'> & { since: string; beginsAt?: string; deadline?: string })[];
+  readonly machine?: MachineStatus;
+  readonly blockers: Explained[];
+  readonly notes: Explained[];
+}
+
+export interface Status {
+  readonly cluster: Profile & {
+    readonly pausedSince?: string;
+    readonly mcoAffinity: 'present' | 'missing' | 'not-applicable';
+  };
+  readonly subjects: SubjectStatus[];
+}

@@ -1,0 +1,42 @@
+import * as z from 'zod';
+import { CAUSE_KINDS, causeSchema, instant } from './record.js';
+
+/** The input of an execution, and what each step hands to the next. It points at work; the cluster holds the work. */
+export const taskSchema = z.object({
+  version: z.literal(1),
+  /** `review` brings a node's marks up to date, with no cause of its own. */
+  cause: z.enum([...CAUSE_KINDS, 'review']),
+  occurrence: z.string().max(80),
+  since: instant,
+  instanceId: z.string().max(64).optional(),
+  node: z.object({ name: z.string().max(253), uid: z.string().max(64) }).optional(),
+  machine: z.object({ name: z.string().max(253), uid: z.string().max(64) }).optional(),
+  /** Sees every cause on the node to its end, not only its own. */
+  whole: z.boolean().optional(),
+  /** A cause that could not be written down yet: the Node is late, the cluster is away, or the brake is on. */
+  incoming: causeSchema.optional(),
+  /** Enough to hold and complete the hook without the cluster. */
+  hook: causeSchema.optional(),
+  /** The cause has only just been written down. */
+  isNew: z.boolean().optional(),
+  attempt: z.number().int().min(1).optional(),
+  steps: z.number().int().min(0).optional(),
+  idleSteps: z.number().int().min(0).optional(),
+  /** A digest of the last announced trouble, so that it is announced once. */
+  announced: z.string().max(64).optional(),
+});
+
+export type Task = z.output<typeof taskSchema>;
+export type StoredTask = z.input<typeof taskSchema>;
+
+export function storeTask(task: Task): StoredTask {
+  return z.encode(taskSchema, task);
+}
+
+export function subjectOf({ node, machine, instanceId }: Task): string {
+  return node?.name ?? machine?.name ?? instanceId ?? 'unknown';
+}
+
+export function referenceTo(object: { name: string; uid: string } | undefined): Task['node'] {
+  return object && { name: object.name, uid: object.uid };
+}

@@ -1,0 +1,179 @@
+import { belongTogether } from '../decide/nodes.js';
+import { type Subject, subjectsOf } from '../decide/targets.js';
+import { LiveList, type Source } from '../kubernetes/live-list.js';
+import { fieldIs, pathOf } from '../kubernetes/paths.js';
+import { readAttachment, readBudget, readNode, readState } from '../kubernetes/read.js';
+import { readPod } from '../kubernetes/read-pod.js';
+import { listLocalServices } from '../kubernetes/services.js';
+import type { WireAttachment, WireBudget, WireNode, WireObject, WirePod } from '../kubernetes/wire.js';
+import { MACHINE_APIS } from '../machines/apis.js';
+import type {
+  Attachment,
+  Budget,
+  Identity,
+  LocalService,
+  Machine,
+  Node,
+  Pod,
+  Profile,
+  SharedState,
+} from '../model/cluster.js';
+import type { NodeContents, Snapshot } from '../model/decision.js';
+import { NO_CONTENTS } from '../model/decision.js';
+import type { Task } from '../model/task.js';
+import { STATE } from '../names.js';
+import { readProfile } from '../openshift/profile.js';
+import { allInOrder } from '../wait.js';
+import type { Ports } from './ports.js';
+
+/** From this many nodes on, one watch of all pods costs the server less than one for each node. */
+const SHARED_FROM = 5;
+
+/** Called with the name of the node that a change concerns, or with nothing if it may concern any. */
+type Listener = (node: string | undefined) => void;
+
+/** The cluster as one command or invocation sees it. All its runners share the lists and the watches. */
+export class Observer {
+  readonly nodes: LiveList<WireNode, Node>;
+  readonly state: LiveList<WireObject, SharedState>;
+  readonly machines: LiveList<WireObject, Machine>;
+  readonly budgets: LiveList<WireBudget, Budget>;
+  readonly attachments: LiveList<WireAttachment, Attachment>;
+  readonly listeners = new Set<Listener>();
+  /** How many runners share this. A single one watches only its own Node and Machine. */
+  runners = 1;
+  private readonly podLists = new Map<string, LiveList<WirePod, Pod>>();
+  private readonly lists: { stop(): void }[] = [];
+  private profile: Profile | undefined;
+  private localServices: readonly LocalService[] | undefined;
+  private loadingFacts: Promise<void> | undefined;
+
+  constructor(private readonly ports: Ports) {
+    const stateQuery = { fieldSelector: fieldIs('metadata.name', STATE.name) };
+    const { resource, namespace, read } = MACHINE_APIS.openshift;
+    this.nodes = this.list({ path: pathOf('nodes'), project: readNode }, ({ name }) => name);
+    this.state = this.list({
+      path: pathOf('configmaps', { namespace: STATE.namespace }),
+      query: stateQuery,
+      project: readState,
+    });
+    this.machines = this.list({ path: pathOf(resource, { namespace }), project: read, isOptional: true });
+    this.budgets = this.list({ path: pathOf('poddisruptionbudgets'), project: readBudget });
+    this.attachments = this.list({ path: pathOf('volumeattachments'), project: readAttachment }, ({ node }) => node);
+  }
+
+  /** What every decision needs. */
+  async load({ withMachines }: { withMachines: boolean }): Promise<void> {
+    const nodes = this.nodes.load();
+    this.loadingFacts ??= this.loadFacts(nodes).catch((error: unknown) => {
+      this.loadingFacts = undefined;
+      throw error;
+    });
+    await allInOrder([nodes, this.state.load(), this.loadingFacts, withMachines && this.machines.load()]);
+  }
+
+  async loadContents(node: string): Promise<void> {
+    await allInOrder([this.pods(node).load(), this.budgets.load(), this.attachments.load()]);
+  }
+
+  /** Says which nodes are about to be worked on, so that many can share one list. */
+  expect(nodes: readonly string[]): void {
+    if (nodes.length < SHARED_FROM) return;
+    const names = new Set(nodes);
+    const project = (pod: WirePod): Pod | undefined => (names.has(pod.spec?.nodeName ?? '') ? readPod(pod) : undefined);
+    const shared = this.list({ path: pathOf('pods'), project }, ({ node }) => node);
+    for (const name of names) if (!this.podLists.has(name)) this.podLists.set(name, shared);
+  }
+
+  pods(node: string): LiveList<WirePod, Pod> {
+    const query = { fieldSelector: fieldIs('spec.nodeName', node) };
+    const list = this.podLists.get(node) ?? this.list({ path: pathOf('pods'), query, project: readPod }, () => node);
+    this.podLists.set(node, list);
+    return list;
+  }
+
+  subjects(): Subject[] {
+    return subjectsOf(this.nodes.items, this.machines.items);
+  }
+
+  /** By UID, or else by instance. If an instance has registered twice, the newer Node is the one with its kubelet. */
+  find({ node, machine, instanceId }: Pick<Task, 'node' | 'machine' | 'instanceId'>): Subject {
+    const knownMachine = machine && this.machines.get(machine.uid);
+    const isIt = (other: Node): boolean =>
+      knownMachine ? belongTogether(other, knownMachine) : instanceId !== undefined && other.instanceId === instanceId;
+    const newest = (): Node | undefined => this.nodes.items.filter(isIt).sort((a, b) => b.createdAt - a.createdAt)[0];
+    const found = (node && this.nodes.get(node.uid)) ?? (node && !knownMachine ? undefined : newest());
+    return { node: found, machine: found ? this.machines.items.find((it) => belongTogether(found, it)) : knownMachine };
+  }
+
+  snapshot(parts: Partial<Snapshot> = {}): Snapshot {
+    if (!this.profile || !this.localServices) throw new Error('The observer has not loaded the cluster');
+    const { kube, config } = this.ports;
+    const { profile, localServices } = this;
+    return {
+      now: kube.now(),
+      config,
+      profile,
+      localServices,
+      state: this.state.items[0],
+      nodes: this.nodes.items,
+      incoming: [],
+      ...parts,
+    };
+  }
+
+  contents(node: string, parts: Partial<NodeContents> = {}): NodeContents {
+    return {
+      ...NO_CONTENTS,
+      pods: this.pods(node).items.filter((pod) => pod.node === node),
+      budgets: this.budgets.items,
+      attachments: this.attachments.items.filter((attachment) => attachment.node === node),
+
+      ...parts,
+    };
+  }
+
+  /** Reads one Node again, which in a large cluster costs far less than the list. */
+  async reread(node: Node): Promise<void> {
+    const wire = await this.ports.kube.find<WireNode>(pathOf('nodes', node));
+    const fresh = wire && readNode(wire);
+    if (fresh?.uid !== node.uid) this.nodes.remove(node);
+    if (fresh) this.nodes.put(fresh);
+  }
+
+  stop(): void {
+    for (const list of this.lists) list.stop();
+  }
+
+  private async loadFacts(nodesLoaded: Promise<void>): Promise<void> {
+    const { kube, config } = this.ports;
+    const nodes = nodesLoaded.then(
+      () => this.nodes.items,
+      () => [],
+    );
+    const [profile, services] = await allInOrder([readProfile(kube, config, nodes), listLocalServices(kube)]);
+    await nodesLoaded;
+    this.profile = profile;
+    this.localServices = services;
+  }
+
+  private list<Wire extends WireObject, T extends Identity>(
+    source: Source<Wire, T>,
+    nodeOf?: (item: T) => string | undefined,
+  ): LiveList<Wire, T> {
+    const list = new LiveList(this.ports.kube, source, (item) => {
+      for (const listener of this.listeners) listener(item && nodeOf?.(item));
+    });
+    this.lists.push(list);
+    return list;
+  }
+}
+
+export async function observing<T>(ports: Ports, work: (observer: Observer) => Promise<T>): Promise<T> {
+  const observer = new Observer(ports);
+  try {
+    return await work(observer);
+  } finally {
+    observer.stop();
+  }
+}

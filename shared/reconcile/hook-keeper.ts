@@ -1,0 +1,78 @@
+import { messageOf } from '../errors.js';
+import type { Cause } from '../model/record.js';
+import { type Ports, say } from '../observe/ports.js';
+import { SECOND } from '../time.js';
+
+/** Sends an open hook its heartbeats on a timer of its own, so that a cluster that hangs cannot starve them. */
+export class HookKeeper {
+  /** Undefined until Auto Scaling has said. */
+  state: 'open' | 'closed' | undefined;
+  private kept: string | undefined;
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly ports: Ports,
+    private readonly onChange: () => void,
+  ) {}
+
+  /** Takes the hook for open without a call, because intake has just checked it or no heartbeat may be sent. */
+  assumeOpen(cause: Cause): void {
+    if (this.kept === keyOf(cause)) return;
+    this.kept = keyOf(cause);
+    this.state = 'open';
+  }
+
+  /** Stops asking about a hook that is another runner's business. */
+  leaveUnknown(cause: Cause): void {
+    this.kept = keyOf(cause);
+  }
+
+  /** Checks a hook that is new to us, and keeps it alive. Throws if Auto Scaling cannot say. */
+  async keep(cause: Cause, instanceId: string): Promise<void> {
+    if (this.kept !== keyOf(cause)) {
+      this.stop();
+      this.state = undefined;
+      await this.beat(cause, instanceId);
+      this.kept = keyOf(cause);
+    }
+    if (this.state !== 'open') return;
+    this.timer ??= setInterval(
+      () => this.beat(cause, instanceId).catch((error: unknown) => this.warn(instanceId, error)),
+      (cause.heartbeatSeconds ?? 10) * SECOND,
+    );
+  }
+
+  /** Says whether the hook was still open. */
+  async complete(group: string, instanceId: string): Promise<boolean> {
+    const { aws, config, signal } = this.ports;
+    const wasOpen = await (await aws.autoScaling()).complete({ group, instanceId, hookName: config.hookName }, signal);
+    this.close();
+    return wasOpen;
+  }
+
+  warn(subject: string, error: unknown): void {
+    say(this.ports, { kind: 'warning', subject, text: `the hook got no heartbeat: ${messageOf(error)}` });
+  }
+
+  stop(): void {
+    clearInterval(this.timer);
+    this.timer = undefined;
+  }
+
+  private async beat({ group = '' }: Cause, instanceId: string): Promise<void> {
+    const { aws, config, signal } = this.ports;
+    const isOpen = await (await aws.autoScaling()).heartbeat({ group, instanceId, hookName: config.hookName }, signal);
+    if (isOpen) this.state ??= 'open';
+    else this.close();
+  }
+
+  private close(): void {
+    this.state = 'closed';
+    this.stop();
+    this.onChange();
+  }
+}
+
+function keyOf({ group, occurrence }: Cause): string {
+  return `${group} ${occurrence}`;
+}

@@ -1,0 +1,93 @@
+import { isDeath } from '../decide/causes/dead-instance.js';
+import { isHook } from '../decide/causes/hook.js';
+import { recordedCauses } from '../decide/causes/states.js';
+import { instanceCheckFor } from '../decide/instance-checks.js';
+import { proofOf } from '../decide/proof.js';
+import { machineOf, type Snapshot } from '../model/decision.js';
+import type { Instance, InstanceProof } from '../model/instance.js';
+import type { Task } from '../model/task.js';
+import type { Ports } from '../observe/ports.js';
+
+/** What AWS says about one task's instance, asked no more often than the task needs. */
+export class InstanceWatch {
+  proof: InstanceProof | undefined;
+  lifecycleState: string | undefined;
+  /** When to poll again, if at all. */
+  nextAt: number | undefined;
+  private askedAt = Number.NEGATIVE_INFINITY;
+  private hasAskedGroup = false;
+
+  constructor(private readonly ports: Ports) {}
+
+  async poll(task: Task, snapshot: Snapshot): Promise<void> {
+    const check = instanceCheckFor(task, snapshot);
+    const death = recordedCauses(snapshot.node).find(isDeath);
+    // Another runner knows better than an answer from before its finding.
+    if (this.proof?.state === 'running' && death && this.proof.checkedAt < death.since) this.forget();
+    if (check && snapshot.now >= this.askedAt + check.every) {
+      await this.check(snapshot).catch((error: unknown) => {
+        if (!check.isRequired) return;
+        this.forget();
+        throw error;
+      });
+    }
+    this.nextAt = check && this.askedAt + check.every;
+    if (check) await this.askGroup(snapshot);
+  }
+
+  async check(snapshot: Snapshot): Promise<void> {
+    const { kube } = this.ports;
+    this.proof = undefined;
+    try {
+      const { id, instances } = await this.describe(snapshot);
+      const { node, nodes } = snapshot;
+      this.proof = proofOf(id, { now: kube.now(), node, machine: machineOf(snapshot), nodes, instances });
+    } finally {
+      this.askedAt = kube.now();
+    }
+  }
+
+  /** EC2 may go on saying `running` for a moment, which must not set off another call at once. */
+  noteTermination(): void {
+    this.proof = this.proof && { ...this.proof, state: 'shutting-down' };
+    this.askedAt = this.ports.kube.now();
+  }
+
+  private forget(): void {
+    this.proof = undefined;
+    this.askedAt = Number.NEGATIVE_INFINITY;
+  }
+
+  private async describe(snapshot: Snapshot): Promise<{ id?: string; instances: Map<string, Instance> }> {
+    const { signal } = this.ports;
+    const ec2 = await this.ports.aws.ec2();
+    const machine = machineOf(snapshot);
+    const clusterName = snapshot.profile.clusterName ?? machine?.clusterName;
+    let id = snapshot.instanceId;
+    if (id === undefined) {
+      if (!machine || !clusterName) return { instances: new Map() };
+      const named = await ec2.ofMachine(machine.name, clusterName, signal);
+      id = (named.find(({ state }) => state !== 'terminated') ?? named[0])?.id;
+    }
+    const own = await ec2.byIds(id ? [id] : [], signal);
+    if (id && (own.get(id)?.state ?? 'stopped') !== 'stopped') return { id, instances: own };
+    // The others show a hibernation, and whether this is the right account. Ours comes last, to be the freshest.
+    const others = snapshot.nodes.flatMap(({ instanceId }) => (instanceId && instanceId !== id ? [instanceId] : []));
+    return { id, instances: await ec2.byIds(id ? [...others, id] : others, signal) };
+  }
+
+  /** An instance from a warm pool comes back into service, and its Node must then be uncordoned. */
+  private async askGroup({ node, instanceId, hook }: Snapshot): Promise<void> {
+    const cause = recordedCauses(node).find(isHook);
+    if (this.hasAskedGroup || !cause || !instanceId || hook === 'open') return;
+    this.hasAskedGroup = true;
+    const autoScaling = await this.ports.aws.autoScaling();
+    const found = await autoScaling.memberships([instanceId], this.ports.signal).catch(() => []);
+    this.lifecycleState = found[0]?.state;
+  }
+
+  /** Our own completion may take a moment to show in the group's state. */
+  ignoreGroup(): void {
+    this.hasAskedGroup = true;
+  }
+}

@@ -1,0 +1,177 @@
+import { isHook } from '../decide/causes/hook.js';
+import { isOpen, ofKind } from '../decide/causes/states.js';
+import type { PodGroups } from '../decide/drain/pod-groups.js';
+import { orderOf, podObject, tierName, workloadName } from '../decide/pods.js';
+import type { Remediation } from '../decide/remediation.js';
+import { mayWrite } from '../decide/safety.js';
+import { postNotice } from '../kubernetes/notices.js';
+import { type Blocker, goesWithoutSaying, needsAttention } from '../model/blocker.js';
+import type { Pod } from '../model/cluster.js';
+import { machineOf, type NodeUpdate, type PodAction, type Snapshot } from '../model/decision.js';
+import type { PodState, Progress, ProgressKind } from '../model/progress.js';
+import { type Ports, say } from '../observe/ports.js';
+import { counted } from '../printable.js';
+import { explainAll, sentence } from '../text/blockers.js';
+
+/** The steps that also become Kubernetes Events, with their reasons. */
+const NOTICES: Partial<Record<ProgressKind, string>> = {
+  cordoned: 'DrainwardCordoned',
+  tainted: 'DrainwardOutOfService',
+  blocked: 'DrainwardBlocked',
+  drained: 'DrainwardDrained',
+  released: 'DrainwardReleased',
+  restored: 'DrainwardRestored',
+  'handed-over': 'DrainwardHandedOver',
+  terminated: 'DrainwardTerminated',
+  'finalizer-removed': 'DrainwardFinished',
+};
+
+const SLOW_TO_STOP = 5000;
+
+const DELETIONS = {
+  deadline: 'because the deadline leaves it no more time',
+  force: 'because of --force',
+  shorten: 'to end it before the deadline',
+  'dead-instance': 'because EC2 confirms that its instance is down',
+};
+
+/** Tells the host, and the cluster's event log, what a runner does and sees. Each thing is told once. */
+export class ProgressReporter {
+  /** Whether this runner has changed anything. One that has not leaves no Event either. */
+  hasActed = false;
+  private readonly told = new Set<string>();
+  private readonly pods = new Map<string, { pod: Pod; state: PodState }>();
+  private readonly volumes = new Map<string, string>();
+  private readonly notices: Promise<void>[] = [];
+  private hasNoticedBlock = false;
+
+  constructor(
+    private readonly ports: Ports,
+    private readonly subject: () => string,
+  ) {}
+
+  did(snapshot: Snapshot | undefined, kind: ProgressKind, text: string): void {
+    this.hasActed = true;
+    this.tell({ kind, text });
+    if (snapshot) this.notice(snapshot, kind, text);
+  }
+
+  updated(snapshot: Snapshot, { node, record, cordon, exclude, outOfService }: NodeUpdate): void {
+    const object = `node/${node.name}`;
+    const [before, after] = [node.record?.causes ?? [], record?.causes ?? []];
+    const open = after.filter(({ state }) => state === 'open').map(({ kind }) => kind);
+    const ended = after.filter((cause) => cause.state === 'drained' && ofKind(before, cause.kind).some(isOpen));
+    this.hasActed = true;
+    if (record?.cordon && (cordon || !node.record?.cordon)) {
+      this.did(
+        snapshot,
+        'cordoned',
+        `cordoned ${object} for ${open.join(', ')}${cordon ? '' : ' (it was cordoned already)'}`,
+      );
+    } else if (after.length > before.length) {
+      this.tell({ kind: 'recorded', text: `recorded ${after.at(-1)?.kind} on ${object}` });
+    }
+    if (exclude) this.tell({ kind: 'excluded', text: `excluded ${object} from external load balancers` });
+    if (outOfService)
+      this.did(snapshot, 'tainted', `tainted ${object} out of service: EC2 says ${snapshot.proof?.state}`);
+    if (!ended.every(isHook)) this.did(snapshot, 'drained', `drained ${object}; it stays cordoned`);
+    if ((node.record?.cordon && !record?.cordon) || outOfService === false) {
+      const stays = node.isCordoned && cordon !== false ? '; it stays cordoned' : ' and uncordoned it';
+      this.did(snapshot, 'restored', `restored ${object}${stays}`);
+    }
+  }
+
+  asked(action: PodAction): void {
+    const { pod, graceSeconds } = action;
+    const grace = graceSeconds === undefined ? '' : ` with ${graceSeconds}s of grace`;
+    const about = { object: podObject(pod), workload: workloadName(pod) };
+    this.hasActed = true;
+    if (action.kind === 'evict') this.tell({ kind: 'evicted', text: `evicted ${about.object}${grace}`, ...about });
+    else this.tell({ kind: 'deleted', text: `deleted ${about.object}${grace}, ${DELETIONS[action.why]}`, ...about });
+  }
+
+  saw(snapshot: Snapshot, { blockers, notes, pods }: Remediation): void {
+    const isNew = ({ kind, object }: Blocker): boolean => this.told.size < this.told.add(`${kind} ${object}`).size;
+    const fresh = explainAll(
+      blockers.filter((blocker) => !goesWithoutSaying(blocker)).filter(isNew),
+      snapshot,
+      this.subject(),
+    );
+    this.follow(snapshot, pods, blockers);
+    if (this.ports.show && snapshot.contents) this.show(snapshot, blockers);
+    for (const blocker of fresh)
+      this.tell({ kind: 'blocked', text: `waiting: ${sentence(blocker)}`, object: blocker.object });
+    for (const note of explainAll(notes.filter(isNew), snapshot, this.subject())) {
+      this.tell({ kind: 'note', text: `note: ${sentence(note)}`, object: note.object });
+    }
+  }
+
+  /** One Event for a drain that has come to a halt, not one for each pod that waits its turn. */
+  stalled(snapshot: Snapshot, blockers: readonly Blocker[]): void {
+    const [first, ...others] = explainAll(blockers.filter(needsAttention), snapshot, this.subject());
+    if (!first || !this.hasActed || this.hasNoticedBlock) return;
+    this.hasNoticedBlock = true;
+    this.notice(
+      snapshot,
+      'blocked',
+      sentence(first) + (others.length > 0 ? ` And ${counted(others.length, 'more blocker')}.` : ''),
+    );
+  }
+
+  async settle(): Promise<void> {
+    await Promise.all(this.notices);
+  }
+
+  private tell(progress: Omit<Progress, 'at' | 'subject'>): void {
+    say(this.ports, { ...progress, subject: this.subject() });
+  }
+
+  private notice(snapshot: Snapshot, kind: ProgressKind, message: string): void {
+    const { node } = snapshot;
+    const reason = NOTICES[kind];
+    if (!reason || !mayWrite(snapshot) || (kind === 'released' && !node?.record)) return;
+    for (const object of [node, machineOf(snapshot)]) {
+      // An Event is a courtesy, and no reason to fail a drain.
+      if (object)
+        this.notices.push(
+          postNotice(this.ports.kube, object, { reason, message, isWarning: kind === 'blocked' }).catch(() => {}),
+        );
+    }
+  }
+
+  private follow({ contents, node }: Snapshot, { leaving, wedged }: PodGroups, blockers: readonly Blocker[]): void {
+    if (!contents || !node?.record?.cordon) return;
+    const blocked = new Set(blockers.map(({ object }) => object));
+    const waiting = (pod: Pod): PodState => (blocked.has(podObject(pod)) ? 'blocked' : 'waiting');
+    for (const pod of leaving) this.pods.set(pod.uid, { pod, state: pod.deletion ? 'stopping' : waiting(pod) });
+    for (const pod of wedged) this.pods.set(pod.uid, { pod, state: 'wedged' });
+    const present = new Set([...leaving, ...wedged].map(({ uid }) => uid));
+    for (const { pod, state } of this.pods.values()) {
+      if (state === 'gone' || present.has(pod.uid) || contents.attempts.get(pod.uid)?.kind === 'sending') continue;
+      this.pods.set(pod.uid, { pod, state: 'gone' });
+      this.tell({ kind: 'gone', text: `gone: ${podObject(pod)}`, object: podObject(pod), hadVolumes: pod.hasVolumes });
+    }
+    for (const [uid, volume] of this.volumes) {
+      if (contents.attachments.some((attachment) => attachment.uid === uid)) continue;
+      this.volumes.delete(uid);
+      this.tell({ kind: 'detached', text: `detached volume ${volume}`, object: volume });
+    }
+    for (const { uid, name, volume } of contents.attachments) this.volumes.set(uid, volume ?? name);
+  }
+
+  private show(snapshot: Snapshot, blockers: readonly Blocker[]): void {
+    const known = [...this.pods.values()];
+    const orders = [...new Set(known.map(({ pod }) => orderOf(pod)))].sort((a, b) => a - b);
+    const tiers = orders.map((order) => ({
+      name: tierName(order),
+      pods: known.filter(({ pod }) => orderOf(pod) === order).map(({ state }) => state),
+    }));
+    const staying = snapshot.contents?.pods.filter(({ uid }) => !this.pods.has(uid)).length ?? 0;
+    const shown = explainAll(
+      blockers.filter((blocker) => !goesWithoutSaying(blocker) || snapshot.now - blocker.since >= SLOW_TO_STOP),
+      snapshot,
+      this.subject(),
+    );
+    this.ports.show?.({ subject: this.subject(), tiers, staying, blockers: shown });
+  }
+}

@@ -1,0 +1,221 @@
+import { isHook } from '../decide/causes/hook.js';
+import { readsMachines } from '../decide/causes/index.js';
+import { hasWorkLeft, outcomeOf } from '../decide/outcome.js';
+import type { Remediation } from '../decide/remediation.js';
+import { decide } from '../decide/remediation.js';
+import { Failure, isTransient, messageOf } from '../errors.js';
+import { type Action, type Decision, isPodAction, type Snapshot } from '../model/decision.js';
+import type { Cause } from '../model/record.js';
+import { plainResult, type Result } from '../model/result.js';
+import type { Task } from '../model/task.js';
+import { subjectOf } from '../model/task.js';
+import type { Observer } from '../observe/observer.js';
+import { type Ports, say } from '../observe/ports.js';
+import { explainAll } from '../text/blockers.js';
+import { SECOND } from '../time.js';
+import { allInOrder, backoff, sleep } from '../wait.js';
+import { type Limits, nextWake, Waiter } from './waiter.js';
+import { Wakeup } from './wakeup.js';
+import { Work } from './work.js';
+
+export interface Verdict {
+  readonly task: Task;
+  readonly isDone: boolean;
+  readonly result: Result;
+  readonly hasMoved: boolean;
+  /** How long until a timer changes the decision. */
+  readonly wakeIn?: number;
+}
+
+export function failedVerdict(task: Task, error: unknown): Verdict {
+  const result = {
+    ...plainResult(subjectOf(task), 'failed', messageOf(error)),
+    instanceId: task.instanceId,
+    cause: task.cause,
+  };
+  return { task, isDone: true, hasMoved: false, result };
+}
+
+/** So many writes in a row without a wait means that somebody is undoing them. */
+const MOST_PASSES = 200;
+
+/** Observes, decides and acts for one task. It holds no lock and no state that matters: kill it at any time. */
+export class Runner {
+  private readonly wakeup = new Wakeup();
+  private readonly work: Work;
+  private readonly waiter: Waiter;
+  /** Those of the ending. The decision after it has nothing left to remark on. */
+  private lastNotes: Decision['notes'] = [];
+
+  constructor(
+    private readonly ports: Ports,
+    private readonly observer: Observer,
+    task: Task,
+  ) {
+    this.work = new Work(ports, observer, task, this.wakeup.ring);
+    this.waiter = new Waiter(ports, observer, this.work, this.wakeup);
+  }
+
+  /** Records and cordons, and does whatever else needs no look at the pods. */
+  async begin(): Promise<Verdict> {
+    const { work } = this;
+    if (work.task.hook) work.hook.assumeOpen(work.task.hook);
+    try {
+      return this.verdict(...(await this.advance(false)));
+    } finally {
+      work.hook.stop();
+    }
+  }
+
+  /** `first` runs before any pod is touched, while the hook gets its heartbeats. */
+  async run(limits: Limits, first?: () => Promise<void>): Promise<Verdict> {
+    const { work, observer } = this;
+    const listener = (node: string | undefined): void => {
+      if (node === undefined || node === work.target || !work.task.node) this.wakeup.ring();
+    };
+    observer.listeners.add(listener);
+    try {
+      const { hook, instanceId } = work.task;
+      if (hook && instanceId) await work.keepHook(hook, instanceId);
+      await first?.();
+      return await this.persist(limits);
+    } finally {
+      observer.listeners.delete(listener);
+      await this.settle();
+    }
+  }
+
+  /** Resolves when nothing that this runner sent is still on its way. */
+  async settle(): Promise<void> {
+    this.work.hook.stop();
+    await this.work.evictor.settle();
+    await this.work.reporter.settle();
+  }
+
+  get task(): Task {
+    return this.work.task;
+  }
+
+  private async persist(limits: Limits): Promise<Verdict> {
+    const { ports, work } = this;
+    let failingSince: number | undefined;
+    for (let failures = 0; ; ) {
+      try {
+        const [snapshot, decision] = await this.advance(true);
+        if (!hasWorkLeft(work.task, decision) || !(await this.waiter.wait(snapshot, decision, limits))) {
+          return this.verdict(snapshot, decision);
+        }
+        [failingSince, failures] = [undefined, 0];
+      } catch (error) {
+        const released = await this.releaseIfDue(error);
+        if (released) return released;
+        failingSince ??= Date.now();
+        const pause = backoff(failures++, 200, 10 * SECOND);
+        const givesUpAt = Math.min(limits.until, failingSince + limits.patience);
+        if (!isTransient(error) || Date.now() + pause > givesUpAt || ports.kube.signal.aborted) throw error;
+        say(ports, { kind: 'warning', subject: work.target, text: `trying again: ${messageOf(error)}` });
+        await sleep(pause, ports.kube.signal);
+      }
+    }
+  }
+
+  /** A hook is never left open, not even for a cluster that cannot be reached. */
+  private async releaseIfDue(error: unknown): Promise<Verdict | undefined> {
+    const { work } = this;
+    const { hook, instanceId, cause } = work.task;
+    if (!hook || work.hook.state !== 'open' || this.ports.kube.now() < (hook.deadline ?? 0)) return undefined;
+    await work.completeHook(hook.group ?? '', undefined);
+    const message = `The hook was completed at its deadline, but the drain was not: ${messageOf(error)}`;
+    const result = { ...plainResult(work.target, 'failed', message), instanceId, cause };
+    return { task: work.task, isDone: true, hasMoved: true, result };
+  }
+
+  /** Acts until all that is left is to wait. */
+  private async advance(withContents: boolean): Promise<[Snapshot, Remediation]> {
+    const { work } = this;
+    let isVerified = false;
+    for (let pass = 0; pass < MOST_PASSES; pass++) {
+      const snapshot = await this.observe(withContents);
+      const decision = decide(snapshot);
+      const step = decision.actions.find((action) => !isPodAction(action));
+      if (step && !isVerified && isFinal(step)) {
+        await this.verify(snapshot);
+        isVerified = true;
+        continue;
+      }
+      work.seen.hadWork ||= hasWorkLeft(work.task, decision);
+      if (step && isFinal(step)) this.lastNotes = decision.notes;
+      if (step?.kind !== 'update-node') work.reporter.saw(snapshot, decision);
+      if (hasWorkLeft(work.task, decision)) this.ask(decision, snapshot);
+      if (!step || isPodAction(step)) return [snapshot, decision];
+      await work.perform(step, snapshot);
+      if (step.kind !== 'read-claims' && step.kind !== 'check-instance') this.waiter.noteMovement();
+    }
+    throw new Failure(`The changes to ${work.target} do not hold: something keeps reverting them.`, true);
+  }
+
+  private async observe(withContents: boolean): Promise<Snapshot> {
+    const { work, observer } = this;
+    work.evictor.throwFailure();
+    await observer.load({ withMachines: readsMachines(work.task) });
+    const { node } = observer.find(work.task);
+    if (node && withContents && work.mustRelist) {
+      work.mustRelist = false;
+      await observer.pods(node.name).refresh();
+    }
+    await allInOrder([work.consultAws(), node && withContents && observer.loadContents(node.name)]);
+    this.wakeup.clear();
+    // A Node that has appeared meanwhile would seem to have no pods.
+    return observer.find(work.task).node?.uid === node?.uid ? work.snapshot(withContents) : this.observe(withContents);
+  }
+
+  private ask({ actions }: Decision, { contents }: Snapshot): void {
+    const { evictor } = this.work;
+    for (const action of actions.filter(isPodAction)) {
+      if (!evictor.isBusy) this.waiter.noteBurst();
+      evictor.send(action, contents?.budgets ?? []);
+    }
+  }
+
+  /** A watch can lag or hang, so an ending rests on fresh lists. */
+  private async verify({ node, contents, machine }: Snapshot): Promise<void> {
+    const { observer } = this;
+    const lists = [
+      observer.state,
+      ...(node && contents ? [observer.pods(node.name), observer.attachments] : []),
+      ...(machine ? [observer.machines] : []),
+    ];
+    await allInOrder([node ? observer.reread(node) : observer.nodes.refresh(), ...lists.map((list) => list.refresh())]);
+  }
+
+  private verdict(snapshot: Snapshot, decision: Decision): Verdict {
+    const { task, target, seen } = this.work;
+    const isDone = !hasWorkLeft(task, decision);
+    const notes = decision.notes.length > 0 ? decision.notes : this.lastNotes;
+    const result: Result = {
+      target,
+      instanceId: snapshot.instanceId ?? task.instanceId,
+      cause: task.cause,
+      outcome: isDone ? outcomeOf(task, snapshot, notes, seen) : 'blocked',
+      blockers: isDone ? [] : explainAll(decision.blockers, snapshot, target),
+      notes: explainAll(notes, snapshot, target),
+    };
+    const wakeIn = nextWake(decision, snapshot.now);
+    return {
+      task,
+      isDone,
+      result,
+      hasMoved: this.waiter.hasMoved,
+      wakeIn: Number.isFinite(wakeIn) ? wakeIn : undefined,
+    };
+  }
+}
+
+/** Cannot be taken back, or tells somebody that the node is safe to take away. */
+function isFinal(action: Action): boolean {
+  if (action.kind !== 'update-node') return action.kind !== 'read-claims' && action.kind !== 'check-instance';
+  // A hook's cause is marked only after the hook has been completed, which was the final step.
+  const drained = (causes: readonly Cause[] = []): number =>
+    causes.filter((cause) => cause.state === 'drained' && !isHook(cause)).length;
+  return drained(action.record?.causes) > drained(action.node.record?.causes);
+}

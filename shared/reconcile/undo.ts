@@ -1,0 +1,73 @@
+import { about } from '../decide/about.js';
+import { isHook } from '../decide/causes/hook.js';
+import { isOpen, recordedCauses } from '../decide/causes/states.js';
+import type { Subject } from '../decide/targets.js';
+import { instanceOf, nameOf } from '../decide/targets.js';
+import { decideUndo } from '../decide/undo.js';
+import { updateNode } from '../kubernetes/nodes.js';
+import type { Blocker } from '../model/blocker.js';
+import { unknownMachineFields } from '../model/record.js';
+import type { Result } from '../model/result.js';
+import { plainResult } from '../model/result.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { explainAll } from '../text/blockers.js';
+import { writeMachine } from './machine-writes.js';
+import { ProgressReporter } from './progress-reporter.js';
+
+/** With `forgets`, no trace is left, not even that of the undo. */
+export async function undoSubject(
+  ports: Ports,
+  observer: Observer,
+  subject: Subject,
+  options: { forgets: boolean },
+): Promise<Result> {
+  const target = nameOf(subject);
+  const hasChangedMachine = await undoMachine(ports, observer, subject, options.forgets);
+  const hasChangedNode = await undoNode(ports, observer, subject, options);
+  const hook = recordedCauses(subject.node).filter(isOpen).find(isHook);
+  const snapshot = observer.snapshot(subject);
+  const notes: Blocker[] = hook ? [about(snapshot, { kind: 'hook-held', until: hook.deadline ?? snapshot.now })] : [];
+  const outcome = hasChangedMachine || hasChangedNode ? 'restored' : 'nothing';
+  return {
+    ...plainResult(target, outcome),
+    instanceId: instanceOf(subject),
+    notes: explainAll(notes, snapshot, target),
+  };
+}
+
+async function undoMachine(ports: Ports, observer: Observer, subject: Subject, forgets: boolean): Promise<boolean> {
+  for (;;) {
+    const machine = subject.machine && observer.machines.get(subject.machine.uid);
+    if (!machine) return false;
+    const isKept = !forgets && machine.deletedAt !== undefined;
+    if (isKept ? machine.record?.undone : !machine.record && !machine.recordFault) return false;
+    const record = isKept
+      ? { ...unknownMachineFields(machine.record), version: 1, uid: machine.uid, undone: true }
+      : undefined;
+    const skipDrain = machine.record?.skipsDrain ? false : undefined;
+    if (await writeMachine(ports, observer, { kind: 'update-machine', machine, record, skipDrain })) return true;
+  }
+}
+
+async function undoNode(
+  ports: Ports,
+  observer: Observer,
+  subject: Subject,
+  options: { forgets: boolean },
+): Promise<boolean> {
+  for (;;) {
+    const node = subject.node && observer.nodes.get(subject.node.uid);
+    const update = node && decideUndo(node, options);
+    if (!update) return false;
+    const written = await updateNode(ports.kube, update);
+    if (written) {
+      observer.nodes.put(written);
+      const reporter = new ProgressReporter(ports, () => node.name);
+      reporter.updated(observer.snapshot({ node }), update);
+      await reporter.settle();
+      return true;
+    }
+    await observer.reread(node);
+  }
+}

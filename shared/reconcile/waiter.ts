@@ -1,0 +1,106 @@
+import { earliestDeadline, isOpen } from '../decide/causes/states.js';
+import { fieldIs } from '../kubernetes/paths.js';
+import { type Decision, machineOf, type Snapshot } from '../model/decision.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { MINUTE, SECOND } from '../time.js';
+import type { Wakeup } from './wakeup.js';
+import type { Work } from './work.js';
+
+export interface Limits {
+  /** When to stop waiting, on this machine's clock. */
+  readonly until: number;
+  /** Stop sooner once nothing has moved for this long, unless something is about to. */
+  readonly idleAfter?: number;
+  /** How long to bear with a cluster or an AWS that keeps failing. */
+  readonly patience: number;
+}
+
+const LONGEST_SLEEP = 30 * SECOND;
+const STALLED_AFTER = 5 * SECOND;
+const SOON = 10 * SECOND;
+const DEADLINE_NEAR = 150 * SECOND;
+const PEER_POLL = 3 * SECOND;
+/** A watch that starts from an older list replays every change since, which costs more than listing again. */
+const RELIST_AFTER = SECOND / 2;
+
+/** Sleeps until a runner has reason to decide again: a watch has seen a change, or a timer is due. */
+export class Waiter {
+  hasMoved = false;
+  private movedAt = Date.now();
+  private standing = '';
+  private busySince = 0;
+
+  constructor(
+    private readonly ports: Ports,
+    private readonly observer: Observer,
+    private readonly work: Work,
+    private readonly wakeup: Wakeup,
+  ) {}
+
+  noteBurst(): void {
+    this.busySince = Date.now();
+  }
+
+  /** Says whether to go on. */
+  async wait(snapshot: Snapshot, decision: Decision, limits: Limits): Promise<boolean> {
+    const { work, ports } = this;
+    const standing = decision.blockers.map(({ kind, object }) => kind + object).join();
+    if (work.evictor.isBusy || (this.standing !== '' && standing !== this.standing)) this.noteMovement();
+    this.standing = standing;
+
+    const idleFor = Date.now() - this.movedAt;
+    const wakeIn = nextWake(decision, snapshot.now);
+    const deadline = earliestDeadline(snapshot.node?.record?.causes.filter(isOpen) ?? []) ?? Number.POSITIVE_INFINITY;
+    const isAboutToMove = wakeIn < SOON || Math.abs(deadline - snapshot.now) < DEADLINE_NEAR;
+    const idleLeft =
+      isAboutToMove || work.evictor.isBusy ? LONGEST_SLEEP : (limits.idleAfter ?? MINUTE + idleFor) - idleFor;
+    const timeLeft = ports.kube.signal.aborted ? 0 : Math.min(limits.until - Date.now(), idleLeft);
+    if (idleFor >= STALLED_AFTER || timeLeft <= 0) work.reporter.stalled(snapshot, decision.blockers);
+    if (timeLeft <= 0) {
+      if (!work.evictor.isBusy || ports.kube.signal.aborted) return false;
+      // The answers that are on their way belong in the report.
+      await work.evictor.settle();
+      return true;
+    }
+
+    const pollsPeers = decision.blockers.some(({ kind }) => kind === 'node-not-joined' || kind === 'last-node');
+    const pollIn = (work.instance.nextAt ?? Number.POSITIVE_INFINITY) - snapshot.now;
+    const stallIn = idleFor < STALLED_AFTER ? STALLED_AFTER - idleFor : LONGEST_SLEEP;
+    await this.follow(snapshot);
+    const soonest = Math.min(timeLeft, wakeIn - (ports.kube.now() - snapshot.now), pollIn, stallIn);
+    await this.wakeup.sleep(Math.min(soonest, pollsPeers ? PEER_POLL : LONGEST_SLEEP), ports.kube.signal);
+    if (pollsPeers && Date.now() - this.observer.nodes.listedAt >= PEER_POLL) await this.observer.nodes.refresh();
+    return true;
+  }
+
+  /** Watches only what can end the wait. */
+  private async follow(snapshot: Snapshot): Promise<void> {
+    const { observer, work } = this;
+    const { node, contents } = snapshot;
+    const machine = machineOf(snapshot);
+    const only = (name: string): { fieldSelector: string } | undefined =>
+      observer.runners === 1 ? { fieldSelector: fieldIs('metadata.name', name) } : undefined;
+    observer.state.follow();
+    if (node) observer.nodes.follow(only(node.name));
+    if (machine) observer.machines.follow(only(machine.name));
+    // While a burst of evictions is going out, a watch would only echo it.
+    const isBursting = work.evictor.isBusy && Date.now() - this.busySince < STALLED_AFTER;
+    if (!node?.record?.cordon || !contents || isBursting) return;
+    const pods = observer.pods(node.name);
+    if (!pods.isFollowed && Date.now() - pods.listedAt > RELIST_AFTER) await pods.refresh();
+    pods.follow();
+    if (contents.attachments.length > 0) observer.attachments.follow();
+    const wasRefused = [...contents.attempts.values()].some(({ kind }) => kind === 'budget');
+    if (wasRefused || this.standing.includes('budget')) observer.budgets.follow();
+  }
+
+  noteMovement(): void {
+    this.movedAt = Date.now();
+    this.hasMoved = true;
+  }
+}
+
+export function nextWake({ wakeAt }: Decision, now: number): number {
+  return Math.min(...wakeAt.filter((time) => time > now)) - now;
+}

@@ -1,0 +1,31 @@
+/** A sleep that a change cuts short. A change that comes while nobody sleeps is kept for the next one. */
+export class Wakeup {
+  private hasRung = false;
+  private wake: (() => void) | undefined;
+
+  readonly ring = (): void => {
+    this.hasRung = true;
+    this.wake?.();
+  };
+
+  /** Call this before reading, so that no change between the reading and the sleep is missed. */
+  clear(): void {
+    this.hasRung = false;
+  }
+
+  async sleep(milliseconds: number, signal: AbortSignal): Promise<void> {
+    if (!this.hasRung && !signal.aborted) {
+      let timer: NodeJS.Timeout | undefined;
+      signal.addEventListener('abort', this.ring);
+      await new Promise<void>((resolve) => {
+        this.wake = resolve;
+        timer = setTimeout(resolve, Math.max(1, Math.ceil(milliseconds)));
+      });
+      clearTimeout(timer);
+      signal.removeEventListener('abort', this.ring);
+      this.wake = undefined;
+    }
+    // Changes come in bursts, and one decision serves a whole burst.
+    await new Promise((resolve) => setTimeout(resolve, 2));
+  }
+}

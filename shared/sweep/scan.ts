@@ -1,0 +1,123 @@
+import { isNotSetUp } from '../aws/calls.js';
+import { hookOccurrence, isHook } from '../decide/causes/hook.js';
+import { isDue, policyOf } from '../decide/causes/index.js';
+import { isOpen } from '../decide/causes/states.js';
+import { proofOf } from '../decide/proof.js';
+import { decide } from '../decide/remediation.js';
+import { recordFaultNotes } from '../decide/safety.js';
+import { instanceOf, nameOf, type Subject } from '../decide/targets.js';
+import { messageOf } from '../errors.js';
+import type { Explained } from '../model/blocker.js';
+import type { Snapshot } from '../model/decision.js';
+import type { Instance, Membership } from '../model/instance.js';
+import { CAUSE_KINDS } from '../model/record.js';
+import { referenceTo } from '../model/task.js';
+import type { Hint } from '../model/trigger.js';
+import type { Observer } from '../observe/observer.js';
+import { commonCluster } from '../observe/ownership.js';
+import type { Ports } from '../observe/ports.js';
+import { explainAll } from '../text/blockers.js';
+
+export interface Scan {
+  readonly hints: Hint[];
+  /** What is only reported. */
+  readonly findings: Explained[];
+  readonly notes: string[];
+  readonly problems: string[];
+  /** How long each remediation with work left has had it. */
+  readonly ages: number[];
+}
+
+interface Fleet {
+  instances?: Map<string, Instance>;
+  memberships: Map<string, Membership>;
+  /** The instances that may be waiting for our hook. */
+  waiting: Set<string>;
+}
+
+/** Finds the work that sends no event, or whose event was lost. It writes nothing, and asks in bulk. */
+export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
+  await observer.load({ withMachines: true });
+  const result: Scan = { hints: [], findings: [], notes: [], problems: [], ages: [] };
+  const subjects = observer.subjects();
+  const fleet: Fleet = { memberships: new Map(), waiting: new Set() };
+  await readFleet(ports, observer, subjects, fleet).catch((error: unknown) => {
+    const text = `instances and hooks were not checked: ${messageOf(error)}`;
+    (isNotSetUp(error) ? result.notes : result.problems).push(text);
+  });
+
+  const base = observer.snapshot();
+  for (const subject of subjects) {
+    try {
+      inspect(subject, base, fleet, result);
+    } catch (error) {
+      result.problems.push(`Cannot judge ${nameOf(subject)}: ${messageOf(error)}`);
+    }
+  }
+  const known = new Set(subjects.map(instanceOf));
+  for (const instanceId of [...fleet.waiting].filter((id) => !known.has(id))) {
+    result.hints.push({ cause: 'hook', occurrence: hookOccurrence(fleet.instances?.get(instanceId)), instanceId });
+  }
+  return result;
+}
+
+/** Fills `fleet` step by step, so that what was learnt before a failure is used. */
+async function readFleet(ports: Ports, observer: Observer, subjects: readonly Subject[], fleet: Fleet): Promise<void> {
+  const { aws, config, signal } = ports;
+  const ids = subjects.flatMap((subject) => instanceOf(subject) ?? []);
+  if (ids.length === 0) return;
+  const [ec2, autoScaling] = await Promise.all([aws.ec2(), aws.autoScaling()]);
+  const instances = await ec2.byIds(ids, signal);
+  fleet.instances = instances;
+  const clusterName = observer.snapshot().profile.clusterName ?? commonCluster(instances.values());
+  const tagged = clusterName ? await ec2.ofCluster(clusterName, signal) : [];
+  for (const instance of tagged) if (!instances.has(instance.id)) instances.set(instance.id, instance);
+
+  const memberships = await autoScaling.memberships([...ids, ...instances.keys()], signal);
+  fleet.memberships = new Map(memberships.map((membership) => [membership.instanceId, membership]));
+  const waiting = memberships.filter(({ state }) => /^(Warmed:)?Terminating:Wait$|^Warmed:Pending:Wait$/.test(state));
+  for (const group of new Set(waiting.map((membership) => membership.group))) {
+    const hooks = await autoScaling.hooks(group, signal);
+    if (!hooks.some(({ name, isForTermination }) => name === config.hookName && isForTermination)) continue;
+    for (const membership of waiting) if (membership.group === group) fleet.waiting.add(membership.instanceId);
+  }
+}
+
+function inspect(subject: Subject, base: Snapshot, fleet: Fleet, result: Scan): void {
+  const { node, machine } = subject;
+  const { now, nodes } = base;
+  const { instances } = fleet;
+  const instanceId = instanceOf(subject);
+  const snapshot: Snapshot = {
+    ...base,
+    node,
+    instanceId,
+    machine: machine ?? 'none',
+    proof: instances && instanceId ? proofOf(instanceId, { now, node, machine, nodes, instances }) : undefined,
+    lifecycleState: fleet.memberships.get(instanceId ?? '')?.state,
+  };
+  const { actions, blockers, notes, unfinished, causes } = decide(snapshot);
+  const brakes = blockers.filter(({ kind }) => kind === 'paused' || kind === 'record');
+  const said = [...notes, ...brakes];
+  result.findings.push(...explainAll([...said, ...recordFaultNotes(snapshot, said)], snapshot, nameOf(subject)));
+
+  const open = causes.filter((cause) => isOpen(cause) && isDue(cause, snapshot) && unfinished.includes(cause.kind));
+  if (open.length > 0)
+    result.ages.push(now - Math.min(...open.map((cause) => policyOf(cause).hasWorkSince(cause, snapshot))));
+
+  const reference = {
+    instanceId,
+    node: referenceTo(node),
+    machine: machine?.deletedAt === undefined ? undefined : referenceTo(machine),
+  };
+  const occurrence = hookOccurrence(instances?.get(instanceId ?? ''));
+  const isReleased = node?.record?.causes.some(
+    (it) => isHook(it) && it.state === 'drained' && it.occurrence === occurrence,
+  );
+  if (instanceId && fleet.waiting.has(instanceId) && !isReleased) {
+    result.hints.push({ cause: 'hook', occurrence, ...reference });
+  } else if (brakes.length === 0 && (actions.length > 0 || unfinished.length > 0)) {
+    const [urgent] = open.toSorted((a, b) => CAUSE_KINDS.indexOf(a.kind) - CAUSE_KINDS.indexOf(b.kind));
+    result.hints.push({ cause: urgent?.kind ?? 'review', occurrence: urgent?.occurrence ?? 'review', ...reference });
+  }
+}

@@ -1,0 +1,195 @@
+import fc from 'fast-check';
+import { CAUSE_KINDS } from '../../shared/model/record.js';
+import { aBudget, aCause, aMachine, aNode, anInstance, aPod, aSnapshot, NOW, seconds } from './builders.js';
+
+const rarely = (value, otherwise = undefined, odds = 5) =>
+  fc.oneof({ weight: odds, arbitrary: fc.constant(otherwise) }, { weight: 1, arbitrary: value });
+const seldom = (odds = 5) => rarely(fc.constant(true), false, odds);
+export const time = (min, max) => fc.integer({ min, max }).map(seconds);
+export const oneOf = fc.constantFrom;
+
+const CA = 'cluster-autoscaler.kubernetes.io';
+
+const pod = fc.record({
+  owner: oneOf(
+    undefined,
+    { kind: 'DaemonSet', uid: 'ds' },
+    { kind: 'ReplicaSet', uid: 'rs' },
+    { kind: 'StatefulSet', uid: 'sts' },
+  ),
+  labels: oneOf({ app: 'web' }, { app: 'db' }, { app: 'db', guarded: 'twice' }, {}, {}),
+  annotations: rarely(
+    oneOf(
+      { 'drainward/skip': 'true' },
+      { 'kubernetes.io/config.mirror': 'x' },
+      { 'karpenter.sh/do-not-disrupt': 'true' },
+      { [`${CA}/safe-to-evict`]: 'false' },
+      { [`${CA}/safe-to-evict`]: 'on-completion' },
+      { 'drainward/order': 'soon' },
+    ),
+    {},
+    1,
+  ),
+  priorityClass: rarely(oneOf('system-node-critical')),
+  phase: rarely(oneOf('Pending', 'Succeeded'), 'Running'),
+  graceSeconds: oneOf(0, 1, 30, 90, 600),
+  hasVolumes: seldom(2),
+  isCsiPlugin: seldom(1),
+  tolerations: rarely(oneOf([{ operator: 'Exists' }]), []),
+  deletion: rarely(fc.record({ endsAt: time(-200, 400), graceSeconds: oneOf(30, 600) })),
+  attempt: rarely(
+    oneOf(
+      { kind: 'sending' },
+      { kind: 'namespace-terminating' },
+      { kind: 'refused', retryAt: seconds(5), message: 'no' },
+      { kind: 'budget', retryAt: seconds(5), budgetVersions: '1', message: 'no room' },
+    ),
+  ),
+});
+
+const DEADLINES = {
+  hook: time(-60, 900),
+  spot: time(-60, 900),
+  maintenance: time(-60, 8000),
+  manual: rarely(time(-60, 900)),
+};
+
+const cause = (kind) =>
+  fc
+    .record({
+      deadline: DEADLINES[kind] ?? fc.constant(undefined),
+      force: seldom(),
+      state: rarely(oneOf('drained', 'undone'), 'open'),
+    })
+    .map((fields) => aCause(kind, fields));
+
+const machine = (deletedAt) =>
+  fc
+    .record({
+      deletedAt,
+      isControlPlane: seldom(12),
+      belongsToClusterApi: seldom(12),
+      finalizers: rarely(oneOf(['example.com/audit']), ['machine.machine.openshift.io'], 8),
+      preDrainHooks: rarely(oneOf(['theirs']), [], 8),
+      preTerminateHooks: rarely(oneOf(['theirs']), []),
+      record: rarely(fc.record({ handedOverAt: time(-1500, 0), force: seldom() }), undefined, 1),
+    })
+    .map(aMachine);
+
+const proof = (...states) =>
+  fc
+    .record({
+      state: oneOf(...states),
+      checkedAt: rarely(time(-60, 0), NOW),
+      isHibernating: seldom(),
+      isOurs: rarely(oneOf(false), true),
+      launchedAt: rarely(time(-300, -20), seconds(-90_000)),
+    })
+    .map(({ isOurs, launchedAt, ...rest }) => ({
+      ...rest,
+      instance:
+        rest.state === 'unknown'
+          ? undefined
+          : anInstance('i-a', rest.state, { launchedAt, clusters: [isOurs ? 'prod' : 'other'] }),
+    }));
+
+const anyProof = proof('running', 'running', 'stopping', 'stopped', 'terminated', 'unknown');
+const anyMachine = fc.oneof(oneOf('none'), machine(oneOf(undefined, seconds(-10), seconds(-3600))));
+const mostly = (usual, other) => fc.oneof({ weight: 6, arbitrary: usual }, { weight: 1, arbitrary: other });
+
+/** The facts mostly bear the causes out, or few snapshots would get past the first check. Sometimes they contradict them. */
+const facts = (kinds) => ({
+  machine: mostly(kinds.includes('stuck-machine') ? machine(oneOf(seconds(-3600))) : oneOf('none'), anyMachine),
+  proof: mostly(
+    kinds.includes('dead-instance')
+      ? proof('stopped', 'terminated')
+      : proof('running', 'running', 'running', 'unknown'),
+    anyProof,
+  ),
+  hook: mostly(oneOf('open'), oneOf('closed', undefined)),
+  isScaledDown: mostly(fc.constant(kinds.includes('autoscaler')), fc.boolean()),
+});
+
+const cordon = fc.record({
+  at: rarely(oneOf(seconds(-1)), seconds(-10)),
+  ours: rarely(oneOf(false), true),
+  excludedAt: fc.constant(seconds(-10)),
+  emptyAt: rarely(oneOf(seconds(-5), seconds(-400))),
+  chased: rarely(oneOf({ rs: [] })),
+});
+
+const withCauses = (kinds) =>
+  fc
+    .record({
+      causes: fc.tuple(...kinds.map(cause)),
+      pods: fc.oneof(fc.constant([]), fc.array(pod, { maxLength: 5 }), fc.array(pod, { minLength: 2, maxLength: 5 })),
+      allowed: fc.tuple(fc.nat(2), fc.nat(1)),
+      hasAttachment: seldom(3),
+      isFresh: fc.boolean(),
+      cordonedByOthers: seldom(),
+      cordon,
+      node: fc.record({
+        isControlPlane: seldom(12),
+        isUpdating: seldom(8),
+        refusesDisruption: seldom(12),
+        pausedAt: rarely(oneOf(NOW), undefined, 16),
+      }),
+      recordFault: rarely(oneOf('corrupt', 'newer'), undefined, 16),
+      size: rarely(oneOf('single', 'last', 'no node'), 'roomy', 6),
+      mode: rarely(oneOf('report'), 'enforce', 20),
+      loadBalancerDelay: rarely(oneOf('30s'), '0s'),
+      placeRefusedAt: rarely(oneOf(NOW)),
+      ...facts(kinds),
+    })
+    .map(assemble);
+
+function assemble(drawn) {
+  const { causes, pods, allowed, hasAttachment, isFresh, cordonedByOthers, cordon, node, recordFault, ...more } = drawn;
+  const { size, mode, loadBalancerDelay, isScaledDown, ...rest } = more;
+  const base = aSnapshot({
+    config: { rebalance: 'drain', loadBalancerDelay },
+    pods: pods.map(({ attempt: _, ...fields }, index) => aPod(`p${index}`, fields)),
+    attempts: pods.flatMap(({ attempt }, index) => (attempt ? [[`uid-p${index}`, attempt]] : [])),
+    budgets: [
+      ...['web', 'db'].map((app, index) => aBudget(app, { allowed: allowed[index] })),
+      aBudget('second', { selector: { matchLabels: { guarded: 'twice' } } }),
+    ],
+    attachments: hasAttachment ? [{ name: 'attachment', volume: 'pv' }] : [],
+    node: {
+      ...node,
+      taints: isScaledDown ? [{ key: 'ToBeDeletedByClusterAutoscaler', value: '1', effect: 'NoSchedule' }] : [],
+      record: { version: 1, uid: 'uid-a', causes, cordon },
+      ...(isFresh && { record: undefined, recordFault, isCordoned: cordonedByOthers }),
+    },
+    incoming: isFresh ? causes.filter(({ state }) => state === 'open') : [],
+    ...rest,
+  });
+  const profile = { ...base.profile, mode };
+  if (size === 'no node')
+    return { ...base, profile, node: undefined, contents: undefined, nodes: [aNode('b'), aNode('c')] };
+  const others = { single: [], last: [aNode('b', { isCordoned: true })], roomy: [aNode('b')] }[size];
+  return { ...base, profile, nodes: [base.node, ...others] };
+}
+
+const anyCauses = oneOf(0, 1, 1, 1, 2, 2, 2, 3)
+  .chain((length) => fc.shuffledSubarray(CAUSE_KINDS, { minLength: length, maxLength: length }))
+  .chain(withCauses);
+
+/** So much must be true for a Machine's last rung that chance alone would seldom get there. */
+const lastRung = fc
+  .tuple(
+    fc
+      .shuffledSubarray(CAUSE_KINDS, { maxLength: 1 })
+      .chain((other) => withCauses([...new Set(['stuck-machine', ...other])])),
+    anyProof,
+    seldom(2),
+  )
+  .map(([snapshot, proof, hasNoNode]) => ({
+    ...snapshot,
+    proof,
+    machine: aMachine({ record: { handedOverAt: seconds(-900) } }),
+    ...(hasNoNode && { node: undefined, contents: undefined, nodes: [aNode('b'), aNode('c')] }),
+  }));
+
+/** Any cluster, around a node with up to three causes. */
+export const anySnapshot = fc.oneof({ weight: 15, arbitrary: anyCauses }, { weight: 1, arbitrary: lastRung });
