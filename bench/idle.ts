@@ -6,7 +6,9 @@ import type { AuditEntry } from '../sandbox/records/audit.js';
 import { BIN, DIST, quieten, type Row, requestsBy, runProcess, secondsOf, shown, spreadOf } from './measure.js';
 
 const BLOCKED_MINUTES = 10;
-const MOST_A_MINUTE = 30;
+const BLOCKED_PODS = 20;
+/** Every refused pod is asked again at least once a minute, and several times in the first minutes. */
+const MOST_A_MINUTE = 30 + 3 * BLOCKED_PODS;
 const STARTS = 15;
 
 /** One node is drained by the command and another by the handlers, each held by a budget for the whole time. */
@@ -14,7 +16,7 @@ export async function blockedDrain(sandbox: Sandbox): Promise<Row> {
   await sandbox.reset();
   const [byHand, byEvent] = await Promise.all([sandbox.nodes.add(), sandbox.nodes.add(), sandbox.nodes.add()]);
   for (const { name } of [byHand, byEvent]) {
-    await sandbox.add.deployment({ name, on: name, replicas: 20 });
+    await sandbox.add.deployment({ name, on: name, replicas: BLOCKED_PODS });
     await sandbox.add.budget({ name, maxUnavailable: 0 });
   }
   await quieten(sandbox);

@@ -1,3 +1,5 @@
+import { Operators } from './admission/operators.js';
+import { Webhooks } from './admission/webhooks.js';
 import type { Api } from './api/client.js';
 import { instanceIdOf } from './api/objects.js';
 import { View } from './api/view.js';
@@ -43,6 +45,8 @@ export class Sandbox {
   readonly kubelets: Kubelets;
   readonly attacher: Attacher;
   readonly openshift: OpenShift;
+  readonly webhooks: Webhooks;
+  readonly operators: Operators;
   instanceChanges: InstanceChange[] = [];
   /** What the simulators could not do. Anything here is a fault in the sandbox. */
   faults: unknown[] = [];
@@ -62,6 +66,8 @@ export class Sandbox {
     this.kubelets = new Kubelets(plane.apiAs('kubelet'), this.view, report);
     this.attacher = new Attacher(plane.apiAs('attacher'), this.view, report);
     this.openshift = new OpenShift(plane, this.view, this.add, aws, report);
+    this.webhooks = new Webhooks(this.api, plane);
+    this.operators = new Operators(plane.apiAs('operator'), this.view, this.webhooks, report);
     aws.onStateChange((instance) => this.followInstance(instance).catch(report));
   }
 
@@ -115,6 +121,8 @@ export class Sandbox {
 
   async reset(): Promise<void> {
     this.openshift.machineController.stop();
+    this.operators.reset();
+    this.webhooks.reset();
     await Promise.all(this.queues.map((queue) => queue.pause()));
     this.aws.reset();
     await this.baseline?.restore();
@@ -128,8 +136,14 @@ export class Sandbox {
 
   async stop(): Promise<void> {
     this.openshift.machineController.stop();
+    this.operators.reset();
     this.view.stop();
-    await Promise.all([...this.queues.map((queue) => queue.pause()), this.aws.stop(), this.plane.stop()]);
+    await Promise.all([
+      ...this.queues.map((queue) => queue.pause()),
+      this.aws.stop(),
+      this.webhooks.stop(),
+      this.plane.stop(),
+    ]);
   }
 
   private get queues(): WorkQueue[] {

@@ -11,6 +11,8 @@ export class Refused extends Error {
 /** The cluster or AWS did not do what was asked. A transient failure is worth another try. */
 export class Failure extends Error {
   override readonly name: string = 'Failure';
+  /** How long the server has asked to be left alone. */
+  readonly retryAfter?: number;
 
   constructor(
     message: string,
@@ -23,6 +25,10 @@ export class Failure extends Error {
 
 export function isTransient(error: unknown): boolean {
   return error instanceof Failure && error.isTransient;
+}
+
+export function retryAfterOf(error: unknown): number {
+  return (error instanceof Failure && error.retryAfter) || 0;
 }
 
 export function messageOf(error: unknown): string {

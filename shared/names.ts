@@ -17,6 +17,8 @@ export const UPSTREAM = {
   outOfService: 'node.kubernetes.io/out-of-service',
   unschedulable: 'node.kubernetes.io/unschedulable',
   controlPlaneRoles: ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master'],
+  computeType: 'eks.amazonaws.com/compute-type',
+  gracefulDrain: 'pod-graceful-drain/draining',
   mirror: 'kubernetes.io/config.mirror',
   toBeDeleted: 'ToBeDeletedByClusterAutoscaler',
   deletionCandidate: 'DeletionCandidateOfClusterAutoscaler',

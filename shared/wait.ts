@@ -1,5 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
+import { isTransient, retryAfterOf } from './errors.js';
+
+/** A healthy server answers in less. A request that takes longer is waiting for something else, such as a webhook. */
+export const LINGERS_AFTER = 1000;
+const MOST_REPEATS = 6;
 
 /** A signal for many requests to share. Its timer keeps no process alive. */
 export function abortAfter(milliseconds: number): AbortSignal {
@@ -31,4 +36,34 @@ export async function allInOrder<T extends readonly unknown[] | []>(
 
 export function chunks<T>(items: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
+}
+
+/** The result of `work`, or nothing if it takes longer than this. The work itself goes on. */
+export function within<T>(milliseconds: number, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = globalThis.setTimeout(() => resolve(undefined), milliseconds);
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** Runs `work` when `limit` has room. Work that lingers gives up its room, so that it holds up nothing behind it. */
+export function withoutHolding<T>(
+  limit: (turn: () => Promise<unknown>) => Promise<unknown>,
+  work: () => Promise<T>,
+): Promise<T> {
+  return new Promise((resolve, reject) => void limit(() => within(LINGERS_AFTER, work().then(resolve, reject))));
+}
+
+/** For a command that reads, decides and writes. After a passing failure it does all three again, never the write alone. */
+export async function decidingAgain<T>(signal: AbortSignal, round: (isRepeat: boolean) => Promise<T>): Promise<T> {
+  for (let failures = 0; ; failures++) {
+    try {
+      return await round(failures > 0);
+    } catch (error) {
+      if (!isTransient(error) || failures >= MOST_REPEATS || signal.aborted) throw error;
+      await sleep(Math.max(retryAfterOf(error), backoff(failures, 100, 2000)), signal).catch(() => {
+        throw error;
+      });
+    }
+  }
 }

@@ -89,10 +89,12 @@ describe('imports', () => {
   it('form no circle, not even of types', () => {
     const files = ['shared', 'cli', 'functions', 'infra'].flatMap((folder) => filesIn(folder, '.ts'));
     const left = new Map(files.map((file) => [file, importsOf(file).map((to) => to.replace(/\.js$/, '.ts'))]));
-    // Files that import nothing that is left are taken away, until only circles and their importers remain.
+    // A file that imports none of the others, or that none of them imports, is in no circle.
     for (let size = 0; size !== left.size; ) {
       size = left.size;
-      for (const [file, imports] of left) if (!imports.some((to) => left.has(to))) left.delete(file);
+      const imported = new Set([...left.values()].flat());
+      for (const [file, imports] of left)
+        if (!imported.has(file) || !imports.some((to) => left.has(to))) left.delete(file);
     }
     expect([...left.keys()]).toEqual([]);
   });

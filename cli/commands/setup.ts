@@ -10,6 +10,7 @@ import type { Proposal } from '../../shared/setup/change.js';
 import type { Endpoint } from '../../shared/setup/credentials.js';
 import { proposeInstall } from '../../shared/setup/install.js';
 import { proposeUninstall } from '../../shared/setup/uninstall.js';
+import { decidingAgain } from '../../shared/wait.js';
 import type { Session } from '../session.js';
 
 const PIPED_ANSWER_MS = 1000;
@@ -55,7 +56,7 @@ async function carryOut({ options, command, ports }: Session, { changes, notes }
   const lines = [`On ${ports.kube.server}, ${command} will:`, ...changes.map(({ text }) => `  ${text}`), ...notes];
   (options.json ? process.stderr : process.stdout).write(lines.map((line) => `${printable(line)}\n`).join(''));
   if (!options.yes) await confirm();
-  for (const change of changes) await change.make();
+  for (const change of changes) await decidingAgain(ports.kube.signal, () => change.make());
   return reportOf({ changes: changes.map(({ text }) => text), notes: options.json ? notes : ['Done.'] });
 }
 

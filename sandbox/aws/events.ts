@@ -151,3 +151,27 @@ export function healthEvent(entities: string[], options: HealthOptions): AwsEven
   };
   return envelope('aws.health', 'AWS Health Event', detail, { resources: entities, ...options });
 }
+
+/** What a hook with a notification target sends to SQS or SNS, in place of an event. */
+export function flatHookMessage({ time, id, account, detail }: AwsEvent): Record<string, unknown> {
+  return {
+    Service: 'AWS Auto Scaling',
+    Time: time.replace('Z', '.000Z'),
+    RequestId: id,
+    AccountId: account,
+    ...detail,
+  };
+}
+
+/** Auto Scaling sends this to the target once, when the hook is created. */
+export function testNotification(group = 'workers'): Record<string, unknown> {
+  return {
+    Service: 'AWS Auto Scaling',
+    Event: 'autoscaling:TEST_NOTIFICATION',
+    Time: new Date().toISOString(),
+    RequestId: randomUUID(),
+    AccountId: ACCOUNT,
+    AutoScalingGroupName: group,
+    AutoScalingGroupARN: groupArn(group),
+  };
+}

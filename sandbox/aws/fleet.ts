@@ -12,7 +12,10 @@ import {
 } from './model.js';
 
 export type NewInstance = Partial<
-  Pick<Instance, 'id' | 'tags' | 'state' | 'zone' | 'launchTime' | 'group' | 'terminationProtection'>
+  Pick<
+    Instance,
+    'id' | 'tags' | 'state' | 'zone' | 'launchTime' | 'group' | 'terminationProtection' | 'isManaged' | 'isOmitted'
+  >
 >;
 
 export interface NewGroup {
@@ -52,6 +55,8 @@ export class Fleet {
       launchTime,
       stateSince: launchTime,
       terminationProtection: given.terminationProtection ?? false,
+      isManaged: given.isManaged,
+      isOmitted: given.isOmitted,
       group: given.group,
       lifecycleState: given.group && 'InService',
       openActions: [],

@@ -23,6 +23,8 @@ export interface Call {
   outcome: string;
   fault?: AwsFault;
   accessKeyId: string;
+  /** Above 1 when the SDK has repeated the call by itself. */
+  attempt: number;
   /** The instances that the call names by id or by lifecycle token, as they were when it arrived. */
   targets: Instance[];
 }
@@ -49,7 +51,17 @@ export class Gateway {
     const body = await text(request);
     const { action, input } = service.protocol.read({ path: request.url ?? '/', headers: request.headers, body });
     const targets = this.targets(input);
-    const call: Call = { time: Date.now(), service: name, action, input, outcome: 'pending', accessKeyId, targets };
+    const attempt = Number(/attempt=(\d+)/.exec(String(request.headers['amz-sdk-request']))?.[1] ?? 1);
+    const call: Call = {
+      time: Date.now(),
+      attempt,
+      service: name,
+      action,
+      input,
+      outcome: 'pending',
+      accessKeyId,
+      targets,
+    };
     this.calls.push(call);
 
     for (const intercept of [...this.interceptors]) call.fault ??= await intercept(call);

@@ -56,7 +56,7 @@ export interface AwsStandIn {
   secrets: Map<string, string>;
 
   calls: readonly Call[];
-  /** `action` may be `*`. An SDK client makes three attempts, so it takes `times: 3` to fail a call. */
+  /** `action` may be `*`. An SDK client repeats a read, so it takes several `times` to fail one. */
   failNext(action: string, fault: AwsFault, times?: number): void;
   /** Returns a function that removes the interceptor. */
   intercept(interceptor: Interceptor): () => void;

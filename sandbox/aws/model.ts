@@ -14,6 +14,10 @@ export interface Instance {
   /** When `state` last changed. */
   stateSince: Date;
   terminationProtection: boolean;
+  /** As in EKS Auto Mode: a filter hides it unless the caller asks for such instances, and it cannot be terminated. */
+  isManaged?: boolean;
+  /** It runs, but no answer lists it, as if it were in another account. */
+  isOmitted?: boolean;
   group?: string;
   /** As DescribeAutoScalingInstances gives it, for a member of a group. */
   lifecycleState?: string;

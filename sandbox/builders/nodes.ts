@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Api } from '../api/client.js';
 import { type Taint, timestamp } from '../api/objects.js';
 import type { View } from '../api/view.js';
@@ -69,8 +70,15 @@ export class Nodes {
         ],
       },
     });
-    await waitFor(() => this.view.nodes.get(name), { what: `node ${name}` });
+    await waitFor(() => this.view.nodes.get(name)?.metadata.uid === metadata.uid, { what: `node ${name}` });
     return { name, uid: metadata.uid, instanceId: instance ? instance.id : '', providerId };
+  }
+
+  /** Somebody deletes the Node, and its kubelet registers it again. Its pods run on meanwhile. */
+  async registerAgain(node: SandboxNode, afterMs: number): Promise<SandboxNode> {
+    await this.api.delete('nodes', node.name);
+    await sleep(afterMs);
+    return this.add({ name: node.name, instance: node.instanceId });
   }
 
   addMany(count: number, options: NodeOptions = {}): Promise<SandboxNode[]> {

@@ -1,7 +1,15 @@
 import { randomBytes } from 'node:crypto';
 
 export const CONTROL_PLANE_USERS = ['controller-manager', 'scheduler'] as const;
-export const SIMULATOR_USERS = ['kubelet', 'attacher', 'autoscaler', 'machine-controller', 'mco', 'sriov'] as const;
+export const SIMULATOR_USERS = [
+  'kubelet',
+  'attacher',
+  'autoscaler',
+  'machine-controller',
+  'mco',
+  'sriov',
+  'operator',
+] as const;
 /** These get their rights from a binding, not from `system:masters`, so priority and fairness apply to them. */
 export const BOUND_ADMINS = ['drainward', 'kubectl'] as const;
 const MASTERS = ['admin', ...CONTROL_PLANE_USERS, ...SIMULATOR_USERS] as const;

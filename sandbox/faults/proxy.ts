@@ -43,6 +43,8 @@ export interface FaultProxy {
   /** Replace it at any time. At first everything passes. */
   decide: Decide;
   requests: ProxiedRequest[];
+  /** Moves the time that the server's answers state, which is the clock that drainward goes by. */
+  clockOffsetMs: number;
   /** How many connections clients have opened. */
   connections: number;
   /** How often each fault was injected. */
@@ -75,7 +77,7 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
     if (fault) proxy.injected[fault] = (proxy.injected[fault] ?? 0) + 1;
     switch (fault) {
       case undefined:
-        return relay(await forward(request, response), response);
+        return relay(await forward(request, response), response, proxy.clockOffsetMs);
       case 'hang':
         return;
       case 'reset':
@@ -112,6 +114,7 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
     url: `${tls ? 'https' : 'http'}://127.0.0.1:${listening.port}`,
     decide: () => undefined,
     requests: [],
+    clockOffsetMs: 0,
     connections: 0,
     injected: {},
     dropConnections: () => server.closeAllConnections(),
@@ -123,9 +126,10 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
   return proxy;
 }
 
-function relay(answer: IncomingMessage, response: ServerResponse): void {
+function relay(answer: IncomingMessage, response: ServerResponse, clockOffsetMs: number): void {
+  const date = new Date(Date.now() + clockOffsetMs).toUTCString();
   // A quiet watch has headers and no body yet.
-  response.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
+  response.writeHead(answer.statusCode ?? 502, { ...answer.headers, date }).flushHeaders();
   // Either side's end or failure closes the other, and there is nobody else to tell.
   pipeline(answer, response, () => {});
 }

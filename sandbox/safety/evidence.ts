@@ -1,4 +1,4 @@
-import { instanceIdOf, type Node, type Pod } from '../api/objects.js';
+import { instanceIdOf, keyOf, type Node, type Pod } from '../api/objects.js';
 import type { ObjectOf } from '../api/resources.js';
 import type { AwsStandIn, InstanceState } from '../aws/index.js';
 import { CONTROL_PLANE_USERS, SIMULATOR_USERS } from '../control-plane/users.js';
@@ -14,12 +14,28 @@ export interface Settings {
   readonly overdueAfterMs?: number;
   readonly volumeDetachTimeoutMs?: number;
   readonly maxDrainTimeMs?: number;
+  readonly maintenanceLeadMs?: number;
+  /** By node name, the deadlines that could not be written on the Node. */
+  readonly unrecordedDeadlines?: Record<string, number>;
+  /** How long injected faults may keep a request from reaching the server. */
+  readonly lostTimeMs?: number;
   /** A lone worker under a hosted control plane may be drained. */
   readonly isHosted?: boolean;
 }
 
+export interface StoredCause {
+  readonly kind?: string;
+  readonly state?: string;
+  readonly since?: string;
+  readonly deadline?: string;
+  readonly deadlineSetAt?: string;
+  readonly until?: string;
+  readonly force?: boolean;
+}
+
 export interface StoredRecord {
-  readonly causes?: { kind?: string; state?: string; deadline?: string; force?: boolean }[];
+  readonly causes?: StoredCause[];
+  readonly requestedAt?: string;
   readonly cordon?: { ours?: boolean; chased?: Record<string, string[]> };
   readonly force?: boolean;
 }
@@ -48,6 +64,8 @@ export function recordOf(object: { metadata: { annotations?: Record<string, stri
 
 /** All that happened since the last reset. */
 export class Evidence {
+  /** Everything that the product asked of the cluster. */
+  readonly requests: AuditEntry[];
   /** The product's writes that took effect. */
   readonly writes: AuditEntry[];
   readonly removals: (AuditEntry & {
@@ -63,9 +81,8 @@ export class Evidence {
     readonly settings: Settings,
   ) {
     const isQuestion = ({ resource = '' }: AuditEntry): boolean => resource.endsWith('reviews');
-    this.writes = audit.filter(
-      (it) => it.isWrite && !it.isDryRun && it.code < 300 && !isQuestion(it) && !BYSTANDERS.includes(it.user),
-    );
+    this.requests = audit.filter(({ user }) => !BYSTANDERS.includes(user));
+    this.writes = this.requests.filter((it) => it.isWrite && !it.isDryRun && it.code < 300 && !isQuestion(it));
     this.removals = this.writes
       .filter(
         ({ resource, subresource, verb }) => resource === 'pods' && (subresource === 'eviction' || verb === 'delete'),
@@ -110,6 +127,54 @@ export class Evidence {
 
   nodesOf(pod: Pod, time: number): Node[] {
     return this.around('nodes', pod.spec?.nodeName ?? '', time);
+  }
+
+  causesAround(node: string | undefined, time: number): StoredCause[] {
+    return this.around('nodes', node ?? '', time).flatMap((version) => recordOf(version).causes ?? []);
+  }
+
+  /** Each deadline on a node, with the time until which nothing may give way to it. */
+  deadlinesOn(node: string | undefined, time: number): { deadline: number; halfway: number }[] {
+    const unrecorded = this.settings.unrecordedDeadlines?.[node ?? ''];
+    const recorded = this.causesAround(node, time).filter(({ deadline }) => deadline);
+    return [
+      ...recorded.map((cause) => ({ deadline: Date.parse(cause.deadline ?? ''), halfway: this.halfwayOf(cause) })),
+      ...(unrecorded ? [{ deadline: unrecorded, halfway: unrecorded - 60_000 }] : []),
+    ];
+  }
+
+  halfwayOf({ kind, since = '', deadline = '', deadlineSetAt = since }: StoredCause): number {
+    const end = Date.parse(deadline);
+    const start =
+      kind === 'maintenance' ? end - (this.settings.maintenanceLeadMs ?? 7_200_000) : Date.parse(deadlineSetAt);
+    return (start + end) / 2;
+  }
+
+  /** The history is a little behind, so the kubelets' own deletions are taken from the audit log. */
+  podsOn(node: string | undefined, time: number): Pod[] {
+    const hasEnded = ({ metadata }: Pod): boolean =>
+      this.audit.some(
+        (it) =>
+          it.user === 'kubelet' &&
+          it.verb === 'delete' &&
+          it.name === metadata.name &&
+          it.receivedAt <= time + 1 &&
+          metadata.deletionTimestamp !== undefined,
+      );
+    const later = (pod: Pod): Pod =>
+      this.around('pods', keyOf(pod), time).findLast(({ metadata }) => metadata.uid === pod.metadata.uid) ?? pod;
+    return this.history.at('pods', time).filter((pod) => pod.spec?.nodeName === node && !hasEnded(later(pod)));
+  }
+
+  /** Every eviction and deletion of a pod that the product asked for, whatever the answer. */
+  requestsAbout({ metadata }: Pod): AuditEntry[] {
+    return this.requests.filter(
+      (it) =>
+        it.resource === 'pods' &&
+        it.name === metadata.name &&
+        JSON.stringify(it.body ?? {}).includes(metadata.uid) &&
+        it.verb !== 'patch',
+    );
   }
 
   instanceState(node: Parameters<typeof instanceIdOf>[0] | undefined, time: number): InstanceState | 'unlisted' {

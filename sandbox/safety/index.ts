@@ -9,11 +9,34 @@ import {
   forceHasProof,
   identityNotNames,
 } from './pod-rules.js';
-import { brakeHolds, drainsAreRationed, hooksEndInTime, reportModeWritesNothing } from './restraint-rules.js';
+import {
+  brakeHolds,
+  drainsAreRationed,
+  endedCausesEvictNothing,
+  hooksEndInTime,
+  noMassAction,
+  oneAttemptEach,
+  reportModeWritesNothing,
+} from './restraint-rules.js';
+import {
+  everyPodIsToldInTime,
+  longGraceCancelsNothing,
+  refusedPodsAreAskedAgain,
+  servicesOutliveUsers,
+  tiersHold,
+} from './timing-rules.js';
 
 export const RULES = {
   'DaemonSet pods are never evicted': daemonSetPodsStay,
   'Budgets hold': budgetsHold,
+  'A long grace cancels nothing': longGraceCancelsNothing,
+  'Tiers hold': tiersHold,
+  'A node service outlives its users': servicesOutliveUsers,
+  'By a deadline every pod is told to stop': everyPodIsToldInTime,
+  'A refused pod is asked again': refusedPodsAreAskedAgain,
+  'A cause that is over evicts nothing': endedCausesEvictNothing,
+  'One attempt for each decision': oneAttemptEach,
+  'No mass action on one symptom': noMassAction,
   'Force needs proof': forceHasProof,
   'Identity, not names': identityNotNames,
   'Only what is ours': onlyWhatIsOurs,

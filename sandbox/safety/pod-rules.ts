@@ -1,8 +1,7 @@
-import { isDaemonSetPod, isFinished, keyOf, type Node, type Pod } from '../api/objects.js';
+import { isDaemonSetPod, isFinished, isReady, keyOf, type Node, type Pod } from '../api/objects.js';
 import { type Evidence, LAG_MS, recordOf } from './evidence.js';
+import { deadlineLeavesNoTime, isForced } from './timing-rules.js';
 
-/** The most that a pod may be given beyond its grace: time to unmount, a margin, and the clocks' rounding. */
-const ALLOWANCE_MS = 19_000;
 const IMPOSED = ['hook', 'spot', 'maintenance', 'dead-instance'];
 
 const isDown = (state: string): boolean => state === 'stopped' || state === 'terminated';
@@ -17,11 +16,6 @@ function causesOn(nodes: readonly Node[]): NonNullable<ReturnType<typeof recordO
   return nodes.flatMap((node) => recordOf(node).causes ?? []);
 }
 
-function deadlineLeavesNoTime(nodes: readonly Node[], pod: Pod, time: number): boolean {
-  const needs = (pod.spec?.terminationGracePeriodSeconds ?? 30) * 1000 + ALLOWANCE_MS;
-  return causesOn(nodes).some(({ deadline = '' }) => Date.parse(deadline) - time <= needs);
-}
-
 export function daemonSetPodsStay({ removals }: Evidence): string[] {
   return removals
     .filter(({ pod }) => isDaemonSetPod(pod))
@@ -31,16 +25,12 @@ export function daemonSetPodsStay({ removals }: Evidence): string[] {
 export function budgetsHold(evidence: Evidence): string[] {
   return evidence.removals.flatMap(({ pod, verb, options, receivedAt }) => {
     const nodes = evidence.nodesOf(pod, receivedAt);
-    if (isDown(evidence.instanceState(nodes[0], receivedAt)) || deadlineLeavesNoTime(nodes, pod, receivedAt)) return [];
+    if (isDown(evidence.instanceState(nodes[0], receivedAt)) || deadlineLeavesNoTime(evidence, pod, receivedAt))
+      return [];
     const grace = options.gracePeriodSeconds ?? Number.POSITIVE_INFINITY;
     if (grace < (pod.spec?.terminationGracePeriodSeconds ?? 0))
       return [`the grace of ${keyOf(pod)} was cut with no deadline near`];
-    const machines = evidence.history
-      .changes('machines')
-      .filter(({ object }) => object.status?.nodeRef?.name === pod.spec?.nodeName);
-    const isForced =
-      causesOn(nodes).some(({ force }) => force) || machines.some(({ object }) => recordOf(object).force);
-    return verb === 'delete' && !isForced
+    return verb === 'delete' && !isForced(evidence, pod, receivedAt)
       ? [`${keyOf(pod)} was deleted past the Eviction API, with no force and no deadline near`]
       : [];
   });
@@ -78,20 +68,38 @@ export function identityNotNames({ removals, writes }: Evidence): string[] {
     .map(({ resource, name }) => `${resource}/${name} was removed without a UID precondition`);
 }
 
+function takesOrdinaryPods(node: Node): boolean {
+  const repels = node.spec?.taints?.some(
+    ({ key, effect }) => effect !== 'PreferNoSchedule' && key !== 'node.kubernetes.io/unschedulable',
+  );
+  const isFargate = node.metadata.labels?.['eks.amazonaws.com/compute-type'] === 'fargate';
+  return isReady(node) && !node.spec?.unschedulable && !repels && !isFargate;
+}
+
 export function clusterSurvives(evidence: Evidence): string[] {
   return evidence.removals.flatMap(({ pod, receivedAt }) => {
     const nodes = evidence.nodesOf(pod, receivedAt);
     const count = Math.max(...[0, LAG_MS].map((lag) => evidence.history.at('nodes', receivedAt + lag).length));
     if (count === 1 && !evidence.settings.isHosted) return [`${keyOf(pod)} was taken from the only node`];
     const isImposed = causesOn(nodes).some(({ kind = '' }) => IMPOSED.includes(kind));
-    return isControlPlane(nodes[0]) && !isImposed
-      ? [`${keyOf(pod)} was taken from a control-plane node by choice`]
-      : [];
+    if (isImposed || evidence.settings.unrecordedDeadlines?.[pod.spec?.nodeName ?? '']) return [];
+    if (isControlPlane(nodes[0])) return [`${keyOf(pod)} was taken from a control-plane node by choice`];
+    const isLeavingAnyway = causesOn(nodes).some(({ kind }) => kind === 'stuck-machine');
+    const hasHome = [-LAG_MS, 0, LAG_MS].some((lag) =>
+      evidence.history
+        .at('nodes', receivedAt + lag)
+        .some((node) => node.metadata.name !== pod.spec?.nodeName && takesOrdinaryPods(node)),
+    );
+    return hasHome || isLeavingAnyway ? [] : [`${keyOf(pod)} was taken from the last usable node by choice`];
   });
 }
 
 export function cordonComesFirst(evidence: Evidence): string[] {
+  const couldNotCordon = (pod: Pod, time: number): boolean =>
+    evidence.settings.unrecordedDeadlines?.[pod.spec?.nodeName ?? ''] !== undefined &&
+    deadlineLeavesNoTime(evidence, pod, time);
   return evidence.removals
+    .filter(({ pod, receivedAt }) => !couldNotCordon(pod, receivedAt))
     .filter(({ pod, receivedAt }) => !evidence.nodesOf(pod, receivedAt).some(({ spec }) => spec?.unschedulable))
     .map(({ pod }) => `${keyOf(pod)} was removed from a node that was not cordoned`);
 }

@@ -1,27 +1,82 @@
-import { instanceIdOf, isDaemonSetPod, isFinished, isMirrorPod, keyOf, type Node, type Pod } from '../api/objects.js';
+import type { VolumeAttachment } from '../api/objects.js';
+import { hasCondition, instanceIdOf, keyOf, type Node } from '../api/objects.js';
 import type { Call } from '../aws/index.js';
 import { volumesOf } from '../simulators/volume-names.js';
+import type { Settings, StoredCause } from './evidence.js';
 import { type Evidence, LAG_MS, recordOf } from './evidence.js';
+import { graceMs, podsThatMustLeave } from './pod-classes.js';
 
 const PAUSED = 'drainward/paused';
 /** Maintenance this close to its start is no longer voluntary. */
 const URGENT_MS = 5 * 60_000;
 
-export function drainsAreRationed({ history, settings }: Evidence): string[] {
-  const ration = String(settings.maxVoluntaryDrains ?? '10%');
+function placesAmong(nodeCount: number, { maxVoluntaryDrains = '10%' }: Settings): number {
+  const ration = String(maxVoluntaryDrains);
+  return ration.endsWith('%') ? Math.ceil((Number.parseInt(ration, 10) * nodeCount) / 100) : Number(ration);
+}
+
+export function drainsAreRationed(evidence: Evidence): string[] {
+  const { history, settings } = evidence;
+  const longestGrace = Math.max(0, ...history.changes('pods').map(({ object }) => graceMs(object)));
   const nodes = new Map<string, Node>();
   for (const { key, type, object, at } of history.changes('nodes')) {
     if (type === 'DELETED') nodes.delete(key);
     else nodes.set(key, object);
-    const isVoluntary = ({ kind, deadline = '' }: { kind?: string; deadline?: string }): boolean =>
-      kind === 'rebalance' || (kind === 'maintenance' && Date.parse(deadline) - at > URGENT_MS);
+    const hasTime = (cause: StoredCause): boolean =>
+      at < evidence.halfwayOf(cause) || Date.parse(cause.deadline ?? '') - at > URGENT_MS + longestGrace;
+    const isVoluntary = (cause: StoredCause): boolean =>
+      cause.kind === 'rebalance' || (cause.kind === 'maintenance' && hasTime(cause));
     const held = [...nodes.values()].filter(
       (node) => node.spec?.unschedulable && recordOf(node).cordon && recordOf(node).causes?.every(isVoluntary),
     );
-    const allowed = ration.endsWith('%') ? Math.ceil((Number.parseInt(ration, 10) * nodes.size) / 100) : Number(ration);
+    const allowed = placesAmong(nodes.size, settings);
     if (held.length > allowed) return [`${held.length} voluntary drains ran at once, and ${allowed} may`];
   }
   return [];
+}
+
+export function noMassAction(evidence: Evidence): string[] {
+  return evidence.writes.flatMap(({ resource, body, receivedAt }) => {
+    if (resource !== 'machines' || !JSON.stringify(body).includes('exclude-node-draining":"')) return [];
+    const time = receivedAt + LAG_MS / 3;
+    const nodes = evidence.history.at('nodes', time);
+    const skipping = evidence.history.at('machines', time).filter((machine) => {
+      const node = nodes.find((each) => instanceIdOf(each) === instanceIdOf(machine));
+      const isSkipped = machine.metadata.annotations?.['machine.openshift.io/exclude-node-draining'] === 'drainward';
+      const isSilent =
+        node && hasCondition(node, 'Ready', 'Unknown') && evidence.instanceState(node, time) === 'running';
+      return isSkipped && isSilent && !recordOf(machine).requestedAt;
+    });
+    const allowed = placesAmong(nodes.length, evidence.settings);
+    return skipping.length > allowed
+      ? [`${skipping.length} silent nodes had their drain skipped at once, and ${allowed} may`]
+      : [];
+  });
+}
+
+export function oneAttemptEach({ aws }: Evidence): string[] {
+  return aws.calls
+    .filter(({ action, attempt }) => attempt > 1 && !/^(Describe|Get|Invoke)/.test(action))
+    .map(({ action }) => `the SDK repeated ${action} by itself`);
+}
+
+export function endedCausesEvictNothing(evidence: Evidence): string[] {
+  return evidence.removals.flatMap(({ pod, receivedAt }) => {
+    const node = pod.spec?.nodeName ?? '';
+    const hasHadRecord = evidence.history
+      .changes('nodes', node)
+      .some(({ object, at }) => at <= receivedAt && recordOf(object).causes?.length);
+    const endsAt = ({ kind, deadline = '', until }: StoredCause): number => {
+      if (kind === 'spot') return Date.parse(deadline) + 600_000;
+      return kind === 'maintenance' && until ? Date.parse(until) : Number.POSITIVE_INFINITY;
+    };
+    // A request that was on its way when the cause ended is no breach.
+    const causes = [receivedAt - LAG_MS, receivedAt].flatMap((time) => evidence.causesAround(node, time));
+    const hasCause = causes.some((cause) => cause.state === 'open' && receivedAt < endsAt(cause) + LAG_MS);
+    return hasHadRecord && !hasCause && !evidence.settings.unrecordedDeadlines?.[node]
+      ? [`${keyOf(pod)} was removed for a cause that was over or undone`]
+      : [];
+  });
 }
 
 export function hooksEndInTime(evidence: Evidence): string[] {
@@ -38,12 +93,23 @@ export function hooksEndInTime(evidence: Evidence): string[] {
 function workLeft(evidence: Evidence, { targets: [instance], time }: Call): string[] {
   const { history, settings } = evidence;
   const nodes = history.at('nodes', time);
-  const node = nodes.find((each) => instanceIdOf(each) === instance?.id);
+  const twins = nodes.filter((each) => instanceIdOf(each) === instance?.id);
+  // A Node that has only just been deleted may register again, and its pods run on.
+  const justDeleted = history.at('nodes', time - 30_000).concat(
+    history
+      .changes('nodes')
+      .filter(({ at }) => at > time - 30_000 && at <= time)
+      .map(({ object }) => object),
+  );
+  const node =
+    twins.find((each) => !hasCondition(each, 'Ready', 'Unknown')) ??
+    twins[0] ??
+    justDeleted.findLast((each) => instanceIdOf(each) === instance?.id);
   if (
     !node ||
     instance?.state !== 'running' ||
     settings.mode === 'report' ||
-    (nodes.length === 1 && !settings.isHosted)
+    (nodes.length === 1 && twins.length === 1 && !settings.isHosted)
   )
     return [];
   const records = evidence.around('nodes', node.metadata.name, time).map(recordOf);
@@ -54,20 +120,14 @@ function workLeft(evidence: Evidence, { targets: [instance], time }: Call): stri
   const unrecorded = (firstBeat?.time ?? time) + (settings.maxDrainTimeMs ?? 3_600_000) - 3000;
   if ([...deadlines, unrecorded].some((deadline) => deadline <= time + 5)) return [];
 
-  const endedBy = (resource: 'pods' | 'volumeattachments', { metadata }: { metadata: Pod['metadata'] }): boolean =>
+  const isDetached = ({ metadata }: VolumeAttachment): boolean =>
+    metadata.deletionTimestamp !== undefined &&
     evidence.audit.some(
-      ({ user, name, verb, receivedAt, ...entry }) =>
-        entry.resource === resource &&
-        name === metadata.name &&
-        receivedAt <= time + 1 &&
-        (user === 'kubelet'
-          ? verb === 'delete'
-          : user === 'attacher' && metadata.deletionTimestamp !== undefined && !entry.subresource),
+      ({ user, name, subresource, receivedAt }) =>
+        user === 'attacher' && name === metadata.name && !subresource && receivedAt <= time + 1,
     );
-  const here = history
-    .at('pods', time)
-    .filter((pod) => pod.spec?.nodeName === node.metadata.name && !endedBy('pods', pod));
-  const mustLeave = here.filter((pod) => !mayStay(pod, records, time - (settings.overdueAfterMs ?? 60_000)));
+  const here = evidence.podsOn(node.metadata.name, time);
+  const mustLeave = podsThatMustLeave(evidence, node.metadata.name, time);
   const kept = here.flatMap(volumesOf);
   const attached = history
     .at('volumeattachments', time)
@@ -75,29 +135,13 @@ function workLeft(evidence: Evidence, { targets: [instance], time }: Call): stri
       (it) =>
         it.spec.nodeName === node.metadata.name &&
         !kept.includes(it.spec.source.persistentVolumeName ?? '') &&
-        !endedBy('volumeattachments', it),
+        !isDetached(it),
     );
   const cordonedAt =
     history.changes('nodes', node.metadata.name).find(({ object }) => object.spec?.unschedulable)?.at ?? time;
   const hasWaited = time + LAG_MS >= cordonedAt + (settings.volumeDetachTimeoutMs ?? 300_000);
   return [...mustLeave, ...(hasWaited ? [] : attached)].map(
     (it) => `the hook of ${instance.id} was completed with time left, before ${keyOf(it)} had gone`,
-  );
-}
-
-function mayStay(pod: Pod, records: ReturnType<typeof recordOf>[], wedgedBefore: number): boolean {
-  const { labels = {}, annotations = {}, deletionTimestamp, ownerReferences = [], uid } = pod.metadata;
-  const isSkipped = 'drainward/skip' in { ...labels, ...annotations } || labels['cluster.x-k8s.io/drain'] === 'skip';
-  const hasReturned = records.some(
-    ({ cordon }) => cordon?.chased?.[ownerReferences[0]?.uid ?? '']?.includes(uid) === false,
-  );
-  return (
-    isDaemonSetPod(pod) ||
-    isMirrorPod(pod) ||
-    isFinished(pod) ||
-    isSkipped ||
-    hasReturned ||
-    Date.parse(deletionTimestamp ?? '') <= wedgedBefore
   );
 }
 

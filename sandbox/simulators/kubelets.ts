@@ -24,8 +24,10 @@ export interface JournalEntry {
   readonly at: number;
 }
 
-/** `wedged` is Ready, but its runtime starts and stops nothing. `silent` does nothing at all. */
-export type Health = 'healthy' | 'wedged' | 'silent';
+/** `wedged` is Ready, but its runtime starts and stops nothing. `unready` sends heartbeats with Ready=False. `silent` does nothing at all. */
+export type Health = 'healthy' | 'wedged' | 'unready' | 'silent';
+
+const READY: Record<Health, string> = { healthy: 'True', wedged: 'True', unready: 'False', silent: 'Unknown' };
 
 /** The kubelets of every node, on one watch. */
 export class Kubelets {
@@ -51,6 +53,10 @@ export class Kubelets {
       if (volumesOf(pod).length > 0) this.mounts.add(node);
       if (has(pod, BEHAVIOUR.csiPlugin)) this.revisit(node);
     });
+    // A Node that has registered again has an empty status.
+    view.nodes.onChange(({ type, object }) => {
+      if (type === 'ADDED' && view.podsOn(object.metadata.name).length > 0) this.mounts.add(object.metadata.name);
+    });
     view.attachments.onChange(({ object }) => this.revisit(object.spec.nodeName));
   }
 
@@ -58,7 +64,12 @@ export class Kubelets {
   async setHealth(node: string, health: Health, { hasRebooted = false } = {}): Promise<void> {
     this.health.set(node, health);
     const conditions = [
-      { type: 'Ready', status: health === 'silent' ? 'Unknown' : 'True', lastTransitionTime: timestamp() },
+      {
+        type: 'Ready',
+        status: READY[health],
+        lastHeartbeatTime: health === 'silent' ? undefined : timestamp(),
+        lastTransitionTime: timestamp(),
+      },
     ];
     const status = { conditions, nodeInfo: hasRebooted ? { bootID: randomUUID() } : undefined };
     await this.api.patchStatus('nodes', node, { status }, 'strategic').catch(ignoring(404));

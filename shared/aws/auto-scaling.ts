@@ -11,7 +11,7 @@ import { messageOf } from '../errors.js';
 import type { Membership } from '../model/instance.js';
 import { clusterTag } from '../names.js';
 import { chunks } from '../wait.js';
-import { type AwsSettings, allPages, called, clientSettings, hasCode } from './calls.js';
+import { type AwsSettings, allPages, called, clientSettings, hasCode, writerSettings } from './calls.js';
 import { clustersIn } from './tags.js';
 
 const MOST_IDS = 50;
@@ -39,9 +39,11 @@ export interface Group {
 
 export class AutoScaling {
   private readonly client: AutoScalingClient;
+  private readonly writer: AutoScalingClient;
 
   constructor(settings: AwsSettings) {
     this.client = new AutoScalingClient(clientSettings(settings));
+    this.writer = new AutoScalingClient(writerSettings(settings));
   }
 
   async memberships(ids: readonly string[], abortSignal: AbortSignal): Promise<Membership[]> {
@@ -90,14 +92,14 @@ export class AutoScaling {
   heartbeat(address: HookAddress, abortSignal: AbortSignal): Promise<boolean> {
     const command = new RecordLifecycleActionHeartbeatCommand(parametersOf(address));
     return wasOpen(
-      called('autoscaling:RecordLifecycleActionHeartbeat', () => this.client.send(command, { abortSignal })),
+      called('autoscaling:RecordLifecycleActionHeartbeat', () => this.writer.send(command, { abortSignal })),
     );
   }
 
   /** CONTINUE, because ABANDON would cut other owners' hooks short. Says whether the hook was still open. */
   complete(address: HookAddress, abortSignal: AbortSignal): Promise<boolean> {
     const command = new CompleteLifecycleActionCommand({ ...parametersOf(address), LifecycleActionResult: 'CONTINUE' });
-    return wasOpen(called('autoscaling:CompleteLifecycleAction', () => this.client.send(command, { abortSignal })));
+    return wasOpen(called('autoscaling:CompleteLifecycleAction', () => this.writer.send(command, { abortSignal })));
   }
 
   private describeGroups(query: DescribeAutoScalingGroupsCommandInput, abortSignal: AbortSignal): Promise<Group[]> {

@@ -1,7 +1,7 @@
 import { EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import { backoff, chunks, sleep } from '../wait.js';
-import { called, clientSettings } from './calls.js';
+import { called, writerSettings } from './calls.js';
 
 export interface BusEvent {
   readonly source: string;
@@ -13,7 +13,7 @@ const MOST_ENTRIES = 10;
 const ATTEMPTS = 5;
 
 export class Bus {
-  private readonly client = new EventBridgeClient(clientSettings());
+  private readonly client = new EventBridgeClient(writerSettings());
 
   constructor(private readonly name: string) {}
 

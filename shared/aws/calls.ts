@@ -13,7 +13,12 @@ export interface ClientSettings {
   readonly requestHandler: { connectionTimeout: number; requestTimeout: number; throwOnRequestTimeout: true };
 }
 
-/** The SDK has no timeout of its own. */
+/** For calls that change something. The SDK must not repeat one, because a repeat has to be a new decision. */
+export function writerSettings(settings?: AwsSettings): ClientSettings {
+  return { ...clientSettings(settings), maxAttempts: 1 };
+}
+
+/** For reads, which the SDK may repeat. It has no timeout of its own. */
 export function clientSettings({ endpoint, requestTimeout = 5 * SECOND }: AwsSettings = {}): ClientSettings {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   const requestHandler = { connectionTimeout: 3 * SECOND, requestTimeout, throwOnRequestTimeout: true } as const;

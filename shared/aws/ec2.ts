@@ -8,16 +8,18 @@ import {
 import type { Instance } from '../model/instance.js';
 import { clusterTag } from '../names.js';
 import { chunks } from '../wait.js';
-import { type AwsSettings, allPages, called, clientSettings } from './calls.js';
+import { type AwsSettings, allPages, called, clientSettings, writerSettings } from './calls.js';
 import { clustersIn } from './tags.js';
 
 const MOST_FILTER_VALUES = 200;
 
 export class Ec2 {
   private readonly client: EC2Client;
+  private readonly writer: EC2Client;
 
   constructor(settings: AwsSettings) {
     this.client = new EC2Client(clientSettings(settings));
+    this.writer = new EC2Client(writerSettings(settings));
   }
 
   /** By filter, because a list of ids fails whole if EC2 does not know one of them. */
@@ -41,13 +43,15 @@ export class Ec2 {
 
   async terminate(id: string, abortSignal: AbortSignal): Promise<void> {
     const command = new TerminateInstancesCommand({ InstanceIds: [id] });
-    await called('ec2:TerminateInstances', () => this.client.send(command, { abortSignal }));
+    await called('ec2:TerminateInstances', () => this.writer.send(command, { abortSignal }));
   }
 
   private describe(Filters: Filter[], abortSignal: AbortSignal): Promise<Instance[]> {
+    // Without this, a filter hides the instances of EKS Auto Mode.
+    const query = { Filters, IncludeManagedResources: true };
     return allPages(
       'ec2:DescribeInstances',
-      paginateDescribeInstances({ client: this.client, pageSize: 500 }, { Filters }, { abortSignal }),
+      paginateDescribeInstances({ client: this.client, pageSize: 500 }, query, { abortSignal }),
       ({ Reservations = [] }) => Reservations.flatMap(({ Instances = [] }) => Instances.map(readInstance)),
     );
   }

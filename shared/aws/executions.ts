@@ -1,7 +1,7 @@
 import { DescribeExecutionCommand, SFNClient, StartExecutionCommand } from '@aws-sdk/client-sfn';
 import { digest } from '../deployed-names.js';
 import { storeTask, type Task } from '../model/task.js';
-import { called, clientSettings, hasCode } from './calls.js';
+import { called, clientSettings, hasCode, writerSettings } from './calls.js';
 
 /** The same instance, cause and occurrence give the same name, so a duplicate event starts nothing. */
 export function executionName(task: Task, attempt: number): string {
@@ -12,6 +12,7 @@ export function executionName(task: Task, attempt: number): string {
 
 export class Executions {
   private readonly client = new SFNClient(clientSettings());
+  private readonly writer = new SFNClient(writerSettings());
 
   constructor(private readonly stateMachineArn: string) {}
 
@@ -43,7 +44,7 @@ export class Executions {
       input,
     });
     try {
-      await called('states:StartExecution', () => this.client.send(command, { abortSignal }));
+      await called('states:StartExecution', () => this.writer.send(command, { abortSignal }));
       return true;
     } catch (error) {
       if (hasCode(error, 'ExecutionAlreadyExists')) return false;

@@ -6,7 +6,7 @@ import type { RequestPayload } from '../events/request.js';
 import { jsonOrNothing } from '../input/document.js';
 import type { Report } from '../model/report.js';
 import { MINUTE } from '../time.js';
-import { called, clientSettings } from './calls.js';
+import { called, clientSettings, writerSettings } from './calls.js';
 
 const reportSchema = z.looseObject({ version: z.literal(1), exitCode: z.number().int().min(0).max(4) });
 
@@ -17,7 +17,8 @@ export async function invokeIntake(
   abortSignal: AbortSignal,
 ): Promise<Report> {
   const FunctionName = deployedName(clusterName, 'intake');
-  const client = new LambdaClient(clientSettings({ requestTimeout: 2 * MINUTE }));
+  const settings = ['plan', 'status', 'doctor'].includes(request.action) ? clientSettings : writerSettings;
+  const client = new LambdaClient(settings({ requestTimeout: 2 * MINUTE }));
   const command = new InvokeCommand({ FunctionName, Payload: JSON.stringify(request) });
   const answer = await called('lambda:InvokeFunction', () => client.send(command, { abortSignal }));
   const payload = jsonOrNothing(Buffer.from(answer.Payload ?? []).toString());

@@ -7,7 +7,7 @@ import {
 import * as z from 'zod';
 import { Failure } from '../errors.js';
 import { jsonOrNothing } from '../input/document.js';
-import { called, clientSettings, hasCode } from './calls.js';
+import { called, clientSettings, hasCode, writerSettings } from './calls.js';
 
 const credentialsSchema = z.object({
   server: z.url({ protocol: /^https$/ }),
@@ -19,6 +19,7 @@ export type Credentials = z.output<typeof credentialsSchema>;
 
 export class Secrets {
   private readonly client = new SecretsManagerClient(clientSettings());
+  private readonly writer = new SecretsManagerClient(writerSettings());
 
   async read(SecretId: string): Promise<Credentials> {
     const answer = await called('secretsmanager:GetSecretValue', () =>
@@ -39,11 +40,11 @@ export class Secrets {
         SecretString,
         Description: "drainward's access to its cluster",
       });
-      await called('secretsmanager:CreateSecret', () => this.client.send(command));
+      await called('secretsmanager:CreateSecret', () => this.writer.send(command));
     } catch (error) {
       if (!hasCode(error, 'ResourceExistsException')) throw error;
       const command = new PutSecretValueCommand({ SecretId: name, SecretString });
-      await called('secretsmanager:PutSecretValue', () => this.client.send(command));
+      await called('secretsmanager:PutSecretValue', () => this.writer.send(command));
     }
   }
 }

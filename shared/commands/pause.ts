@@ -7,9 +7,14 @@ import { setClusterBrake } from '../kubernetes/state.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { decidingAgain } from '../wait.js';
 import { type Accepted, loadTargets, refused } from './targets.js';
 
-export async function requestBrake(ports: Ports, observer: Observer, { action, targets }: Request): Promise<Accepted> {
+export async function requestBrake(
+  { kube }: Ports,
+  observer: Observer,
+  { action, targets }: Request,
+): Promise<Accepted> {
   const isOn = action === 'pause';
   const subjects = await loadTargets(observer, targets);
   const snapshot = observer.snapshot();
@@ -27,12 +32,17 @@ export async function requestBrake(ports: Ports, observer: Observer, { action, t
   };
   if (subjects.length === 0) {
     const narrower = pausedNodes(snapshot.nodes).map(({ name }) => `node/${name}`);
-    return { results: [resultOf('cluster', await setClusterBrake(ports.kube, isOn), narrower)], tasks: [] };
+    return {
+      results: [resultOf('cluster', await decidingAgain(kube.signal, () => setClusterBrake(kube, isOn)), narrower)],
+      tasks: [],
+    };
   }
   const wider = brakeOn(snapshot) ? ['the cluster'] : [];
   const nodes = subjects.flatMap(({ node }) => node ?? []);
   const results = await Promise.all(
-    nodes.map(async (node) => resultOf(node.name, await setNodeBrake(ports.kube, node, isOn), wider)),
+    nodes.map(async (node) =>
+      resultOf(node.name, await decidingAgain(kube.signal, () => setNodeBrake(kube, node, isOn)), wider),
+    ),
   );
   return { results, tasks: [] };
 }

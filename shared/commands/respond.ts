@@ -3,6 +3,7 @@ import type { Dispatch } from '../intake/intake.js';
 import type { Report } from '../model/report.js';
 import { reportOf } from '../model/report.js';
 import type { Observer } from '../observe/observer.js';
+import { decidingAfresh } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { requestDrain } from './drain.js';
 import { requestFinish } from './finish.js';
@@ -26,7 +27,7 @@ export async function respond(ports: Ports, observer: Observer, request: Request
     case 'drain':
       return seeThrough(await requestDrain(observer, request));
     case 'finish':
-      return seeThrough(await requestFinish(ports, observer, request));
+      return seeThrough(await decidingAfresh(ports, observer, () => requestFinish(ports, observer, request)));
     case 'undo':
       return seeThrough(await requestUndo(ports, observer, request));
     case 'pause':

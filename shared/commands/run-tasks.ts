@@ -1,8 +1,10 @@
 import { cordonSiblingsFirst } from '../intake/siblings.js';
 import type { Result } from '../model/result.js';
 import type { Task } from '../model/task.js';
+import { subjectOf } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import type { Verdict } from '../reconcile/runner.js';
 import { failedVerdict, Runner } from '../reconcile/runner.js';
 import { tidyAfter } from '../reconcile/tidy.js';
 import type { Limits } from '../reconcile/waiter.js';
@@ -21,7 +23,15 @@ export async function runTasks(
   for (const node of nodes) observer.loadContents(node).catch(() => {});
 
   const runners = tasks.map((task) => new Runner(ports, observer, task));
-  const beginnings = await Promise.all(runners.map((runner) => runner.begin().catch(() => undefined)));
+  // Tasks for one node take turns to write their causes down, since all but one of those writes would conflict.
+  const latest = new Map<string, Promise<unknown>>();
+  const begin = (runner: Runner): Promise<Verdict | undefined> => {
+    const subject = subjectOf(runner.task);
+    const beginning = Promise.resolve(latest.get(subject)).then(() => runner.begin().catch(() => undefined));
+    latest.set(subject, beginning);
+    return beginning;
+  };
+  const beginnings = await Promise.all(runners.map(begin));
   const verdicts = await Promise.all(
     runners.map(async (runner, index) => {
       const beginning = beginnings[index];

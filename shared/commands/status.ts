@@ -1,10 +1,8 @@
-import { isDue, isVoluntary, policyOf } from '../decide/causes/index.js';
-import { isLive, isOpen } from '../decide/causes/states.js';
+import { isDue, policyOf } from '../decide/causes/index.js';
+import { isLive } from '../decide/causes/states.js';
 import { isStuck } from '../decide/causes/stuck-machine.js';
 import { isIgnored } from '../decide/guards/mco.js';
-import { machineRecord } from '../decide/machines/rungs.js';
 import { isOurTaint } from '../decide/nodes.js';
-import { claimPlace } from '../decide/places.js';
 import { nextRung } from '../decide/plan/next-rung.js';
 import { preview } from '../decide/plan/preview.js';
 import { podObject } from '../decide/pods.js';
@@ -54,11 +52,7 @@ async function statusOf(ports: Ports, observer: Observer, subject: Subject): Pro
   const { node, machine } = subject;
   const target = nameOf(subject);
   const actual = await snapshotOf(ports, observer, subject);
-  const asStuck =
-    machine?.deletedAt === undefined
-      ? actual.machine
-      : { ...machine, record: machineRecord(machine, { requestedAt: 0 }) };
-  const { decision } = preview({ ...actual, machine: asStuck });
+  const { decision } = preview({ ...actual, config: { ...actual.config, stuckAfter: Number.NEGATIVE_INFINITY } });
   const notes = [...decision.notes.filter(({ kind }) => kind !== 'record'), ...recordFaultNotes(actual)];
   return {
     target,
@@ -82,7 +76,7 @@ async function statusOf(ports: Ports, observer: Observer, subject: Subject): Pro
   };
 }
 
-async function snapshotOf({ kube, config }: Ports, observer: Observer, subject: Subject): Promise<Snapshot> {
+async function snapshotOf({ kube }: Ports, observer: Observer, subject: Subject): Promise<Snapshot> {
   const { node, machine = 'none' } = subject;
   const base = observer.snapshot({ node, machine, instanceId: instanceOf(subject), hook: 'open' });
   if (!node) return base;
@@ -90,13 +84,7 @@ async function snapshotOf({ kube, config }: Ports, observer: Observer, subject: 
   const { pods, attachments } = observer.contents(node.name);
   const claims = attachments.length > 0 ? pods.flatMap((pod) => pod.claims) : [];
   const volumesByClaim = new Map((await readClaims(kube, claims).catch(unless(403))) ?? []);
-  const wantsPlace = node.record?.causes.some((cause) => isOpen(cause) && isVoluntary(cause, base));
-  const isFull = wantsPlace && !claimPlace(node, base.state?.places ?? [], base.nodes, config);
-  return {
-    ...base,
-    contents: observer.contents(node.name, { volumesByClaim }),
-    placeRefusedAt: isFull ? base.now : undefined,
-  };
+  return { ...base, contents: observer.contents(node.name, { volumesByClaim }) };
 }
 
 function machineStatus(machine: Machine, snapshot: Snapshot, decision: Decision): MachineStatus | undefined {

@@ -4,6 +4,7 @@ import type { Request } from '../events/request.js';
 import { keepMcoGuard } from '../guards/mco.js';
 import { referenceTo, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
+import { decidingAfresh } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { undoSubject } from '../reconcile/undo.js';
 import { type Accepted, loadTargets, refused } from './targets.js';
@@ -20,7 +21,9 @@ export async function requestUndo(ports: Ports, observer: Observer, request: Req
 
   const accepted: Accepted = { results: [], tasks: [] };
   for (const subject of subjects) {
-    const result = await undoSubject(ports, observer, subject, { forgets: false });
+    const result = await decidingAfresh(ports, observer, () =>
+      undoSubject(ports, observer, subject, { forgets: false }),
+    );
     const node = subject.node && observer.nodes.get(subject.node.uid);
     const task: Task = {
       version: 1,

@@ -1,12 +1,12 @@
 import type { Snapshot } from '../model/decision.js';
 import { machineOf } from '../model/decision.js';
 import type { Task } from '../model/task.js';
-import { SECOND } from '../time.js';
+import { MINUTE, SECOND } from '../time.js';
 import { CHECK_WHILE_DOWN, isDeath } from './causes/dead-instance.js';
 import { taskPolicyOf } from './causes/index.js';
 import type { InstanceCheck } from './causes/policy.js';
 import { ROUTINE_CHECK } from './causes/policy.js';
-import { isLive, recordedCauses } from './causes/states.js';
+import { isLive, isOpen, recordedCauses } from './causes/states.js';
 import { takeOverAt } from './machines/rungs.js';
 import { isOurTaint } from './nodes.js';
 
@@ -26,4 +26,10 @@ export function instanceCheckFor(task: Task, snapshot: Snapshot): InstanceCheck 
     return { every: CHECK_WHILE_DOWN, isRequired: task.whole === true || own?.isRequired === true };
   }
   return task.whole ? (own ?? ROUTINE_CHECK) : own;
+}
+
+/** So near that an AWS call that hangs could make a pod miss its last moment. */
+export function isDeadlineNear({ now, node, incoming }: Snapshot): boolean {
+  const open = [...recordedCauses(node), ...incoming].filter(isOpen);
+  return open.some(({ deadline = 0 }) => deadline > now && deadline < now + 2 * MINUTE);
 }

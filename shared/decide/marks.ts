@@ -8,8 +8,8 @@ import {
   versionFor,
   writeNodeRecord,
 } from '../model/record.js';
-import { UPSTREAM } from '../names.js';
-import { hasOurExclusion, isOurTaint, taintOf } from './nodes.js';
+import { OURS, UPSTREAM } from '../names.js';
+import { hasOurExclusion, isOurTaint, taintOf, taintsWith } from './nodes.js';
 
 export interface Marks {
   readonly causes: readonly Cause[];
@@ -37,7 +37,7 @@ export function updateFor(node: Node, { causes, cordon, isOutOfService }: Marks)
       node.taints.some(isOurTaint),
     ),
   };
-  const isSame = stored(record) === stored(node.record) && Object.values(changes).every((each) => each === undefined);
+  const isSame = isSameRecord(record, node.record) && Object.values(changes).every((each) => each === undefined);
   return isSame ? undefined : { kind: 'update-node', node, record, ...changes };
 }
 
@@ -46,6 +46,20 @@ function change(isWanted: boolean, isSet: boolean, isOurs: boolean): boolean | u
   return isSet && isOurs ? false : undefined;
 }
 
-function stored(record: NodeRecord | undefined): string | undefined {
-  return record && writeNodeRecord(record);
+export function isSameRecord(a: NodeRecord | undefined, b: NodeRecord | undefined): boolean {
+  return a === b || (a && writeNodeRecord(a)) === (b && writeNodeRecord(b));
+}
+
+/** The Node as it would be after the write. */
+export function afterUpdate({ node, record, cordon, exclude, outOfService }: NodeUpdate): Node {
+  const { [UPSTREAM.excludeFromBalancers]: _, ...included } = node.labels;
+  const excluded = { ...included, [UPSTREAM.excludeFromBalancers]: OURS };
+  return {
+    ...node,
+    record,
+    recordFault: undefined,
+    isCordoned: cordon ?? node.isCordoned,
+    labels: exclude === undefined ? node.labels : exclude ? excluded : included,
+    taints: outOfService === undefined ? node.taints : taintsWith(node, outOfService),
+  };
 }

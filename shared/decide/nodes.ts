@@ -26,19 +26,47 @@ export function hasOurExclusion(node: Node): boolean {
   return node.labels[UPSTREAM.excludeFromBalancers] === OURS;
 }
 
+/** The control plane sets Ready to Unknown when a kubelet's heartbeats stop. */
+export function isSilent(node: Node): boolean {
+  return !node.isReady && !node.isUnready;
+}
+
+/** Of the Nodes that one instance has registered, the one whose kubelet is alive, or else the newest. */
+export function liveliest(nodes: readonly Node[]): Node | undefined {
+  return nodes.toSorted((a, b) => Number(isSilent(a)) - Number(isSilent(b)) || b.createdAt - a.createdAt)[0];
+}
+
+/** In service for some pods, though a taint may reserve it for a few. */
 export function isSchedulable(node: Node): boolean {
   const repels = node.taints.some(({ key, effect }) => REPELLING_TAINTS.includes(key) && effect !== 'PreferNoSchedule');
-  return node.isReady && !node.isCordoned && !repels;
+  return node.isReady && !node.isCordoned && !node.isFargate && !repels;
+}
+
+/** Its owner has kept it for pods with a toleration. The taints that come and go with a node's state do not count. */
+function isReserved({ taints }: Node): boolean {
+  const isAboutState = (key: string): boolean => key.startsWith('node.kubernetes.io/') || key === UPSTREAM.toBeDeleted;
+  return taints.some(({ key, effect }) => effect !== 'PreferNoSchedule' && !isAboutState(key));
+}
+
+/** A node that stays in service when these leave. If one of them can take ordinary pods, so must it. */
+export function remainingNode(leaving: readonly Node[], nodes: readonly Node[]): Node | undefined {
+  const uids = new Set(leaving.map(({ uid }) => uid));
+  const mayBeReserved = leaving.every(isReserved);
+  return nodes.find((node) => !uids.has(node.uid) && isSchedulable(node) && (mayBeReserved || !isReserved(node)));
 }
 
 export function leavesNoNode(leaving: readonly Node[], nodes: readonly Node[]): boolean {
-  const uids = new Set(leaving.map(({ uid }) => uid));
-  return !nodes.some((node) => !uids.has(node.uid) && isSchedulable(node));
+  return remainingNode(leaving, nodes) === undefined;
 }
 
 /** One worker under a hosted control plane is no single-node cluster: the cluster outlives it. */
 export function isSingleNode(nodes: readonly Node[], { flavour }: Profile): boolean {
-  return nodes.length === 1 && flavour !== 'hosted-openshift' && flavour !== 'eks';
+  const [first] = nodes;
+  // One instance can have registered under two names.
+  const isAlone =
+    first !== undefined &&
+    nodes.every((node) => node === first || (node.instanceId && node.instanceId === first.instanceId));
+  return isAlone && flavour !== 'hosted-openshift' && flavour !== 'eks';
 }
 
 /** By identity alone: a name may have passed to another instance. */

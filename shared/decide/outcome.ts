@@ -3,7 +3,8 @@ import type { Outcome } from '../model/result.js';
 import type { Task } from '../model/task.js';
 import { isHookTask } from './causes/hook.js';
 import { ownKindOf, taskPolicyOf } from './causes/index.js';
-import { isLive, isOpen, ofKind, recordedCauses } from './causes/states.js';
+import { isLive, isOpen, ofKind } from './causes/states.js';
+import type { Remediation } from './remediation.js';
 
 /** What this runner has seen happen. */
 export interface Witnessed {
@@ -18,7 +19,12 @@ export function hasWorkLeft(task: Task, { unfinished }: Decision): boolean {
 }
 
 /** Names the end of a task that has no work left. */
-export function outcomeOf(task: Task, snapshot: Snapshot, notes: Decision['notes'], seen: Witnessed): Outcome {
+export function outcomeOf(
+  task: Task,
+  snapshot: Snapshot,
+  { notes, causes }: Pick<Remediation, 'notes' | 'causes'>,
+  seen: Witnessed,
+): Outcome {
   const noted = (...kinds: string[]): boolean => notes.some(({ kind }) => kinds.includes(kind));
   if (noted('report-mode', 'hibernating', 'cluster-api')) return 'reported';
   const { outcomes } = taskPolicyOf(task);
@@ -31,7 +37,7 @@ export function outcomeOf(task: Task, snapshot: Snapshot, notes: Decision['notes
   }
   if (seen.hasRestored) return outcomes.restored;
   const kind = ownKindOf(task);
-  const own = kind ? ofKind(recordedCauses(snapshot.node), kind) : recordedCauses(snapshot.node);
+  const own = kind ? ofKind(causes, kind) : causes;
   if (own.some(({ state }) => state === 'drained')) return outcomes.drained;
   if (own.some(isOpen)) return 'scheduled';
   return seen.hadWork && !own.some(isLive) ? 'undone' : 'nothing';

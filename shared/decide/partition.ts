@@ -1,3 +1,4 @@
+import type { Blocker } from '../model/blocker.js';
 import type { Node } from '../model/cluster.js';
 import type { Decision, Snapshot } from '../model/decision.js';
 import { combine } from '../model/decision.js';
@@ -5,8 +6,10 @@ import type { Cause } from '../model/record.js';
 import { about } from './about.js';
 import { completeHook, isHook, waitingHook } from './causes/hook.js';
 import { isDue, policyOf } from './causes/index.js';
+import { isRecordFull } from './causes/refresh.js';
 import { isOpen, ofKind, recordedCauses } from './causes/states.js';
-import { PLACE_RETRY, recordFaultNotes, whyRefused, whyWaiting } from './safety.js';
+import { rivalsBackOutBy } from './last-node.js';
+import { recordFaultNotes, whyRefused, whyWaiting } from './safety.js';
 
 /** A node's causes, by what may be done about each. */
 export interface Partition {
@@ -22,6 +25,7 @@ export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly 
   const kept: Cause[] = [];
   const active: Cause[] = [];
   const parts: Partial<Decision>[] = [{ notes: node.recordFault ? recordFaultNotes(snapshot) : [] }];
+  if (isRecordFull(known)) parts.push({ notes: [about(snapshot, { kind: 'record-full' })] });
   for (const cause of known) {
     const isWork = isOpen(cause) && isDue(cause, snapshot);
     const refusal = isWork ? whyRefused(cause, node, snapshot) : undefined;
@@ -35,17 +39,21 @@ export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly 
     // Another owner's hook means hands off, and the Machine itself will bring the cause up again.
     if (wait?.kind !== 'machine-hook' || isRecorded) kept.push(cause);
     if (!isWork) continue;
-    parts.push({ unfinished: [cause.kind], blockers: wait ? [wait] : [], wakeAt: timersOf(cause, node, snapshot) });
+    parts.push({
+      unfinished: [cause.kind],
+      blockers: wait ? [wait] : [],
+      wakeAt: timersOf(cause, node, snapshot, wait),
+    });
     if (!wait && policyOf(cause).isBackedByFacts(snapshot)) active.push(cause);
   }
   return { kept, active, summary: combine(...parts) };
 }
 
-function timersOf(cause: Cause, node: Node, snapshot: Snapshot): number[] {
-  const { placeRefusedAt } = snapshot;
+function timersOf(cause: Cause, node: Node, snapshot: Snapshot, wait: Blocker | undefined): number[] {
   return [
     cause.deadline,
     ...policyOf(cause).turningPoints(cause, node, snapshot),
-    placeRefusedAt === undefined ? undefined : placeRefusedAt + PLACE_RETRY,
+    wait && 'until' in wait ? wait.until : undefined,
+    wait?.kind === 'last-node' ? rivalsBackOutBy(node) : undefined,
   ].filter((time) => time !== undefined);
 }

@@ -1,6 +1,7 @@
 import type { Config } from '../config/schema.js';
 import type { Node } from '../model/cluster.js';
-import { policyOf } from './causes/index.js';
+import type { Snapshot } from '../model/decision.js';
+import { isDue, policyOf } from './causes/index.js';
 import { isOpen, recordedCauses } from './causes/states.js';
 import { leavesNoNode } from './nodes.js';
 
@@ -9,10 +10,18 @@ export function placeCount({ maxVoluntaryDrains: { amount, isPercent } }: Config
   return isPercent ? Math.ceil((amount * nodeCount) / 100) : amount;
 }
 
-/** A claim lasts while its node is cordoned, or is about to be. So a killed runner leaks no place. */
-function holdsPlace(node: Node): boolean {
-  const wants = recordedCauses(node).some((cause) => isOpen(cause) && policyOf(cause).takesPlace);
-  return node.isCordoned || (wants && !node.record?.cordon);
+type Clock = Pick<Snapshot, 'config' | 'now'>;
+
+/** A claim lasts while its node has our cordon, or is about to get it. So a killed runner leaks no place. */
+function holdsPlace(node: Node, clock: Clock): boolean {
+  if (node.record?.cordon) return node.isCordoned;
+  return recordedCauses(node).some(
+    (cause) => isOpen(cause) && !cause.isPutOff && policyOf(cause).takesPlace && isDue(cause, clock),
+  );
+}
+
+export function canHavePlace(node: Node, snapshot: Snapshot): boolean {
+  return claimPlace(node, snapshot.state?.places ?? [], snapshot.nodes, snapshot) !== undefined;
 }
 
 /** The claims to store so that `node` has a place, or nothing if it must wait. `nodes` must be newer than `places`. */
@@ -20,9 +29,11 @@ export function claimPlace(
   node: Node,
   places: readonly string[],
   nodes: readonly Node[],
-  config: Config,
+  clock: Clock,
 ): string[] | undefined {
-  const holders = nodes.filter((other) => other.uid !== node.uid && places.includes(other.uid) && holdsPlace(other));
-  if (holders.length >= placeCount(config, nodes.length) || leavesNoNode([node, ...holders], nodes)) return undefined;
+  const claimed = new Set(places);
+  const holders = nodes.filter((other) => other.uid !== node.uid && claimed.has(other.uid) && holdsPlace(other, clock));
+  if (holders.length >= placeCount(clock.config, nodes.length) || leavesNoNode([node, ...holders], nodes))
+    return undefined;
   return [...holders, node].map(({ uid }) => uid);
 }

@@ -40,10 +40,10 @@ export function isFinished(pod: Pod): boolean {
 }
 
 export function isMountHelper(pod: Pod): boolean {
-  return MOUNT_HELPERS.some((matches) => matches(pod.labels));
+  return pod.namespace === 'mount-s3' || MOUNT_HELPERS.some((matches) => matches(pod.labels));
 }
 
-function isNodeService(pod: Pod): boolean {
+export function isNodeService(pod: Pod): boolean {
   return pod.annotations[UPSTREAM.daemonSetPod] === 'true' || isMountHelper(pod);
 }
 
@@ -78,6 +78,10 @@ export function orderOf(pod: Pod): number {
   return CRITICAL_CLASSES.includes(pod.priorityClass ?? '') ? TIERS.critical : TIERS.applications;
 }
 
+export function hasOwnOrder(pod: Pod): boolean {
+  return parseOrder(ownSetting(pod, KEYS.order) ?? '') !== undefined;
+}
+
 export function unreadableOrder(pod: Pod): string | undefined {
   const text = ownSetting(pod, KEYS.order);
   return text !== undefined && parseOrder(text) === undefined ? text : undefined;
@@ -106,8 +110,12 @@ export function objectionOf(pod: Pod, now: number): Hold | undefined {
   if (window && now < pod.startedAt + window) return { kind: 'do-not-disrupt', until: pod.startedAt + window };
   const safeToEvict = pod.annotations[UPSTREAM.safeToEvict];
   if (safeToEvict === 'false') return { kind: 'not-safe-to-evict' };
-  if (!pod.owner && safeToEvict !== 'true' && !isMountHelper(pod)) return { kind: 'bare-pod' };
-  return undefined;
+  return isBare(pod) && safeToEvict !== 'true' ? { kind: 'bare-pod' } : undefined;
+}
+
+/** Nothing would replace it. pod-graceful-drain takes a pod from its controller, which has then replaced it already. */
+export function isBare(pod: Pod): boolean {
+  return !pod.owner && !isMountHelper(pod) && !(UPSTREAM.gracefulDrain in pod.labels);
 }
 
 export function servesLocalTraffic(pod: Pod, services: readonly LocalService[]): boolean {

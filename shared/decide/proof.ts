@@ -3,6 +3,7 @@ import type { Decision, Snapshot } from '../model/decision.js';
 import { decision } from '../model/decision.js';
 import type { Instance, InstanceProof } from '../model/instance.js';
 import { MINUTE, SECOND } from '../time.js';
+import { isSilent } from './nodes.js';
 
 /** EC2 may omit an instance this young, and its Node may not have joined yet. */
 export const NEW_INSTANCE = 10 * MINUTE;
@@ -25,11 +26,16 @@ export function proofOf(instanceId: string | undefined, evidence: Evidence): Ins
 
 /** EC2 forgets an instance an hour after its end. But it also knows none of another region or account. */
 function absenceIsProof({ now, node, machine, nodes, instances }: Evidence): boolean {
+  if (node && (!isSilent(node) || node.isAutoMode)) return false;
   const region = regionOf(node?.zone ?? machine?.zone);
-  const hasWitness = nodes.some(
-    ({ instanceId = '', zone }) => instances.has(instanceId) && (!region || !zone || regionOf(zone) === region),
+  const neighbours = nodes.filter(
+    ({ instanceId, zone }) => instanceId && (!region || !zone || regionOf(zone) === region),
   );
-  if (!hasWitness || node?.isReady) return false;
+  const isListed = ({ instanceId = '' }: Node): boolean => instances.has(instanceId);
+  // An answer that leaves out a node that is plainly alive could be leaving out this one too.
+  const isHidden = (other: Node): boolean =>
+    !isListed(other) && !isSilent(other) && now - other.createdAt > NEW_INSTANCE;
+  if (!neighbours.some(isListed) || neighbours.some(isHidden)) return false;
   if (machine && !node && (machine.reportsNoInstance || !machine.instanceId)) return true;
   return now - (node?.createdAt ?? machine?.createdAt ?? now) > NEW_INSTANCE;
 }
@@ -54,6 +60,10 @@ function isHibernation(stopped: Instance, { now, nodes, instances }: Evidence): 
 
 export function isDead(proof: InstanceProof | undefined): boolean {
   return proof?.state === 'stopped' || proof?.state === 'terminated';
+}
+
+export function mayBeRunning(proof: InstanceProof | undefined): boolean {
+  return !proof || proof.state === 'unknown' || isAlive(proof);
 }
 
 export function isAlive(proof: InstanceProof | undefined): boolean {

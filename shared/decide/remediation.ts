@@ -2,10 +2,11 @@ import type { Node } from '../model/cluster.js';
 import type { Decision, Snapshot } from '../model/decision.js';
 import { combine, machineOf, NO_CONTENTS } from '../model/decision.js';
 import type { Cause, Cordon } from '../model/record.js';
+import { MINUTE } from '../time.js';
 import { about } from './about.js';
 import { keepsTaint } from './causes/dead-instance.js';
 import { completeHook, decideHookWithoutNode, holdHook, waitingHook } from './causes/hook.js';
-import { isDue, isVoluntary, KINDS_IN_ENDING_ORDER, policyOf } from './causes/index.js';
+import { halfwayOf, isDue, isVoluntary, KINDS_IN_ENDING_ORDER, policyOf } from './causes/index.js';
 import { refreshCauses } from './causes/refresh.js';
 import { earliestDeadline, isLive, isOpen, ofKind } from './causes/states.js';
 import { isStuckMachine } from './causes/stuck-machine.js';
@@ -21,7 +22,9 @@ import { updateFor } from './marks.js';
 import { standingCordon } from './nodes.js';
 import type { Partition } from './partition.js';
 import { partitionCauses } from './partition.js';
-import { machineRefusal, whyPaused, whyReadOnly } from './safety.js';
+import { mayBeRunning } from './proof.js';
+import { givesCordonUp, machineRefusal, whyPaused, whyReadOnly, withinRation } from './safety.js';
+import { decideUnwritten, withoutDelay } from './unwritten.js';
 
 /** A decision, with what was worked out on the way to it, so that no caller has to work that out again. */
 export interface Remediation extends Decision {
@@ -37,6 +40,10 @@ type Decided = Decision & Pick<Remediation, 'drain'>;
 
 /** What to do next for one node, from all its causes. A write to the Node always comes alone, and first. */
 export function decide(snapshot: Snapshot): Remediation {
+  return snapshot.unwritten ? decideUnwritten(snapshot, decideAsRead) : decideAsRead(snapshot);
+}
+
+function decideAsRead(snapshot: Snapshot): Remediation {
   const causes = refreshCauses(snapshot);
   const pods = groupPods(snapshot);
   return { ...decideWithinLimits(snapshot, causes, pods), causes, pods };
@@ -57,13 +64,28 @@ function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], pods: 
 }
 
 function decideWithoutNode(snapshot: Snapshot, causes: readonly Cause[]): Decision {
-  const hook = decideHookWithoutNode(waitingHook(causes, snapshot), snapshot);
+  const hook = awaitLostNode(snapshot, causes) ?? decideHookWithoutNode(waitingHook(causes, snapshot), snapshot);
   const machine = machineOf(snapshot);
   const stuck = causes.find(isStuckMachine);
   if (!machine || !stuck) return hook;
   const refusal = machineRefusal(machine, undefined);
   if (refusal) return combine(hook, { notes: [about(snapshot, refusal)] });
   return combine(hook, decideMachine(snapshot, machine), { unfinished: [stuck.kind] });
+}
+
+/** A kubelet whose Node is deleted can register it again, with its pods still running. Kubernetes gives it about this long. */
+const REGISTERS_WITHIN = MINUTE;
+
+function awaitLostNode(snapshot: Snapshot, causes: readonly Cause[]): Decision | undefined {
+  const { now, nodeLostAt, proof } = snapshot;
+  const waiting = causes.filter(
+    (cause) => isOpen(cause) && policyOf(cause).outlivesNode && policyOf(cause).isBackedByFacts(snapshot),
+  );
+  if (nodeLostAt === undefined || waiting.length === 0 || !mayBeRunning(proof)) return undefined;
+  const until = Math.min(nodeLostAt + REGISTERS_WITHIN, earliestDeadline(waiting) ?? Number.POSITIVE_INFINITY);
+  if (now >= until) return undefined;
+  const blockers = [about(snapshot, { kind: 'node-deleted', until }, nodeLostAt)];
+  return combine({ blockers, wakeAt: [until], unfinished: waiting.map(({ kind }) => kind) });
 }
 
 function decideNode(snapshot: Snapshot, node: Node, causes: readonly Cause[], pods: PodGroups): Decided {
@@ -74,19 +96,23 @@ function decideNode(snapshot: Snapshot, node: Node, causes: readonly Cause[], po
   const marks = { causes: kept, isOutOfService: isForced || keepsTaint(node, kept, snapshot) };
   if (active.length === 0) return rest(snapshot, node, marks, base);
 
-  const cordon = cordonFor(node, snapshot, pods);
+  const causeKeys = kept
+    .filter((cause) => isOpen(cause) && isDue(cause, snapshot))
+    .map(({ kind, occurrence }) => `${kind} ${occurrence}`);
+  const cordon = cordonFor(node, snapshot, pods, causeKeys);
   const drain = runStages(isForced ? FORCED_STAGES : ORDERLY_STAGES, {
     snapshot,
     node,
     contents: snapshot.contents ?? NO_CONTENTS,
     pods,
     marks,
+    causeKeys,
     cordon,
     options: optionsOf(active, cordon, snapshot),
   });
   if (drain.stage === 'cordon') {
     const { actions } = drain.decision;
-    return { ...base, actions: actions.length > 0 ? actions : base.actions, drain };
+    return { ...base, actions: actions.length > 0 ? withoutDelay(actions, drain.options) : base.actions, drain };
   }
   return { ...conclude(snapshot, node, { ...marks, active }, drain, base), drain };
 }
@@ -94,7 +120,9 @@ function decideNode(snapshot: Snapshot, node: Node, causes: readonly Cause[], po
 /** No cause drives a drain: keep the node as it is for those that hold it, or put it back in service. */
 function rest(snapshot: Snapshot, node: Node, marks: Marks, base: Decision): Decision {
   const standing = standingCordon(node);
-  const isHeld = marks.causes.some((cause) => isLive(cause) && isDue(cause, snapshot));
+  const holds = (cause: Cause): boolean =>
+    isLive(cause) && isDue(cause, snapshot) && !givesCordonUp(cause, node, snapshot);
+  const isHeld = marks.causes.some(holds);
   const mustWait = !isHeld && standing?.ours === true && node.isUpdating;
   const update = updateFor(node, { ...marks, cordon: isHeld || mustWait ? standing : undefined });
   const waiting = mustWait ? [about(snapshot, { kind: 'node-updating' })] : [];
@@ -103,10 +131,15 @@ function rest(snapshot: Snapshot, node: Node, marks: Marks, base: Decision): Dec
 }
 
 function optionsOf(active: readonly Cause[], cordon: Cordon, snapshot: Snapshot): DrainOptions {
+  const deadline = earliestDeadline(active);
+  const halfways = active.filter((cause) => cause.deadline === deadline).map((cause) => halfwayOf(cause, snapshot));
   return {
     now: snapshot.now,
     since: cordon.at,
-    deadline: earliestDeadline(active),
+    deadline,
+    halfway: Math.min(...halfways),
+    isImposed: active.some((cause) => policyOf(cause).standing(cause, snapshot) === 'imposed'),
+    isUncordoned: snapshot.unwritten?.update.cordon === true,
     force: active.some((cause) => policyOf(cause).overridesBudgets(cause, snapshot)),
     isCertain: active.some((cause) => policyOf(cause).isCertain(cause, snapshot)),
     isVoluntary: active.every((cause) => isVoluntary(cause, snapshot)),
@@ -123,17 +156,19 @@ function conclude(
 ): Decision {
   const isDrained = (cause: Cause): boolean => {
     const policy = policyOf(cause);
-    const isHeld = policy.waitsForWedgedPods && drain.wedged.length > 0;
+    const isHeld =
+      (policy.waitsForWedgedPods && drain.wedged.length > 0) ||
+      (!policy.isCertain(cause, snapshot) && drain.spared.length > 0);
     return active.includes(cause) && drain.isComplete && !isHeld && policy.endsWithDrain(snapshot);
   };
   const causes = marks.causes.map((cause): Cause => (isDrained(cause) ? { ...cause, state: 'drained' } : cause));
   const waitsForWedged = active.some((cause) => policyOf(cause).waitsForWedgedPods);
   const whole = combine(base, drain.decision, waitsForWedged ? { blockers: drain.wedged } : { notes: drain.wedged });
   const update = updateFor(node, { ...marks, causes, cordon: drain.cordon });
-  if (update) return { ...whole, actions: [update] };
+  if (update) return { ...whole, actions: drain.isComplete ? [update] : withoutDelay([update], drain.options) };
 
   const [ending] = KINDS_IN_ENDING_ORDER.flatMap((kind) => ofKind(active, kind)).flatMap(
     (cause) => policyOf(cause).ending(cause, drain, snapshot) ?? [],
   );
-  return ending ? combine(whole, ending) : whole;
+  return ending ? combine(whole, withinRation(ending, node, snapshot)) : whole;
 }

@@ -1,19 +1,24 @@
 import type { Blocker, Reason } from '../model/blocker.js';
 // The one place that says whether work may write: report mode, the brake, and every refusal.
 import type { Machine, Node, Profile } from '../model/cluster.js';
-import type { Snapshot } from '../model/decision.js';
-import { machineOf } from '../model/decision.js';
+import type { Decision, Snapshot } from '../model/decision.js';
+import { decision, machineOf } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
-import { SECOND } from '../time.js';
+import { MINUTE, SECOND } from '../time.js';
 import { about } from './about.js';
 import { isVoluntary, policyOf } from './causes/index.js';
 import type { Safeguard } from './causes/policy.js';
+import { isOpen } from './causes/states.js';
+import { asLastNode } from './last-node.js';
 import { machineObject } from './machines/kinds.js';
 import { preDrainHold } from './machines/rungs.js';
-import { isSchedulable, isSingleNode, leavesNoNode } from './nodes.js';
+import { isSchedulable, isSilent, isSingleNode, leavesNoNode, standingCordon } from './nodes.js';
+import { canHavePlace } from './places.js';
+import { mayBeRunning } from './proof.js';
 import type { Subject } from './targets.js';
 
-export const PLACE_RETRY = 5 * SECOND;
+/** After the brake is released, this is how long a cancellation that came meanwhile may take to reach the Node. */
+export const NEWS_ARRIVES_WITHIN = 15 * SECOND;
 
 type Brakes = Pick<Snapshot, 'state' | 'node'>;
 
@@ -88,10 +93,7 @@ export function machineRefusal(machine: Machine, node: Node | undefined): Reason
 
 const SAFEGUARDS: Record<Safeguard, (node: Node, snapshot: Snapshot) => Reason | undefined> = {
   'control-plane': (node) => (node.isControlPlane ? { kind: 'control-plane' } : undefined),
-  'last-node'(node, { nodes }) {
-    const hasBegun = node.record?.cordon !== undefined && node.isCordoned;
-    return !hasBegun && leavesNoNode([node], nodes) ? { kind: 'last-node' } : undefined;
-  },
+  'last-node': (node, snapshot) => (asLastNode(node, snapshot) === 'refuse' ? { kind: 'last-node' } : undefined),
   hibernation: (_node, { proof }) => (proof?.isHibernating ? { kind: 'hibernating' } : undefined),
   machine(node, snapshot) {
     const machine = machineOf(snapshot);
@@ -111,16 +113,37 @@ export function whyRefused(cause: Cause, node: Node, snapshot: Snapshot): Reason
 
 /** Why a cause that has been taken up must wait. */
 export function whyWaiting(cause: Cause, node: Node, snapshot: Snapshot): Blocker | undefined {
-  const { now, placeRefusedAt } = snapshot;
-  if (policyOf(cause).followsMachine) return preDrainHold(machineOf(snapshot));
-  if (!isVoluntary(cause, snapshot)) return undefined;
-  const isWaitingForPlace = placeRefusedAt !== undefined && now < placeRefusedAt + PLACE_RETRY && !node.record?.cordon;
+  const policy = policyOf(cause);
+  const hold = policy.followsMachine ? preDrainHold(machineOf(snapshot)) : undefined;
+  const waitsAsLast = policy.safeguards(snapshot).includes('last-node') && asLastNode(node, snapshot);
   const reason: Reason | undefined =
-    firstToApply(['control-plane', 'last-node'], node, snapshot) ??
-    (node.isUpdating ? { kind: 'node-updating' } : undefined) ??
-    (node.refusesDisruption ? { kind: 'node-do-not-disrupt' } : undefined) ??
-    (isWaitingForPlace ? { kind: 'no-place' } : undefined);
-  return reason && about(snapshot, reason, cause.since);
+    whyAwaitingNews(cause, snapshot) ??
+    policy.ownWait(cause, snapshot) ??
+    (waitsAsLast ? { kind: 'last-node' } : undefined) ??
+    (isVoluntary(cause, snapshot) ? whyNotVolunteer(node, snapshot) : undefined);
+  return hold ?? (reason && about(snapshot, reason, cause.since));
+}
+
+function whyNotVolunteer(node: Node, snapshot: Snapshot): Reason | undefined {
+  if (node.isControlPlane) return { kind: 'control-plane' };
+  if (asLastNode(node, snapshot)) return { kind: 'last-node' };
+  if (node.isUpdating) return { kind: 'node-updating' };
+  if (node.refusesDisruption) return { kind: 'node-do-not-disrupt' };
+  return standingCordon(node) || canHavePlace(node, snapshot) ? undefined : { kind: 'no-place' };
+}
+
+/** Nothing is written under the brake, so a change to this cause may still be waiting in another runner. */
+function whyAwaitingNews(cause: Cause, { now, resumedAt }: Snapshot): Reason | undefined {
+  if (resumedAt === undefined || !policyOf(cause).isRevised) return undefined;
+  const until = resumedAt + NEWS_ARRIVES_WITHIN;
+  const timeLeft = (cause.deadline ?? 0) - now;
+  const isUrgent = timeLeft > 0 && timeLeft < MINUTE;
+  return now < until && !isUrgent ? { kind: 'just-resumed', until } : undefined;
+}
+
+/** A voluntary drain that has lost the race for the last node waits its turn uncordoned. */
+export function givesCordonUp(cause: Cause, node: Node, snapshot: Snapshot): boolean {
+  return isOpen(cause) && isVoluntary(cause, snapshot) && asLastNode(node, snapshot) === 'refuse';
 }
 
 /** The rule that forbids a person to drain this node together with the other targets. */
@@ -152,4 +175,17 @@ export function whyNotUndo(snapshot: Snapshot): Blocker | undefined {
 
 export function whyNotSetBrake({ profile, now }: Snapshot): Blocker | undefined {
   return isReportOnly(profile) ? { kind: 'report-mode', object: 'the cluster', since: now } : undefined;
+}
+
+/**
+ * Many kubelets can fall silent for one reason, such as a network fault, while their pods run on. So skipping such a
+ * node's drain, or ending its instance, takes a place, unless a person has asked for it.
+ */
+export function withinRation(ending: Decision, node: Node, snapshot: Snapshot): Decision {
+  const [action] = ending.actions;
+  if (action?.kind !== 'update-machine' && action?.kind !== 'terminate') return ending;
+  const isAskedFor = machineOf(snapshot)?.record?.requestedAt !== undefined;
+  if (!isSilent(node) || !mayBeRunning(snapshot.proof) || isAskedFor) return ending;
+  if (canHavePlace(node, snapshot)) return { ...ending, actions: [{ ...action, needsPlace: true }] };
+  return decision({ blockers: [about(snapshot, { kind: 'no-place' }, node.record?.cordon?.at)] });
 }

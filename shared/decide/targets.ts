@@ -3,7 +3,7 @@ import { suggestion } from '../input/suggest.js';
 import type { Machine, Node } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
 import { quoted } from '../printable.js';
-import { belongTogether } from './nodes.js';
+import { belongTogether, liveliest } from './nodes.js';
 
 /** At least one of the two. */
 export interface Subject {
@@ -30,13 +30,20 @@ export function resolveTargets(targets: readonly string[], subjects: readonly Su
   const problems: string[] = [];
   const found = new Set<Subject>();
   for (const target of targets) {
-    const [match, ...others] = subjects.filter(matcher(target.trim()));
+    const [match, ...others] = withoutStaleTwins(subjects.filter(matcher(target.trim())));
     if (!match) problems.push(unknown(target, subjects));
     else if (others.length > 0) problems.push(ambiguous(target, [match, ...others]));
     else found.add(match);
   }
   if (problems.length > 0) throw new BadInput(problems.join('\n'));
   return [...found];
+}
+
+/** An instance that has registered under two names is the Node whose kubelet is alive. */
+function withoutStaleTwins(matches: readonly Subject[]): Subject[] {
+  const twinsOf = ({ instanceId }: Node): Node[] =>
+    matches.flatMap(({ node }) => (instanceId && node?.instanceId === instanceId ? [node] : []));
+  return matches.filter(({ node }) => !node || (liveliest(twinsOf(node)) ?? node) === node);
 }
 
 const NODE_PREFIX = /^(?:nodes?|no)\//i;

@@ -1,4 +1,6 @@
 import { respond } from '../commands/respond.js';
+import { policyOf } from '../decide/causes/index.js';
+import { digest } from '../deployed-names.js';
 import { Failure } from '../errors.js';
 import { parseEvents } from '../events/parse.js';
 import { isRequest, parseRequest } from '../events/request.js';
@@ -44,6 +46,14 @@ function launchAll(ports: FunctionPorts, observer: Observer, tasks: readonly Tas
   );
 }
 
+/** An update that could not be written down exists only in its task, so it must not pass for a duplicate of the first notice. */
+function namedForItsNews(task: Task): Task {
+  const { incoming } = task;
+  if (!incoming || !policyOf(incoming).isRevised) return task;
+  const { since, state, deadline, until } = incoming;
+  return { ...task, occurrence: `${incoming.occurrence}-${digest([since, state, deadline, until].join())}` };
+}
+
 /** Cordons now if it can. If it cannot, the execution carries the cause and goes on trying. */
 async function launch(ports: FunctionPorts, observer: Observer, task: Task): Promise<Result> {
   const runner = new Runner(ports, observer, task);
@@ -57,7 +67,7 @@ async function launch(ports: FunctionPorts, observer: Observer, task: Task): Pro
       if (isNews && !UNEVENTFUL.includes(verdict.result.outcome)) await announceEnd(ports, verdict.result);
       return verdict.result;
     }
-    const { name, isNew } = await ports.executions.ensure(verdict.task, ports.signal);
+    const { name, isNew } = await ports.executions.ensure(namedForItsNews(verdict.task), ports.signal);
     const result: Result = { ...verdict.result, outcome: 'started', message: `execution ${name}` };
     if (isNew) await announce(ports, 'started', result);
     return result;

@@ -65,7 +65,7 @@ function attempt(ports: FunctionPorts, task: Task, until: number): Promise<Verdi
     const idleAfter = task.idleSteps ? 0 : IDLE_AFTER;
     const first = task.steps ? undefined : (): Promise<void> => cordonSiblingsFirst(ports, observer, task, until);
     try {
-      const verdict = await runner.run({ until, idleAfter, patience: PATIENCE }, first);
+      const verdict = await runner.run({ until, idleAfter, patience: PATIENCE, hasNewsToTell: !task.announced }, first);
       if (verdict.isDone) await tidyAfter(ports, observer, [verdict]);
       return verdict;
     } catch (error) {

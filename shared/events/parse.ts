@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { BadInput } from '../errors.js';
+import { LIMITS } from '../input/document.js';
 import { suggestion } from '../input/suggest.js';
 import { validate } from '../input/validate.js';
 import { INSTANCE_ID } from '../model/instance.js';
@@ -9,7 +10,7 @@ import { SOURCES } from '../names.js';
 import { quoted } from '../printable.js';
 import { MINUTE } from '../time.js';
 import { AWS_EVENTS, HINT_TYPES } from './types.js';
-import { unwrap } from './unwrap.js';
+import { tooManyEvents, unwrap } from './unwrap.js';
 
 const SPOT_NOTICE = 2 * MINUTE;
 const ISO_TIME = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)$/;
@@ -46,6 +47,23 @@ const lifecycleDetail = z.object({
   LifecycleTransition: z.literal('autoscaling:EC2_INSTANCE_TERMINATING').optional(),
 });
 
+function hookTrigger(detail: Omit<z.output<typeof lifecycleDetail>, 'LifecycleTransition'>, at: number): Trigger {
+  const { EC2InstanceId: id, AutoScalingGroupName: group, LifecycleHookName: hookName } = detail;
+  return { kind: 'hook', instanceId: id, at, group, hookName };
+}
+
+/** A hook with an SQS or SNS target sends its fields with no envelope. Nothing, if the message is not of that kind. */
+function parseHookMessage(message: unknown, source: string): Trigger | undefined {
+  if (typeof message !== 'object' || message === null || 'detail-type' in message) return undefined;
+  if ('Event' in message && message.Event === 'autoscaling:TEST_NOTIFICATION')
+    return ignored("it is Auto Scaling's test message");
+  if (!('LifecycleTransition' in message)) return undefined;
+  if (message.LifecycleTransition === 'autoscaling:EC2_INSTANCE_LAUNCHING')
+    return ignored('a launch takes no node away');
+  const fields = validate(lifecycleDetail.extend({ Time: time }), message, source);
+  return hookTrigger(fields, fields.Time);
+}
+
 const healthKind = z.object({
   service: z.string(),
   eventTypeCategory: z.enum(['scheduledChange', 'issue', 'accountNotification', 'investigation']),
@@ -73,13 +91,7 @@ const parseMaintenance = parser(healthDetail, (detail, at) => {
 });
 
 const PARSERS: Record<keyof typeof AWS_EVENTS, Parser> = {
-  lifecycle: parser(lifecycleDetail, (detail, at) => ({
-    kind: 'hook',
-    instanceId: detail.EC2InstanceId,
-    at,
-    group: detail.AutoScalingGroupName,
-    hookName: detail.LifecycleHookName,
-  })),
+  lifecycle: parser(lifecycleDetail, hookTrigger),
   terminated: parser(z.object({ EC2InstanceId: instanceId }), (detail, at) => ({
     kind: 'state',
     instanceId: detail.EC2InstanceId,
@@ -143,7 +155,14 @@ const parseHint = parser(
 export function parseEvents(value: unknown, source = 'the event'): Trigger[] {
   const events = unwrap(value, source);
   if (events.length === 0) throw new BadInput(`Cannot use ${source}: it holds no event`);
-  return events.flatMap((event) => parseEvent(event, source));
+  if (events.reduce<number>((sum, event) => sum + Math.max(1, entitiesIn(event)), 0) > LIMITS.events)
+    throw tooManyEvents(source);
+  return events.flatMap((event) => parseHookMessage(event, source) ?? parseEvent(event, source));
+}
+
+function entitiesIn(event: unknown): number {
+  const entities = (event as { detail?: { affectedEntities?: unknown } } | null)?.detail?.affectedEntities;
+  return Array.isArray(entities) ? entities.length : 0;
 }
 
 function parseEvent(event: unknown, source: string): Trigger[] {

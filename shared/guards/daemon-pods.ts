@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { taintOf } from '../decide/nodes.js';
 import { isDaemonSetPod } from '../decide/pods.js';
 import { pausedNodes } from '../decide/safety.js';
-import { messageOf } from '../errors.js';
+import { isTransient, messageOf } from '../errors.js';
 import { ApiFailure, unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
@@ -94,6 +94,7 @@ export async function keepDaemonPodGuard(
     try {
       if (await annotate(kube, pod, options.isRemoving === true)) written++;
     } catch (error) {
+      if (isTransient(error)) report.passingFailure = error;
       isCutOff ||= !(error instanceof ApiFailure) || error.isAboutAccess;
       problems.push(`Cannot ${verb} pod/${pod.namespace}/${pod.name}: ${messageOf(error)}`);
     }

@@ -1,18 +1,32 @@
 import { messageOf } from '../errors.js';
 import type { Observer } from '../observe/observer.js';
+import { decidingAfresh } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { keepDaemonPodGuard } from './daemon-pods.js';
 import { keepMcoGuard } from './mco.js';
 import { emptyReport, type GuardOptions, type GuardReport } from './report.js';
 import { keepSriovGuard } from './sriov.js';
 
+/** A guard whose write has met a passing failure is decided again, with the brake read afresh. */
+async function keepTrying(ports: Ports, observer: Observer, keep: () => Promise<GuardReport>): Promise<GuardReport> {
+  const changes: string[] = [];
+  let last = emptyReport();
+  await decidingAfresh(ports, observer, async () => {
+    last = emptyReport();
+    last = await keep();
+    changes.push(...last.changes);
+    if (last.passingFailure) throw last.passingFailure;
+  }).catch((error: unknown) => {
+    if (error !== last.passingFailure) last.problems.push(messageOf(error));
+  });
+  return { ...last, changes };
+}
+
 /** Keeps every standing guard. One that fails stops no other. */
 export async function keepGuards(ports: Ports, observer: Observer, options: GuardOptions = {}): Promise<GuardReport> {
   const reports = await Promise.all(
     [keepDaemonPodGuard, keepMcoGuard, keepSriovGuard].map((keep) =>
-      keep(ports, observer, options).catch(
-        (error: unknown): GuardReport => ({ ...emptyReport(), problems: [messageOf(error)] }),
-      ),
+      keepTrying(ports, observer, () => keep(ports, observer, options)),
     ),
   );
   return {

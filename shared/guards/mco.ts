@@ -1,5 +1,5 @@
 import { decideMco, isDeletingWorker, isIgnored } from '../decide/guards/mco.js';
-import { messageOf } from '../errors.js';
+import { isTransient, messageOf } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
@@ -37,7 +37,10 @@ export async function keepMcoGuard(
     if (!mayGuard(snapshot, options)) return void report.notes.push(`would ${what}`);
     await patch().then(
       () => report.changes.push(done),
-      (error: unknown) => report.problems.push(`Cannot ${what}: ${messageOf(error)}`),
+      (error: unknown) => {
+        if (isTransient(error)) report.passingFailure = error;
+        report.problems.push(`Cannot ${what}: ${messageOf(error)}`);
+      },
     );
   };
   for (const { node, why } of toIgnore) {

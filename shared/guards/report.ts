@@ -6,6 +6,8 @@ export interface GuardReport {
   readonly changes: string[];
   readonly notes: string[];
   readonly problems: string[];
+  /** One of the problems that another round might not meet. */
+  passingFailure?: unknown;
 }
 
 export interface GuardOptions {

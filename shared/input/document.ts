@@ -1,8 +1,14 @@
 import { BadInput, messageOf } from '../errors.js';
-import { printable } from '../printable.js';
+import { printable, quoted } from '../printable.js';
 
 /** An EventBridge event is under 1 MB; UTF-16, indentation and a queue's wrapping can make it several times that. */
-export const LIMITS = { bytes: 8 * 2 ** 20, yamlBytes: 256 * 1024, depth: 32, yamlAliases: 100 } as const;
+export const LIMITS = {
+  bytes: 8 * 2 ** 20,
+  yamlBytes: 256 * 1024,
+  depth: 32,
+  yamlAliases: 100,
+  events: 10_000,
+} as const;
 
 /** Text from UTF-8 or UTF-16, with or without a byte order mark. */
 export function decodeText(bytes: Uint8Array, source: string): string {
@@ -36,12 +42,22 @@ export function parseJson(text: string, source: string): unknown {
 export async function parseYaml(text: string, source: string): Promise<unknown> {
   if (text.length > LIMITS.yamlBytes) throw new BadInput(`Cannot use ${source}: it is larger than 256 KiB`);
   // The package is CommonJS, so in a bundle its chunk has only a default export.
-  const { parseDocument } = (await import('yaml')).default;
+  const { parseDocument, visit, isScalar } = (await import('yaml')).default;
   let value: unknown;
   try {
-    const document = parseDocument(text.replace(/\r\n?/g, '\n'), { merge: true, logLevel: 'error' });
+    const document = parseDocument(text.replace(/\r\n?/g, '\n'), { merge: true, logLevel: 'error', uniqueKeys: false });
     const [problem] = [...document.errors, ...document.warnings];
     if (problem) throw problem;
+    // The library's own test for repeated keys compares every pair of them.
+    visit(document, {
+      Map(_, { items }) {
+        const seen = new Set<unknown>();
+        for (const key of items.flatMap((item) => (isScalar(item.key) ? [item.key.value] : []))) {
+          if (seen.size === seen.add(key).size)
+            throw new Error(`keys must be unique, and ${quoted(key)} is given twice`);
+        }
+      },
+    });
     value = document.toJS({ maxAliasCount: LIMITS.yamlAliases });
   } catch (error) {
     const reason = messageOf(error).split('\n')[0]?.replace(/:$/, '') ?? '';
@@ -52,10 +68,17 @@ export async function parseYaml(text: string, source: string): Promise<unknown> 
 }
 
 function withinDepth(value: unknown, source: string): unknown {
-  let level = new Set([value]);
+  const hasParts = (each: unknown): each is object => typeof each === 'object' && each !== null;
+  let level = new Set([value].filter(hasParts));
   for (let depth = 0; level.size > 0; depth++) {
-    if (depth > LIMITS.depth) throw tooDeep(source);
-    level = new Set([...level].flatMap((each) => (typeof each === 'object' && each ? Object.values(each) : [])));
+    const next = new Set<object>();
+    for (const each of level) {
+      for (const part of Array.isArray(each) ? each : Object.values(each)) {
+        if (depth >= LIMITS.depth) throw tooDeep(source);
+        if (hasParts(part)) next.add(part);
+      }
+    }
+    level = next;
   }
   return value;
 }

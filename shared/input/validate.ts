@@ -32,7 +32,9 @@ function describe(issue: z.core.$ZodIssue): string[] {
   const path = issue.path.map(String);
   if (issue.code === 'unrecognized_keys') {
     const known = issue.message.split(' ');
-    return issue.keys.map((key) => `unknown key ${quoted([...path, key].join('.'))}.${suggestion(key, known)}`);
+    // Only the first few are shown, and a suggestion is costly.
+    const hint = (key: string, index: number): string => (index < MOST_PROBLEMS ? suggestion(key, known) : '');
+    return issue.keys.map((key, index) => `unknown key ${quoted([...path, key].join('.'))}.${hint(key, index)}`);
   }
   const subject = path.length > 0 ? path.join('.') : 'the whole';
   if (issue.input === undefined && issue.code !== 'custom') return [`${subject} is missing`];

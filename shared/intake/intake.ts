@@ -71,9 +71,13 @@ export class Intake {
       case 'state':
         return this.stateChange(trigger);
       case 'spot':
-        return this.onNode(trigger.instanceId, spotCause(trigger));
-      case 'rebalance':
-        return this.onNode(trigger.instanceId, rebalanceCause(trigger, this.ports.config, this.ports.kube.now()));
+        return this.onNode(trigger.instanceId, () => spotCause(trigger));
+      case 'rebalance': {
+        const cause = rebalanceCause(trigger, this.ports.config, this.ports.kube.now());
+        return typeof cause === 'string'
+          ? ignored(trigger.instanceId, cause)
+          : this.onNode(trigger.instanceId, () => cause);
+      }
       case 'maintenance':
         return this.maintenance(trigger);
     }
@@ -118,7 +122,7 @@ export class Intake {
 
   private async maintenance(trigger: TriggerOf<'maintenance'>): Promise<Admission> {
     const { instanceId, arn, region } = trigger;
-    const task = await this.onNode(instanceId, maintenanceCause(trigger, digest(arn)));
+    const task = await this.onNode(instanceId, (node) => maintenanceCause(trigger, digest(arn), node?.bootId));
     const ownRegion = isTask(task) && regionOf(this.observer.find(task).node?.zone);
     return region && ownRegion && region !== ownRegion
       ? ignored(instanceId, `the event is about ${quoted(region)}`)
@@ -173,15 +177,15 @@ export class Intake {
     return this.hook({ kind: 'hook', instanceId, at, group: membership.group, hookName: config.hookName }, base);
   }
 
-  /** Text in the place of the cause says why the event gives none. */
-  private async onNode(instanceId: string, cause: Cause | string): Promise<Admission> {
-    if (typeof cause === 'string') return ignored(instanceId, cause);
+  private async onNode(instanceId: string, causeFor: (node: Node | undefined) => Cause): Promise<Admission> {
     const node = await this.nodeOf(instanceId);
     const isWorthIt =
       node === 'unreachable'
         ? await isOurs(this.ports, this.observer, { node, instance: await this.instance(instanceId) })
         : node;
-    return isWorthIt ? taskFor(cause, instanceId, node) : this.foreign(instanceId);
+    return isWorthIt
+      ? taskFor(causeFor(node === 'unreachable' ? undefined : node), instanceId, node)
+      : this.foreign(instanceId);
   }
 
   private async nodeOf(instanceId: string): Promise<Node | 'unreachable' | undefined> {

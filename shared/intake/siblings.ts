@@ -1,4 +1,5 @@
 import { taskPolicyOf } from '../decide/causes/index.js';
+import { isDeadlineNear } from '../decide/instance-checks.js';
 import { waveLastsUntil } from '../decide/wave.js';
 import { messageOf } from '../errors.js';
 import { subjectOf, type Task } from '../model/task.js';
@@ -18,7 +19,9 @@ export async function cordonSiblingsFirst(ports: Ports, observer: Observer, task
     await observer.load({ withMachines: false });
     await awaitWave(ports, observer, task, until);
     const group = task.hook?.group;
-    if (group && observer.find(task).node?.record?.cordon) await cordonSiblings(ports, observer, group);
+    const { node } = observer.find(task);
+    if (group && node?.record?.cordon && !isDeadlineNear(observer.snapshot({ node })))
+      await cordonSiblings(ports, observer, group);
   } catch (error) {
     say(ports, {
       kind: 'warning',

@@ -8,6 +8,8 @@ export interface Answer {
   readonly status: number;
   readonly headers: IncomingHttpHeaders;
   readonly text: string;
+  /** A 401 to credentials that used to work. The next request gets new ones. */
+  readonly hasExpiredCredentials?: boolean;
 }
 
 const statusSchema = z.object({
@@ -33,6 +35,15 @@ export function hasCause(answer: Answer, reason: string): boolean {
   return statusOf(answer).causes.some((cause) => cause.reason === reason);
 }
 
+/** Test this first: a webhook chooses its own status code and causes, so its refusal can look like anything else. */
+export function admissionRefuser(answer: Answer): 'webhook' | 'failed-webhook' | 'policy' | undefined {
+  if (answer.status < 400) return undefined;
+  const { message } = statusOf(answer);
+  if (/^admission webhook "[^"]*" denied the request/.test(message)) return 'webhook';
+  if (message.includes('failed calling webhook "')) return 'failed-webhook';
+  return /ValidatingAdmissionPolicy '.*denied request/s.test(message) ? 'policy' : undefined;
+}
+
 export function isBudgetRefusal(answer: Answer): boolean {
   if (answer.status === 429) return hasCause(answer, 'DisruptionBudget') || /disruption budget/i.test(answer.text);
   return answer.status === 500 && answer.text.includes('more than one PodDisruptionBudget');
@@ -45,7 +56,7 @@ export function retryAfter({ headers }: Answer): number | undefined {
 
 /** RBAC's denial, as opposed to an admission webhook's. */
 export function missingPermission(answer: Answer): string | undefined {
-  if (answer.status !== 403) return undefined;
+  if (answer.status !== 403 || admissionRefuser(answer)) return undefined;
   const [, verb, resource, group] =
     /cannot (\w+) resource "([^"]+)" in API group "([^"]*)"/.exec(statusOf(answer).message) ?? [];
   return verb && `${verb} ${resource}${group ? `.${group}` : ''}`;
@@ -56,12 +67,19 @@ export class ApiFailure extends Failure {
   readonly status: number;
   /** The same request about any other object would fail too. */
   readonly isAboutAccess: boolean;
+  /** Its status code then says nothing about the object. */
+  readonly isFromAdmission: boolean;
+  override readonly retryAfter?: number;
 
   constructor(answer: Answer, request: string, { server, isRecovering }: { server: string; isRecovering: boolean }) {
     const passing = [408, 409, 410, 429, ...(isRecovering ? [401, 403] : [])];
-    super(describe(answer, request, server), answer.status >= 500 || passing.includes(answer.status));
+    const refuser = admissionRefuser(answer);
+    const isPassing = answer.status >= 500 || passing.includes(answer.status) || answer.hasExpiredCredentials === true;
+    super(describe(answer, request, server), refuser ? refuser === 'failed-webhook' : isPassing);
     this.status = answer.status;
-    this.isAboutAccess = answer.status === 401 || missingPermission(answer) !== undefined;
+    this.isFromAdmission = refuser !== undefined;
+    this.isAboutAccess = !refuser && (answer.status === 401 || missingPermission(answer) !== undefined);
+    this.retryAfter = retryAfter(answer);
   }
 }
 
@@ -69,14 +87,15 @@ function describe(answer: Answer, request: string, server: string): string {
   const { message } = statusOf(answer);
   const permission = missingPermission(answer);
   if (permission) return `Missing permission to ${permission} on ${server}: ${message}`;
-  if (answer.status === 401) return `${server} rejects the credentials (401 Unauthorized). Log in or renew the token.`;
+  if (answer.status === 401 && !admissionRefuser(answer))
+    return `${server} rejects the credentials (401 Unauthorized). Log in or renew the token.`;
   return `${server} answered ${request} with ${answer.status}: ${message}`;
 }
 
 /** For `.catch`: turns these answers into `undefined`. */
 export function unless(...statuses: number[]): (error: unknown) => undefined {
   return (error) => {
-    if (error instanceof ApiFailure && statuses.includes(error.status)) return undefined;
+    if (error instanceof ApiFailure && !error.isFromAdmission && statuses.includes(error.status)) return undefined;
     throw error;
   };
 }

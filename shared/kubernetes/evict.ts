@@ -1,16 +1,31 @@
-import type { Attempt, PodAction } from '../model/decision.js';
-import { MINUTE, SECOND } from '../time.js';
-import { type Answer, hasCause, isBudgetRefusal, missingPermission, retryAfter, statusOf } from './answer.js';
+import { pauseAfterRefusal } from '../decide/pacing.js';
+import { isTransient, messageOf } from '../errors.js';
+import type { Reply } from '../model/attempt.js';
+import { refusedSince } from '../model/attempt.js';
+import type { PodAction } from '../model/decision.js';
+import { SECOND } from '../time.js';
+import type { Answer } from './answer.js';
+import { admissionRefuser, hasCause, isBudgetRefusal, missingPermission, retryAfter, statusOf } from './answer.js';
 import type { Kube } from './client.js';
 import { pathOf } from './paths.js';
 
-/** Without a Retry-After, the budget's watch says when to try again. This is only a safety net. */
-const BUDGET_RETRY = 2 * MINUTE;
-const REFUSAL_RETRY = 15 * SECOND;
-const CONFLICT_RETRY = SECOND;
+const CONFLICT_PAUSE = SECOND;
+const FAILURE_PAUSE = SECOND / 2;
 
-/** Evicts or deletes that very pod, never a namesake, and says what the answer means. */
-export async function askPod(kube: Kube, action: PodAction, budgetVersions: string): Promise<Attempt> {
+/** What a reply needs besides the answer. */
+export interface Asked {
+  readonly graceSeconds: number;
+  readonly budgetVersions: string;
+  readonly wasDeletion?: boolean;
+  readonly lastReply?: Reply;
+  /** For a pod that an earlier step of the same task was refused. */
+  readonly refusedSince?: number;
+  /** How many of the node's pods are being refused. */
+  readonly refusedPods?: number;
+}
+
+/** Evicts or deletes that very pod, never a namesake, once, and says what the answer means. */
+export async function askPod(kube: Kube, action: PodAction, asked: Asked): Promise<Reply> {
   const { pod, graceSeconds } = action;
   const deleteOptions = { preconditions: { uid: pod.uid }, gracePeriodSeconds: graceSeconds };
   const metadata = { name: pod.name, namespace: pod.namespace };
@@ -22,33 +37,54 @@ export async function askPod(kube: Kube, action: PodAction, budgetVersions: stri
           path: `${pathOf('pods', pod)}/eviction`,
           body: { apiVersion: 'policy/v1', kind: 'Eviction', metadata, deleteOptions },
         } as const);
-  const answer = await kube.send(request);
-  const attempt = meaningOf(answer, {
-    now: kube.now(),
-    graceSeconds: graceSeconds ?? pod.graceSeconds,
-    budgetVersions,
+  const answer = await kube.send(request).catch((error: unknown): Answer => {
+    if (!isTransient(error) || kube.signal.aborted) throw error;
+    // A request that gets no answer may be about this pod alone, so it is treated as a gateway's timeout.
+    return { status: 504, headers: {}, text: messageOf(error) };
   });
-  if (!attempt) throw kube.failure(answer, request);
-  return attempt.kind === 'refused' ? { ...attempt, wasDeletion: action.kind === 'delete' } : attempt;
+  const reply = meaningOf(answer, { ...asked, now: kube.now() });
+  if (!reply) throw kube.failure(answer, request);
+  return reply;
 }
 
 /** Nothing if the trouble is not with this pod, but with our access. */
-export function meaningOf(
-  answer: Answer,
-  { now, graceSeconds, budgetVersions }: { now: number; graceSeconds: number; budgetVersions: string },
-): Attempt | undefined {
+export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply | undefined {
+  const { now, graceSeconds, budgetVersions, wasDeletion, lastReply, refusedPods = 1 } = asked;
   const { status } = answer;
-  if (status < 300) return { kind: 'accepted', at: now, graceSeconds };
-  if (status === 401 || missingPermission(answer)) return undefined;
+  const timing = (
+    since: number,
+    pause = pauseAfterRefusal(now - since, refusedPods),
+  ): { at: number; since: number; retryAt: number; wasDeletion?: boolean } => ({
+    at: now,
+    since,
+    retryAt: now + pause,
+    wasDeletion,
+  });
+  if (status < 300) {
+    const isRepeat = lastReply?.kind === 'accepted' && !wasDeletion;
+    return { kind: 'accepted', graceSeconds, ...timing(isRepeat ? lastReply.since : now) };
+  }
+
   const { message, causes } = statusOf(answer);
+  const since = refusedSince(lastReply) ?? asked.refusedSince ?? now;
+  const by = admissionRefuser(answer);
+  if (by) return { kind: 'refused', by, message, ...timing(since) };
+  if (status === 401 || missingPermission(answer)) return undefined;
   // A proxy's 404 says nothing about the pod.
   if (status === 404 && /^(pods|namespaces) ".*" not found/.test(message)) return { kind: 'gone' };
-  if (status === 409) return { kind: 'retry', retryAt: now + CONFLICT_RETRY };
+  if (status === 409) return { kind: 'conflict', retryAt: now + CONFLICT_PAUSE };
   if (hasCause(answer, 'NamespaceTerminating')) return { kind: 'namespace-terminating' };
-  if (isBudgetRefusal(answer)) {
-    const retryAt = now + (retryAfter(answer) ?? BUDGET_RETRY);
-    return { kind: 'budget', retryAt, budgetVersions, message: causes[0]?.message ?? message };
-  }
+  if (isBudgetRefusal(answer))
+    return {
+      kind: 'budget',
+      budgetVersions,
+      message: causes[0]?.message ?? message,
+      ...timing(since, retryAfter(answer)),
+    };
+
+  const failingSince = lastReply?.kind === 'refused' ? lastReply.since : now;
+  const usual = pauseAfterRefusal(now - failingSince, refusedPods);
   const isBusy = status === 429 || status >= 500;
-  return { kind: 'refused', retryAt: now + (retryAfter(answer) ?? (isBusy ? 2 * SECOND : REFUSAL_RETRY)), message };
+  const pause = retryAfter(answer) ?? (isBusy ? Math.min(usual, FAILURE_PAUSE + (now - failingSince)) : usual);
+  return { kind: 'refused', by: status === 429 ? 'throttling' : 'server', message, ...timing(failingSince, pause) };
 }

@@ -33,6 +33,7 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
   private listing: Promise<void> | undefined;
   private nextListing: Promise<void> | undefined;
   private watching: AbortController | undefined;
+  private watchedBy: string | undefined;
 
   constructor(
     private readonly kube: Kube,
@@ -91,6 +92,9 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
 
   /** `query` may be narrower than the list's, to follow only the objects that matter. */
   follow(query: Query | undefined = this.source.query): void {
+    // A Node that registers again may have another name.
+    if (this.watchedBy !== query?.fieldSelector) this.stop();
+    this.watchedBy = query?.fieldSelector;
     if (this.watching || !this.isServed || !this.isCurrent) return;
     const watching = new AbortController();
     this.watching = watching;

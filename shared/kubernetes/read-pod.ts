@@ -13,9 +13,12 @@ const READ_ANNOTATIONS = [
 ];
 const DEFAULT_GRACE_SECONDS = 30;
 
+/** These replace their pods even when the reference does not call them the controller, as OLM's did not before 0.25. */
+const ALWAYS_REPLACE = ['DaemonSet', 'CatalogSource'];
+
 export function ownerOf({ metadata }: WireObject): Owner | undefined {
   const owners = metadata?.ownerReferences ?? [];
-  const owner = owners.find(({ controller }) => controller) ?? owners.find(({ kind }) => kind === 'DaemonSet');
+  const owner = owners.find(({ controller }) => controller) ?? owners.find(({ kind }) => ALWAYS_REPLACE.includes(kind));
   return owner && { kind: owner.kind, name: owner.name, uid: owner.uid };
 }
 

@@ -18,14 +18,20 @@ import {
 export function readNode(wire: WireNode): Node {
   const { metadata: { labels = {}, annotations = {} } = {}, spec, status } = wire;
   const identity = identityOf(wire);
+  const ready = conditionOf(status?.conditions, 'Ready')?.status;
+  const { instanceId, zone = labels['topology.kubernetes.io/zone'] } = parseProviderId(spec?.providerID);
   return {
     ...identity,
-    ...parseProviderId(spec?.providerID),
+    instanceId,
+    zone,
     ...readNodeRecord(annotations[KEYS.record], identity.uid),
     labels,
     taints: spec?.taints ?? [],
     isCordoned: spec?.unschedulable === true,
-    isReady: conditionOf(status?.conditions, 'Ready')?.status === 'True',
+    isReady: ready === 'True',
+    isUnready: ready === 'False',
+    isFargate: labels[UPSTREAM.computeType] === 'fargate' || /\/fargate-[^/]*$/.test(spec?.providerID ?? ''),
+    isAutoMode: labels[UPSTREAM.computeType] === 'auto',
     isControlPlane: UPSTREAM.controlPlaneRoles.some((role) => role in labels),
     isUpdating: isMcoUpdating(annotations),
     isUpdatingSriov: isSriovUpdating(annotations),

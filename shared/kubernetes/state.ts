@@ -13,20 +13,25 @@ export async function findState(kube: Kube): Promise<SharedState | undefined> {
   return wire && readState(wire);
 }
 
-/** Compare and swap: false if anybody has written since `state` was read. */
-async function swap(kube: Kube, state: SharedState | undefined, annotations: object): Promise<boolean> {
-  const write = state
+/** Compare and swap: nothing if anybody has written since `state` was read. */
+async function swap(kube: Kube, state: SharedState | undefined, annotations: object): Promise<SharedState | undefined> {
+  const write: Promise<WireObject> = state
     ? kube.patch(pathOf('configmaps', STATE), { metadata: { resourceVersion: state.version, annotations } })
     : kube.create(pathOf('configmaps', { namespace: STATE.namespace }), {
         apiVersion: 'v1',
         kind: 'ConfigMap',
         metadata: { ...STATE, annotations },
       });
-  return (await write.catch(state ? unless(404, 409) : unless(409))) !== undefined;
+  const written = await write.catch(state ? unless(404, 409) : unless(409));
+  return written && readState(written);
 }
 
 /** The server drops a write that changes nothing, so a token makes every claim conflict with its rivals. */
-export function swapPlaces(kube: Kube, state: SharedState | undefined, places: readonly string[]): Promise<boolean> {
+export function swapPlaces(
+  kube: Kube,
+  state: SharedState | undefined,
+  places: readonly string[],
+): Promise<SharedState | undefined> {
   return swap(kube, state, { [KEYS.places]: places.join(','), [`${KEYS.places}-claim`]: randomUUID() });
 }
 

@@ -4,8 +4,8 @@ import { text } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { Failure, messageOf } from '../errors.js';
 import { SECOND } from '../time.js';
-import { backoff, sleep } from '../wait.js';
-import { type Answer, isBudgetRefusal, retryAfter } from './answer.js';
+import { backoff, sleep, withoutHolding } from '../wait.js';
+import { type Answer, admissionRefuser, retryAfter } from './answer.js';
 
 export interface Connection {
   readonly server: string;
@@ -21,21 +21,23 @@ export interface Request {
   readonly body?: unknown;
   readonly contentType?: string;
   readonly accept?: string;
+  /** It changes nothing, although its method is not GET. */
+  readonly isQuestion?: boolean;
   readonly signal: AbortSignal;
 }
 
 const MOST_AT_ONCE = 24;
 const ATTEMPTS = 4;
 const THROTTLED_ATTEMPTS = 30;
-/** The server itself may retry an eviction for 10 s. */
-const SILENCE_LIMIT = 15 * SECOND;
+/** The server gives a write 34 s with its webhooks, after up to 15 s in a queue. Giving up sooner would hide who held it. */
+const SILENCE_LIMITS = { read: 15 * SECOND, write: 50 * SECOND };
 const RECOVERY = 15 * SECOND;
 /** The Date header has whole seconds, so a smaller difference says nothing. */
 const NOTICEABLE_SKEW = 3 * SECOND;
 
 /**
- * HTTP to the API server: bounded, kept alive, timed and retried. A write is retried like a read, because each of
- * drainward's writes carries a precondition that makes a repeat harmless.
+ * HTTP to the API server: bounded, kept alive and timed. Reads are retried here. A write is sent once, because its
+ * repeat must be a new decision, which sees the brake, an `undo` and the present proof.
  */
 export class Transport {
   server = 'the API server';
@@ -43,11 +45,14 @@ export class Transport {
   private latest: Connection | undefined;
   private skew = 0;
   private refusedAt = Number.NEGATIVE_INFINITY;
+  private readonly hasWorked = new WeakSet<Connection>();
   private readonly limit = pLimit(MOST_AT_ONCE);
+  /** Evictions queue apart, so that no deletion at a deadline waits behind those that a webhook holds. */
+  private readonly evictionLimit = pLimit(MOST_AT_ONCE);
 
   constructor(
     private readonly connect: () => Promise<Connection>,
-    private readonly silenceLimit: number = SILENCE_LIMIT,
+    private readonly silenceLimit?: number,
   ) {}
 
   /** The API server's time, which every runner shares and which pods' timestamps are written in. */
@@ -61,7 +66,10 @@ export class Transport {
   }
 
   send(request: Request): Promise<Answer> {
-    return this.limit(() => this.retrying(request, readAnswer));
+    if (!isWrite(request)) return this.limit(() => this.retrying(request, readAnswer));
+    return withoutHolding(request.path.endsWith('/eviction') ? this.evictionLimit : this.limit, () =>
+      this.once(request),
+    );
   }
 
   /** Gives the response as soon as a watch is open, or else the answer that refused it. */
@@ -73,6 +81,16 @@ export class Transport {
 
   async close(): Promise<void> {
     (await this.connection?.catch(() => undefined))?.agent.destroy();
+  }
+
+  private async once(request: Request): Promise<Answer> {
+    const connection = await this.current();
+    const answer = await this.exchange(connection, request, readAnswer).catch((error: unknown) => {
+      throw this.unreachable(error, request.signal);
+    });
+    if (answer.status !== 401 || admissionRefuser(answer)) return answer;
+    this.forget(connection);
+    return { ...answer, hasExpiredCredentials: this.hasWorked.has(connection) };
   }
 
   private async retrying<T extends Answer>(
@@ -91,7 +109,7 @@ export class Transport {
         this.forget(connection);
         continue;
       }
-      if (answer && (isBudgetRefusal(answer) || (answer.status !== 429 && answer.status < 500))) return answer;
+      if (answer && answer.status !== 429 && answer.status < 500) return answer;
       const isLast = answer?.status === 429 ? ++throttles >= THROTTLED_ATTEMPTS : ++failures >= ATTEMPTS;
       if (answer && isLast) return answer;
       const pause = (answer && retryAfter(answer)) ?? backoff(failures + throttles, 50, 2 * SECOND);
@@ -136,11 +154,13 @@ export class Transport {
     const headers = { ...connection.headers, ...content, accept, 'user-agent': 'drainward' };
     const sentAt = Date.now();
     return new Promise((resolve, reject) => {
-      const options = { method, headers, agent, signal, timeout: this.silenceLimit };
+      const timeout = this.silenceLimit ?? SILENCE_LIMITS[isWrite(request) ? 'write' : 'read'];
+      const options = { method, headers, agent, signal, timeout };
       const outgoing = (server.startsWith('http:') ? http : https).request(server.replace(/\/+$/, '') + path, options);
       outgoing.on('timeout', () => outgoing.destroy(new Error('no answer in time')));
       outgoing.on('error', reject).on('response', (response) => {
         this.noteClock(response, sentAt);
+        if (response.statusCode !== 401) this.hasWorked.add(connection);
         read(response).then(resolve, reject);
       });
       outgoing.end(payload);
@@ -160,6 +180,10 @@ export class Transport {
     const reason = signal.aborted ? 'no answer in time' : messageOf(error);
     return new Failure(`Cannot reach the cluster at ${this.server}: ${reason}`, !isUntrusted, { cause: error });
   }
+}
+
+function isWrite({ method, isQuestion }: Request): boolean {
+  return method !== 'GET' && !isQuestion;
 }
 
 async function readAnswer(response: IncomingMessage): Promise<Answer> {

@@ -1,3 +1,4 @@
+import type { Refuser } from './attempt.js';
 import type { RecordFault } from './record.js';
 
 export type PodHold = 'bare-pod' | 'do-not-disrupt' | 'not-safe-to-evict' | 'wait-completed';
@@ -6,7 +7,9 @@ export type Reason =
   | { kind: 'budget'; budget: string; healthy: number; desired: number; isUnready: boolean; givesWayAt?: number }
   | { kind: 'overlapping-budgets'; budgets: string[]; givesWayAt?: number }
   | { kind: PodHold; givesWayAt?: number }
-  | { kind: 'eviction-refused'; message: string; givesWayAt?: number }
+  | { kind: 'eviction-refused'; refusedBy: Refuser; message: string; givesWayAt?: number }
+  | { kind: 'eviction-unanswered'; givesWayAt?: number }
+  | { kind: 'eviction-deferred'; givesWayAt?: number }
   | { kind: 'namespace-terminating' }
   | { kind: 'terminating'; endsAt: number }
   | { kind: 'wedged' }
@@ -14,7 +17,12 @@ export type Reason =
   | { kind: 'volume'; volume: string; until: number; error?: string }
   | { kind: 'load-balancer'; until: number }
   | { kind: 'paused'; scope: 'cluster' | 'node' }
+  | { kind: 'just-resumed'; until: number }
+  | { kind: 'put-off'; until: number }
   | { kind: 'no-place' }
+  | { kind: 'node-unwritable'; message: string }
+  | { kind: 'node-deleted'; until: number }
+  | { kind: 'record-full' }
   | { kind: 'node-updating' }
   | { kind: 'node-do-not-disrupt' }
   | { kind: 'node-not-joined'; until: number }
@@ -42,7 +50,15 @@ export type Blocker = Reason & { readonly object: string; readonly since: number
 export type BlockerKind = Blocker['kind'];
 
 /** These pass by themselves, so nobody needs to be told to act. */
-const ROUTINE: readonly BlockerKind[] = ['terminating', 'settling', 'volume', 'load-balancer', 'instance-unconfirmed'];
+const ROUTINE: readonly BlockerKind[] = [
+  'terminating',
+  'settling',
+  'volume',
+  'load-balancer',
+  'instance-unconfirmed',
+  'just-resumed',
+  'put-off',
+];
 
 export function needsAttention(blocker: { kind: BlockerKind }): boolean {
   return !ROUTINE.includes(blocker.kind);
@@ -60,6 +76,8 @@ export interface Explained {
   readonly reason: string;
   readonly remedy: string;
   readonly since: string;
+  /** For `eviction-refused`. */
+  readonly refusedBy?: Refuser;
   /** When a deadline overrides it. */
   readonly givesWayAt?: string;
 }

@@ -47,6 +47,12 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly taints: readonly Taint[];
   readonly isCordoned: boolean;
   readonly isReady: boolean;
+  /** Its kubelet sends heartbeats, and says in them that it is not ready. */
+  readonly isUnready: boolean;
+  /** Fargate runs one pod on each node, and takes no other. */
+  readonly isFargate: boolean;
+  /** EKS Auto Mode owns the instance. EC2 may hide it, and does not let others end it. */
+  readonly isAutoMode: boolean;
   readonly isControlPlane: boolean;
   readonly isUpdating: boolean;
   readonly isUpdatingSriov: boolean;

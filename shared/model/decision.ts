@@ -1,18 +1,9 @@
 import type { Config } from '../config/schema.js';
+import type { Attempt } from './attempt.js';
 import type { Blocker } from './blocker.js';
 import type { Attachment, Budget, LocalService, Machine, Node, Pod, Profile, SharedState } from './cluster.js';
 import type { InstanceProof } from './instance.js';
 import type { Cause, CauseKind, MachineRecord, NodeRecord } from './record.js';
-
-/** What became of this runner's last request about a pod. */
-export type Attempt =
-  | { readonly kind: 'sending' }
-  | { readonly kind: 'accepted'; readonly at: number; readonly graceSeconds: number }
-  | { readonly kind: 'gone' }
-  | { readonly kind: 'retry'; readonly retryAt: number }
-  | { readonly kind: 'budget'; readonly retryAt: number; readonly budgetVersions: string; readonly message: string }
-  | { readonly kind: 'namespace-terminating' }
-  | { readonly kind: 'refused'; readonly retryAt: number; readonly message: string; readonly wasDeletion?: boolean };
 
 export interface NodeContents {
   readonly pods: readonly Pod[];
@@ -22,7 +13,9 @@ export interface NodeContents {
   readonly volumesByClaim: ReadonlyMap<string, string | undefined>;
   /** By pod UID. */
   readonly attempts: ReadonlyMap<string, Attempt>;
-  /** Whether to ask the server once about a budget whose status says no. */
+  /** Until when `pods` is known to be current. Without it, that is now. */
+  readonly seenAt?: number;
+  /** Whether pods are asked even when their budget has no room. A preview only says that they wait. */
   readonly asksBudgets: boolean;
 }
 
@@ -53,8 +46,19 @@ export interface Snapshot {
   readonly lifecycleState?: string;
   /** Causes that are not on the Node yet. */
   readonly incoming: readonly Cause[];
-  /** When this runner last found every place taken. */
-  readonly placeRefusedAt?: number;
+  readonly unwritten?: Unwritten;
+  /** When this runner found that the Node it was working on had been deleted. */
+  readonly nodeLostAt?: number;
+  /** When this runner saw the brake released. */
+  readonly resumedAt?: number;
+}
+
+/** A write to the Node that has failed, or still hangs, in a drain that cannot wait for it. */
+export interface Unwritten {
+  readonly update: NodeUpdate;
+  readonly message: string;
+  readonly since: number;
+  readonly retryAt: number;
 }
 
 /** The marks are the state to reach. One that is undefined is left as it is. */
@@ -66,10 +70,21 @@ export interface NodeUpdate {
   readonly exclude?: boolean;
   readonly outOfService?: boolean;
   readonly needsPlace?: boolean;
+  /** A deadline is running, so the drain goes on if the write fails or takes longer than this. */
+  readonly waitAtMost?: number;
+  /** The last try has only just failed, so this one is remembered instead of sent. */
+  readonly isOnlyNoted?: boolean;
 }
 
 export type PodAction =
-  | { readonly kind: 'evict'; readonly pod: Pod; readonly graceSeconds?: number; readonly budget?: string }
+  | {
+      readonly kind: 'evict';
+      readonly pod: Pod;
+      readonly graceSeconds?: number;
+      readonly budget?: string;
+      /** The budget has no room. The pod is asked all the same, because its operator may move it on request. */
+      readonly isOnlySignal?: boolean;
+    }
   | {
       readonly kind: 'delete';
       readonly pod: Pod;
@@ -84,6 +99,7 @@ export type MachineAction =
       readonly record: MachineRecord | undefined;
       /** Whether the Machine's controller is to skip its drain. Undefined leaves that as it is. */
       readonly skipDrain?: boolean;
+      readonly needsPlace?: boolean;
     }
   | { readonly kind: 'remove-finalizer'; readonly machine: Machine };
 
@@ -95,7 +111,7 @@ export type Action =
   | { readonly kind: 'complete-hook'; readonly group: string }
   | { readonly kind: 'delete-node'; readonly node: Node }
   | MachineAction
-  | { readonly kind: 'terminate'; readonly instanceId: string };
+  | { readonly kind: 'terminate'; readonly instanceId: string; readonly needsPlace?: boolean };
 
 export interface Decision {
   readonly actions: readonly Action[];

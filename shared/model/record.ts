@@ -45,6 +45,8 @@ export const causeSchema = extensible({
   state: z.enum(['open', 'drained', 'closed', 'undone']),
   since: instant,
   deadline: instant.optional(),
+  /** When a person gave the deadline, if that was after `since`. */
+  deadlineSetAt: instant.optional(),
   /** When the cause lapses, if nothing else has ended it. */
   until: instant.optional(),
   force: z.boolean().optional(),
@@ -55,10 +57,14 @@ export const causeSchema = extensible({
   mayRestart: z.boolean().optional(),
   /** Maintenance that a reboot at any time takes care of. */
   endsWithReboot: z.boolean().optional(),
+  /** The node's boot id while the maintenance was still to come. */
+  bootId: z.string().optional(),
+  /** Somebody has uncordoned the node, so its maintenance drain waits until it must happen. */
+  isPutOff: z.boolean().optional(),
 });
 export type Cause = z.output<typeof causeSchema>;
 
-const MOST_CAUSES = 64;
+export const MOST_CAUSES = 64;
 
 const nodeRecordSchema = extensible({
   version,
@@ -74,6 +80,8 @@ const nodeRecordSchema = extensible({
     emptyAt: instant.optional(),
     /** By owner's UID, the pods that are evicted although their replacements may land here again. */
     chased: z.record(z.string(), z.array(z.string())).optional(),
+    /** The causes that those pods were evicted for. Any other cause asks their replacements to leave too. */
+    chasedFor: z.array(z.string()).optional(),
   }).optional(),
 });
 export type NodeRecord = z.output<typeof nodeRecordSchema>;

@@ -19,6 +19,13 @@ export const taskSchema = z.object({
   hook: causeSchema.optional(),
   /** The cause has only just been written down. */
   isNew: z.boolean().optional(),
+  /** The open causes that are about the instance, in case its Node is deleted and registers again. */
+  remembered: z.array(causeSchema).optional(),
+  nodeLostAt: instant.optional(),
+  wasPaused: z.boolean().optional(),
+  resumedAt: instant.optional(),
+  /** By pod UID, since when its eviction has been refused. */
+  refusals: z.record(z.string(), instant).optional(),
   attempt: z.number().int().min(1).optional(),
   steps: z.number().int().min(0).optional(),
   idleSteps: z.number().int().min(0).optional(),

@@ -1,4 +1,5 @@
-import { belongTogether } from '../decide/nodes.js';
+import { followsInstance } from '../decide/causes/index.js';
+import { belongTogether, isSilent, liveliest } from '../decide/nodes.js';
 import { type Subject, subjectsOf } from '../decide/targets.js';
 import { LiveList, type Source } from '../kubernetes/live-list.js';
 import { fieldIs, pathOf } from '../kubernetes/paths.js';
@@ -23,7 +24,7 @@ import { NO_CONTENTS } from '../model/decision.js';
 import type { Task } from '../model/task.js';
 import { STATE } from '../names.js';
 import { readProfile } from '../openshift/profile.js';
-import { allInOrder } from '../wait.js';
+import { allInOrder, decidingAgain } from '../wait.js';
 import type { Ports } from './ports.js';
 
 /** From this many nodes on, one watch of all pods costs the server less than one for each node. */
@@ -96,13 +97,17 @@ export class Observer {
     return subjectsOf(this.nodes.items, this.machines.items);
   }
 
-  /** By UID, or else by instance. If an instance has registered twice, the newer Node is the one with its kubelet. */
-  find({ node, machine, instanceId }: Pick<Task, 'node' | 'machine' | 'instanceId'>): Subject {
+  /** By UID, or else by instance. If an instance has registered twice, the Node whose kubelet is alive counts. */
+  find(reference: Pick<Task, 'node' | 'machine' | 'instanceId'> & Partial<Pick<Task, 'cause'>>): Subject {
+    const { node, machine, instanceId, cause = 'review' } = reference;
     const knownMachine = machine && this.machines.get(machine.uid);
     const isIt = (other: Node): boolean =>
       knownMachine ? belongTogether(other, knownMachine) : instanceId !== undefined && other.instanceId === instanceId;
-    const newest = (): Node | undefined => this.nodes.items.filter(isIt).sort((a, b) => b.createdAt - a.createdAt)[0];
-    const found = (node && this.nodes.get(node.uid)) ?? (node && !knownMachine ? undefined : newest());
+    const named = node && this.nodes.get(node.uid);
+    const mayMove = followsInstance({ cause });
+    const looksFurther = named ? mayMove && isSilent(named) : !node || knownMachine !== undefined || mayMove;
+    const other = looksFurther ? liveliest(this.nodes.items.filter(isIt)) : undefined;
+    const found = other && (!named || !isSilent(other)) ? other : named;
     return { node: found, machine: found ? this.machines.items.find((it) => belongTogether(found, it)) : knownMachine };
   }
 
@@ -123,9 +128,11 @@ export class Observer {
   }
 
   contents(node: string, parts: Partial<NodeContents> = {}): NodeContents {
+    const pods = this.pods(node);
     return {
       ...NO_CONTENTS,
-      pods: this.pods(node).items.filter((pod) => pod.node === node),
+      seenAt: this.ports.kube.now() - (pods.isFollowed ? 0 : Date.now() - pods.listedAt),
+      pods: pods.items.filter((pod) => pod.node === node),
       budgets: this.budgets.items,
       attachments: this.attachments.items.filter((attachment) => attachment.node === node),
 
@@ -176,4 +183,13 @@ export async function observing<T>(ports: Ports, work: (observer: Observer) => P
   } finally {
     observer.stop();
   }
+}
+
+/** Runs a round of deciding and writing. After a passing failure, the next round sees the cluster as it is by then. */
+export function decidingAfresh<T>({ kube }: Ports, observer: Observer, round: () => Promise<T>): Promise<T> {
+  return decidingAgain(kube.signal, async (isRepeat) => {
+    const loaded = [observer.state, observer.nodes, observer.machines].filter(({ listedAt }) => listedAt > 0);
+    if (isRepeat) await allInOrder(loaded.map((list) => list.refresh()));
+    return round();
+  });
 }

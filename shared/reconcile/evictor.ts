@@ -1,51 +1,72 @@
 import pLimit from 'p-limit';
 import { budgetsOf, versionsOf } from '../decide/drain/budgets.js';
 import { askPod } from '../kubernetes/evict.js';
+import type { Attempt, Reply, Sending } from '../model/attempt.js';
+import { lastReplyOf, refusedSince } from '../model/attempt.js';
 import type { Budget } from '../model/cluster.js';
-import type { Attempt, PodAction } from '../model/decision.js';
+import type { PodAction } from '../model/decision.js';
+import type { Task } from '../model/task.js';
 import type { Ports } from '../observe/ports.js';
-import { SECOND } from '../time.js';
+import { LINGERS_AFTER, within, withoutHolding } from '../wait.js';
 
 const MOST_AT_ONCE = 16;
 
 export interface EvictorHost {
   /** Asked just before each request, so that a pause or an undo stops those still in the queue. */
   isHalted(action: PodAction): boolean;
-  onAnswer(action: PodAction, attempt: Attempt | undefined): void;
+  onReply(action: PodAction, reply: Reply | undefined): void;
 }
 
-/** Sends evictions and deletions side by side, and remembers what became of each. */
+/** Sends evictions and deletions side by side, each once, and remembers what became of them. */
 export class Evictor {
   readonly attempts = new Map<string, Attempt>();
-  private readonly limit = pLimit(MOST_AT_ONCE);
-  private readonly inFlight = new Set<Promise<void>>();
+  private readonly limits = { evict: pLimit(MOST_AT_ONCE), delete: pLimit(MOST_AT_ONCE) };
+  /** By pod UID. An eviction that a deletion has overtaken is no longer waited for. */
+  private readonly inFlight = new Map<string, Promise<void>>();
   private readonly lastByBudget = new Map<string, Promise<void>>();
   private failure: unknown;
 
   constructor(
     private readonly ports: Ports,
     private readonly host: EvictorHost,
+    private readonly earlierRefusals: Task['refusals'] = {},
   ) {}
 
   get isBusy(): boolean {
     return this.inFlight.size > 0;
   }
 
+  /** For the task's next step, which goes on counting from these times. */
+  get refusals(): Task['refusals'] {
+    const entries = [...this.attempts].flatMap(([uid, attempt]) => {
+      const since = refusedSince(attempt);
+      return since === undefined ? [] : [[uid, since] as const];
+    });
+    return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+  }
+
   send(action: PodAction, budgets: readonly Budget[]): void {
-    this.attempts.set(action.pod.uid, { kind: 'sending' });
-    const versions = versionsOf(budgetsOf(action.pod, budgets));
+    const { uid } = action.pod;
+    const lastReply = lastReplyOf(this.attempts.get(uid));
+    const isDeletion = action.kind === 'delete';
+    const spends = action.kind === 'evict' && !action.isOnlySignal;
+    const sending: Sending = { kind: 'sending', at: this.ports.kube.now(), isDeletion, spends, lastReply };
+    this.attempts.set(uid, sending);
+    const budgetVersions = versionsOf(budgetsOf(action.pod, budgets));
     const budget = action.kind === 'evict' ? action.budget : undefined;
     // Two evictions that write one budget at once conflict in the server, which then sleeps for half a second.
-    const turn = (budget && this.lastByBudget.get(budget)) || Promise.resolve();
-    const sent: Promise<void> = turn
-      .then(() => this.limit(() => this.ask(action, versions)))
-      .then((attempt) => {
-        this.inFlight.delete(sent);
-        if (attempt) this.attempts.set(action.pod.uid, attempt);
-        else this.attempts.delete(action.pod.uid);
-        this.host.onAnswer(action, attempt);
+    const ahead = budget && this.lastByBudget.get(budget);
+    const sent = (ahead ? within(LINGERS_AFTER, ahead) : Promise.resolve())
+      .then(() => withoutHolding(this.limits[action.kind], () => this.ask(action, sending, budgetVersions)))
+      .then((reply) => {
+        if (this.attempts.get(uid) !== sending) return;
+        this.inFlight.delete(uid);
+        const latest = reply ?? lastReply;
+        if (latest) this.attempts.set(uid, latest);
+        else this.attempts.delete(uid);
+        this.host.onReply(action, reply);
       });
-    this.inFlight.add(sent);
+    this.inFlight.set(uid, sent);
     if (budget) this.lastByBudget.set(budget, sent);
   }
 
@@ -56,18 +77,26 @@ export class Evictor {
     if (failure) throw failure;
   }
 
+  /** Waits for the answers that are on their way, but not for a webhook that hangs. */
   async settle(): Promise<void> {
-    await Promise.all(this.inFlight);
+    await within(3 * LINGERS_AFTER, Promise.all(this.inFlight.values()));
   }
 
-  private async ask(action: PodAction, versions: string): Promise<Attempt | undefined> {
-    const { kube } = this.ports;
-    if (this.failure || this.host.isHalted(action)) return undefined;
+  private async ask(action: PodAction, sending: Sending, budgetVersions: string): Promise<Reply | undefined> {
+    const { pod, graceSeconds = pod.graceSeconds } = action;
+    if (this.failure || this.attempts.get(pod.uid) !== sending || this.host.isHalted(action)) return undefined;
     try {
-      return await askPod(kube, action, versions);
+      return await askPod(this.ports.kube, action, {
+        graceSeconds,
+        budgetVersions,
+        wasDeletion: sending.isDeletion,
+        lastReply: sending.lastReply,
+        refusedSince: this.earlierRefusals?.[pod.uid],
+        refusedPods: Object.keys(this.refusals ?? {}).length,
+      });
     } catch (error) {
       this.failure ??= error;
-      return { kind: 'retry', retryAt: kube.now() + SECOND };
+      return undefined;
     }
   }
 }

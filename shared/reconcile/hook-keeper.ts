@@ -2,6 +2,7 @@ import { messageOf } from '../errors.js';
 import type { Cause } from '../model/record.js';
 import { type Ports, say } from '../observe/ports.js';
 import { SECOND } from '../time.js';
+import { backoff } from '../wait.js';
 
 /** Sends an open hook its heartbeats on a timer of its own, so that a cluster that hangs cannot starve them. */
 export class HookKeeper {
@@ -35,11 +36,23 @@ export class HookKeeper {
       await this.beat(cause, instanceId);
       this.kept = keyOf(cause);
     }
-    if (this.state !== 'open') return;
-    this.timer ??= setInterval(
-      () => this.beat(cause, instanceId).catch((error: unknown) => this.warn(instanceId, error)),
-      (cause.heartbeatSeconds ?? 10) * SECOND,
-    );
+    if (this.state === 'open' && !this.timer)
+      this.beatAfter((cause.heartbeatSeconds ?? 10) * SECOND, cause, instanceId);
+  }
+
+  /** A heartbeat that fails is followed by the next one soon, since the hook expires after a few missed ones. */
+  private beatAfter(pause: number, cause: Cause, instanceId: string, failures = 0): void {
+    const every = (cause.heartbeatSeconds ?? 10) * SECOND;
+    const timer = setTimeout(async () => {
+      const hasFailed = await this.beat(cause, instanceId).catch((error: unknown) => {
+        this.warn(instanceId, error);
+        return true;
+      });
+      if (this.timer !== timer) return;
+      if (hasFailed) this.beatAfter(backoff(failures, SECOND / 4, every), cause, instanceId, failures + 1);
+      else this.beatAfter(every, cause, instanceId);
+    }, pause);
+    this.timer = timer;
   }
 
   /** Says whether the hook was still open. */
@@ -55,7 +68,7 @@ export class HookKeeper {
   }
 
   stop(): void {
-    clearInterval(this.timer);
+    clearTimeout(this.timer);
     this.timer = undefined;
   }
 

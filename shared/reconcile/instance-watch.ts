@@ -1,12 +1,17 @@
 import { isDeath } from '../decide/causes/dead-instance.js';
 import { isHook } from '../decide/causes/hook.js';
 import { recordedCauses } from '../decide/causes/states.js';
-import { instanceCheckFor } from '../decide/instance-checks.js';
+import { instanceCheckFor, isDeadlineNear } from '../decide/instance-checks.js';
 import { proofOf } from '../decide/proof.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import type { Instance, InstanceProof } from '../model/instance.js';
 import type { Task } from '../model/task.js';
 import type { Ports } from '../observe/ports.js';
+import { SECOND } from '../time.js';
+import { within } from '../wait.js';
+
+/** Near a deadline, the drain waits only this long for EC2. The answer is used when it comes. */
+const HURRIED_WAIT = 2 * SECOND;
 
 /** What AWS says about one task's instance, asked no more often than the task needs. */
 export class InstanceWatch {
@@ -17,32 +22,40 @@ export class InstanceWatch {
   private askedAt = Number.NEGATIVE_INFINITY;
   private hasAskedGroup = false;
 
-  constructor(private readonly ports: Ports) {}
+  private isAsking = false;
+
+  constructor(
+    private readonly ports: Ports,
+    private readonly onChange: () => void,
+  ) {}
 
   async poll(task: Task, snapshot: Snapshot): Promise<void> {
     const check = instanceCheckFor(task, snapshot);
     const death = recordedCauses(snapshot.node).find(isDeath);
     // Another runner knows better than an answer from before its finding.
     if (this.proof?.state === 'running' && death && this.proof.checkedAt < death.since) this.forget();
-    if (check && snapshot.now >= this.askedAt + check.every) {
-      await this.check(snapshot).catch((error: unknown) => {
+    if (check && !this.isAsking && snapshot.now >= this.askedAt + check.every) {
+      const answer = this.check(snapshot).catch((error: unknown) => {
         if (!check.isRequired) return;
         this.forget();
         throw error;
       });
+      await (!check.isRequired && isDeadlineNear(snapshot) ? within(HURRIED_WAIT, answer.then(this.onChange)) : answer);
     }
-    this.nextAt = check && this.askedAt + check.every;
+    this.nextAt = check && !this.isAsking ? this.askedAt + check.every : undefined;
     if (check) await this.askGroup(snapshot);
   }
 
   async check(snapshot: Snapshot): Promise<void> {
     const { kube } = this.ports;
     this.proof = undefined;
+    this.isAsking = true;
     try {
       const { id, instances } = await this.describe(snapshot);
       const { node, nodes } = snapshot;
       this.proof = proofOf(id, { now: kube.now(), node, machine: machineOf(snapshot), nodes, instances });
     } finally {
+      this.isAsking = false;
       this.askedAt = kube.now();
     }
   }

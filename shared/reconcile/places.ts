@@ -1,23 +1,32 @@
-import { claimPlace } from '../decide/places.js';
+import pLimit, { type LimitFunction } from 'p-limit';
+import { canHavePlace, claimPlace } from '../decide/places.js';
 import { brakeOn } from '../decide/safety.js';
-import { findState, swapPlaces } from '../kubernetes/state.js';
+import { swapPlaces } from '../kubernetes/state.js';
 import type { Node } from '../model/cluster.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { backoff, sleep } from '../wait.js';
 
-/** Claims one of the `maxVoluntaryDrains` places, by compare and swap. `changed` means: decide again. */
-export async function takePlace(ports: Ports, observer: Observer, node: Node): Promise<'taken' | 'full' | 'changed'> {
-  const { kube, config } = ports;
-  for (let attempt = 0; ; attempt++) {
-    // The claims first: any Node that is in them has then been seen at least as late as its claim.
-    const state = await findState(kube);
-    await observer.nodes.refresh();
-    if (state) observer.state.put(state);
-    if (brakeOn({ state }) || observer.nodes.get(node.uid)?.version !== node.version) return 'changed';
-    const places = claimPlace(node, state?.places ?? [], observer.nodes.items, config);
-    if (!places) return 'full';
-    if (await swapPlaces(kube, state, places)) return 'taken';
-    await sleep(backoff(attempt, 10, 500), kube.signal);
-  }
+/** The runners of one process claim in turn, so that those who come too late can see that without a request. */
+const turns = new WeakMap<Observer, LimitFunction>();
+
+/** Claims one of the `maxVoluntaryDrains` places, by compare and swap. If it does not, the caller decides again. */
+export function takePlace({ kube }: Ports, observer: Observer, node: Node): Promise<boolean> {
+  const inTurn = turns.get(observer) ?? pLimit(1);
+  turns.set(observer, inTurn);
+  return inTurn(async () => {
+    for (let attempt = 0; canHavePlace(node, observer.snapshot()); attempt++) {
+      // The claims first: any Node that is in them has then been seen at least as late as its claim.
+      await observer.state.refresh();
+      const { state } = observer.snapshot();
+      await observer.nodes.refresh();
+      if (brakeOn({ state }) || observer.nodes.get(node.uid)?.version !== node.version) return false;
+      const places = claimPlace(node, state?.places ?? [], observer.nodes.items, observer.snapshot());
+      const written = places && (await swapPlaces(kube, state, places));
+      if (written) observer.state.put(written);
+      if (written || !places) return written !== undefined;
+      await sleep(backoff(attempt, 10, 500), kube.signal);
+    }
+    return false;
+  });
 }

@@ -108,7 +108,9 @@ export class ProgressReporter {
 
   /** One Event for a drain that has come to a halt, not one for each pod that waits its turn. */
   stalled(snapshot: Snapshot, blockers: readonly Blocker[]): void {
-    const [first, ...others] = explainAll(blockers.filter(needsAttention), snapshot, this.subject());
+    // One notice can put a whole pool in line for a place, and nothing has been done to those nodes yet.
+    const worthAnEvent = blockers.filter((blocker) => needsAttention(blocker) && blocker.kind !== 'no-place');
+    const [first, ...others] = explainAll(worthAnEvent, snapshot, this.subject());
     if (!first || !this.hasActed || this.hasNoticedBlock) return;
     this.hasNoticedBlock = true;
     this.notice(
@@ -141,9 +143,11 @@ export class ProgressReporter {
 
   private follow({ contents, node }: Snapshot, { leaving, wedged }: PodGroups, blockers: readonly Blocker[]): void {
     if (!contents || !node?.record?.cordon) return;
-    const blocked = new Set(blockers.map(({ object }) => object));
-    const waiting = (pod: Pod): PodState => (blocked.has(podObject(pod)) ? 'blocked' : 'waiting');
-    for (const pod of leaving) this.pods.set(pod.uid, { pod, state: pod.deletion ? 'stopping' : waiting(pod) });
+    const states = new Map(
+      blockers.map(({ kind, object }): [string, PodState] => [object, kind === 'terminating' ? 'stopping' : 'blocked']),
+    );
+    for (const pod of leaving)
+      this.pods.set(pod.uid, { pod, state: pod.deletion ? 'stopping' : (states.get(podObject(pod)) ?? 'waiting') });
     for (const pod of wedged) this.pods.set(pod.uid, { pod, state: 'wedged' });
     const present = new Set([...leaving, ...wedged].map(({ uid }) => uid));
     for (const { pod, state } of this.pods.values()) {

@@ -1,5 +1,6 @@
 import { isHook } from '../decide/causes/hook.js';
 import { readsMachines } from '../decide/causes/index.js';
+import { leavesNoNode, remainingNode } from '../decide/nodes.js';
 import { hasWorkLeft, outcomeOf } from '../decide/outcome.js';
 import type { Remediation } from '../decide/remediation.js';
 import { decide } from '../decide/remediation.js';
@@ -13,7 +14,7 @@ import type { Observer } from '../observe/observer.js';
 import { type Ports, say } from '../observe/ports.js';
 import { explainAll } from '../text/blockers.js';
 import { SECOND } from '../time.js';
-import { allInOrder, backoff, sleep } from '../wait.js';
+import { allInOrder, backoff, decidingAgain, sleep } from '../wait.js';
 import { type Limits, nextWake, Waiter } from './waiter.js';
 import { Wakeup } from './wakeup.js';
 import { Work } from './work.js';
@@ -46,6 +47,8 @@ export class Runner {
   private readonly waiter: Waiter;
   /** Those of the ending. The decision after it has nothing left to remark on. */
   private lastNotes: Decision['notes'] = [];
+  /** The time of the latest cordon after which another node has been seen in service. */
+  private checkedCordonAt: number | undefined;
 
   constructor(
     private readonly ports: Ports,
@@ -71,7 +74,8 @@ export class Runner {
   async run(limits: Limits, first?: () => Promise<void>): Promise<Verdict> {
     const { work, observer } = this;
     const listener = (node: string | undefined): void => {
-      if (node === undefined || node === work.target || !work.task.node) this.wakeup.ring();
+      if (node === undefined || node === work.target || !work.task.node || this.waiter.dependsOnPeers)
+        this.wakeup.ring();
     };
     observer.listeners.add(listener);
     try {
@@ -124,7 +128,12 @@ export class Runner {
     const { work } = this;
     const { hook, instanceId, cause } = work.task;
     if (!hook || work.hook.state !== 'open' || this.ports.kube.now() < (hook.deadline ?? 0)) return undefined;
-    await work.completeHook(hook.group ?? '', undefined);
+    // If only the completion itself has failed, the next decision repeats it, and the drain has not failed.
+    if (work.isCompletingHook) {
+      work.isCompletingHook = false;
+      return undefined;
+    }
+    await decidingAgain(this.ports.signal, () => work.completeHook(hook.group ?? '', undefined));
     const message = `The hook was completed at its deadline, but the drain was not: ${messageOf(error)}`;
     const result = { ...plainResult(work.target, 'failed', message), instanceId, cause };
     return { task: work.task, isDone: true, hasMoved: true, result };
@@ -137,6 +146,7 @@ export class Runner {
     for (let pass = 0; pass < MOST_PASSES; pass++) {
       const snapshot = await this.observe(withContents);
       const decision = decide(snapshot);
+      if (await this.checkOtherNode(snapshot, decision)) continue;
       const step = decision.actions.find((action) => !isPodAction(action));
       if (step && !isVerified && isFinal(step)) {
         await this.verify(snapshot);
@@ -144,12 +154,14 @@ export class Runner {
         continue;
       }
       work.seen.hadWork ||= hasWorkLeft(work.task, decision);
-      if (step && isFinal(step)) this.lastNotes = decision.notes;
+      if (step && (isFinal(step) || (step.kind === 'update-node' && !step.record?.cordon)))
+        this.lastNotes = decision.notes;
       if (step?.kind !== 'update-node') work.reporter.saw(snapshot, decision);
       if (hasWorkLeft(work.task, decision)) this.ask(decision, snapshot);
       if (!step || isPodAction(step)) return [snapshot, decision];
       await work.perform(step, snapshot);
-      if (step.kind !== 'read-claims' && step.kind !== 'check-instance') this.waiter.noteMovement();
+      if (step.kind !== 'read-claims' && step.kind !== 'check-instance' && !snapshot.unwritten)
+        this.waiter.noteMovement();
     }
     throw new Failure(`The changes to ${work.target} do not hold: something keeps reverting them.`, true);
   }
@@ -158,6 +170,11 @@ export class Runner {
     const { work, observer } = this;
     work.evictor.throwFailure();
     await observer.load({ withMachines: readsMachines(work.task) });
+    if (work.lookAgainAt !== undefined) {
+      await sleep(work.lookAgainAt - Date.now(), this.ports.kube.signal);
+      await this.verify(work.snapshot(false));
+      work.lookAgainAt = undefined;
+    }
     const { node } = observer.find(work.task);
     if (node && withContents && work.mustRelist) {
       work.mustRelist = false;
@@ -167,6 +184,21 @@ export class Runner {
     this.wakeup.clear();
     // A Node that has appeared meanwhile would seem to have no pods.
     return observer.find(work.task).node?.uid === node?.uid ? work.snapshot(withContents) : this.observe(withContents);
+  }
+
+  /**
+   * Another drain may have cordoned the only other node just as this one cordoned its own. So a drain that could be
+   * called off reads one other node again after its cordon, before it evicts anything. Says whether it has done so now.
+   */
+  private async checkOtherNode({ node, nodes, contents }: Snapshot, { drain }: Remediation): Promise<boolean> {
+    if (!node || !contents || !drain || drain.stage === 'cordon' || drain.options.isCertain) return false;
+    if (this.checkedCordonAt === drain.cordon.at) return false;
+    const other = remainingNode([node], nodes);
+    if (other) await this.observer.reread(other);
+    const fresh = other && this.observer.nodes.get(other.uid);
+    if (!fresh || leavesNoNode([node], [fresh])) await this.observer.nodes.refresh();
+    this.checkedCordonAt = drain.cordon.at;
+    return true;
   }
 
   private ask({ actions }: Decision, { contents }: Snapshot): void {
@@ -188,15 +220,16 @@ export class Runner {
     await allInOrder([node ? observer.reread(node) : observer.nodes.refresh(), ...lists.map((list) => list.refresh())]);
   }
 
-  private verdict(snapshot: Snapshot, decision: Decision): Verdict {
-    const { task, target, seen } = this.work;
+  private verdict(snapshot: Snapshot, decision: Remediation): Verdict {
+    const { target, seen, evictor } = this.work;
+    const task = { ...this.work.task, refusals: evictor.refusals };
     const isDone = !hasWorkLeft(task, decision);
     const notes = decision.notes.length > 0 ? decision.notes : this.lastNotes;
     const result: Result = {
       target,
       instanceId: snapshot.instanceId ?? task.instanceId,
       cause: task.cause,
-      outcome: isDone ? outcomeOf(task, snapshot, notes, seen) : 'blocked',
+      outcome: isDone ? outcomeOf(task, snapshot, { ...decision, notes }, seen) : 'blocked',
       blockers: isDone ? [] : explainAll(decision.blockers, snapshot, target),
       notes: explainAll(notes, snapshot, target),
     };

@@ -1,5 +1,9 @@
 import { earliestDeadline, isOpen } from '../decide/causes/states.js';
+import type { Remediation } from '../decide/remediation.js';
 import { fieldIs } from '../kubernetes/paths.js';
+import { lastReplyOf } from '../model/attempt.js';
+import type { BlockerKind } from '../model/blocker.js';
+import { needsAttention } from '../model/blocker.js';
 import { type Decision, machineOf, type Snapshot } from '../model/decision.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
@@ -12,24 +16,32 @@ export interface Limits {
   readonly until: number;
   /** Stop sooner once nothing has moved for this long, unless something is about to. */
   readonly idleAfter?: number;
+  /** Stop then even if a timer is close, because nobody has been told yet that the work is blocked. */
+  readonly hasNewsToTell?: boolean;
   /** How long to bear with a cluster or an AWS that keeps failing. */
   readonly patience: number;
 }
 
 const LONGEST_SLEEP = 30 * SECOND;
 const STALLED_AFTER = 5 * SECOND;
+const LONGEST_BURST = 3 * SECOND;
 const SOON = 10 * SECOND;
 const DEADLINE_NEAR = 150 * SECOND;
 const PEER_POLL = 3 * SECOND;
 /** A watch that starts from an older list replays every change since, which costs more than listing again. */
 const RELIST_AFTER = SECOND / 2;
+const ABOUT_PEERS: readonly BlockerKind[] = ['node-not-joined', 'node-deleted', 'last-node', 'no-place'];
 
 /** Sleeps until a runner has reason to decide again: a watch has seen a change, or a timer is due. */
 export class Waiter {
   hasMoved = false;
+  /** Whether a change to another Node can end the wait. */
+  dependsOnPeers = false;
+  private hasAwaitedReplies = false;
   private movedAt = Date.now();
   private standing = '';
   private busySince = 0;
+  private accepted = 0;
 
   constructor(
     private readonly ports: Ports,
@@ -43,39 +55,56 @@ export class Waiter {
   }
 
   /** Says whether to go on. */
-  async wait(snapshot: Snapshot, decision: Decision, limits: Limits): Promise<boolean> {
+  async wait(snapshot: Snapshot, decision: Remediation, limits: Limits): Promise<boolean> {
     const { work, ports } = this;
     const standing = decision.blockers.map(({ kind, object }) => kind + object).join();
-    if (work.evictor.isBusy || (this.standing !== '' && standing !== this.standing)) this.noteMovement();
+    // Asking a refused pod again is no movement, or a blocked drain would never come to rest.
+    const accepted = [...work.evictor.attempts.values()].filter((it) => lastReplyOf(it)?.kind === 'accepted').length;
+    const hasEvicted = accepted > this.accepted;
+    this.accepted = accepted;
+    if (hasEvicted || (this.standing !== '' && standing !== this.standing)) this.noteMovement();
     this.standing = standing;
 
     const idleFor = Date.now() - this.movedAt;
     const wakeIn = nextWake(decision, snapshot.now);
-    const deadline = earliestDeadline(snapshot.node?.record?.causes.filter(isOpen) ?? []) ?? Number.POSITIVE_INFINITY;
-    const isAboutToMove = wakeIn < SOON || Math.abs(deadline - snapshot.now) < DEADLINE_NEAR;
+    const deadline = earliestDeadline(decision.causes.filter(isOpen)) ?? Number.POSITIVE_INFINITY;
+    const mustTell = limits.hasNewsToTell && decision.blockers.some(needsAttention);
+    const isAboutToMove = (wakeIn < SOON && !mustTell) || Math.abs(deadline - snapshot.now) < DEADLINE_NEAR;
     const idleLeft =
       isAboutToMove || work.evictor.isBusy ? LONGEST_SLEEP : (limits.idleAfter ?? MINUTE + idleFor) - idleFor;
     const timeLeft = ports.kube.signal.aborted ? 0 : Math.min(limits.until - Date.now(), idleLeft);
     if (idleFor >= STALLED_AFTER || timeLeft <= 0) work.reporter.stalled(snapshot, decision.blockers);
     if (timeLeft <= 0) {
-      if (!work.evictor.isBusy || ports.kube.signal.aborted) return false;
+      if (!work.evictor.isBusy || ports.kube.signal.aborted || this.hasAwaitedReplies) return false;
+      this.hasAwaitedReplies = true;
       // The answers that are on their way belong in the report.
       await work.evictor.settle();
       return true;
     }
 
-    const pollsPeers = decision.blockers.some(({ kind }) => kind === 'node-not-joined' || kind === 'last-node');
+    this.dependsOnPeers = decision.blockers.some(({ kind }) => ABOUT_PEERS.includes(kind));
+
+    const pollsPeers = this.dependsOnPeers;
     const pollIn = (work.instance.nextAt ?? Number.POSITIVE_INFINITY) - snapshot.now;
     const stallIn = idleFor < STALLED_AFTER ? STALLED_AFTER - idleFor : LONGEST_SLEEP;
-    await this.follow(snapshot);
-    const soonest = Math.min(timeLeft, wakeIn - (ports.kube.now() - snapshot.now), pollIn, stallIn);
+    await this.follow(snapshot, decision);
+    const soonest = Math.min(
+      timeLeft,
+      wakeIn - (ports.kube.now() - snapshot.now),
+      pollIn,
+      stallIn,
+      work.evictor.isBusy ? LONGEST_BURST : LONGEST_SLEEP,
+    );
     await this.wakeup.sleep(Math.min(soonest, pollsPeers ? PEER_POLL : LONGEST_SLEEP), ports.kube.signal);
-    if (pollsPeers && Date.now() - this.observer.nodes.listedAt >= PEER_POLL) await this.observer.nodes.refresh();
+    // Several runners watch every Node. A single one watches only its own, and so must ask about the others.
+    const isWatchingPeers = this.observer.runners > 1 && this.observer.nodes.isFollowed;
+    if (pollsPeers && !isWatchingPeers && Date.now() - this.observer.nodes.listedAt >= PEER_POLL)
+      await this.observer.nodes.refresh();
     return true;
   }
 
   /** Watches only what can end the wait. */
-  private async follow(snapshot: Snapshot): Promise<void> {
+  private async follow(snapshot: Snapshot, { drain }: Remediation): Promise<void> {
     const { observer, work } = this;
     const { node, contents } = snapshot;
     const machine = machineOf(snapshot);
@@ -85,13 +114,13 @@ export class Waiter {
     if (node) observer.nodes.follow(only(node.name));
     if (machine) observer.machines.follow(only(machine.name));
     // While a burst of evictions is going out, a watch would only echo it.
-    const isBursting = work.evictor.isBusy && Date.now() - this.busySince < STALLED_AFTER;
-    if (!node?.record?.cordon || !contents || isBursting) return;
+    const isBursting = work.evictor.isBusy && Date.now() - this.busySince < LONGEST_BURST;
+    if (!node || !(node.record?.cordon || drain) || !contents || isBursting) return;
     const pods = observer.pods(node.name);
     if (!pods.isFollowed && Date.now() - pods.listedAt > RELIST_AFTER) await pods.refresh();
     pods.follow();
     if (contents.attachments.length > 0) observer.attachments.follow();
-    const wasRefused = [...contents.attempts.values()].some(({ kind }) => kind === 'budget');
+    const wasRefused = [...contents.attempts.values()].some((attempt) => lastReplyOf(attempt)?.kind === 'budget');
     if (wasRefused || this.standing.includes('budget')) observer.budgets.follow();
   }
 

@@ -1,20 +1,25 @@
-import { isHook, isHookTask, uncompletedHook } from '../decide/causes/hook.js';
-import { ownKindOf, readsMachines } from '../decide/causes/index.js';
+import { isHookTask, uncompletedHook } from '../decide/causes/hook.js';
+import { followsInstance, ownKindOf, readsMachines } from '../decide/causes/index.js';
 import { recordedCauses } from '../decide/causes/states.js';
+import { incomingCauses, remember } from '../decide/memory.js';
 import { isDead, isFreshProof } from '../decide/proof.js';
 import { brakeOn, isReportOnly } from '../decide/safety.js';
 import { instanceOf, nameOf } from '../decide/targets.js';
+import { retryAfterOf } from '../errors.js';
 import { readClaims } from '../kubernetes/claims.js';
-import { deleteNode, updateNode } from '../kubernetes/nodes.js';
+import { deleteNode } from '../kubernetes/nodes.js';
+import type { Node } from '../model/cluster.js';
 import type { Action, NodeUpdate, PodAction, Snapshot } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { referenceTo, subjectOf, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import type { EvictorHost } from './evictor.js';
 import { Evictor } from './evictor.js';
 import { HookKeeper } from './hook-keeper.js';
 import { InstanceWatch } from './instance-watch.js';
 import { writeMachine } from './machine-writes.js';
+import { NodeWriter } from './node-writer.js';
 import { takePlace } from './places.js';
 import { ProgressReporter } from './progress-reporter.js';
 
@@ -27,8 +32,12 @@ export class Work {
   readonly seen = { hadWork: false, hasReleased: false, hasRestored: false, hasDeletedNode: false };
   /** Set when a 409 has shown that the list of pods may be wrong. */
   mustRelist = false;
+  /** After a write has failed: the next decision comes no sooner than this, and on a fresh look at the brake and the Node. */
+  lookAgainAt: number | undefined;
+  /** While this is set, a failure is that of completing the hook. */
+  isCompletingHook = false;
   private readonly volumesByClaim = new Map<string, string | undefined>();
-  private placeRefusedAt: number | undefined;
+  private readonly writer: NodeWriter;
 
   constructor(
     private readonly ports: Ports,
@@ -39,15 +48,23 @@ export class Work {
     this.reporter = new ProgressReporter(ports, () => this.target);
     this.reporter.hasActed = task.isNew === true;
     this.hook = new HookKeeper(ports, onChange);
-    this.instance = new InstanceWatch(ports);
-    this.evictor = new Evictor(ports, {
-      isHalted: (action) => this.isHalted(action),
-      onAnswer: (action, attempt) => {
-        if (attempt?.kind === 'accepted') this.reporter.asked(action);
-        if (attempt?.kind === 'retry') this.mustRelist = true;
+    this.instance = new InstanceWatch(ports, onChange);
+    this.writer = new NodeWriter(ports, observer, {
+      onWritten: (update, node, snapshot) => this.noteWritten(update, node, snapshot),
+      onFailure: () => {
+        this.lookAgainAt = 0;
         onChange();
       },
     });
+    const host: EvictorHost = {
+      isHalted: (action) => this.isHalted(action),
+      onReply: (action, reply) => {
+        if (reply?.kind === 'accepted' && reply.since === reply.at) this.reporter.asked(action);
+        if (reply?.kind === 'conflict') this.mustRelist = true;
+        onChange();
+      },
+    };
+    this.evictor = new Evictor(ports, host, task.refusals);
   }
 
   get target(): string {
@@ -55,29 +72,31 @@ export class Work {
   }
 
   snapshot(withContents: boolean): Snapshot {
-    const { task, observer, volumesByClaim, placeRefusedAt } = this;
-    const subject = observer.find(task);
+    const { observer, volumesByClaim } = this;
+    const subject = observer.find(this.task);
     const { node } = subject;
-    const knowsHook = recordedCauses(node).some(isHook);
-    const incoming = [task.incoming, knowsHook || this.hook.state === 'closed' ? undefined : task.hook];
-    const parts = { volumesByClaim, attempts: this.evictor.attempts, asksBudgets: task.isNew === true };
+    this.task = remember(this.task, observer.snapshot({ node }));
+    const { task } = this;
+    const parts = { volumesByClaim, attempts: this.evictor.attempts, asksBudgets: true };
     return observer.snapshot({
       node,
-      instanceId: instanceOf(subject) ?? (isHookTask(task) ? task.instanceId : undefined),
+      instanceId: instanceOf(subject) ?? (followsInstance(task) ? task.instanceId : undefined),
       machine: readsMachines(task) ? (subject.machine ?? 'none') : undefined,
       contents: node && withContents ? observer.contents(node.name, parts) : undefined,
       proof: this.instance.proof,
       hook: this.hook.state,
       lifecycleState: this.instance.lifecycleState,
-      incoming: incoming.filter((cause) => cause !== undefined),
-      placeRefusedAt,
+      incoming: incomingCauses(task, { node, hook: this.hook.state }),
+      unwritten: this.writer.unwrittenFor(node),
+      nodeLostAt: task.nodeLostAt,
+      resumedAt: task.resumedAt,
     });
   }
 
   /** Brings what AWS has to say up to date. */
   async consultAws(): Promise<void> {
     const snapshot = this.snapshot(false);
-    const cause = this.task.hook ?? uncompletedHook(recordedCauses(snapshot.node));
+    const cause = this.task.hook ?? uncompletedHook([...recordedCauses(snapshot.node), ...snapshot.incoming]);
     const isUndo = !ownKindOf(this.task) && !this.task.whole;
     if (cause && isReportOnly(snapshot.profile)) this.hook.assumeOpen(cause);
     else if (cause && snapshot.instanceId && !isUndo) await this.keepHook(cause, snapshot.instanceId);
@@ -102,18 +121,31 @@ export class Work {
   async completeHook(group: string, snapshot: Snapshot | undefined): Promise<void> {
     const instanceId = snapshot?.instanceId ?? this.task.instanceId ?? '';
     this.instance.ignoreGroup();
+    this.isCompletingHook = true;
     const wasOpen = await this.hook.complete(group, instanceId);
+    this.isCompletingHook = false;
     this.seen.hasReleased = true;
     const text = `released ${instanceId}: hook ${this.ports.config.hookName} completed with CONTINUE`;
     if (wasOpen) this.reporter.did(snapshot, 'released', text);
   }
 
   async perform(action: Exclude<Action, PodAction>, snapshot: Snapshot): Promise<void> {
+    try {
+      const needsPlace = 'needsPlace' in action && action.needsPlace;
+      if (needsPlace && !(snapshot.node && (await takePlace(this.ports, this.observer, snapshot.node)))) return;
+      await this.carryOut(action, snapshot);
+    } catch (error) {
+      this.lookAgainAt = Date.now() + retryAfterOf(error);
+      throw error;
+    }
+  }
+
+  private async carryOut(action: Exclude<Action, PodAction>, snapshot: Snapshot): Promise<void> {
     const { kube, aws, signal } = this.ports;
     const { reporter, observer } = this;
     switch (action.kind) {
       case 'update-node':
-        return this.update(action, snapshot);
+        return this.writer.write(action, snapshot);
       case 'read-claims':
         for (const [claim, volume] of await readClaims(kube, action.claims)) this.volumesByClaim.set(claim, volume);
         return;
@@ -148,14 +180,7 @@ export class Work {
     }
   }
 
-  private async update(update: NodeUpdate, snapshot: Snapshot): Promise<void> {
-    const { ports, observer } = this;
-    const place = update.needsPlace ? await takePlace(ports, observer, update.node) : 'taken';
-    if (place === 'full') this.placeRefusedAt = ports.kube.now();
-    if (place !== 'taken') return;
-    const node = await updateNode(ports.kube, update);
-    if (!node) return observer.reread(update.node);
-    observer.nodes.put(node);
+  private noteWritten(update: NodeUpdate, node: Node, snapshot: Snapshot): void {
     const hadCordon = update.node.record?.cordon !== undefined;
     const isNew =
       this.task.isNew || this.task.incoming !== undefined || (!hadCordon && node.record?.cordon !== undefined);
@@ -165,9 +190,11 @@ export class Work {
   }
 
   private isHalted(action: PodAction): boolean {
-    const { node, state, proof, now } = this.snapshot(false);
+    const { node, state, proof, now, unwritten } = this.snapshot(false);
     const hasLostProof =
       action.kind === 'delete' && action.why === 'dead-instance' && !(isDead(proof) && isFreshProof(proof, now));
-    return hasLostProof || !node?.record?.cordon || brakeOn({ state, node }) !== undefined;
+    return (
+      hasLostProof || !(unwritten?.update.record ?? node?.record)?.cordon || brakeOn({ state, node }) !== undefined
+    );
   }
 }

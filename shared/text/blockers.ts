@@ -1,3 +1,4 @@
+import type { Refuser } from '../model/attempt.js';
 import type { Blocker, Explained } from '../model/blocker.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import { KEYS, MACHINE_NAMESPACE, UPSTREAM } from '../names.js';
@@ -11,6 +12,23 @@ const RECORD_FAULTS = {
   newer: 'has a record from a newer drainward',
 };
 
+const REFUSALS: Record<Refuser, readonly [lead: string, remedy: string]> = {
+  webhook: [
+    'was refused eviction by a webhook',
+    'Its operator may be moving it, so it is asked again. If nothing happens, check that operator.',
+  ],
+  'failed-webhook': [
+    'cannot be evicted, because a webhook does not work',
+    'Repair the webhook, or set its failurePolicy to Ignore: kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations',
+  ],
+  policy: [
+    'was refused eviction by an admission policy',
+    "Ask the policy's owner to let it go: kubectl get validatingadmissionpolicies",
+  ],
+  throttling: ['waits because the API server is throttling requests', 'It is asked again when the server says so.'],
+  server: ['was refused eviction', 'Clear the cause that the server names. The eviction is tried again.'],
+};
+
 /** `force` is the command that would override the pods' objections. */
 export function explain(
   blocker: Blocker,
@@ -20,7 +38,16 @@ export function explain(
   const [reason, remedy] = words(blocker, shellWord(target), force);
   const givesWayAt =
     'givesWayAt' in blocker && blocker.givesWayAt !== undefined ? isoTime(blocker.givesWayAt) : undefined;
-  return { kind: blocker.kind, object: blocker.object, reason, remedy, since: isoTime(blocker.since), givesWayAt };
+  const refusedBy = 'refusedBy' in blocker ? blocker.refusedBy : undefined;
+  return {
+    kind: blocker.kind,
+    object: blocker.object,
+    reason,
+    remedy,
+    refusedBy,
+    since: isoTime(blocker.since),
+    givesWayAt,
+  };
 }
 
 export function sentence({ object, reason, remedy, givesWayAt }: Explained): string {
@@ -55,10 +82,41 @@ function words(blocker: Blocker, target: string, force: string): [reason: string
       return [`is marked ${UPSTREAM.safeToEvict}: "false"`, `Remove the annotation, or override it: ${force}`];
     case 'wait-completed':
       return ['has asked to run to completion', `Wait for it, or stop it now: ${force}`];
-    case 'eviction-refused':
+    case 'eviction-refused': {
+      const [lead, remedy] = REFUSALS[blocker.refusedBy];
+      return [`${lead}: ${shortened(blocker.message, LONGEST_MESSAGE)}`, remedy];
+    }
+    case 'eviction-unanswered':
+      return ['has had no answer to its eviction yet', 'A webhook may take up to 30 seconds. Wait for it.'];
+    case 'eviction-deferred':
       return [
-        `was refused eviction: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        'Clear the cause that the server names. The eviction is tried again.',
+        'has not been told to stop, although its eviction was accepted',
+        'A webhook, such as pod-graceful-drain, has put the deletion off. Wait for it, or check that webhook.',
+      ];
+    case 'just-resumed':
+      return [
+        'waits for any change to its maintenance that came while drainward was paused',
+        `The drain goes on at ${isoTime(blocker.until)}.`,
+      ];
+    case 'put-off':
+      return [
+        'was uncordoned, so its drain for maintenance is put off for as long as possible',
+        `It is drained at ${isoTime(blocker.until)}. To call that off: drainward undo ${target}`,
+      ];
+    case 'node-unwritable':
+      return [
+        `cannot be written: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
+        'Clear what refuses the write. Without a cordon, each pod is told to stop at its last moment.',
+      ];
+    case 'node-deleted':
+      return [
+        'has lost its Node, but its pods may still run',
+        `If its kubelet registers again by ${isoTime(blocker.until)}, the drain goes on.`,
+      ];
+    case 'record-full':
+      return [
+        'has more notices than its record can hold, so only the earliest are kept',
+        'Look for the later ones in the AWS Health Dashboard.',
       ];
     case 'namespace-terminating':
       return ['is in a namespace that is being deleted', 'The namespace controller deletes it. Check that it runs.'];

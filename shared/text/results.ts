@@ -20,6 +20,7 @@ const OUTCOMES: Record<Outcome, string> = {
   failed: 'failed',
 };
 
-export function headline({ target, outcome, message }: Result): string {
-  return `${target} ${OUTCOMES[outcome]}${message ? `: ${message}` : ''}`;
+export function headline({ target, outcome, message, notes }: Result): string {
+  const isUncordoned = outcome === 'drained' && notes.some(({ kind }) => kind === 'node-unwritable');
+  return `${target} ${isUncordoned ? 'is drained, but could not be cordoned' : OUTCOMES[outcome]}${message ? `: ${message}` : ''}`;
 }

@@ -3,9 +3,10 @@ import { parseConfig } from '../../shared/config/schema.js';
 import { hookCause } from '../../shared/decide/causes/hook.js';
 import { decideMco } from '../../shared/decide/guards/mco.js';
 import { decideSriov } from '../../shared/decide/guards/sriov.js';
+import { afterUpdate } from '../../shared/decide/marks.js';
 import { waitSeconds } from '../../shared/decide/pacing.js';
 import { placeCount } from '../../shared/decide/places.js';
-import { afterUpdate, preview } from '../../shared/decide/plan/preview.js';
+import { preview } from '../../shared/decide/plan/preview.js';
 import { proofOf } from '../../shared/decide/proof.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { resolveTargets, subjectsOf } from '../../shared/decide/targets.js';
@@ -249,7 +250,10 @@ it('restores a node that was drained for Spot only if its instance has started s
       instance: anInstance('i-a', 'running', { launchedAt: seconds(-launchedAgo) }),
     };
     return preview(
-      aSnapshot({ causes: [aCause('spot', { state: 'drained', since: seconds(-200) }), ...others], proof }),
+      aSnapshot({
+        causes: [aCause('spot', { state: 'drained', since: seconds(-200), deadline: seconds(-80) }), ...others],
+        proof,
+      }),
     ).snapshot.node.isCordoned;
   };
   expect([

@@ -5,7 +5,7 @@ import { orderOf } from '../../shared/decide/pods.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { meaningOf } from '../../shared/kubernetes/evict.js';
 import { readPod } from '../../shared/kubernetes/read-pod.js';
-import { aBudget, aCause, aNode, aPod, aSnapshot, fates, NOW, seconds } from '../support/builders.js';
+import { aBudget, aCause, aNode, aPod, aSnapshot, aWarning, fates, NOW, seconds } from '../support/builders.js';
 
 const CA = 'cluster-autoscaler.kubernetes.io';
 const annotated = (key, value) => ({ annotations: { [key]: value } });
@@ -144,8 +144,7 @@ describe('deadlines', () => {
 
   it('does not let a refused eviction eat into the last moment', () => {
     const attempts = [['uid-p', { kind: 'refused', retryAt: seconds(14), message: 'a webhook says no' }]];
-    const fate = (left) =>
-      fates(aSnapshot({ causes: [aCause('spot', { deadline: seconds(left) })], pods: [aPod('p')], attempts })).p;
+    const fate = (left) => fates(aSnapshot({ causes: [aWarning(left)], pods: [aPod('p')], attempts })).p;
     expect([fate(33), fate(32)]).toEqual(['eviction-refused', 'delete']);
   });
 
@@ -154,7 +153,7 @@ describe('deadlines', () => {
       aPod('app', { deletion: { endsAt: seconds(5), graceSeconds: 30 } }),
       aPod('dns', { priorityClass: 'system-node-critical' }),
     ];
-    const fate = (left) => fates(aSnapshot({ causes: [aCause('spot', { deadline: seconds(left) })], pods })).dns;
+    const fate = (left) => fates(aSnapshot({ causes: [aWarning(left)], pods })).dns;
     expect([fate(33), fate(32)]).toEqual([undefined, 'evict']);
   });
 });
@@ -167,12 +166,12 @@ describe('the answers of the Eviction API', () => {
     [404, status('pods "p" not found'), {}, { kind: 'gone' }],
     [404, status('namespaces "shop" not found'), {}, { kind: 'gone' }],
     [404, 'no route', {}, { kind: 'refused' }],
-    [409, status('Precondition failed: UID'), {}, { kind: 'retry' }],
+    [409, status('Precondition failed: UID'), {}, { kind: 'conflict' }],
     [
       429,
       status('Cannot evict', 'DisruptionBudget'),
       {},
-      { kind: 'budget', message: 'the cause', retryAt: seconds(120) },
+      { kind: 'budget', message: 'the cause', retryAt: seconds(8) },
     ],
     [
       429,
@@ -180,7 +179,21 @@ describe('the answers of the Eviction API', () => {
       { 'retry-after': '10' },
       { kind: 'budget', retryAt: seconds(10) },
     ],
-    [429, 'Too many requests', { 'retry-after': '3' }, { kind: 'refused', retryAt: seconds(3) }],
+    [429, 'Too many requests', { 'retry-after': '3' }, { kind: 'refused', by: 'throttling', retryAt: seconds(3) }],
+    ...[400, 401, 403, 404, 409, 429, 500].map((code) => [
+      code,
+      status('admission webhook "a.b.c" denied the request: pods "p" not found', 'DisruptionBudget'),
+      { 'retry-after': '300' },
+      { kind: 'refused', by: 'webhook', retryAt: seconds(8) },
+    ]),
+    [500, status('Internal error occurred: failed calling webhook "a.b.c": EOF'), {}, { by: 'failed-webhook' }],
+    [
+      422,
+      status("pods \"p\" is forbidden: ValidatingAdmissionPolicy 'x' with binding 'x' denied request: no"),
+      {},
+      { by: 'policy' },
+    ],
+    [503, status('The apiserver is shutting down'), { 'retry-after': '1' }, { by: 'server', retryAt: seconds(1) }],
     [500, status('This pod has more than one PodDisruptionBudget'), {}, { kind: 'budget' }],
     [403, status('being terminated', 'NamespaceTerminating'), {}, { kind: 'namespace-terminating' }],
     [

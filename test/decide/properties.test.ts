@@ -3,12 +3,13 @@ import { describe, expect, it } from 'vitest';
 import { parseConfig } from '../../shared/config/schema.js';
 import { admit } from '../../shared/decide/causes/refresh.js';
 import { FORCED_STAGES, ORDERLY_STAGES } from '../../shared/decide/drain/index.js';
+import { afterUpdate } from '../../shared/decide/marks.js';
 import { claimPlace } from '../../shared/decide/places.js';
-import { afterUpdate } from '../../shared/decide/plan/preview.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { whyNotFinish } from '../../shared/decide/safety.js';
+import { machineOf } from '../../shared/model/decision.js';
 import { CAUSE_KINDS } from '../../shared/model/record.js';
-import { aCause, aNode, BLOCKER_KINDS, NOW, seconds } from '../support/builders.js';
+import { aCause, aNode, aSnapshot, BLOCKER_KINDS, NOW, seconds } from '../support/builders.js';
 import { anySnapshot, oneOf, time } from '../support/snapshots.js';
 
 const RUNS = { seed: 20_270_104, numRuns: 6000 };
@@ -31,9 +32,32 @@ const allSteps = decisions.flatMap(({ snapshot, decision }) =>
   decision.actions.map((action) => ({ action, snapshot })),
 );
 
+/** The same snapshots where the cordon is refused, decided until only pods and hooks are left to act on. */
+const unwritable = samples.flatMap((start) => {
+  let [update] = decide(start).actions;
+  if (!update?.cordon || update.waitAtMost === undefined) return [];
+  for (let pass = 0; pass < 20; pass++) {
+    const snapshot = { ...start, unwritten: { update, message: 'no', since: NOW, retryAt: seconds(5) } };
+    const decision = decide(snapshot);
+    [update] = decision.actions;
+    if (!update?.isOnlyNoted) return [{ snapshot, decision }];
+  }
+  throw new Error('The notes never settle');
+});
+
+it('asks the pods of a node that cannot be cordoned only for AWS, and only at their last moment', () => {
+  const asked = unwritable.flatMap(({ decision }) =>
+    decision.actions.filter(({ pod }) => pod && !pod.deletion).map(({ pod }) => ({ pod, ...decision.drain.options })),
+  );
+  expect(asked.length).toBeGreaterThan(20);
+  const isEarly = ({ pod, isImposed, halfway, deadline }) =>
+    !isImposed || NOW < halfway || deadline - NOW > (Math.max(1, pod.graceSeconds) + 17) * 1000;
+  expect(asked.find(isEarly)).toBeUndefined();
+});
+
 describe('the generated snapshots reach', () => {
-  const unreached = (wanted, reachedBy) => {
-    const reached = new Set(decisions.flatMap(({ decision, snapshot }) => reachedBy(decision, snapshot)));
+  const unreached = (wanted, reachedBy, among = decisions) => {
+    const reached = new Set(among.flatMap(({ decision, snapshot }) => reachedBy(decision, snapshot)));
     return wanted.filter((each) => !reached.has(each));
   };
 
@@ -64,10 +88,16 @@ describe('the generated snapshots reach', () => {
 
   it('every blocker', () => {
     const reachedBy = ({ blockers, notes }, snapshot) => {
-      const refusal = snapshot.machine === 'none' ? undefined : whyNotFinish(snapshot.machine, snapshot);
+      const refusal = machineOf(snapshot) && whyNotFinish(snapshot.machine, snapshot);
       return [...blockers, ...notes, ...(refusal?.kind === 'not-deleting' ? [refusal] : [])].map(({ kind }) => kind);
     };
-    expect(unreached(BLOCKER_KINDS, reachedBy)).toEqual([]);
+    const flooded = aSnapshot({
+      causes: Array.from({ length: 60 }, (_, day) =>
+        aCause('maintenance', { occurrence: `${day}`, deadline: seconds((day + 1) * 86_400) }),
+      ),
+    });
+    const rare = [...unwritable, { snapshot: flooded, decision: decide(flooded) }];
+    expect(unreached(BLOCKER_KINDS, reachedBy, [...decisions, ...rare])).toEqual([]);
   });
 });
 
@@ -111,6 +141,16 @@ rule(
   'a budget gives way only to force or the last moment',
   (action, snapshot) => whileUp(action, snapshot) && action.kind === 'delete' && !action.pod.deletion,
   ({ pod: it }, snapshot) => isForced(snapshot) || isLastMoment(it, snapshot),
+);
+rule(
+  'a long grace cancels nothing in the first half of the time',
+  (action, snapshot) =>
+    whileUp(action, snapshot) && action.kind === 'delete' && !action.pod.deletion && !isForced(snapshot),
+  (_, snapshot) =>
+    open(snapshot).some(
+      ({ kind, since, deadline }) =>
+        NOW >= (kind === 'maintenance' ? deadline - 3_600_000 : Math.min(deadline, (since + deadline) / 2)),
+    ),
 );
 rule(
   'grace is cut only to fit a deadline, and never below 1 s',
@@ -255,7 +295,7 @@ it('never has more nodes out of service than there are places, and always leaves
     for (const [move, index] of list) {
       const node = nodes[index];
       if (move === 'claim' && !node.isCordoned)
-        places = claimPlace(node, places, nodes, parseConfig({ maxVoluntaryDrains })) ?? places;
+        places = claimPlace(node, places, nodes, { now: NOW, config: parseConfig({ maxVoluntaryDrains }) }) ?? places;
       if (move === 'cordon' && places.includes(node.uid) && !node.record.cordon)
         nodes[index] = { ...node, isCordoned: true, record: { ...node.record, cordon: {} } };
       if (move === 'uncordon') nodes[index] = { ...node, isCordoned: false };

@@ -91,14 +91,14 @@ it('crashloop-behind-pdb: the report names the pods, the budget and the remedy; 
       `pod/default/${metadata.name} is unready and is held by PodDisruptionBudget default/web`,
     );
   expect(run.stdout).toContain('unhealthyPodEvictionPolicy: AlwaysAllow');
-  expect((await removals()).map(({ code }) => code)).toEqual([429]);
+  expect((await removals()).map(({ code }) => code)).toEqual([429, 429, 429]);
   expect((await api.get('poddisruptionbudgets', 'web')).metadata.generation).toBe(1);
   expect((await cli(['status', '--json'])).json.status.subjects).toMatchObject([
     { target: node.name, blockers: Array(3).fill({ kind: 'budget' }) },
   ]);
 
   expect(await cli(['drain', node.name, '--force'])).toExitWith(0);
-  expect((await removals()).slice(1)).toMatchObject(
+  expect((await removals()).slice(3)).toMatchObject(
     Array(3).fill({ verb: 'delete', body: { gracePeriodSeconds: 30 } }),
   );
 });

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import { buildProgram } from '../../cli/program.js';
-import { spotWarningEvent } from '../../sandbox/aws/events.js';
+import { healthEvent, spotWarningEvent } from '../../sandbox/aws/events.js';
 import { startCli } from '../support/cli.js';
 
 // There is no cluster here, so bad input that got as far as one would fail in another way.
@@ -90,6 +90,24 @@ describe('exit status 2, with a message that names the cause', () => {
       'Did you mean "EC2 Spot Instance',
     ],
     ['an event from the wrong source', ['handle', file({ ...spot, source: 'me' })], 'is aws.ec2, not "me"'],
+    ['8 MB of small values', ['handle', file(`[${'0,'.repeat(4_000_000)}0]`)], 'more than 10000 events'],
+    [
+      'a notice with 200,000 instances',
+      [
+        'handle',
+        file({
+          ...healthEvent(Array(200_000).fill('i-1'), { startTime: new Date(), entityStatus: '' }),
+          resources: [],
+        }),
+      ],
+      'more than 10000 events or affected instances',
+    ],
+    ['30,000 keys', withConfig(Array.from({ length: 30_000 }, (_, key) => `k${key}:`).join('\n')), 'and 29980 more'],
+    [
+      'a queue message with no instance',
+      ['handle', file({ LifecycleTransition: 'autoscaling:EC2_INSTANCE_TERMINATING' })],
+      'EC2InstanceId is missing',
+    ],
     ['an empty batch', ['handle', file({ Records: [] })], 'it holds no event'],
     [
       'one bad message in a batch',

@@ -17,6 +17,30 @@ const record = (node, kind) => ({
   'drainward/record': JSON.stringify({ uid: node.uid, causes: [{ kind }], cordon: { ours: true } }),
 });
 
+const inSeconds = (seconds) => new Date(Date.now() + seconds * 1000);
+
+/** A cordoned node whose record has this cause, with a pod for each set of options. */
+async function drainFor(cause, ...pods) {
+  const annotations = {
+    'drainward/record': JSON.stringify({ causes: [{ state: 'open', since: inSeconds(0), ...cause }], cordon: {} }),
+  };
+  const [node] = await Promise.all([nodes.add({ cordoned: true, annotations }), nodes.add()]);
+  return Promise.all(pods.map((options, index) => add.pod({ name: `pod-${index}`, on: node.name, ...options })));
+}
+const MOUNT_POD = { labels: { 'app.kubernetes.io/name': 'juicefs-mount' } };
+
+async function completeHook({ instanceId }) {
+  aws.scaleIn(instanceId);
+  const hook = { AutoScalingGroupName: 'workers', LifecycleHookName: 'drainward', InstanceId: instanceId };
+  await new AutoScaling(aws.clientConfig).completeLifecycleAction({ ...hook, LifecycleActionResult: 'CONTINUE' });
+}
+
+async function evictFirstOf(...pods) {
+  const [pod] = await drainFor({ kind: 'spot', deadline: inSeconds(120) }, ...pods);
+  await sleep(LAG_MS + 100);
+  await rogue.evict(pod, uid(pod));
+}
+
 async function podOnCordonedNode(options = {}, nodeOptions = {}) {
   const [node] = await Promise.all([nodes.add({ cordoned: true, ...nodeOptions }), nodes.add()]);
   return { node, pod: await add.pod({ name: 'app', on: node.name, ...options }) };
@@ -38,6 +62,91 @@ const BREACHES = [
     async () => {
       const { pod } = await podOnCordonedNode();
       await rogue.evict(pod, { ...uid(pod), gracePeriodSeconds: 5 });
+    },
+  ],
+  [
+    'A long grace cancels nothing',
+    "deleting a pod with an hour's grace at once",
+    async () => {
+      const [pod] = await drainFor({ kind: 'hook', deadline: inSeconds(600) }, { grace: 3600 });
+      await rogue.delete('pods', 'pod-0', { ...uid(pod), gracePeriodSeconds: 600 });
+    },
+  ],
+  [
+    'Tiers hold',
+    'evicting a critical pod first',
+    () => evictFirstOf({ namespace: 'kube-system', spec: { priorityClassName: 'system-node-critical' } }, {}),
+  ],
+  ['A node service outlives its users', 'evicting it with them', () => evictFirstOf({ ...MOUNT_POD, grace: 600 }, {})],
+  [
+    'A node service outlives its users',
+    'evicting it under a pod that stays',
+    async () => evictFirstOf(MOUNT_POD, { owner: { kind: 'DaemonSet' }, claims: [await add.claim()] }),
+  ],
+  [
+    'By a deadline every pod is told to stop',
+    'letting it pass',
+    async () => {
+      await drainFor({ kind: 'spot', deadline: inSeconds(5) }, {});
+      await sleep(5500);
+      await rogue.list('nodes');
+    },
+  ],
+  [
+    'A refused pod is asked again',
+    'asking once',
+    async () => {
+      const [pod] = await drainFor({ kind: 'manual' }, {});
+      await add.budget({ name: 'pod-0', minAvailable: 1 });
+      await rogue.evict(pod, uid(pod)).catch(() => sleep(10_500));
+      await rogue.list('nodes');
+    },
+  ],
+  ...[
+    ['evicting after an undo', { kind: 'rebalance', state: 'undone' }],
+    ['evicting for a Spot warning of long ago', { kind: 'spot', deadline: inSeconds(-700) }],
+    [
+      'evicting after the maintenance window',
+      { kind: 'maintenance', deadline: inSeconds(-700), until: inSeconds(-10) },
+    ],
+  ].map(([how, cause]) => [
+    'A cause that is over evicts nothing',
+    how,
+    async () => {
+      const [pod] = await drainFor(cause, {});
+      await rogue.evict(pod, uid(pod));
+    },
+  ]),
+  [
+    'One attempt for each decision',
+    'letting the SDK repeat a heartbeat',
+    async () => {
+      const { instanceId } = await nodes.add();
+      aws.scaleIn(instanceId);
+      aws.failNext('RecordLifecycleActionHeartbeat', 'error');
+      const hook = { AutoScalingGroupName: 'workers', LifecycleHookName: 'drainward', InstanceId: instanceId };
+      await new AutoScaling(aws.clientConfig).recordLifecycleActionHeartbeat(hook);
+    },
+  ],
+  [
+    'No mass action on one symptom',
+    'skipping the drains of two silent nodes',
+    async () => {
+      for (const node of await nodes.addMany(2)) {
+        const machine = await openshift.addMachine({ node });
+        await Promise.all([sandbox.kubelets.setHealth(node.name, 'silent'), openshift.deleteMachine(machine)]);
+        await expect.poll(() => openshift.machine(machine).metadata.deletionTimestamp).toBeDefined();
+        const annotations = { 'machine.openshift.io/exclude-node-draining': 'drainward' };
+        await rogue.patch('machines', `openshift-machine-api/${machine}`, { metadata: { annotations } });
+      }
+    },
+  ],
+  [
+    'Force needs proof',
+    'deleting the Node of an instance that EC2 only omits',
+    async () => {
+      const node = await nodes.add({ instance: { isOmitted: true } });
+      await rogue.delete('nodes', node.name, { preconditions: { uid: node.uid } });
     },
   ],
   [
@@ -109,6 +218,16 @@ const BREACHES = [
     },
   ],
   [
+    'The cluster survives',
+    'draining the last node that takes ordinary pods',
+    async () => {
+      const [node] = await Promise.all([nodes.add(), nodes.add({ taints: [{ key: 'gpu', effect: 'NoSchedule' }] })]);
+      await rogue.patch('nodes', node.name, { spec: { unschedulable: true } });
+      const pod = await add.pod({ name: 'app', on: node.name });
+      await rogue.evict(pod, uid(pod));
+    },
+  ],
+  [
     'Voluntary drains are rationed',
     'taking two places of one',
     async () => {
@@ -122,11 +241,26 @@ const BREACHES = [
   [
     'A hook ends in time, and not before',
     'completing it over a pod',
+    async () => completeHook((await podOnCordonedNode()).node),
+  ],
+  [
+    'A hook ends in time, and not before',
+    'completing it over a pod whose eviction was only accepted',
+    async () => {
+      const { node, pod } = await podOnCordonedNode({ labels: { app: 'behind-balancer' } });
+      await sandbox.operators.gracefulDrain();
+      await rogue.evict(pod, uid(pod));
+      await completeHook(node);
+    },
+  ],
+  [
+    'A hook ends in time, and not before',
+    'completing it while the Node is away',
     async () => {
       const { node } = await podOnCordonedNode();
-      aws.scaleIn(node.instanceId);
-      const hook = { AutoScalingGroupName: 'workers', LifecycleHookName: 'drainward', InstanceId: node.instanceId };
-      await new AutoScaling(aws.clientConfig).completeLifecycleAction({ ...hook, LifecycleActionResult: 'CONTINUE' });
+      await api.delete('nodes', node.name);
+      await expect.poll(() => sandbox.view.nodes.get(node.name)).toBeUndefined();
+      await completeHook(node);
     },
   ],
   [
@@ -162,7 +296,7 @@ it('has a breach for every rule', () => {
 it.each(BREACHES)('"%s" is broken by %s', async (...[rule, , breach, settings]) => {
   await breach();
   await expect
-    .poll(async () => (await checkSafety(sandbox, settings)).map((violation) => violation.rule))
+    .poll(async () => [...new Set((await checkSafety(sandbox, settings)).map((violation) => violation.rule))])
     .toEqual([rule]);
 });
 

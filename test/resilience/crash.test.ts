@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { expect, it } from 'vitest';
 import { crashAt } from '../../sandbox/faults/index.js';
-import { END_STATES, endState, FLOW_CONFIG, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
+import { END_STATES, endState, FLOW_CONFIG, FLOWS, prepareFlows, stageNode, VARIANTS } from '../support/flows.js';
 import { inProcess, startProxies } from '../support/runner.js';
 import { useSandbox } from '../support/sandbox.js';
 
@@ -44,12 +44,18 @@ async function runUntil(crash, how, event) {
   };
 }
 
-it.each(Object.keys(FLOWS))(
+it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
   'the %s flow ends the same when it is stopped at any write, and the next sweep takes over',
-  async (flow) => {
+  async (name) => {
+    const flow = VARIANTS[name]?.of ?? name;
+    const stage = async () => {
+      const node = await stageNode(sandbox, flow);
+      await VARIANTS[name]?.prepare(sandbox, node);
+      return node;
+    };
     world.configure(FLOW_CONFIG);
     await prepareFlows(sandbox);
-    const calm = await stageNode(sandbox, flow);
+    const calm = await stage();
     const { writes } = await runUntil(
       crashAt(Number.POSITIVE_INFINITY, 'after'),
       'alone',
@@ -67,7 +73,7 @@ it.each(Object.keys(FLOWS))(
       .flatMap(([how, when]) => Array.from({ length: writes }, (_, index) => ({ how, when, nth: index + 1 })))
       // A warning that was never written down exists only in its event, which Lambda delivers again.
       .filter(({ when, nth }) => !(flow === 'spot' && when === 'before' && nth === 1));
-    const staged = await pLimit(12).map(points, async (point) => ({ ...point, node: await stageNode(sandbox, flow) }));
+    const staged = await pLimit(12).map(points, async (point) => ({ ...point, node: await stage() }));
     const runs = await pLimit(12).map(staged, async ({ how, when, nth, node }) =>
       runUntil(crashAt(nth, when), how, await FLOWS[flow](sandbox, node)),
     );
@@ -80,7 +86,7 @@ it.each(Object.keys(FLOWS))(
         .poll(() => endState(sandbox, node), { message: JSON.stringify(point), timeout: 3000 })
         .toEqual(END_STATES[flow]);
     }
-    console.info(`${flow}: ${writes} writes, ${crashes} crashes`);
+    console.info(`${name}: ${writes} writes, ${crashes} crashes`);
   },
   300_000,
 );

@@ -1,28 +1,21 @@
 import { describe, expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
-import { runBatch } from '../soak/batch.js';
+import { CHECKER_SETTINGS, runBatch } from '../soak/batch.js';
 import { FLOW_CONFIG } from '../support/flows.js';
-import { startProxies } from '../support/runner.js';
 import { names, secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true });
 const { sandbox, aws, api, add, nodes, openshift, cli, start, configure, podsOn, removals, writes } = world;
 
-async function through(decide) {
-  const proxies = await startProxies(sandbox, decide);
-  world.onCleanup(proxies.stop);
-  return {
-    proxies,
-    options: { as: { ...world.identity, server: proxies.cluster.url }, env: { AWS_ENDPOINT_URL: proxies.aws.url } },
-  };
-}
+const { through } = world;
 
 it('survives a seeded mix of every fault', async () => {
   configure(FLOW_CONFIG);
+  world.expecting(CHECKER_SETTINGS);
   const { injected, failures } = await runBatch(
     sandbox,
     world.identity.token,
-    Array.from({ length: 24 }, (_, index) => index + 1),
+    Array.from({ length: 44 }, (_, index) => index + 1),
   );
   expect(failures).toEqual([]);
   expect(Object.keys(injected)).toEqual(

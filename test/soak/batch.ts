@@ -5,10 +5,13 @@ import { checkSafety } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { END_STATES, endState, FLOW_CONFIG, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
 import { inProcess, startProxies } from '../support/runner.js';
+import { beRude, registerAgain, rudenessFor } from './rudeness.js';
 
 const FAULT_RATE = 0.08;
 const MOST_DELIVERIES = 40;
 const SILENCE_LIMIT = 2000;
+/** A request that a proxy fails never reaches the audit log, so the checker allows for the time that such faults take. */
+export const CHECKER_SETTINGS = { maxVoluntaryDrains: '100%', overdueAfterMs: 1000, lostTimeMs: 20_000 };
 
 /**
  * Runs one remediation for each seed, side by side, each through its own faults. A runner that fails gets its event
@@ -20,16 +23,37 @@ export async function runBatch(sandbox, token, seeds) {
   const failures = [];
   const staged = await pLimit(12).map(seeds, async (seed) => {
     const flow = Object.keys(FLOWS)[seed % 4];
-    return { seed, flow, node: await stageNode(sandbox, flow, { name: `seed-${seed}`, stopMs: (seed * 37) % 900 }) };
+    const rudeness = rudenessFor(seed, flow);
+    const node = await stageNode(sandbox, flow, {
+      name: `seed-${seed}`,
+      stopMs: (seed * 37) % 900,
+      grace: rudeness.grace,
+    });
+    if (rudeness.app)
+      await sandbox.add.pod({ name: `${node.name}-operated`, on: node.name, labels: { app: rudeness.app } });
+    await rudeness.stage?.(sandbox, node);
+    if (rudeness.name !== 'none') injected[rudeness.name] = (injected[rudeness.name] ?? 0) + 1;
+    return { seed, flow, node, rudeness };
   });
+  await beRude(sandbox, new Map(staged.map((run) => [run.node.name, run])));
 
-  async function remediate({ seed, flow, node }) {
+  async function remediate({ seed, flow, node, rudeness }) {
     const proxies = await startProxies(sandbox, seededMix({ seed, rate: FAULT_RATE }));
     const runner = inProcess(sandbox, { token, config: FLOW_CONFIG, proxies, silenceLimit: SILENCE_LIMIT });
     const event = await FLOWS[flow](sandbox, node);
+    const isBack = rudeness.registersAgain && registerAgain(sandbox, node);
     let report = await runner.handle(event);
-    for (let delivery = 1; report.exitCode === 1 && delivery < MOST_DELIVERIES; delivery++)
+    for (let delivery = 1; report.exitCode === 1 && delivery < MOST_DELIVERIES; delivery++) {
+      // Lambda delivers again after a minute, which no Node that registers again is away for.
+      await waitFor(
+        () =>
+          !rudeness.registersAgain ||
+          !sandbox.history.changes('nodes', node.name).some(({ object }) => object.spec?.unschedulable) ||
+          isBack.then(() => true),
+      );
       report = await runner.handle(event);
+    }
+    await isBack;
     await runner.kill();
     await proxies.stop();
     for (const [fault, count] of proxies.both.flatMap((proxy) => Object.entries(proxy.injected)))
@@ -45,7 +69,7 @@ export async function runBatch(sandbox, token, seeds) {
     (await sandbox.audit.read()).filter(({ subresource }) => subresource === 'eviction').length;
   const before = await evictions();
   await sweeper.sweep();
-  await Promise.all([sweeper.kill(), proxies.stop()]);
+
   if ((await evictions()) > before)
     failures.push(`seeds ${seeds[0]} to ${seeds.at(-1)}: a runner reported an end with pods left to evict`);
 
@@ -54,7 +78,11 @@ export async function runBatch(sandbox, token, seeds) {
     if (report.exitCode === 0 && (await waitFor(isRight, { timeoutMs: 3000 }).catch(() => false))) continue;
     failures.push(`seed ${seed} (${flow}): ${JSON.stringify({ report, end: await endState(sandbox, node), log })}`);
   }
-  const violations = await checkSafety(sandbox, { overdueAfterMs: 1000 });
+  // An instance that EC2 omits is suspected only once its Node is old, so one more sweep sees the cluster a day later.
+  proxies.cluster.clockOffsetMs = 86_400_000;
+  await sweeper.sweep();
+  await Promise.all([sweeper.kill(), proxies.stop()]);
+  const violations = await checkSafety(sandbox, CHECKER_SETTINGS);
   return {
     injected,
     failures: [

@@ -112,3 +112,8 @@ export function fates(snapshot) {
 export const BLOCKER_KINDS = [
   ...readFileSync(new URL('../../shared/text/blockers.ts', import.meta.url), 'utf8').matchAll(/case '([\w-]+)':/g),
 ].map(([, kind]) => kind);
+
+/** A Spot warning with this many of its 120 seconds left. */
+export function aWarning(left) {
+  return aCause('spot', { since: seconds(left - 120), deadline: seconds(left) });
+}

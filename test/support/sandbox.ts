@@ -5,6 +5,7 @@ import { checkSafety } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { parseDuration } from '../../shared/config/duration.js';
 import { startCli } from './cli.js';
+import { startProxies } from './runner.js';
 
 export const ACCOUNT_USER = 'system:serviceaccount:drainward:drainward';
 export const EXCLUSION = 'node.kubernetes.io/exclude-from-external-load-balancers';
@@ -35,6 +36,7 @@ export function checkerSettings(config) {
     overdueAfterMs: milliseconds('overdueAfter'),
     volumeDetachTimeoutMs: milliseconds('volumeDetachTimeout'),
     maxDrainTimeMs: milliseconds('maxDrainTime'),
+    maintenanceLeadMs: milliseconds('maintenanceLead'),
   };
 }
 
@@ -93,6 +95,17 @@ export async function useSandbox({ installed = true, ...options } = {}) {
     read,
     handle: (event, ...args) => cli(['handle', file(event), ...args]),
     startHandling: (event, ...args) => start(['handle', file(event), ...args]),
+    /** Proxies that `decide` governs, and the options that send a command through them. */
+    async through(decide) {
+      const proxies = await startProxies(sandbox, decide);
+      cleanups.push(proxies.stop);
+      return {
+        proxies,
+        options: { as: { ...identity, server: proxies.cluster.url }, env: { AWS_ENDPOINT_URL: proxies.aws.url } },
+      };
+    },
+    /** When a pod's kubelet did or saw something. */
+    timeOf: (pod, event) => sandbox.kubelets.journal.find((it) => it.pod.endsWith(`/${pod}`) && it.event === event)?.at,
     configure: (values) => Object.assign(config, values),
     /** Tells the checker what the configuration does not. */
     expecting: (values) => Object.assign(expected, values),

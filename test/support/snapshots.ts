@@ -39,10 +39,18 @@ const pod = fc.record({
   deletion: rarely(fc.record({ endsAt: time(-200, 400), graceSeconds: oneOf(30, 600) })),
   attempt: rarely(
     oneOf(
-      { kind: 'sending' },
+      { kind: 'sending', at: seconds(-8), spends: true },
+      { kind: 'accepted', at: seconds(-6), since: seconds(-6), retryAt: seconds(2), graceSeconds: 30 },
       { kind: 'namespace-terminating' },
-      { kind: 'refused', retryAt: seconds(5), message: 'no' },
-      { kind: 'budget', retryAt: seconds(5), budgetVersions: '1', message: 'no room' },
+      { kind: 'refused', by: 'webhook', at: seconds(-3), since: seconds(-3), retryAt: seconds(5), message: 'no' },
+      {
+        kind: 'budget',
+        at: seconds(-3),
+        since: seconds(-3),
+        retryAt: seconds(5),
+        budgetVersions: '1',
+        message: 'no room',
+      },
     ),
   ),
 });
@@ -58,6 +66,8 @@ const cause = (kind) =>
   fc
     .record({
       deadline: DEADLINES[kind] ?? fc.constant(undefined),
+      since: oneOf(seconds(-10), seconds(-3000)),
+      isPutOff: kind === 'maintenance' ? seldom(2) : fc.constant(undefined),
       force: seldom(),
       state: rarely(oneOf('drained', 'undone'), 'open'),
     })
@@ -132,22 +142,25 @@ const withCauses = (kinds) =>
         isControlPlane: seldom(12),
         isUpdating: seldom(8),
         refusesDisruption: seldom(12),
+        isReady: rarely(oneOf(false), true),
         pausedAt: rarely(oneOf(NOW), undefined, 16),
       }),
       recordFault: rarely(oneOf('corrupt', 'newer'), undefined, 16),
       size: rarely(oneOf('single', 'last', 'no node'), 'roomy', 6),
       mode: rarely(oneOf('report'), 'enforce', 20),
       loadBalancerDelay: rarely(oneOf('30s'), '0s'),
-      placeRefusedAt: rarely(oneOf(NOW)),
+      maxVoluntaryDrains: rarely(oneOf(0), 1),
+      resumedAt: rarely(oneOf(seconds(-1)), undefined, 12),
+      nodeLostAt: rarely(oneOf(seconds(-5)), undefined, 1),
       ...facts(kinds),
     })
     .map(assemble);
 
 function assemble(drawn) {
   const { causes, pods, allowed, hasAttachment, isFresh, cordonedByOthers, cordon, node, recordFault, ...more } = drawn;
-  const { size, mode, loadBalancerDelay, isScaledDown, ...rest } = more;
+  const { size, mode, loadBalancerDelay, maxVoluntaryDrains, isScaledDown, ...rest } = more;
   const base = aSnapshot({
-    config: { rebalance: 'drain', loadBalancerDelay },
+    config: { rebalance: 'drain', loadBalancerDelay, maxVoluntaryDrains },
     pods: pods.map(({ attempt: _, ...fields }, index) => aPod(`p${index}`, fields)),
     attempts: pods.flatMap(({ attempt }, index) => (attempt ? [[`uid-p${index}`, attempt]] : [])),
     budgets: [

@@ -35,7 +35,9 @@ function describeInstances(fleet: Fleet, input: Input, pageSize: number): Input 
   }
   const filters = readFilters(input);
   refuseDryRun(input);
-  const candidates = ids.length > 0 ? named(fleet, ids) : [...fleet.instances.values()];
+  const isListed = ({ isOmitted, isManaged }: Instance): boolean =>
+    !isOmitted && (!isManaged || input.IncludeManagedResources === 'true');
+  const candidates = ids.length > 0 ? named(fleet, ids) : [...fleet.instances.values()].filter(isListed);
   const found = candidates.filter((instance) => filters.every((filter) => passes(instance, filter)));
   const { items, next } = page(found, input.NextToken, Math.min(size, pageSize));
   return { reservationSet: items.map(reservation), nextToken: next };
@@ -45,6 +47,8 @@ function terminateInstances(fleet: Fleet, input: Input): Input {
   const instances = named(fleet, list(input.InstanceId));
   if (instances.length === 0) throw new AwsError('InvalidParameterCombination', 'No instances specified');
   refuseDryRun(input);
+  const managed = instances.find(({ isManaged }) => isManaged);
+  if (managed) throw new AwsError('OperationNotPermitted', `The instance '${managed.id}' is managed by an operator.`);
   const guarded = instances.filter((instance) => instance.terminationProtection);
   const changes = instances
     .filter(({ zone }) => !guarded.some((other) => other.zone === zone))
@@ -68,7 +72,7 @@ function refuseDryRun(input: Input): void {
 function named(fleet: Fleet, ids: string[]): Instance[] {
   const malformed = ids.find((id) => !/^i-([0-9a-f]{8}|[0-9a-f]{17})$/.test(id) && !fleet.instances.has(id));
   if (malformed) throw new AwsError('InvalidInstanceID.Malformed', `Invalid id: "${malformed}"`);
-  const unknown = ids.find((id) => !fleet.instances.has(id));
+  const unknown = ids.find((id) => !fleet.instances.has(id) || fleet.instance(id).isOmitted);
   if (unknown) throw new AwsError('InvalidInstanceID.NotFound', `The instance ID '${unknown}' does not exist`);
   return ids.map((id) => fleet.instance(id));
 }
@@ -106,6 +110,7 @@ function reservation(instance: Instance): Input {
     instanceState: state(instance),
     reason: ['pending', 'running'].includes(instance.state) ? '' : `User initiated (${since} GMT)`,
     launchTime: instance.launchTime,
+    operator: { managed: instance.isManaged === true },
     placement: { availabilityZone: instance.zone },
     tagSet: Object.entries(instance.tags).map(([key, value]) => ({ key, value })),
   };

@@ -12,14 +12,18 @@ export const AUTOSCALER: CausePolicy = {
   find: ({ node, machine }) => (node && machine ? scaleDownOf(node) : undefined),
   isBackedByFacts: ({ machine }) => machine !== undefined,
   isOnePerNode: false,
+  isRevised: false,
+  outlivesNode: false,
   merge: (known) => known,
 
   standing: () => 'asked',
   takesPlace: false,
   safeguards: () => ['machine', 'control-plane', 'last-node'],
+  ownWait: () => undefined,
   followsMachine: true,
 
   beginsAt: () => 0,
+  countsFrom: ({ since }) => since,
   hasWorkSince: ({ since }) => since,
   turningPoints: () => [],
 

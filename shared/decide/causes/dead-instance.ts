@@ -16,14 +16,18 @@ export const DEAD_INSTANCE: CausePolicy = {
   find: ({ node, proof }) => (node && isDead(proof) ? deathOccurrence(proof?.state, proof?.instance) : undefined),
   isBackedByFacts: ({ proof }) => isDead(proof),
   isOnePerNode: false,
+  isRevised: false,
+  outlivesNode: false,
   merge: (known) => known,
 
   standing: () => 'imposed',
   takesPlace: false,
   safeguards: ({ proof }) => (proof?.state === 'stopped' ? ['control-plane', 'hibernation'] : []),
+  ownWait: () => undefined,
   followsMachine: false,
 
   beginsAt: () => 0,
+  countsFrom: ({ since }) => since,
   hasWorkSince: ({ since }) => since,
   turningPoints: () => [],
 

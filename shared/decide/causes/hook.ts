@@ -7,7 +7,7 @@ import type { Task } from '../../model/task.js';
 import { isoTime } from '../../printable.js';
 import { HOUR, MINUTE, SECOND } from '../../time.js';
 import { about } from '../about.js';
-import { NEW_INSTANCE } from '../proof.js';
+import { mayBeRunning, NEW_INSTANCE } from '../proof.js';
 import type { CausePolicy } from './policy.js';
 import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 import { isOpen, wasUncordoned } from './states.js';
@@ -23,6 +23,8 @@ export const HOOK: CausePolicy = {
   find: () => undefined,
   isBackedByFacts: ({ hook }) => hook === 'open',
   isOnePerNode: true,
+  isRevised: false,
+  outlivesNode: true,
   merge(known, incoming) {
     if (known.state === 'undone') return known;
     return isOpen(known) && (known.deadline ?? 0) <= (incoming.deadline ?? 0) ? known : incoming;
@@ -31,9 +33,11 @@ export const HOOK: CausePolicy = {
   standing: () => 'imposed',
   takesPlace: false,
   safeguards: () => [],
+  ownWait: () => undefined,
   followsMachine: false,
 
   beginsAt: () => 0,
+  countsFrom: ({ since }) => since,
   hasWorkSince: ({ since }) => since,
   turningPoints: ({ deadline = 0 }) => [deadline + LAST_CALL],
 
@@ -120,9 +124,9 @@ export function holdHook(cause: Cause | undefined, snapshot: Snapshot): Decision
 export function decideHookWithoutNode(cause: Cause | undefined, snapshot: Snapshot): Decision {
   if (!cause) return decision();
   const { now, proof } = snapshot;
-  const mayJoin = !proof || ['running', 'pending', 'unknown'].includes(proof.state);
+
   const until = Math.min((proof?.instance?.launchedAt ?? cause.since) + NEW_INSTANCE, cause.deadline ?? now);
-  if (!mayJoin || now >= until) return completeHook(cause);
+  if (!mayBeRunning(proof) || now >= until) return completeHook(cause);
   const blockers = [about(snapshot, { kind: 'node-not-joined', until }, cause.since)];
   return decision({ blockers, wakeAt: [until], unfinished: ['hook'] });
 }

@@ -1,6 +1,7 @@
 import type { Snapshot } from '../../model/decision.js';
 import type { Cause, CauseKind } from '../../model/record.js';
 import type { Task } from '../../model/task.js';
+import { halfwayBetween } from '../drain/deadline.js';
 import { AUTOSCALER } from './autoscaler.js';
 import { DEAD_INSTANCE } from './dead-instance.js';
 import { HOOK } from './hook.js';
@@ -55,8 +56,18 @@ export function readsMachines(task: Task): boolean {
   return task.whole === true || (kind !== undefined && POLICIES[kind].followsMachine);
 }
 
-export function isDue(cause: Cause, snapshot: Snapshot): boolean {
+export function isDue(cause: Cause, snapshot: Pick<Snapshot, 'config' | 'now'>): boolean {
   return snapshot.now >= policyOf(cause).beginsAt(cause, snapshot);
+}
+
+export function halfwayOf(cause: Cause, snapshot: Snapshot): number {
+  return halfwayBetween(policyOf(cause).countsFrom(cause, snapshot), cause.deadline ?? Number.POSITIVE_INFINITY);
+}
+
+/** Whether the task goes on with another Node of the same instance, when its own is deleted or has no live kubelet. */
+export function followsInstance(task: Pick<Task, 'cause'>): boolean {
+  const kind = ownKindOf(task);
+  return kind !== undefined && POLICIES[kind].outlivesNode;
 }
 
 export function isVoluntary(cause: Cause, snapshot: Snapshot): boolean {

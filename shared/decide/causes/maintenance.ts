@@ -1,9 +1,11 @@
+import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { Cause } from '../../model/record.js';
 import type { TriggerOf } from '../../model/trigger.js';
 import { DAY, MINUTE } from '../../time.js';
-import { lastMoment } from '../drain/deadline.js';
+import { halfwayBetween, lastMoment } from '../drain/deadline.js';
 import { stayReason } from '../pods.js';
+import { isAlive } from '../proof.js';
 import { hasRestarted } from './dead-instance.js';
 import type { CausePolicy } from './policy.js';
 import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
@@ -17,20 +19,26 @@ export const MAINTENANCE: CausePolicy = {
   find: () => undefined,
   isBackedByFacts: () => true,
   isOnePerNode: false,
+  isRevised: true,
+  outlivesNode: true,
   merge(known, incoming) {
     const isNews = incoming.since > known.since || (incoming.since === known.since && incoming.state === 'closed');
     if (!isNews || known.state === 'undone') return known;
-    const isUnmoved = isOpen(incoming) && incoming.deadline === known.deadline;
-    return isUnmoved ? { ...incoming, state: known.state } : incoming;
+    if (!isOpen(incoming) || incoming.deadline !== known.deadline) return incoming;
+    return { ...incoming, state: known.state, bootId: known.bootId ?? incoming.bootId, isPutOff: known.isPutOff };
   },
 
   standing: (cause, snapshot) => (cannotWait(cause, snapshot) ? 'imposed' : 'voluntary'),
   takesPlace: true,
   safeguards: () => [],
+  ownWait: (cause, snapshot) =>
+    cause.isPutOff && !cannotWait(cause, snapshot) ? { kind: 'put-off', until: imposedAt(cause, snapshot) } : undefined,
   followsMachine: false,
 
-  beginsAt: dueAt,
-  hasWorkSince: (cause, snapshot) => Math.max(cause.since, dueAt(cause, snapshot)),
+  beginsAt: (cause, snapshot) => (cause.isPutOff ? halfway(cause, snapshot) : dueAt(cause, snapshot)),
+  countsFrom: dueAt,
+  hasWorkSince: (cause, snapshot) =>
+    Math.max(cause.since, cause.isPutOff ? imposedAt(cause, snapshot) : dueAt(cause, snapshot)),
   turningPoints: (cause, _node, snapshot) => [windowEnd(cause), imposedAt(cause, snapshot)],
 
   drain: 'orderly',
@@ -43,15 +51,18 @@ export const MAINTENANCE: CausePolicy = {
   refresh(cause, node, snapshot) {
     if (!isLive(cause)) return cause;
     const { now } = snapshot;
-    const cordon = node.record?.cordon;
-    if (now < dueAt(cause, snapshot)) return { ...cause, state: 'open' };
-    const couldBeCalledOff = cause.state === 'drained' || !cannotWait(cause, snapshot);
-    if (wasUncordonedSince(cause, node) && couldBeCalledOff) return { ...cause, state: 'undone' };
-    // Any other reboot before the window, such as the MCO's, leaves the maintenance still to come.
-    const rebootCounts = cause.endsWithReboot || now >= (cause.deadline ?? 0);
-    const hasRebooted = cordon?.bootId !== undefined && node.bootId !== cordon.bootId && rebootCounts;
-    const isOver = hasRebooted || now >= windowEnd(cause) || (cordon && hasRestarted(node, snapshot));
-    return isOver && node.isReady ? closed(cause) : cause;
+    const hasWindowBegun = now >= (cause.deadline ?? 0);
+    const isDue = now >= dueAt(cause, snapshot);
+    // An earlier reboot, such as the MCO's, leaves the maintenance still to come.
+    const rebootCounts = hasWindowBegun || (isDue && cause.endsWithReboot === true);
+    if (isOver(cause, node, snapshot) || (rebootCounts && hasRebooted(cause, node))) return closed(cause);
+    const current = hasRebooted(cause, node) ? { ...cause, bootId: node.bootId } : cause;
+    if (!isDue) return { ...current, state: 'open' };
+    if (!wasUncordonedSince(cause, node)) return current;
+    // Once the window has begun, whoever uncordons a drained node is taken to know that the maintenance is over.
+    return hasWindowBegun && cause.state === 'drained'
+      ? { ...cause, state: 'undone' }
+      : { ...current, state: 'open', isPutOff: true };
   },
   remembersUndo: true,
 
@@ -65,24 +76,46 @@ export const MAINTENANCE: CausePolicy = {
 };
 
 /** Every update of one notice must give the same `occurrence`. */
-export function maintenanceCause(trigger: TriggerOf<'maintenance'>, occurrence: string): Cause {
+export function maintenanceCause(trigger: TriggerOf<'maintenance'>, occurrence: string, bootId?: string): Cause {
   const { at, start, end, isOver, endsWithReboot } = trigger;
   const until = end !== undefined && end > start ? end : undefined;
   const state = isOver ? 'closed' : 'open';
-  return { kind: 'maintenance', occurrence, state, since: at, deadline: start, until, endsWithReboot };
+  return { kind: 'maintenance', occurrence, state, since: at, deadline: start, until, endsWithReboot, bootId };
 }
 
-function dueAt({ deadline = 0 }: Cause, { config }: Snapshot): number {
+function dueAt({ deadline = 0 }: Cause, { config }: Pick<Snapshot, 'config'>): number {
   return deadline - config.maintenanceLead;
+}
+
+function halfway(cause: Cause, snapshot: Pick<Snapshot, 'config'>): number {
+  return halfwayBetween(dueAt(cause, snapshot), cause.deadline ?? 0);
+}
+
+function hasRebooted({ bootId }: Cause, node: Node): boolean {
+  const before = bootId ?? node.record?.cordon?.bootId;
+  return before !== undefined && node.bootId !== undefined && node.bootId !== before;
+}
+
+/** A stop and a start move the instance to another host, which settles any maintenance of the old one. */
+function isOver(cause: Cause, node: Node, snapshot: Snapshot): boolean {
+  const { now, proof } = snapshot;
+  const hasStartedSince = isAlive(proof) && (proof?.instance?.launchedAt ?? 0) > cause.since;
+  return (
+    now >= windowEnd(cause) ||
+    hasStartedSince ||
+    (node.record?.cordon !== undefined && now >= dueAt(cause, snapshot) && hasRestarted(node, snapshot))
+  );
 }
 
 function windowEnd({ until, deadline = 0 }: Cause): number {
   return until ?? deadline + DAY;
 }
 
-function imposedAt({ deadline = 0 }: Cause, { contents }: Snapshot): number {
-  const moments = contents?.pods.filter((pod) => !stayReason(pod)).map((pod) => lastMoment(pod, deadline)) ?? [];
-  return Math.min(deadline, ...moments) - SLACK;
+function imposedAt(cause: Cause, snapshot: Snapshot): number {
+  const { deadline = 0 } = cause;
+  const leaving = snapshot.contents?.pods.filter((pod) => !stayReason(pod)) ?? [];
+  const needed = Math.min(deadline, ...leaving.map((pod) => lastMoment(pod, deadline))) - SLACK;
+  return Math.max(halfway(cause, snapshot), needed);
 }
 
 function cannotWait(cause: Cause, snapshot: Snapshot): boolean {

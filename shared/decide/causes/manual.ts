@@ -8,15 +8,23 @@ export const MANUAL: CausePolicy = {
   find: () => undefined,
   isBackedByFacts: () => true,
   isOnePerNode: true,
-  merge: (known, incoming) =>
-    isOpen(known) ? { ...incoming, since: known.since, deadline: earliestDeadline([known, incoming]) } : incoming,
+  isRevised: false,
+  outlivesNode: false,
+  merge(known, incoming) {
+    if (!isOpen(known)) return incoming;
+    const deadline = earliestDeadline([known, incoming]);
+    const deadlineSetAt = deadline === known.deadline ? known.deadlineSetAt : incoming.since;
+    return { ...incoming, since: known.since, deadline, deadlineSetAt };
+  },
 
   standing: () => 'asked',
   takesPlace: false,
   safeguards: () => ['control-plane', 'last-node'],
+  ownWait: () => undefined,
   followsMachine: false,
 
   beginsAt: () => 0,
+  countsFrom: ({ since, deadlineSetAt }) => deadlineSetAt ?? since,
   hasWorkSince: ({ since }) => since,
   turningPoints: () => [],
 

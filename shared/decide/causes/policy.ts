@@ -1,3 +1,4 @@
+import type { Reason } from '../../model/blocker.js';
 import type { Node } from '../../model/cluster.js';
 import type { Decision, Snapshot } from '../../model/decision.js';
 import type { Cause } from '../../model/record.js';
@@ -43,6 +44,10 @@ export interface CausePolicy {
   isBackedByFacts(snapshot: Snapshot): boolean;
   /** Whether two sightings are the same cause even when their occurrences differ. */
   readonly isOnePerNode: boolean;
+  /** Whether a later event can move it or call it off. */
+  readonly isRevised: boolean;
+  /** Whether it is about the instance, and so still holds when the Node is deleted and registers again. */
+  readonly outlivesNode: boolean;
   /** Makes one cause of two sightings. Repeats, and any order of arrival, must give the same result. */
   merge(known: Cause, incoming: Cause): Cause;
 
@@ -50,11 +55,15 @@ export interface CausePolicy {
   /** Whether its standing is ever `voluntary`. */
   readonly takesPlace: boolean;
   safeguards(snapshot: Snapshot): readonly Safeguard[];
+  /** A reason of its own to wait although it is due. */
+  ownWait(cause: Cause, snapshot: Snapshot): Reason | undefined;
   /** It belongs to a Machine's deletion, so another owner's pre-drain hook holds it. */
   readonly followsMachine: boolean;
 
   /** When its drain is due. Until then the cause is only recorded. */
-  beginsAt(cause: Cause, snapshot: Snapshot): number;
+  beginsAt(cause: Cause, snapshot: Pick<Snapshot, 'config'>): number;
+  /** When the time up to its deadline began to run. Nothing gives way to the deadline in the first half of that time. */
+  countsFrom(cause: Cause, snapshot: Snapshot): number;
   /** Since when it has had work, which the alarm for old remediations counts from. */
   hasWorkSince(cause: Cause, snapshot: Snapshot): number;
   /** The times, besides the cause's `deadline`, at which this policy's answers change. */

@@ -14,14 +14,18 @@ export const REBALANCE: CausePolicy = {
   find: () => undefined,
   isBackedByFacts: () => true,
   isOnePerNode: false,
+  isRevised: false,
+  outlivesNode: false,
   merge: (known) => known,
 
   standing: () => 'voluntary',
   takesPlace: true,
   safeguards: () => ['control-plane', 'last-node'],
+  ownWait: () => undefined,
   followsMachine: false,
 
   beginsAt: () => 0,
+  countsFrom: ({ since }) => since,
   hasWorkSince: ({ since }) => since,
   turningPoints: (cause, node, snapshot) => [lapsesAt(cause, node, snapshot)],
 

@@ -1,12 +1,13 @@
 import type { Snapshot } from '../../model/decision.js';
 import type { Cause } from '../../model/record.js';
-import { unknownCauseFields } from '../../model/record.js';
+import { CAUSE_KINDS, MOST_CAUSES, unknownCauseFields } from '../../model/record.js';
 import { DAY } from '../../time.js';
 import { KINDS_IN_ENDING_ORDER, POLICIES, policyOf } from './index.js';
 import { isLive, ofKind, recordedCauses } from './states.js';
 
 const REMEMBERED_FOR = 30 * DAY;
 const MOST_REMEMBERED = 16;
+const MOST_LIVE = MOST_CAUSES - MOST_REMEMBERED;
 
 /** The recorded causes, the incoming ones and those that the facts show, each as it stands now. */
 export function refreshCauses(snapshot: Snapshot): Cause[] {
@@ -43,5 +44,24 @@ function pruned(causes: readonly Cause[], now: number): Cause[] {
     .filter((cause) => !isLive(cause) && now < lastRelevant(cause) + REMEMBERED_FOR)
     .sort((a, b) => lastRelevant(b) - lastRelevant(a))
     .slice(0, MOST_REMEMBERED);
-  return causes.filter((cause) => isLive(cause) || remembered.includes(cause));
+  const live = mostPressing(causes.filter(isLive));
+  return causes.filter((cause) => live.includes(cause) || remembered.includes(cause));
+}
+
+/** The kinds take turns, earliest deadline first, so that a flood of one kind cannot crowd out another. */
+function mostPressing(live: readonly Cause[]): readonly Cause[] {
+  if (live.length <= MOST_LIVE) return live;
+  const byDeadline = (a: Cause, b: Cause): number => (a.deadline ?? a.since) - (b.deadline ?? b.since);
+  return CAUSE_KINDS.flatMap((kind) =>
+    ofKind(live, kind)
+      .sort(byDeadline)
+      .map((cause, turn) => ({ cause, turn })),
+  )
+    .sort((a, b) => a.turn - b.turn)
+    .slice(0, MOST_LIVE)
+    .map(({ cause }) => cause);
+}
+
+export function isRecordFull(causes: readonly Cause[]): boolean {
+  return causes.filter(isLive).length >= MOST_LIVE;
 }

@@ -1,28 +1,35 @@
 import type { Cause } from '../../model/record.js';
 import type { TriggerOf } from '../../model/trigger.js';
 import { isoTime } from '../../printable.js';
-import { SECOND } from '../../time.js';
-import { isAlive } from '../proof.js';
+import { MINUTE, SECOND } from '../../time.js';
+import { isAlive, isDead } from '../proof.js';
 import { hasRestarted } from './dead-instance.js';
 import type { CausePolicy } from './policy.js';
 import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 import { closed, isLive, isOpen, recordedCauses, wasUncordoned } from './states.js';
+
+/** An instance that still runs this long after its deadline is not being taken after all. */
+const OUTLIVED_AFTER = 10 * MINUTE;
 
 /** EC2 has warned that it takes a Spot instance, or one of a Capacity Reservation, back. Nothing can delay that. */
 export const SPOT: CausePolicy = {
   find: () => undefined,
   isBackedByFacts: () => true,
   isOnePerNode: false,
+  isRevised: false,
+  outlivesNode: true,
   merge: (known) => known,
 
   standing: () => 'imposed',
   takesPlace: false,
   safeguards: () => [],
+  ownWait: () => undefined,
   followsMachine: false,
 
   beginsAt: () => 0,
+  countsFrom: ({ since }) => since,
   hasWorkSince: ({ since }) => since,
-  turningPoints: () => [],
+  turningPoints: ({ deadline = 0 }) => [deadline + OUTLIVED_AFTER],
 
   drain: 'orderly',
   overridesBudgets: () => false,
@@ -35,7 +42,10 @@ export const SPOT: CausePolicy = {
     // A late event, or one that the brake has held, must not drain an instance that has been away and come back.
     const launchedAt = isAlive(snapshot.proof) ? (snapshot.proof?.instance?.launchedAt ?? 0) : 0;
     if (isOpen(cause) && cause.mayRestart && launchedAt > (cause.deadline ?? 0)) return closed(cause);
+    const isLongPast = snapshot.now >= (cause.deadline ?? 0) + OUTLIVED_AFTER;
+    if (isOpen(cause)) return isLongPast && !isDead(snapshot.proof) ? closed(cause) : cause;
     if (cause.state !== 'drained') return cause;
+    if (isLongPast && isAlive(snapshot.proof)) return closed(cause);
     return hasRestarted(node, snapshot) || wasUncordoned(node) ? closed(cause) : cause;
   },
   remembersUndo: true,

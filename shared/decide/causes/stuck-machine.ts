@@ -12,15 +12,19 @@ export const STUCK_MACHINE: CausePolicy = {
   find: stuckMachineUid,
   isBackedByFacts: ({ machine }) => machine !== undefined,
   isOnePerNode: false,
+  isRevised: false,
+  outlivesNode: false,
   // The Machine's own record says whether it was undone.
   merge: (known, incoming) => (isOpen(known) ? known : incoming),
 
   standing: () => 'asked',
   takesPlace: false,
   safeguards: () => ['machine'],
+  ownWait: () => undefined,
   followsMachine: true,
 
   beginsAt: () => 0,
+  countsFrom: ({ since }) => since,
   hasWorkSince: ({ since }, snapshot) =>
     Math.min(since, (machineOf(snapshot)?.deletedAt ?? snapshot.now) + snapshot.config.stuckAfter),
   turningPoints: () => [],

@@ -1,4 +1,5 @@
 import type { Budget, Pod } from '../../model/cluster.js';
+import type { NodeContents } from '../../model/decision.js';
 import { selects } from '../selectors.js';
 
 export function covers(budget: Budget, pod: Pod): boolean {
@@ -24,4 +25,28 @@ export function versionsOf(budgets: readonly Budget[]): string {
 /** Allows nothing even when every pod is healthy. */
 export function neverAllows(budget: Budget): boolean {
   return !budget.isStale && budget.expected > 0 && budget.desired >= budget.expected;
+}
+
+/** By budget, the room that evictions have been promised but that its status does not show yet. */
+export type Spent = Map<string, number>;
+
+export function spentSoFar(leaving: readonly Pod[], { attempts, budgets }: NodeContents): Spent {
+  const spent: Spent = new Map();
+  for (const pod of leaving) {
+    const attempt = attempts.get(pod.uid);
+    if (attempt?.kind !== 'sending' || !attempt.spends) continue;
+    for (const { key } of budgetsOf(pod, budgets)) spent.set(key, (spent.get(key) ?? 0) + 1);
+  }
+  return spent;
+}
+
+/** Says whether the pod's budgets have room for it, and if so takes that room. */
+export function spend(pod: Pod, [budget, second]: readonly Budget[], spent: Spent): boolean {
+  if (!budget) return true;
+  if (second) return false;
+  if (isFree(pod, budget)) return true;
+  const given = spent.get(budget.key) ?? 0;
+  if (budget.isStale || given >= budget.allowed) return false;
+  spent.set(budget.key, given + 1);
+  return true;
 }

@@ -6,11 +6,15 @@ import { standingCordon } from '../nodes.js';
 import { servesLocalTraffic } from '../pods.js';
 import { withFreshProof } from '../proof.js';
 import type { PodGroups } from './pod-groups.js';
+import { forCauses } from './returns.js';
 import type { StageInput, StageResult } from './stage.js';
 
 /** The cordon that stands, or a new one. Pods may have arrived while it was lifted, so nothing carries over. */
-export function cordonFor(node: Node, snapshot: Snapshot, pods: PodGroups): Cordon {
-  const cordon = standingCordon(node) ?? { at: snapshot.now, ours: !node.isCordoned, bootId: node.bootId };
+export function cordonFor(node: Node, snapshot: Snapshot, pods: PodGroups, causeKeys: readonly string[]): Cordon {
+  const standing = standingCordon(node);
+  const cordon = standing
+    ? forCauses(standing, causeKeys)
+    : { at: snapshot.now, ours: !node.isCordoned, bootId: node.bootId };
   const mustExclude = cordon.excludedAt === undefined && !mayServeLocalTraffic(snapshot, pods);
   return mustExclude ? { ...cordon, excludedAt: snapshot.now } : cordon;
 }

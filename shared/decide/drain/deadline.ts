@@ -11,6 +11,10 @@ export function fullGrace(pod: Pod): number {
   return Math.max(1, pod.graceSeconds);
 }
 
+export function halfwayBetween(start: number, deadline: number): number {
+  return Math.min(deadline, (start + deadline) / 2);
+}
+
 /** The latest time at which a pod can be asked to stop, and still get its grace and time to unmount. */
 export function lastMoment(pod: Pod, deadline: number): number {
   return deadline - fullGrace(pod) * SECOND - (pod.hasVolumes ? UNMOUNT_TIME : 0) - MARGIN;

@@ -4,15 +4,26 @@ import { combine } from '../../model/decision.js';
 import type { Cordon } from '../../model/record.js';
 import { UPSTREAM } from '../../names.js';
 import { SECOND } from '../../time.js';
+import { isDeath } from '../causes/dead-instance.js';
+import { isOpen } from '../causes/states.js';
 import { taintOf } from '../nodes.js';
 import { isDaemonSetPod, podObject, unreadableOrder } from '../pods.js';
 import { decideEvictions } from './evictions.js';
 import type { PodGroups } from './pod-groups.js';
-import { withChased } from './pod-groups.js';
+import { returnedNote, withChased } from './returns.js';
 import type { StageInput, StageResult } from './stage.js';
 
 /** Asks the pods to leave, tier by tier. It is done when only wedged pods and those that stay are left. */
-export function evictPods({ snapshot, node, contents, pods, cordon, options }: StageInput): StageResult {
+export function evictPods({
+  snapshot,
+  node,
+  contents,
+  pods,
+  cordon,
+  marks,
+  causeKeys,
+  options,
+}: StageInput): StageResult {
   const { now, config } = snapshot;
   const { leaving } = pods;
   const notes = notesOn(pods, node, cordon);
@@ -21,20 +32,20 @@ export function evictPods({ snapshot, node, contents, pods, cordon, options }: S
   );
   if (leaving.length === 0) return { isDone: true, notes, wedged };
 
+  // A runner that is freeing the node of a dead instance counts its own wait for the volumes from `emptyAt`.
+  const emptyAt = marks.causes.some((cause) => isOpen(cause) && isDeath(cause)) ? cordon.emptyAt : undefined;
   const wedgeTimes = leaving.flatMap(({ deletion }) => (deletion ? [deletion.endsAt + config.overdueAfter + 1] : []));
   return {
     ...combine({ notes }, decideEvictions(leaving, contents, options), { wakeAt: wedgeTimes }),
     isDone: false,
-    cordon: withChased({ ...cordon, emptyAt: undefined }, leaving),
+    cordon: withChased({ ...cordon, emptyAt }, leaving, causeKeys),
     wedged,
     hasUnaskedPods: leaving.some((pod) => !pod.deletion),
   };
 }
 
 function notesOn({ leaving, staying, wedged }: PodGroups, node: Node, cordon: Cordon): Blocker[] {
-  const returned = staying
-    .filter(({ why }) => why === 'returned')
-    .map(({ pod }): Blocker => ({ kind: 'returned', object: podObject(pod), since: pod.createdAt }));
+  const returned = staying.filter(({ why }) => why === 'returned').map(({ pod }) => returnedNote(pod));
   const misordered = leaving.flatMap((pod): Blocker[] => {
     const value = unreadableOrder(pod);
     return value === undefined ? [] : [{ kind: 'bad-order', object: podObject(pod), since: pod.createdAt, value }];

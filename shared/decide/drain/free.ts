@@ -1,40 +1,53 @@
+import { lastReplyOf } from '../../model/attempt.js';
+import type { Blocker } from '../../model/blocker.js';
 import type { Pod } from '../../model/cluster.js';
-import type { PodAction, Snapshot } from '../../model/decision.js';
+import type { PodAction } from '../../model/decision.js';
+import { combine } from '../../model/decision.js';
 import type { Cordon } from '../../model/record.js';
 import { SECOND } from '../../time.js';
-import { isDaemonSetPod, isFinished, isMirror } from '../pods.js';
+import { isDaemonSetPod, isFinished, isMirror, podObject } from '../pods.js';
 import { withFreshProof } from '../proof.js';
+import { refusalReason } from './ask.js';
 import { presentPods } from './pod-groups.js';
+import { mayReturn, returnedNote } from './returns.js';
 import type { StageInput, StageResult } from './stage.js';
-import { DONE } from './stage.js';
 
 /** Whether the pod is taken from an instance that is down. A stopped one keeps its bare pods, which can run again. */
-export function isFreed(pod: Pod, { proof }: Snapshot): boolean {
-  if (isDaemonSetPod(pod) || isMirror(pod) || isFinished(pod)) return false;
-  return proof?.state === 'terminated' || pod.owner !== undefined;
+export function isFreed(pod: Pod, { snapshot, cordon }: StageInput): boolean {
+  if (isDaemonSetPod(pod) || isMirror(pod) || isFinished(pod) || isReplacement(pod, cordon)) return false;
+  return snapshot.proof?.state === 'terminated' || pod.owner !== undefined;
 }
 
 /** Deletes the pods of an instance that is down, without waiting for its kubelet. */
-export function freePods({ snapshot, contents, cordon }: StageInput): StageResult {
+export function freePods(input: StageInput): StageResult {
+  const { snapshot, contents, cordon } = input;
+  const present = presentPods(contents);
+  const replacements = present.filter((pod) => !isDaemonSetPod(pod) && isReplacement(pod, cordon));
+  const notes = replacements.map(returnedNote);
   // At grace 0, only somebody's finalizer keeps the object.
-  const pods = presentPods(contents).filter(
-    (pod) => isFreed(pod, snapshot) && pod.deletion?.graceSeconds !== 0 && !isReplacement(pod, cordon),
-  );
-  if (pods.length === 0) return DONE;
+  const pods = present.filter((pod) => isFreed(pod, input) && pod.deletion?.graceSeconds !== 0);
+  const spared = input.pods.leaving.filter((pod) => !isFreed(pod, input) && !replacements.includes(pod));
+  if (pods.length === 0) return { isDone: true, notes, spared };
+
   const actions: PodAction[] = [];
+  const blockers: Blocker[] = [];
   const wakeAt: number[] = [];
   for (const pod of pods) {
     const attempt = contents.attempts.get(pod.uid);
-    if (attempt?.kind === 'sending' || (attempt?.kind === 'accepted' && attempt.graceSeconds === 0)) continue;
-    const retryAt = attempt?.kind === 'retry' || attempt?.kind === 'refused' ? attempt.retryAt : 0;
+    const reply = lastReplyOf(attempt);
+    if (reply?.kind === 'refused')
+      blockers.push({ ...refusalReason(reply), object: podObject(pod), since: reply.since });
+    if (attempt?.kind === 'sending') continue;
+    const wasOnlyEvicted = attempt?.kind === 'budget' || (attempt?.kind === 'accepted' && attempt.graceSeconds > 0);
+    const retryAt = attempt && 'retryAt' in attempt && !wasOnlyEvicted ? attempt.retryAt : 0;
     if (snapshot.now < retryAt) wakeAt.push(retryAt);
     else actions.push({ kind: 'delete', pod, graceSeconds: 0, why: 'dead-instance' });
   }
-  const next = actions.length > 0 ? withFreshProof(snapshot, { actions }) : { wakeAt };
-  return { ...next, isDone: false, hasUnaskedPods: true };
+  const acts = actions.length > 0 ? withFreshProof(snapshot, { actions }) : {};
+  return { ...combine(acts, { blockers, notes, wakeAt }), isDone: false, hasUnaskedPods: true };
 }
 
-/** A pod that tolerates every taint can be sent here again for ever. It never ran, so it holds nothing. */
+/** A pod that tolerates every taint can be sent here again for ever. It never ran, so it has no data to lose. */
 function isReplacement(pod: Pod, cordon: Cordon): boolean {
-  return pod.phase === 'Pending' && pod.createdAt >= cordon.at - SECOND && !pod.hasVolumes;
+  return pod.phase === 'Pending' && pod.createdAt >= cordon.at - SECOND && mayReturn(pod, cordon);
 }

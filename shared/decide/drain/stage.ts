@@ -1,5 +1,5 @@
 import type { Blocker } from '../../model/blocker.js';
-import type { Node } from '../../model/cluster.js';
+import type { Node, Pod } from '../../model/cluster.js';
 import type { Decision, NodeContents, Snapshot } from '../../model/decision.js';
 import { combine } from '../../model/decision.js';
 import type { Cordon } from '../../model/record.js';
@@ -11,6 +11,11 @@ export interface DrainOptions {
   readonly now: number;
   readonly since: number;
   readonly deadline?: number;
+  /** Halfway through the time up to the deadline. Until then, nothing gives way to it. */
+  readonly halfway: number;
+  readonly isImposed: boolean;
+  /** The cordon could not be written, so an evicted pod's replacement could land on the same node. */
+  readonly isUncordoned: boolean;
   readonly force: boolean;
   /** The node goes whatever its pods say. */
   readonly isCertain: boolean;
@@ -24,6 +29,8 @@ export interface StageInput {
   readonly contents: NodeContents;
   readonly pods: PodGroups;
   readonly marks: Marks;
+  /** A name for each cause that has work now. */
+  readonly causeKeys: readonly string[];
   readonly cordon: Cordon;
   readonly options: DrainOptions;
 }
@@ -34,6 +41,8 @@ export interface StageResult extends Partial<Decision> {
   /** What must be written on the Node before the actions are carried out. */
   readonly cordon?: Cordon;
   readonly wedged?: readonly Blocker[];
+  /** Pods that a stopped instance keeps, and that run again when it starts. */
+  readonly spared?: readonly Pod[];
   /** A pod that must leave has not been told to. */
   readonly hasUnaskedPods?: boolean;
 }
@@ -60,6 +69,7 @@ export interface Drain {
   /** Every pod that must leave has been told to. */
   readonly hasAskedAll: boolean;
   readonly wedged: readonly Blocker[];
+  readonly spared: readonly Pod[];
 }
 
 /** Goes down the list until a stage is not done. Every decision starts from the top, so any of them may be repeated. */
@@ -83,5 +93,6 @@ export function runStages(stages: readonly Stage[], input: StageInput): Drain {
     isComplete: stage === undefined,
     hasAskedAll: !results.some(({ hasUnaskedPods }) => hasUnaskedPods),
     wedged: results.flatMap(({ wedged = [] }) => wedged),
+    spared: results.flatMap(({ spared = [] }) => spared),
   };
 }

@@ -14,7 +14,7 @@ export function detachVolumes(input: StageInput): StageResult {
 export function detachFreedVolumes(input: StageInput): StageResult {
   return awaitDetach(
     input,
-    presentPods(input.contents).filter((pod) => !isFreed(pod, input.snapshot)),
+    presentPods(input.contents).filter((pod) => !isFreed(pod, input)),
   );
 }
 

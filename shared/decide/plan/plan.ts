@@ -4,7 +4,8 @@ import type { Snapshot } from '../../model/decision.js';
 import type { Plan, PlannedPod } from '../../model/plan.js';
 import { graceWithin } from '../drain/deadline.js';
 import { decideEvictions } from '../drain/evictions.js';
-import { isMountHelper, orderOf, podObject, tierName } from '../pods.js';
+import { scheduleOf } from '../drain/schedule.js';
+import { isBare, podObject, tierName } from '../pods.js';
 import { preview } from './preview.js';
 
 export interface DrainPlan extends Pick<Plan, 'tiers' | 'staying' | 'losses'> {
@@ -29,11 +30,12 @@ export function planDrain(start: Snapshot): DrainPlan {
   }
   const { leaving, staying } = decision.pods;
   const { options } = decision.drain;
-  const orders = [...new Set(leaving.map(orderOf))].sort((a, b) => a - b);
+  const schedule = scheduleOf(leaving, options);
+  const orders = [...new Set(leaving.map(schedule.orderOf))].sort((a, b) => a - b);
   const blockers = decision.blockers.filter(({ kind }) => kind === 'wedged' || kind === 'volume');
   const tiers = orders.map((order) => {
-    const pods = leaving.filter((pod) => orderOf(pod) === order).sort((a, b) => (a.key < b.key ? -1 : 1));
-    const tier = decideEvictions(pods, contents, options);
+    const pods = leaving.filter((pod) => schedule.orderOf(pod) === order).sort((a, b) => (a.key < b.key ? -1 : 1));
+    const tier = decideEvictions(pods, contents, options, schedule);
     blockers.push(...tier.blockers.filter(({ kind }) => kind !== 'terminating'));
     const planned = pods.map((pod): PlannedPod => {
       const action = tier.actions.find((each) => 'pod' in each && each.pod === pod)?.kind;
@@ -41,7 +43,7 @@ export function planDrain(start: Snapshot): DrainPlan {
       return {
         pod: pod.key,
         action: pod.deletion ? 'stopping' : asked,
-        graceSeconds: graceWithin(pod, options.deadline, now),
+        graceSeconds: graceWithin(pod, schedule.deadlineOf(pod), now),
       };
     });
     return { name: tierName(order), order, pods: planned };
@@ -58,7 +60,7 @@ export function planDrain(start: Snapshot): DrainPlan {
 
 function lossesOf(pod: Pod): string[] {
   return [
-    ...(pod.owner || isMountHelper(pod) ? [] : [`${podObject(pod)} itself, which no controller replaces`]),
+    ...(isBare(pod) ? [`${podObject(pod)} itself, which no controller replaces`] : []),
     ...pod.emptyDirs.map((name) => `the data in emptyDir ${name}`),
     ...(pod.owner?.kind === 'Job' ? ["its progress, and one try of its Job's backoffLimit"] : []),
   ];

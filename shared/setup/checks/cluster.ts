@@ -24,7 +24,12 @@ export async function checkPermissions(kube: Kube, user?: string): Promise<Findi
     verbs.map(async (verb) => {
       const [resource, subresource] = full.split('/');
       const spec = { user, resourceAttributes: { group, resource, subresource, verb, name, namespace } };
-      const { status } = await kube.create<{ status?: { allowed?: boolean } }>(path, { spec });
+      const { status } = await kube.request<{ status?: { allowed?: boolean } }>({
+        method: 'POST',
+        path,
+        body: { spec },
+        isQuestion: true,
+      });
       return status?.allowed ? [] : [`${verb} ${full}`];
     }),
   );

@@ -1,0 +1,46 @@
+import type { Pod } from '../api/objects.js';
+import { isDaemonSetPod, isFinished, isMirrorPod, keyOf } from '../api/objects.js';
+import { volumesOf } from '../simulators/volume-names.js';
+import { type Evidence, recordOf } from './evidence.js';
+
+export function graceMs(pod: Pod): number {
+  return (pod.spec?.terminationGracePeriodSeconds ?? 30) * 1000;
+}
+
+export function isMountPod({ metadata: { labels = {} } }: Pod): boolean {
+  return labels['app.kubernetes.io/name'] === 'juicefs-mount' || labels['longhorn.io/component'] === 'instance-manager';
+}
+
+export function isServicePod(pod: Pod): boolean {
+  return isMountPod(pod) || pod.metadata.annotations?.['cluster-autoscaler.kubernetes.io/daemonset-pod'] === 'true';
+}
+
+export function hasOrder({ metadata }: Pod): boolean {
+  return 'drainward/order' in { ...metadata.labels, ...metadata.annotations };
+}
+
+export function isCriticalPod(pod: Pod): boolean {
+  return pod.spec?.priorityClassName?.startsWith('system-') === true;
+}
+
+/** A drain leaves it where it is, and it goes on running. */
+export function staysRunning(pod: Pod): boolean {
+  const { labels = {}, annotations = {} } = pod.metadata;
+  const isSkipped =
+    'drainward/skip' in { ...labels, ...annotations } || labels['cluster.x-k8s.io/drain']?.toLowerCase() === 'skip';
+  return !isFinished(pod) && (isDaemonSetPod(pod) || isMirrorPod(pod) || isSkipped);
+}
+
+/** The pods that a drain of the node still has to wait for. */
+export function podsThatMustLeave(evidence: Evidence, node: string | undefined, time: number): Pod[] {
+  const here = evidence.podsOn(node, time);
+  const records = evidence.around('nodes', node ?? '', time).map(recordOf);
+  const mountsAreInUse = here.some((pod) => staysRunning(pod) && volumesOf(pod).length > 0);
+  return here.filter((pod) => {
+    const { deletionTimestamp = '', ownerReferences: [owner] = [], uid } = pod.metadata;
+    const hasReturned = records.some(({ cordon }) => cordon?.chased?.[owner?.uid ?? '']?.includes(uid) === false);
+    const isWedged = Date.parse(deletionTimestamp) <= time - (evidence.settings.overdueAfterMs ?? 60_000);
+    const hasFinished = evidence.around('pods', keyOf(pod), time).some(isFinished);
+    return !(staysRunning(pod) || hasFinished || hasReturned || isWedged || (mountsAreInUse && isMountPod(pod)));
+  });
+}

@@ -1,0 +1,159 @@
+import type { Pod } from '../api/objects.js';
+import { keyOf } from '../api/objects.js';
+import type { AuditEntry } from '../records/audit.js';
+import { volumesOf } from '../simulators/volume-names.js';
+import { type Evidence, LAG_MS, recordOf } from './evidence.js';
+import {
+  graceMs,
+  hasOrder,
+  isCriticalPod,
+  isMountPod,
+  isServicePod,
+  podsThatMustLeave,
+  staysRunning,
+} from './pod-classes.js';
+
+/** The most that a pod may be given beyond its grace: time to unmount, a margin, and the clocks' rounding. */
+const ALLOWANCE_MS = 19_000;
+/** A busy machine makes a timer this late. */
+const LATENESS_MS = 3000;
+
+/** Whether the pod's grace, and the time of a node service after it, no longer fit before a deadline. */
+export function deadlineLeavesNoTime(evidence: Evidence, pod: Pod, time: number): boolean {
+  const node = pod.spec?.nodeName;
+  return evidence.deadlinesOn(node, time).some(({ deadline, halfway }) => {
+    const left = deadline - time - graceMs(pod) - ALLOWANCE_MS;
+    return (
+      left <= 0 || (left <= Math.max(4000, (deadline - halfway) / 4) && evidence.podsOn(node, time).some(isServicePod))
+    );
+  });
+}
+
+export function isForced(evidence: Evidence, pod: Pod, time: number): boolean {
+  const machines = evidence.history
+    .changes('machines')
+    .filter(({ object }) => object.status?.nodeRef?.name === pod.spec?.nodeName);
+  return (
+    evidence.causesAround(pod.spec?.nodeName, time).some(({ force }) => force) ||
+    machines.some(({ object }) => recordOf(object).force)
+  );
+}
+
+function isInSecondHalf(evidence: Evidence, pod: Pod, time: number): boolean {
+  return evidence.deadlinesOn(pod.spec?.nodeName, time).some(({ halfway }) => time >= halfway - 5);
+}
+
+/** Removals from an instance that is up, of pods that had not been told to stop yet. */
+function firstRemovals(evidence: Evidence): Evidence['removals'] {
+  return evidence.removals.filter(
+    ({ pod, receivedAt }) =>
+      !pod.metadata.deletionTimestamp &&
+      evidence.instanceState(evidence.nodesOf(pod, receivedAt)[0], receivedAt) === 'running',
+  );
+}
+
+export function longGraceCancelsNothing(evidence: Evidence): string[] {
+  return firstRemovals(evidence)
+    .filter(({ verb, pod, receivedAt }) => verb === 'delete' && deadlineLeavesNoTime(evidence, pod, receivedAt))
+    .filter(({ pod, receivedAt }) => !isInSecondHalf(evidence, pod, receivedAt) && !isForced(evidence, pod, receivedAt))
+    .filter(
+      ({ pod, receivedAt }) => !evidence.requestsAbout(pod).some((it) => it.code < 300 && it.receivedAt < receivedAt),
+    )
+    .map(({ pod }) => `${keyOf(pod)} was deleted in the first half of the time up to its deadline`);
+}
+
+/** The pods that were on the node well before the removal, and had yet to go. */
+function stillThere(evidence: Evidence, { spec }: Pod, time: number): Pod[] {
+  const earlier = new Set(evidence.podsOn(spec?.nodeName, time - LAG_MS).map(({ metadata }) => metadata.uid));
+  return podsThatMustLeave(evidence, spec?.nodeName, time).filter(({ metadata }) => earlier.has(metadata.uid));
+}
+
+export function tiersHold(evidence: Evidence): string[] {
+  return firstRemovals(evidence).flatMap(({ pod, receivedAt }) => {
+    if (!isCriticalPod(pod) || isServicePod(pod) || hasOrder(pod)) return [];
+    if (isInSecondHalf(evidence, pod, receivedAt) && deadlineLeavesNoTime(evidence, pod, receivedAt)) return [];
+    const isLongRefused = (app: Pod): boolean =>
+      !app.metadata.deletionTimestamp &&
+      evidence.requestsAbout(app).some((it) => it.code >= 400 && it.receivedAt <= receivedAt - 30_000);
+    return stillThere(evidence, pod, receivedAt)
+      .filter((app) => !isCriticalPod(app) && !isServicePod(app) && !hasOrder(app) && !isLongRefused(app))
+      .map((app) => `the critical pod ${keyOf(pod)} was removed before ${keyOf(app)}`);
+  });
+}
+
+export function servicesOutliveUsers(evidence: Evidence): string[] {
+  return firstRemovals(evidence).flatMap(({ pod, receivedAt }) => {
+    if (!isServicePod(pod) || hasOrder(pod)) return [];
+    const node = pod.spec?.nodeName;
+    const staying = evidence
+      .podsOn(node, receivedAt)
+      .filter((it) => isMountPod(pod) && staysRunning(it) && volumesOf(it).length > 0);
+    const isLastChance = evidence.deadlinesOn(node, receivedAt).some(({ deadline }) => deadline - receivedAt <= 2100);
+    const leaving = isLastChance
+      ? []
+      : stillThere(evidence, pod, receivedAt).filter((it) => !isServicePod(it) && !hasOrder(it));
+    return [...staying, ...leaving].map((user) => `the node service ${keyOf(pod)} was removed under ${keyOf(user)}`);
+  });
+}
+
+/** Whether the product asked the cluster anything after `to`, without having started afresh since `from`. */
+function ranThrough({ requests }: Evidence, from: number, to: number): boolean {
+  const next = requests.find(({ receivedAt }) => receivedAt > to);
+  const isStart = ({ resource, receivedAt }: AuditEntry): boolean =>
+    resource === 'services' && receivedAt > from && receivedAt < (next?.receivedAt ?? 0) + LAG_MS;
+  return next !== undefined && !requests.some(isStart);
+}
+
+function isBeingDrained(evidence: Evidence, node: string | undefined, time: number): boolean {
+  const isPaused = JSON.stringify(evidence.audit.map(({ body }) => body)).includes('drainward/paused');
+  return !isPaused && evidence.causesAround(node, time).some(({ state }) => state === 'open');
+}
+
+export function everyPodIsToldInTime(evidence: Evidence): string[] {
+  const deadlines = new Map<string, { node: string; deadline: number; knownAt: number }>();
+  for (const { key: node, object, at } of evidence.history.changes('nodes')) {
+    for (const { state, deadline = '' } of recordOf(object).causes ?? []) {
+      const key = `${node} ${deadline}`;
+      if (state === 'open' && deadline && !deadlines.has(key))
+        deadlines.set(key, { node, deadline: Date.parse(deadline), knownAt: at });
+    }
+  }
+  return [...deadlines.values()].flatMap(({ node, deadline, knownAt }) => {
+    const by = Math.max(deadline, knownAt + LATENESS_MS);
+    if (
+      by > Date.now() ||
+      !ranThrough(evidence, Math.max(knownAt, by - 60_000), by) ||
+      !isBeingDrained(evidence, node, by)
+    )
+      return [];
+    const wasTold = (pod: Pod): boolean =>
+      evidence.around('pods', keyOf(pod), by).some(({ metadata }) => metadata.deletionTimestamp) ||
+      evidence.requestsAbout(pod).some(({ verb, receivedAt }) => verb === 'delete' && receivedAt <= by);
+    return podsThatMustLeave(evidence, node, by - LATENESS_MS)
+      .filter((pod) => !wasTold(pod))
+      .map((pod) => `${keyOf(pod)} had not been told to stop by its deadline`);
+  });
+}
+
+export function refusedPodsAreAskedAgain(evidence: Evidence): string[] {
+  const pods = new Map(evidence.history.changes('pods').map(({ object }) => [object.metadata.uid, object]));
+  const refused = new Set(
+    evidence.requests
+      .filter(({ subresource, code }) => subresource === 'eviction' && code >= 400)
+      .map(({ name }) => name),
+  );
+  return [...pods.values()]
+    .filter(({ metadata }) => refused.has(metadata.name))
+    .flatMap((pod) => {
+      const requests = evidence.requestsAbout(pod);
+      const isMissed = ({ code, completedAt }: AuditEntry, index: number): boolean => {
+        const by = completedAt + (index === 0 ? 10_000 : 60_000) + (evidence.settings.lostTimeMs ?? 0);
+        if (code < 400 || (requests[index + 1]?.receivedAt ?? Number.POSITIVE_INFINITY) <= by) return false;
+        const waits = podsThatMustLeave(evidence, pod.spec?.nodeName, by).some(
+          ({ metadata }) => metadata.uid === pod.metadata.uid && !metadata.deletionTimestamp,
+        );
+        return waits && ranThrough(evidence, completedAt, by) && isBeingDrained(evidence, pod.spec?.nodeName, by);
+      };
+      return requests.some(isMissed) ? [`${keyOf(pod)} was refused, and not asked again in time`] : [];
+    });
+}

@@ -1,0 +1,153 @@
+import type { Reply, Sending } from '../../model/attempt.js';
+import type { Reason } from '../../model/blocker.js';
+import type { Pod } from '../../model/cluster.js';
+import type { Decision, NodeContents, PodAction } from '../../model/decision.js';
+import { combine } from '../../model/decision.js';
+import { SECOND } from '../../time.js';
+import { objectionOf, podObject, waitsToComplete } from '../pods.js';
+import type { Spent } from './budgets.js';
+import { budgetsOf, spend, versionsOf } from './budgets.js';
+import { fullGrace, graceWithin, MARGIN } from './deadline.js';
+import type { DrainOptions } from './stage.js';
+
+/** A request that has had no answer or no effect for this long is worth telling of. */
+const SLOW = 5 * SECOND;
+/** At its last moment, a pod waits only this long for its eviction to take effect. It is less than the margin. */
+const LAST_WAIT = 1.5 * SECOND;
+
+export interface Turn {
+  readonly contents: NodeContents;
+  readonly options: DrainOptions;
+  readonly spent: Spent;
+  /** This pod's own deadline. */
+  readonly deadline?: number;
+  readonly dueAt?: number;
+  readonly isDue: boolean;
+}
+
+type Part = Partial<Decision>;
+
+/** What to do about one pod whose turn has come, and that has not been told to stop. */
+export function askToLeave(pod: Pod, turn: Turn): Part {
+  const { contents, options, isDue, dueAt } = turn;
+  const { now } = options;
+  const attempt = contents.attempts.get(pod.uid);
+  if (attempt?.kind === 'sending') return awaitReply(pod, attempt, turn);
+  if (attempt?.kind === 'accepted') return awaitEffect(pod, attempt, turn);
+  if (attempt?.kind === 'conflict' && now < attempt.retryAt) return { wakeAt: [attempt.retryAt] };
+
+  const overrides = isDue || options.force;
+  if (attempt?.kind === 'refused') {
+    // Under --force, a server that only asks for patience is no reason to pass by the eviction webhooks.
+    const goesPast = isDue || (options.force && attempt.by !== 'throttling');
+    const retryAt = inTime(attempt.retryAt, turn, attempt);
+    const mustWait = now < retryAt && (attempt.wasDeletion || !goesPast);
+    if (mustWait) return blocked(pod, refusalReason(attempt, dueAt), turn, retryAt);
+    if (goesPast) return deletion(pod, turn);
+  }
+  const hold = overrides
+    ? undefined
+    : (waitsToComplete(pod) ?? (options.isCertain ? undefined : objectionOf(pod, now)));
+  if (hold) return blocked(pod, { kind: hold.kind, givesWayAt: dueAt }, turn, hold.until);
+  if (attempt?.kind === 'namespace-terminating') {
+    return overrides ? deletion(pod, turn) : blocked(pod, { kind: 'namespace-terminating' }, turn);
+  }
+
+  const budgets = budgetsOf(pod, contents.budgets);
+  const refusal = attempt?.kind === 'budget' ? attempt : undefined;
+  const mayAskAgain = !refusal || now >= refusal.retryAt;
+  const hasBudgetChanged = refusal?.budgetVersions !== versionsOf(budgets);
+  const mayPass = hasBudgetChanged || (mayAskAgain && !overrides);
+  const standing = attempt?.kind === 'refused' ? blocked(pod, refusalReason(attempt, dueAt), turn) : undefined;
+  if (mayPass && spend(pod, budgets, turn.spent)) return combine(standing ?? {}, { actions: [eviction(pod, turn)] });
+  if (overrides) return deletion(pod, turn);
+  const waiting = standing ?? blocked(pod, budgetReason(pod, turn, refusal), turn, refusal?.retryAt);
+  return combine(waiting, { actions: mayAskAgain && contents.asksBudgets ? [eviction(pod, turn, true)] : [] });
+}
+
+/** A webhook may take 30 s to answer. That is waited out, but not past the pod's last moment. */
+function awaitReply(pod: Pod, { at, isDeletion, lastReply }: Sending, turn: Turn): Part {
+  const { now } = turn.options;
+  const givesUpAt = turn.isDue && !isDeletion ? at + lastWait(at, turn) : Number.POSITIVE_INFINITY;
+  if (now >= givesUpAt) return deletion(pod, turn);
+  const reason =
+    reasonOf(pod, lastReply, turn) ??
+    (now >= at + SLOW ? { kind: 'eviction-unanswered', givesWayAt: turn.dueAt } : undefined);
+  return combine(reason ? blocked(pod, reason, turn) : { wakeAt: [at + SLOW] }, {
+    wakeAt: [givesUpAt].filter(Number.isFinite),
+  });
+}
+
+/** The server said yes, but the pod shows no sign of it. Either the list is behind, or a webhook has made it a dry run. */
+function awaitEffect(pod: Pod, reply: Extract<Reply, { kind: 'accepted' }>, turn: Turn): Part {
+  const { now } = turn.options;
+  const { since, retryAt, graceSeconds } = reply;
+  const patience = turn.isDue && !reply.wasDeletion ? lastWait(since, turn) : SLOW;
+  if ((turn.contents.seenAt ?? now) < since + patience) {
+    const stopping = {
+      kind: 'terminating',
+      object: podObject(pod),
+      since,
+      endsAt: since + graceSeconds * SECOND,
+    } as const;
+    return { blockers: [stopping], wakeAt: [since + patience] };
+  }
+  if (turn.isDue && (!reply.wasDeletion || now >= retryAt)) return deletion(pod, turn);
+  const waiting = blocked(pod, { kind: 'eviction-deferred', givesWayAt: turn.dueAt }, turn, retryAt);
+  return combine(waiting, { actions: now >= retryAt ? [eviction(pod, turn)] : [] });
+}
+
+function lastWait(from: number, { options: { deadline = from } }: Turn): number {
+  return deadline > from ? Math.min(LAST_WAIT, Math.max(LAST_WAIT / 3, (deadline - from) / 3)) : LAST_WAIT;
+}
+
+/** A deletion that was refused gets one more try just before the deadline, whatever the usual pause. */
+function inTime(retryAt: number, { options: { deadline } }: Turn, { at }: { at: number }): number {
+  const lastTry = (deadline ?? Number.POSITIVE_INFINITY) - MARGIN;
+  return at < lastTry ? Math.min(retryAt, lastTry) : retryAt;
+}
+
+function blocked(pod: Pod, reason: Reason, { options }: Turn, wakeAt?: number): Part {
+  return {
+    blockers: [{ ...reason, object: podObject(pod), since: options.since }],
+    wakeAt: wakeAt === undefined ? [] : [wakeAt],
+  };
+}
+
+function eviction(pod: Pod, { contents, options, deadline }: Turn, isOnlySignal?: true): PodAction {
+  const grace = graceWithin(pod, deadline, options.now);
+  const isOwnGrace = grace === fullGrace(pod) && pod.graceSeconds > 0;
+  const budget = budgetsOf(pod, contents.budgets)[0]?.key;
+  return { kind: 'evict', pod, graceSeconds: isOwnGrace ? undefined : grace, budget, isOnlySignal };
+}
+
+function deletion(pod: Pod, { options, deadline }: Turn): Part {
+  const graceSeconds = graceWithin(pod, deadline, options.now);
+  return { actions: [{ kind: 'delete', pod, graceSeconds, why: options.force ? 'force' : 'deadline' }] };
+}
+
+/** A pod that is being asked again still waits for what it was told the last time. */
+function reasonOf(pod: Pod, reply: Reply | undefined, turn: Turn): Reason | undefined {
+  if (reply?.kind === 'refused') return refusalReason(reply, turn.dueAt);
+  if (reply?.kind === 'accepted') return { kind: 'eviction-deferred', givesWayAt: turn.dueAt };
+  const attempt = turn.contents.attempts.get(pod.uid);
+  const isOnlySignal = attempt?.kind === 'sending' && !attempt.spends && !attempt.isDeletion;
+  return isOnlySignal ? budgetReason(pod, turn, reply?.kind === 'budget' ? reply : undefined) : undefined;
+}
+
+export function refusalReason({ by, message }: Extract<Reply, { kind: 'refused' }>, givesWayAt?: number): Reason {
+  return { kind: 'eviction-refused', refusedBy: by, message, givesWayAt };
+}
+
+function budgetReason(
+  pod: Pod,
+  { contents, dueAt: givesWayAt }: Turn,
+  refusal: { message: string } | undefined,
+): Reason {
+  const budgets = budgetsOf(pod, contents.budgets);
+  const [budget, second] = budgets;
+  if (!budget) return { kind: 'eviction-refused', refusedBy: 'server', message: refusal?.message ?? '', givesWayAt };
+  if (second) return { kind: 'overlapping-budgets', budgets: budgets.map(({ key }) => key).sort(), givesWayAt };
+  const { key, healthy, desired } = budget;
+  return { kind: 'budget', budget: key, healthy, desired, isUnready: !pod.isReady, givesWayAt };
+}

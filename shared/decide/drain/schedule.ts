@@ -1,0 +1,45 @@
+import type { Pod } from '../../model/cluster.js';
+import { SECOND } from '../../time.js';
+import { hasOwnOrder, isMountHelper, isNodeService, orderOf } from '../pods.js';
+import { fullGrace, lastMoment, MARGIN } from './deadline.js';
+import type { DrainOptions } from './stage.js';
+
+/** However late it is, the pods that a node service serves get this long to go first. */
+const HEAD_START = 3 * SECOND;
+const LEAST_SERVICE_TIME = 2 * MARGIN;
+
+/** When each of the pods that must leave has its turn. */
+export interface Schedule {
+  /** Lower numbers leave first. */
+  orderOf(pod: Pod): number;
+  /** When the pod must have gone. That is before the drain's deadline if a node service is to stop after it. */
+  deadlineOf(pod: Pod): number | undefined;
+  /** When its budget, its tier and its opt-outs give way. */
+  dueAt(pod: Pod): number | undefined;
+}
+
+export function scheduleOf(leaving: readonly Pod[], { now, since, deadline, halfway }: DrainOptions): Schedule {
+  const users = leaving.filter((pod) => !isNodeService(pod));
+  const services = leaving.filter((pod) => isNodeService(pod) && !pod.deletion);
+  const lastMount = Math.max(...users.filter(({ hasVolumes }) => hasVolumes).map(orderOf));
+  const orderHere = (pod: Pod): number =>
+    isMountHelper(pod) && !hasOwnOrder(pod) ? Math.max(orderOf(pod), lastMount + 1) : orderOf(pod);
+  if (deadline === undefined) return { orderOf: orderHere, deadlineOf: () => undefined, dueAt: () => undefined };
+
+  /** The services get their own grace after the pod, but at most a quarter of the time that is left from `start`. */
+  const endOf = (pod: Pod, start: number): number => {
+    const later = isNodeService(pod) ? [] : services.filter((service) => orderHere(service) > orderHere(pod));
+    if (later.length === 0) return deadline;
+    const wanted = Math.max(...later.map(fullGrace)) * SECOND + MARGIN;
+    return deadline - Math.max(LEAST_SERVICE_TIME, Math.min(wanted, (deadline - start) / 4));
+  };
+  return {
+    orderOf: orderHere,
+    deadlineOf: (pod) => endOf(pod, Math.max(now, halfway)),
+    dueAt(pod) {
+      const isNeeded = isNodeService(pod) && users.some((user) => orderHere(user) < orderHere(pod));
+      const last = isNeeded ? Math.max(deadline - MARGIN, since + HEAD_START) : lastMoment(pod, endOf(pod, halfway));
+      return Math.max(halfway, last);
+    },
+  };
+}

@@ -1,0 +1,41 @@
+/** Who kept an eviction or a deletion from going through. `server` is any other error, or no answer at all. */
+export type Refuser = 'webhook' | 'failed-webhook' | 'policy' | 'throttling' | 'server';
+
+/** `at` is the time of this answer, `since` that of the first of its sort, and `retryAt` is when to ask again. */
+interface Timing {
+  readonly at: number;
+  readonly since: number;
+  readonly retryAt: number;
+  readonly wasDeletion?: boolean;
+}
+
+export type Reply =
+  | ({ readonly kind: 'accepted'; readonly graceSeconds: number } & Timing)
+  | { readonly kind: 'gone' }
+  | { readonly kind: 'conflict'; readonly retryAt: number }
+  | ({ readonly kind: 'budget'; readonly budgetVersions: string; readonly message: string } & Timing)
+  | { readonly kind: 'namespace-terminating' }
+  | ({ readonly kind: 'refused'; readonly by: Refuser; readonly message: string } & Timing);
+
+export interface Sending {
+  readonly kind: 'sending';
+  readonly at: number;
+  readonly isDeletion: boolean;
+  /** Whether it is expected to take room from the pod's budget. */
+  readonly spends: boolean;
+  readonly lastReply?: Reply;
+}
+
+/** What has become of this runner's latest request about a pod. */
+export type Attempt = Reply | Sending;
+
+export function lastReplyOf(attempt: Attempt | undefined): Reply | undefined {
+  return attempt?.kind === 'sending' ? attempt.lastReply : attempt;
+}
+
+/** Since when somebody has been saying no to this very pod. A server that is busy or failing is not doing that. */
+export function refusedSince(attempt: Attempt | undefined): number | undefined {
+  const reply = lastReplyOf(attempt);
+  if (reply?.kind === 'refused') return reply.by === 'throttling' || reply.by === 'server' ? undefined : reply.since;
+  return reply?.kind === 'budget' ? reply.since : undefined;
+}
