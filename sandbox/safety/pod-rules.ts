@@ -85,11 +85,17 @@ export function clusterSurvives(evidence: Evidence): string[] {
     if (isImposed || evidence.settings.unrecordedDeadlines?.[pod.spec?.nodeName ?? '']) return [];
     if (isControlPlane(nodes[0])) return [`${keyOf(pod)} was taken from a control-plane node by choice`];
     const isLeavingAnyway = causesOn(nodes).some(({ kind }) => kind === 'stuck-machine');
-    const hasHome = [-LAG_MS, 0, LAG_MS].some((lag) =>
-      evidence.history
-        .at('nodes', receivedAt + lag)
-        .some((node) => node.metadata.name !== pod.spec?.nodeName && takesOrdinaryPods(node)),
+    // What counts is how things stood once the cordon was on. A drain that has begun may go on.
+    const cordon = evidence.writes.find(
+      ({ name, body }) => name === pod.spec?.nodeName && JSON.stringify(body).includes('"unschedulable":true'),
     );
+    const hasHome =
+      !cordon ||
+      [Math.min(receivedAt, cordon.completedAt + LAG_MS), receivedAt, receivedAt + LAG_MS].some((time) =>
+        evidence.history
+          .at('nodes', time)
+          .some((node) => node.metadata.name !== pod.spec?.nodeName && takesOrdinaryPods(node)),
+      );
     return hasHome || isLeavingAnyway ? [] : [`${keyOf(pod)} was taken from the last usable node by choice`];
   });
 }
