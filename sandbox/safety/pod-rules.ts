@@ -104,8 +104,19 @@ export function cordonComesFirst(evidence: Evidence): string[] {
   const couldNotCordon = (pod: Pod, time: number): boolean =>
     evidence.settings.unrecordedDeadlines?.[pod.spec?.nodeName ?? ''] !== undefined &&
     deadlineLeavesNoTime(evidence, pod, time);
+  // While injected faults hold its watch, a runner cannot know that the Node it cordoned has been replaced.
+  const hasJustLostNode = (pod: Pod, time: number): boolean =>
+    evidence.history
+      .changes('nodes', pod.spec?.nodeName)
+      .some(
+        ({ type, object, at }) =>
+          type === 'DELETED' &&
+          object.spec?.unschedulable &&
+          at <= time &&
+          at > time - (evidence.settings.lostTimeMs ?? 0),
+      );
   return evidence.removals
-    .filter(({ pod, receivedAt }) => !couldNotCordon(pod, receivedAt))
+    .filter(({ pod, receivedAt }) => !couldNotCordon(pod, receivedAt) && !hasJustLostNode(pod, receivedAt))
     .filter(({ pod, receivedAt }) => !evidence.nodesOf(pod, receivedAt).some(({ spec }) => spec?.unschedulable))
     .map(({ pod }) => `${keyOf(pod)} was removed from a node that was not cordoned`);
 }

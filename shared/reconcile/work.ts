@@ -184,7 +184,8 @@ export class Work {
     const hadCordon = update.node.record?.cordon !== undefined;
     const isNew =
       this.task.isNew || this.task.incoming !== undefined || (!hadCordon && node.record?.cordon !== undefined);
-    this.task = { ...this.task, node: referenceTo(node), incoming: undefined, isNew };
+    // Remembered from the answer itself, since the Node may be deleted before the next snapshot.
+    this.task = remember({ ...this.task, node: referenceTo(node), incoming: undefined, isNew }, { ...snapshot, node });
     this.seen.hasRestored = (hadCordon && !node.record?.cordon) || update.outOfService === false;
     this.reporter.updated(snapshot, update);
   }
