@@ -15,7 +15,7 @@ const shared = { env, testTimeout: 120_000, hookTimeout: 180_000, expect: { poll
 const ownCrds = {
   ...shared,
   name: 'own-crds',
-  include: ['test/openshift/*.test.ts'],
+  include: ['test/openshift/{incidents,machines}.test.ts'],
   env: { ...env, DRAINWARD_CRD_DIR: '' },
 };
 

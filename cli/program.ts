@@ -47,7 +47,12 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   {
     usage: 'finish <target>',
     summary: 'finish a deleting Machine now',
-    flags: [FORCE, ['--take-over', 'terminate the instance without waiting for the machine controller'], REMOTE],
+    flags: [
+      FORCE,
+      ['--take-over', 'terminate the instance without waiting for the machine controller'],
+      ['--dry-run', 'show each rung, when it would come and what it would cost; write nothing'],
+      REMOTE,
+    ],
     example: 'finish machine/prod-x7k2p-worker-a --take-over',
   },
   {

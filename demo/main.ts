@@ -2,11 +2,13 @@ import type { Sandbox } from '../sandbox/index.js';
 import { openSandbox } from './stage.js';
 import { autoscaler, singleNode, stuckMachine } from './stories/incidents.js';
 import { lifecycle } from './stories/lifecycle.js';
+import { machineHook } from './stories/machine-hook.js';
 
 const STORIES = new Map<string, (sandbox: Sandbox) => Promise<void>>([
   ['lifecycle', lifecycle],
   ['autoscaler', autoscaler],
   ['stuck-machine', stuckMachine],
+  ['machine-hook', machineHook],
   ['single-node', singleNode],
 ]);
 

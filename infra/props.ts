@@ -28,6 +28,10 @@ export interface DrainwardProps {
   readonly rebalanceHold?: string;
   /** @default '0s' */
   readonly loadBalancerDelay?: string;
+  /** Hold every worker Machine's deletion until drainward has drained it. Run `install` with the same key. @default false */
+  readonly machineHook?: boolean;
+  /** Whose stuck deletions are finished unasked. Run `install` with the same key. @default ['openshift'] */
+  readonly machineKinds?: readonly ('openshift' | 'cluster-api' | 'karpenter')[];
 
   /** The secret with `server`, `token` and `ca`. @default 'drainward/<clusterName>', as `install` stores it */
   readonly secretName?: string;

@@ -1,7 +1,10 @@
+import { join } from 'node:path';
 import { Operators } from './admission/operators.js';
 import { Webhooks } from './admission/webhooks.js';
 import type { Api } from './api/client.js';
+import { installCrds } from './api/crds.js';
 import { instanceIdOf } from './api/objects.js';
+import type { ClusterApiResource } from './api/resources.js';
 import { View } from './api/view.js';
 import type { WorkQueue } from './api/work-queue.js';
 import { type AwsStandIn, type Instance, type InstanceState, startAws } from './aws/index.js';
@@ -11,8 +14,9 @@ import { ControlPlane, type Identity } from './control-plane/index.js';
 import { type KubectlOptions, type KubectlResult, runKubectl } from './control-plane/kubectl.js';
 import { Snapshot } from './control-plane/snapshot.js';
 import { startKubernetesProxy } from './faults/index.js';
-import { installCrds } from './openshift/crds.js';
-import { NAMESPACES, OpenShift } from './openshift/index.js';
+import type { DeletionController } from './machines/controller.js';
+import { OtherMachines } from './machines/index.js';
+import { NAMESPACES, OPENSHIFT_KINDS, OpenShift } from './openshift/index.js';
 import { findPrograms, type Programs } from './programs/index.js';
 import { AuditLog, auditPolicy } from './records/audit.js';
 import { History } from './records/history.js';
@@ -23,6 +27,8 @@ import { waitFor } from './wait.js';
 export interface SandboxOptions {
   /** Installs OpenShift's kinds: those in DRAINWARD_CRD_DIR if it is set, or else the project's own. */
   readonly openshift?: boolean;
+  /** Installs Cluster API's Machines in this version, and Karpenter's NodeClaims, from that folder's `machines`. */
+  readonly otherMachines?: 'v1beta1' | 'v1beta2';
   /** Keeps no history and a short audit log, for the benchmark. */
   readonly lean?: boolean;
   readonly apiServerFlags?: readonly string[];
@@ -45,6 +51,7 @@ export class Sandbox {
   readonly kubelets: Kubelets;
   readonly attacher: Attacher;
   readonly openshift: OpenShift;
+  readonly machines: OtherMachines;
   readonly webhooks: Webhooks;
   readonly operators: Operators;
   instanceChanges: InstanceChange[] = [];
@@ -56,32 +63,42 @@ export class Sandbox {
     readonly programs: Programs,
     readonly plane: ControlPlane,
     readonly aws: AwsStandIn,
+    clusterApi: ClusterApiResource,
   ) {
     const report = (error: unknown): void => void this.faults.push(error);
     this.api = plane.apiAs('admin');
-    this.view = new View(this.api);
+    this.view = new View(this.api, clusterApi);
     this.audit = new AuditLog(plane.workspace.path('audit.log'), this.api);
     this.nodes = new Nodes(this.api, this.view, aws);
     this.add = new Workloads(this.api, this.view);
     this.kubelets = new Kubelets(plane.apiAs('kubelet'), this.view, report);
     this.attacher = new Attacher(plane.apiAs('attacher'), this.view, report);
-    this.openshift = new OpenShift(plane, this.view, this.add, aws, report);
     this.webhooks = new Webhooks(this.api, plane);
+    this.openshift = new OpenShift(plane, this.view, this.add, this.webhooks, aws, report);
+    this.machines = new OtherMachines(this.api, plane.apiAs('machine-controller'), this.view, aws, report);
     this.operators = new Operators(plane.apiAs('operator'), this.view, this.webhooks, report);
     aws.onStateChange((instance) => this.followInstance(instance).catch(report));
   }
 
-  static async start({ openshift = false, lean = false, apiServerFlags = [] }: SandboxOptions = {}): Promise<Sandbox> {
+  static async start(options: SandboxOptions = {}): Promise<Sandbox> {
+    const { openshift = false, otherMachines, lean = false, apiServerFlags = [] } = options;
+    const clusterApi = `cluster-api-${otherMachines ?? 'v1beta2'}` as const;
     const programs = await findPrograms();
     const plane = await ControlPlane.start({ programs, auditPolicy: auditPolicy(lean), apiServerFlags });
-    const sandbox = new Sandbox(programs, plane, await startAws());
+    const sandbox = new Sandbox(programs, plane, await startAws(), clusterApi);
     try {
-      if (openshift) {
-        await installCrds(sandbox.api, process.env.DRAINWARD_CRD_DIR);
-        await Promise.all(NAMESPACES.map((name) => sandbox.add.namespace(name)));
-      }
+      const folder = process.env.DRAINWARD_CRD_DIR;
+      const [own, others] = [
+        openshift ? OPENSHIFT_KINDS : [],
+        otherMachines ? ([clusterApi, 'nodeclaims'] as const) : [],
+      ];
+      await Promise.all([
+        openshift && installCrds(sandbox.api, own, folder),
+        otherMachines && installCrds(sandbox.api, others, folder && join(folder, 'machines')),
+        ...(openshift ? NAMESPACES : []).map((name) => sandbox.add.namespace(name)),
+      ]);
       if (!lean) sandbox.history.follow(sandbox.view);
-      await sandbox.view.start(openshift);
+      await sandbox.view.start([...own, ...others]);
       await sandbox.keepAsBaseline();
       sandbox.addGroup();
       return sandbox;
@@ -120,7 +137,8 @@ export class Sandbox {
   }
 
   async reset(): Promise<void> {
-    this.openshift.machineController.stop();
+    for (const controller of this.controllers) controller.stop();
+    this.openshift.autoscaler.release = '4.11';
     this.operators.reset();
     this.webhooks.reset();
     await Promise.all(this.queues.map((queue) => queue.pause()));
@@ -135,7 +153,7 @@ export class Sandbox {
   }
 
   async stop(): Promise<void> {
-    this.openshift.machineController.stop();
+    for (const controller of this.controllers) controller.stop();
     this.operators.reset();
     this.view.stop();
     await Promise.all([
@@ -146,8 +164,12 @@ export class Sandbox {
     ]);
   }
 
+  get controllers(): DeletionController[] {
+    return [this.openshift.machineController, this.machines.clusterApi, this.machines.karpenter];
+  }
+
   private get queues(): WorkQueue[] {
-    return [...this.kubelets.queues, this.attacher.queue, this.openshift.machineController.queue];
+    return [...this.kubelets.queues, this.attacher.queue, ...this.controllers.map(({ queue }) => queue)];
   }
 
   private addGroup(): void {

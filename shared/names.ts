@@ -8,6 +8,8 @@ export const KEYS = {
   deleting: 'drainward/deleting',
   ignored: 'drainward/ignored',
   guarded: 'drainward/guarded',
+  /** A finalizer that keeps a Node until its volumes are free. */
+  volumes: 'drainward/volumes',
   disableDrainWas: 'drainward/disable-drain-was',
 } as const;
 
@@ -29,6 +31,26 @@ export const UPSTREAM = {
   clusterApiDrain: 'cluster.x-k8s.io/drain',
   excludeNodeDraining: 'machine.openshift.io/exclude-node-draining',
   machineFinalizer: 'machine.machine.openshift.io',
+  nodeGroup: 'eks.amazonaws.com/nodegroup',
+} as const;
+
+export const CLUSTER_API = {
+  group: 'cluster.x-k8s.io',
+  finalizer: 'machine.cluster.x-k8s.io',
+  excludeDrain: 'machine.cluster.x-k8s.io/exclude-node-draining',
+  excludeVolumeWait: 'machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach',
+  preDrain: 'pre-drain.delete.hook.machine.cluster.x-k8s.io',
+  preTerminate: 'pre-terminate.delete.hook.machine.cluster.x-k8s.io',
+  ourHook: 'pre-drain.delete.hook.machine.cluster.x-k8s.io/drainward',
+  /** Where OpenShift keeps the Cluster API twin of each of its Machines. */
+  twinNamespace: 'openshift-cluster-api',
+} as const;
+
+export const KARPENTER = {
+  group: 'karpenter.sh',
+  finalizer: 'karpenter.sh/termination',
+  terminationTime: 'karpenter.sh/nodeclaim-termination-timestamp',
+  disrupted: 'karpenter.sh/disrupted',
 } as const;
 
 /** The value of our label and our taint under upstream's keys, which tells them from anyone else's. */

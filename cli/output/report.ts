@@ -1,6 +1,6 @@
 import type { Explained } from '../../shared/model/blocker.js';
 import type { Check } from '../../shared/model/check.js';
-import type { Plan } from '../../shared/model/plan.js';
+import type { Plan, PlannedRung } from '../../shared/model/plan.js';
 import type { Report } from '../../shared/model/report.js';
 import type { Result } from '../../shared/model/result.js';
 import type { Status, SubjectStatus } from '../../shared/model/status.js';
@@ -71,6 +71,7 @@ function planLines(plan: Plan): Line[] {
   const { target, instanceId, refusal, tiers, staying, losses, misfits } = plan;
   const title: Line = [`Plan for ${target}${instanceId ? ` (${instanceId})` : ''}`, 'bold'];
   if (refusal) return [title, ...blockerLines(refusal, 'refused')];
+  if (plan.rungs) return [title, ...plan.rungs.flatMap(rungLines), ...findingLines(plan, 'would wait')];
   const section = (heading: string, items: string[]): Line[] =>
     items.length > 0 ? [`  ${heading}`, ...items.map((item) => `       ${item}`)] : [];
   return [
@@ -99,8 +100,18 @@ function planLines(plan: Plan): Line[] {
   ];
 }
 
+function rungLines({ rung, what, isDone, at, costs, blockers }: PlannedRung): Line[] {
+  const when = at ? `by ${at}` : 'once the blockers clear';
+  if (isDone) return [`  Rung ${rung}, ${what}: done`];
+  return [
+    `  Rung ${rung}, ${what}: ${when}${rung === 3 ? ', if the controller has not finished' : ''}`,
+    ...costs.map((cost) => `       ${cost}`),
+    ...blockers.flatMap((blocker) => blockerLines(blocker, 'would wait')),
+  ];
+}
+
 function statusLines({ cluster, subjects }: Status): Line[] {
-  const { clusterName, flavour, isManaged, mode, pausedSince, mcoAffinity } = cluster;
+  const { clusterName, flavour, isManaged, mode, pausedSince, mcoAffinity, mcoProblem } = cluster;
   return [
     [`Cluster${clusterName ? ` ${clusterName}` : ''}: ${flavour}${isManaged ? ', managed' : ''}, mode ${mode}`, 'bold'],
     ...(pausedSince
@@ -114,6 +125,7 @@ function statusLines({ cluster, subjects }: Status): Line[] {
           ] as const,
         ]
       : []),
+    ...(mcoProblem ? [[`  ${mcoProblem}`, 'yellow'] as const] : []),
     ...(subjects.length > 0 ? subjects.flatMap(subjectLines) : ['No remediation is under way.']),
   ];
 }
@@ -131,7 +143,7 @@ function subjectLines(subject: SubjectStatus): Line[] {
     ...(causes.length === 0 && !machine ? ['  no remediation'] : []),
     ...(machine
       ? [
-          `  machine/${machine.name}: deleting since ${machine.deletingSince}, ${machine.isStuck ? 'stuck' : 'not stuck yet'}${machine.isIgnoredByMco ? ', ignored by the MCO' : ''}`,
+          `  ${machine.machineKind === 'karpenter' ? 'nodeclaim' : 'machine'}/${machine.name}: deleting since ${machine.deletingSince}, ${machine.isStuck ? 'stuck' : 'not stuck yet'}${machine.hasOurHook ? ', held by our hook' : ''}${machine.isIgnoredByMco ? ', ignored by the MCO' : ''}`,
           `    why: ${machine.why}`,
           `    next: ${next ? `rung ${next.rung}, ${next.what}, ${next.at ? `at ${next.at}` : 'once the blockers clear'}` : 'nothing that drainward will do'}`,
         ]

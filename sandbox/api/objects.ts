@@ -28,10 +28,21 @@ export interface LifecycleHook {
   owner: string;
 }
 
+/** OpenShift's Machine, Cluster API's, or a NodeClaim. */
 export interface Machine {
   metadata: Metadata;
-  spec: { providerID?: string; lifecycleHooks?: { preDrain?: LifecycleHook[]; preTerminate?: LifecycleHook[] } };
-  status?: { phase?: string; nodeRef?: { name: string }; conditions?: Condition[]; authoritativeAPI?: string };
+  spec: {
+    providerID?: string;
+    providerSpec?: { value?: { instanceType?: string } };
+    lifecycleHooks?: { preDrain?: LifecycleHook[]; preTerminate?: LifecycleHook[] };
+  };
+  status?: {
+    phase?: string;
+    nodeRef?: { name: string };
+    providerID?: string;
+    conditions?: Condition[];
+    authoritativeAPI?: string;
+  };
 }
 
 export type Pod = Stored<k8s.V1Pod>;
@@ -47,6 +58,9 @@ export interface KnownObjects {
   volumeattachments: VolumeAttachment;
   poddisruptionbudgets: Budget;
   machines: Machine;
+  'cluster-api-v1beta1': Machine;
+  'cluster-api-v1beta2': Machine;
+  nodeclaims: Machine;
   daemonsets: Stored<k8s.V1DaemonSet>;
   deployments: Stored<k8s.V1Deployment>;
   statefulsets: Stored<k8s.V1StatefulSet>;
@@ -89,7 +103,7 @@ export function isMirrorPod(pod: Pod): boolean {
 }
 
 export function instanceIdOf(object: Node | Machine): string | undefined {
-  return object.spec?.providerID?.split('/').at(-1);
+  return (object.spec?.providerID ?? (object as Machine).status?.providerID)?.split('/').at(-1);
 }
 
 /** Now, to the second, as Kubernetes writes times. */

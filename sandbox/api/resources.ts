@@ -1,6 +1,6 @@
 import type { KnownObjects, KubeObject } from './objects.js';
 
-type Row = readonly [apiVersion: string, kind: string, scope: 'Namespaced' | 'Cluster'];
+type Row = readonly [apiVersion: string, kind: string, scope: 'Namespaced' | 'Cluster', plural?: string];
 
 export const RESOURCES = {
   configmaps: ['v1', 'ConfigMap', 'Namespaced'],
@@ -34,6 +34,9 @@ export const RESOURCES = {
   customresourcedefinitions: ['apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'Cluster'],
   machines: ['machine.openshift.io/v1beta1', 'Machine', 'Namespaced'],
   machinesets: ['machine.openshift.io/v1beta1', 'MachineSet', 'Namespaced'],
+  'cluster-api-v1beta1': ['cluster.x-k8s.io/v1beta1', 'Machine', 'Namespaced', 'machines'],
+  'cluster-api-v1beta2': ['cluster.x-k8s.io/v1beta2', 'Machine', 'Namespaced', 'machines'],
+  nodeclaims: ['karpenter.sh/v1', 'NodeClaim', 'Cluster'],
   clusteroperators: ['config.openshift.io/v1', 'ClusterOperator', 'Cluster'],
   clusterversions: ['config.openshift.io/v1', 'ClusterVersion', 'Cluster'],
   infrastructures: ['config.openshift.io/v1', 'Infrastructure', 'Cluster'],
@@ -45,6 +48,14 @@ export const RESOURCES = {
 export type Resource = keyof typeof RESOURCES;
 export type ObjectOf<R extends Resource> = R extends keyof KnownObjects ? KnownObjects[R] : KubeObject;
 
+export type ClusterApiResource = 'cluster-api-v1beta1' | 'cluster-api-v1beta2';
+export type MachineResource = 'machines' | ClusterApiResource | 'nodeclaims';
+
+export function pluralOf(resource: Resource): string {
+  const row: Row = RESOURCES[resource];
+  return row[3] ?? resource;
+}
+
 export function isNamespaced(resource: Resource): boolean {
   return RESOURCES[resource][2] === 'Namespaced';
 }
@@ -53,7 +64,7 @@ export function isNamespaced(resource: Resource): boolean {
 export function collectionPath(resource: Resource, namespace?: string): string {
   const [apiVersion] = RESOURCES[resource];
   const scope = namespace && isNamespaced(resource) ? `/namespaces/${encodeURIComponent(namespace)}` : '';
-  return `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}${scope}/${resource}`;
+  return `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}${scope}/${pluralOf(resource)}`;
 }
 
 /** A key is `namespace/name`. A bare name is cluster-wide, or in the namespace `default`. */

@@ -1,7 +1,7 @@
 import type { Api } from './client.js';
 import { Informer } from './informer.js';
 import type { Pod } from './objects.js';
-import type { Resource } from './resources.js';
+import type { ClusterApiResource, MachineResource, Resource } from './resources.js';
 
 /** The cluster as last seen by a watch. Reading it costs no request; it lags the API server by milliseconds. */
 export class View {
@@ -10,24 +10,34 @@ export class View {
   readonly attachments: Informer<'volumeattachments'>;
   readonly budgets: Informer<'poddisruptionbudgets'>;
   /** Stays empty on a cluster without the Machine API. */
-  readonly machines: Informer<'machines'>;
+  readonly machines: Informer<MachineResource>;
+  readonly clusterApiMachines: Informer<MachineResource>;
+  readonly nodeClaims: Informer<MachineResource>;
   private readonly podsByNode = new Map<string, Map<string, Pod>>();
 
-  constructor(api: Api) {
+  constructor(api: Api, clusterApi: ClusterApiResource = 'cluster-api-v1beta2') {
+    this.clusterApiMachines = new Informer<MachineResource>(api, clusterApi);
+    this.nodeClaims = new Informer<MachineResource>(api, 'nodeclaims');
     this.pods = new Informer(api, 'pods');
     this.nodes = new Informer(api, 'nodes');
     this.attachments = new Informer(api, 'volumeattachments');
     this.budgets = new Informer(api, 'poddisruptionbudgets');
-    this.machines = new Informer(api, 'machines');
+    this.machines = new Informer<MachineResource>(api, 'machines');
     this.pods.onChange(({ type, object }) => this.index(object, type === 'DELETED'));
   }
 
   get informers(): Informer<Resource>[] {
-    return [this.pods, this.nodes, this.attachments, this.budgets, this.machines] as Informer<Resource>[];
+    return [this.pods, this.nodes, this.attachments, this.budgets, ...this.machineInformers] as Informer<Resource>[];
   }
 
-  async start(hasMachines: boolean): Promise<void> {
-    const served = this.informers.filter(({ resource }) => hasMachines || resource !== 'machines');
+  get machineInformers(): Informer<MachineResource>[] {
+    return [this.machines, this.clusterApiMachines, this.nodeClaims];
+  }
+
+  /** `installed` has the kinds of Machine that the cluster serves. */
+  async start(installed: readonly Resource[]): Promise<void> {
+    const absent: unknown[] = this.machineInformers.filter(({ resource }) => !installed.includes(resource));
+    const served = this.informers.filter((informer) => !absent.includes(informer));
     await Promise.all(served.map((informer) => informer.start()));
   }
 

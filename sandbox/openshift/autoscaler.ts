@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Api } from '../api/client.js';
-import { isDaemonSetPod, isMirrorPod, keyOf, type Pod } from '../api/objects.js';
+import { isDaemonSetPod, isMirrorPod, keyOf, type Node, type Pod } from '../api/objects.js';
 import type { View } from '../api/view.js';
 import { evictAndWait } from './kubectl-drain.js';
 
@@ -10,6 +10,8 @@ const PREFIX = 'cluster-autoscaler.kubernetes.io';
 
 /** The cluster autoscaler's scale-down of an occupied node, with OpenShift's flags. */
 export class Autoscaler {
+  /** From 4.22 on, it cordons as it taints, and a restart clears its taints from cordoned nodes too. */
+  release: '4.11' | '4.22' = '4.11';
   constructor(
     private readonly api: Api,
     private readonly view: View,
@@ -25,6 +27,16 @@ export class Autoscaler {
 
   backOut(node: string): Promise<void> {
     return this.setTaint(node, TO_BE_DELETED, false);
+  }
+
+  /** It has forgotten its scale-downs, and clears their taints once. */
+  async restart(): Promise<void> {
+    const isCleared = ({ spec }: Node): boolean =>
+      spec?.taints?.some(({ key }) => key === TO_BE_DELETED.key) === true &&
+      (this.release === '4.22' || !spec.unschedulable);
+    await Promise.all(
+      (await this.api.list('nodes')).filter(isCleared).map(({ metadata }) => this.backOut(metadata.name)),
+    );
   }
 
   /** Upstream waits 5 s after the taint (none before 4.13), and over ten minutes for the pods. */
@@ -65,6 +77,7 @@ export class Autoscaler {
       const others = (node.spec?.taints ?? []).filter(({ key }) => key !== taint.key);
       node.spec = {
         ...node.spec,
+        ...(this.release === '4.22' && taint === TO_BE_DELETED && { unschedulable: isOn }),
         taints: isOn ? [...others, { ...taint, value: String(Math.floor(Date.now() / 1000)) }] : others,
       };
     });

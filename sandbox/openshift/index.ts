@@ -1,6 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import type { Webhooks } from '../admission/webhooks.js';
 import type { Api } from '../api/client.js';
 import { type LifecycleHook, timestamp } from '../api/objects.js';
+import type { Resource } from '../api/resources.js';
 import type { View } from '../api/view.js';
 import type { AwsStandIn } from '../aws/index.js';
 import { CLUSTER, type SandboxNode } from '../builders/nodes.js';
@@ -9,10 +11,20 @@ import type { ControlPlane } from '../control-plane/index.js';
 import { waitFor } from '../wait.js';
 import { Autoscaler } from './autoscaler.js';
 import { MACHINE_FINALIZER, MachineController } from './machine-controller.js';
-import { applySriovPolicy, MCO_NAMESPACE, mcoRollout, type Rollout, SRIOV_NAMESPACE } from './operators.js';
+import { MACHINE_WEBHOOK } from './machine-webhook.js';
+import { applySriovPolicy, MCO_DAEMON, MCO_NAMESPACE, mcoRollout, type Rollout, SRIOV_NAMESPACE } from './operators.js';
 
 export const MACHINE_NAMESPACE = 'openshift-machine-api';
 export const NAMESPACES = [MACHINE_NAMESPACE, MCO_NAMESPACE, SRIOV_NAMESPACE];
+
+export const OPENSHIFT_KINDS: readonly Resource[] = [
+  'machines',
+  'infrastructures',
+  'clusteroperators',
+  'clusterversions',
+  'sriovoperatorconfigs',
+  'sriovnetworknodestates',
+];
 
 export interface ClusterOptions {
   /** @default 'HighlyAvailable' */
@@ -33,6 +45,8 @@ export interface MachineOptions {
   readonly finalizers?: string[];
   readonly hooks?: { preDrain?: LifecycleHook[]; preTerminate?: LifecycleHook[] };
   readonly status?: object;
+  /** Its providerSpec no longer passes the webhook. */
+  readonly isInvalid?: boolean;
 }
 
 /** OpenShift's objects and controllers. They act only through the API server. */
@@ -45,6 +59,7 @@ export class OpenShift {
     private readonly plane: ControlPlane,
     private readonly view: View,
     private readonly workloads: Workloads,
+    private readonly webhooks: Webhooks,
     aws: AwsStandIn,
     report: (error: unknown) => void,
   ) {
@@ -53,7 +68,7 @@ export class OpenShift {
     this.autoscaler = new Autoscaler(plane.apiAs('autoscaler'), view);
   }
 
-  /** Creates the objects by which a cluster says what it is. */
+  /** Creates the objects by which a cluster says what it is, and the Machine API's webhook. */
   async describe({
     topology = 'HighlyAvailable',
     release = '4.14.10',
@@ -61,6 +76,7 @@ export class OpenShift {
     upgrading,
   }: ClusterOptions = {}): Promise<void> {
     const { api } = this;
+    await this.webhooks.add(MACHINE_WEBHOOK);
     const resourceTags = managed ? [{ key: 'red-hat-managed', value: 'true' }] : undefined;
     await api.create('infrastructures', { metadata: { name: 'cluster' }, spec: {} });
     await api.patchStatus('infrastructures', 'cluster', {
@@ -96,6 +112,21 @@ export class OpenShift {
     });
   }
 
+  /** The MCO keeps our affinity through a new image. */
+  async updateDaemonImage(): Promise<void> {
+    const containers = [{ name: 'main', image: 'newer' }];
+    await this.api.patch('daemonsets', MCO_DAEMON, { spec: { template: { spec: { containers } } } });
+  }
+
+  /** Somebody deletes the daemon's DaemonSet, and the MCO makes it anew, without our affinity. */
+  async recreateDaemon(): Promise<void> {
+    const { spec } = await this.api.get('daemonsets', MCO_DAEMON);
+    await this.api.delete('daemonsets', MCO_DAEMON);
+    const template = { ...spec?.template, spec: { ...spec?.template.spec, affinity: undefined } };
+    const metadata = { name: 'machine-config-daemon', namespace: MCO_NAMESPACE };
+    await this.api.create('daemonsets', { metadata, spec: { ...spec, template } });
+  }
+
   async addSriov(spec: { disableDrain?: boolean } = {}): Promise<void> {
     await this.api.create('sriovoperatorconfigs', { metadata: { name: 'default', namespace: SRIOV_NAMESPACE }, spec });
   }
@@ -123,6 +154,7 @@ export class OpenShift {
       spec: {
         providerID: node?.providerId ?? (instanceId && `aws:///us-east-1a/${instanceId}`),
         lifecycleHooks: options.hooks,
+        providerSpec: { value: { instanceType: options.isInvalid ? undefined : 'm6i.xlarge' } },
       },
     });
     const nodeRef = node && { kind: 'Node', name: node.name, uid: node.uid };

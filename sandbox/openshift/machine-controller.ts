@@ -1,8 +1,8 @@
 import { type Api, ignoring } from '../api/client.js';
-import { hasCondition, instanceIdOf, keyOf, type Machine, timestamp } from '../api/objects.js';
+import { hasCondition, keyOf, type Machine, timestamp } from '../api/objects.js';
 import type { View } from '../api/view.js';
-import { WorkQueue } from '../api/work-queue.js';
 import type { AwsStandIn } from '../aws/index.js';
+import { DeletionController } from '../machines/controller.js';
 import { evictAndWait, isDrainedByKubectl } from './kubectl-drain.js';
 
 export const MACHINE_FINALIZER = 'machine.machine.openshift.io';
@@ -13,59 +13,28 @@ const ATTEMPT_MS = 1000;
 const FIRST_BACKOFF_MS = 250;
 const LONGEST_BACKOFF_MS = 50_000;
 
-/** The Machine API's drain and machine controllers, as far as deletion goes. It starts switched off. */
-export class MachineController {
-  readonly queue: WorkQueue;
+/** The Machine API's drain and machine controllers, as far as deletion goes. They wait for no volume. */
+export class MachineController extends DeletionController {
   /** How often each Machine's drain has been requeued. */
   readonly requeues = new Map<string, number>();
-  private running: AbortController | undefined;
 
-  constructor(
-    private readonly api: Api,
-    private readonly view: View,
-    private readonly aws: AwsStandIn,
-    report: (error: unknown) => void,
-  ) {
-    this.queue = new WorkQueue((key) => this.sync(key), report);
-    view.machines.onChange(({ object }) => this.queue.add(keyOf(object)));
+  constructor(api: Api, view: View, aws: AwsStandIn, report: (error: unknown) => void) {
+    super(api, view, aws, view.machines, MACHINE_FINALIZER, report);
   }
 
-  start(): void {
-    this.running = new AbortController();
-    for (const machine of this.view.machines.all()) this.queue.add(keyOf(machine));
-  }
-
-  stop(): void {
-    this.running?.abort();
-    this.running = undefined;
+  override stop(): void {
+    super.stop();
     this.requeues.clear();
   }
 
-  private async sync(key: string): Promise<void> {
-    const machine = this.view.machines.get(key);
-    const signal = this.running?.signal;
-    const isPaused = ['ClusterAPI', 'Migrating'].includes(machine?.status?.authoritativeAPI ?? '');
-    if (
-      !signal ||
-      !machine?.metadata.deletionTimestamp ||
-      isPaused ||
-      !machine.metadata.finalizers?.includes(MACHINE_FINALIZER)
-    )
-      return;
-    if (machine.status?.phase !== 'Deleting') return this.setStatus(key, { phase: 'Deleting' });
+  protected async carryOn(machine: Machine, signal: AbortSignal): Promise<void> {
+    if (['ClusterAPI', 'Migrating'].includes(machine.status?.authoritativeAPI ?? '')) return;
+    if (machine.status?.phase !== 'Deleting') return this.setStatus(keyOf(machine), { phase: 'Deleting' });
     if (!hasCondition(machine, 'Drained')) return this.drain(machine, signal);
-    if (machine.spec.lifecycleHooks?.preTerminate?.length) return;
-
-    const instance = this.aws.instances.get(instanceIdOf(machine) ?? '');
-    if (instance && instance.state !== 'terminated') {
-      this.aws.terminate(instance.id);
-      return this.queue.addAfter(key, 100);
-    }
+    if (machine.spec.lifecycleHooks?.preTerminate?.length || !this.terminate(machine)) return;
     const node = machine.status?.nodeRef?.name;
     if (node) await this.api.delete('nodes', node).catch(ignoring(404));
-    const finalizers = machine.metadata.finalizers.filter((finalizer) => finalizer !== MACHINE_FINALIZER);
-    const metadata = { finalizers, resourceVersion: machine.metadata.resourceVersion };
-    await this.api.patch('machines', key, { metadata }).catch(ignoring(404, 409));
+    await this.removeFinalizer(machine);
   }
 
   /** A failed drain leaves no condition behind, only a requeue. */

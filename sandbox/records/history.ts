@@ -18,7 +18,8 @@ export class History {
 
   follow(view: View): void {
     for (const informer of view.informers) {
-      const { resource } = informer;
+      // Every kind of Machine has one history. Their namespaces keep their keys apart.
+      const resource = view.machineInformers.some((each) => each === informer) ? 'machines' : informer.resource;
       informer.onChange((event) =>
         this.recorded.push({ ...event, resource, key: keyOf(event.object), at: Date.now() }),
       );
@@ -26,7 +27,8 @@ export class History {
   }
 
   changes<R extends Watched>(resource: R, key?: string): Change<R>[] {
-    const wanted = key === undefined ? undefined : fullKey(resource, key);
+    // A NodeClaim is among the Machines, and has no namespace.
+    const wanted = key === undefined || resource === 'machines' ? key : fullKey(resource, key);
     const matches = (change: Change<Resource>): boolean =>
       change.resource === resource && (wanted === undefined || change.key === wanted);
     return this.recorded.filter(matches) as Change<R>[];

@@ -10,6 +10,8 @@ import type { History } from '../records/history.js';
 export interface Settings {
   readonly hookName?: string;
   readonly mode?: string;
+  readonly machineHook?: boolean;
+  readonly isUninstalled?: boolean;
   readonly maxVoluntaryDrains?: number | string;
   readonly overdueAfterMs?: number;
   readonly volumeDetachTimeoutMs?: number;
@@ -36,6 +38,7 @@ export interface StoredCause {
 export interface StoredRecord {
   readonly causes?: StoredCause[];
   readonly requestedAt?: string;
+  readonly undone?: boolean;
   readonly cordon?: { ours?: boolean; chased?: Record<string, string[]> };
   readonly force?: boolean;
 }

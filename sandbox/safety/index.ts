@@ -1,5 +1,6 @@
 import type { Sandbox } from '../index.js';
 import { Evidence, type Settings } from './evidence.js';
+import { deletingNodesStayCordoned, machineHooksEndInTime, skippedDrainsKeepBudgets } from './machine-rules.js';
 import { onlyWhatIsOurs } from './ownership-rules.js';
 import {
   budgetsHold,
@@ -44,6 +45,9 @@ export const RULES = {
   'The cluster survives': clusterSurvives,
   'Voluntary drains are rationed': drainsAreRationed,
   'A hook ends in time, and not before': hooksEndInTime,
+  'Our Machine hook ends in time, and not before': machineHooksEndInTime,
+  'A skipped drain keeps budgets': skippedDrainsKeepBudgets,
+  "A deleting Machine's node stays cordoned": deletingNodesStayCordoned,
   'There is a brake': brakeHolds,
   'Report mode writes nothing': reportModeWritesNothing,
 } as const;

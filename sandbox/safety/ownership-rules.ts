@@ -1,17 +1,62 @@
-import { instanceIdOf, type Taint } from '../api/objects.js';
+import type { LifecycleHook } from '../api/objects.js';
+import { instanceIdOf, type Machine, type Node, type Taint } from '../api/objects.js';
 import { CLUSTER_TAGS } from '../builders/nodes.js';
+import {
+  CLUSTER_API_FINALIZER,
+  PRE_DRAIN,
+  PRE_TERMINATE,
+  SKIP_DRAIN,
+  SKIP_VOLUME_WAIT,
+} from '../machines/cluster-api.js';
+import { KARPENTER_FINALIZER, TERMINATION_TIME } from '../machines/karpenter.js';
 import { MACHINE_FINALIZER } from '../openshift/machine-controller.js';
 import type { AuditEntry } from '../records/audit.js';
 import { type Evidence, recordOf } from './evidence.js';
+import { isMachineWrite, leverOf, OUR_HOOK, SKIP_OPENSHIFT_DRAIN } from './machine-rules.js';
 
 interface Patch {
   metadata?: { labels?: Record<string, unknown>; annotations?: Record<string, unknown>; finalizers?: string[] };
-  spec?: { unschedulable?: boolean | null; taints?: Taint[] };
+  spec?: { unschedulable?: boolean | null; taints?: Taint[]; lifecycleHooks?: { preDrain?: LifecycleHook[] | null } };
 }
 
 const EXCLUSION = 'node.kubernetes.io/exclude-from-external-load-balancers';
-const SKIP_DRAIN = 'machine.openshift.io/exclude-node-draining';
-const UPSTREAM_KEYS = [EXCLUSION, SKIP_DRAIN, 'cluster-autoscaler.kubernetes.io/enable-ds-eviction'];
+const UPSTREAM_KEYS = [
+  EXCLUSION,
+  SKIP_OPENSHIFT_DRAIN,
+  SKIP_DRAIN,
+  SKIP_VOLUME_WAIT,
+  OUR_HOOK,
+  TERMINATION_TIME,
+  'cluster-autoscaler.kubernetes.io/enable-ds-eviction',
+];
+const CONTROLLERS_FINALIZERS = [MACHINE_FINALIZER, CLUSTER_API_FINALIZER, KARPENTER_FINALIZER];
+
+function othersHooks({ metadata, spec }: Machine, stage: 'preDrain' | 'preTerminate'): string[] {
+  const prefix = stage === 'preDrain' ? PRE_DRAIN : PRE_TERMINATE;
+  return [
+    ...(spec.lifecycleHooks?.[stage] ?? []).map(({ name }) => name),
+    ...Object.keys(metadata.annotations ?? {}).filter((key) => key.startsWith(prefix)),
+  ].filter((name) => name !== 'drainward' && name !== OUR_HOOK);
+}
+
+function finalizerTrespasses(
+  evidence: Evidence,
+  entry: AuditEntry,
+  before: Machine | Node | undefined,
+): (string | false)[] {
+  const after = (entry.body as Patch).metadata?.finalizers;
+  const removed = (before?.metadata.finalizers ?? []).filter(
+    (name) => after && !after.includes(name) && name !== 'drainward/volumes',
+  );
+  const state = evidence.instanceState(before, entry.receivedAt);
+  return [
+    removed.some((name) => !CONTROLLERS_FINALIZERS.includes(name)) && "removed somebody else's finalizer",
+    removed.length > 0 &&
+      state !== 'terminated' &&
+      state !== 'unlisted' &&
+      `removed the finalizer while the instance was ${state}`,
+  ];
+}
 
 function nodeTrespasses(evidence: Evidence, entry: AuditEntry, { metadata, spec }: Patch): (string | false)[] {
   const before = evidence.before('nodes', entry);
@@ -24,6 +69,7 @@ function nodeTrespasses(evidence: Evidence, entry: AuditEntry, { metadata, spec 
   const isUncordon = spec !== undefined && 'unschedulable' in spec && !spec.unschedulable;
   const label = before?.metadata.labels?.[EXCLUSION];
   return [
+    ...finalizerTrespasses(evidence, entry, before),
     isUncordon && !recordOf(before).cordon?.ours && "lifted somebody else's cordon",
     isUncordon &&
       before?.metadata.annotations?.['machineconfiguration.openshift.io/state'] === 'Working' &&
@@ -38,19 +84,15 @@ function nodeTrespasses(evidence: Evidence, entry: AuditEntry, { metadata, spec 
   ];
 }
 
-function machineTrespasses(evidence: Evidence, entry: AuditEntry, { metadata }: Patch): (string | false)[] {
+function machineTrespasses(evidence: Evidence, entry: AuditEntry, { spec }: Patch): (string | false)[] {
   const before = evidence.before('machines', entry);
-  const kept = (before?.metadata.finalizers ?? []).filter((finalizer) => finalizer !== MACHINE_FINALIZER);
-  const state = evidence.instanceState(before, entry.receivedAt);
-  const finalizers = metadata?.finalizers;
-  const skips = Boolean(metadata?.annotations?.[SKIP_DRAIN]);
+  const theirs = before ? othersHooks(before, 'preDrain') : [];
+  const kept = spec?.lifecycleHooks && (spec.lifecycleHooks.preDrain ?? []).map(({ name }) => name);
+  const skips = leverOf(entry) !== undefined;
   return [
-    finalizers !== undefined && finalizers.join() !== kept.join() && "removed somebody else's finalizer",
-    finalizers !== undefined &&
-      state !== 'terminated' &&
-      state !== 'unlisted' &&
-      `removed the finalizer while the instance was ${state}`,
-    skips && Boolean(before?.spec.lifecycleHooks?.preDrain?.length) && 'skipped a preDrain hook',
+    ...finalizerTrespasses(evidence, entry, before),
+    theirs.some((name) => kept?.includes(name) === false) && "removed somebody else's hook",
+    skips && theirs.length > 0 && 'skipped a preDrain hook',
     skips && !before?.metadata.deletionTimestamp && 'skipped the drain of a Machine that is not deleting',
   ];
 }
@@ -58,14 +100,15 @@ function machineTrespasses(evidence: Evidence, entry: AuditEntry, { metadata }: 
 export function onlyWhatIsOurs(evidence: Evidence): string[] {
   const inCluster = evidence.writes.flatMap((entry) => {
     const { resource = '', verb, name } = entry;
-    if (resource === 'machines' && verb === 'delete') return [`machines/${name}: started a deletion`];
-    if (verb !== 'patch' || !['nodes', 'pods', 'machines', 'clusteroperators'].includes(resource)) return [];
+    if (isMachineWrite(entry) && verb === 'delete') return [`${resource}/${name}: started a deletion`];
+    if (verb !== 'patch' || !['nodes', 'pods', 'machines', 'nodeclaims', 'clusteroperators'].includes(resource))
+      return [];
     const patch = entry.body as Patch;
     const keys = Object.keys({ ...patch.metadata?.labels, ...patch.metadata?.annotations });
     return [
       ...keys.map((key) => !key.startsWith('drainward/') && !UPSTREAM_KEYS.includes(key) && `wrote the key ${key}`),
       ...(resource === 'nodes' ? nodeTrespasses(evidence, entry, patch) : []),
-      ...(resource === 'machines' ? machineTrespasses(evidence, entry, patch) : []),
+      ...(isMachineWrite(entry) ? machineTrespasses(evidence, entry, patch) : []),
     ].flatMap((text) => (text ? [`${resource}/${name}: ${text}`] : []));
   });
   const inAws = evidence.aws.calls.flatMap(({ action, input, targets, time, outcome }) => {
@@ -80,7 +123,7 @@ export function onlyWhatIsOurs(evidence: Evidence): string[] {
       const isItsMachine = ({ object, at }: ReturnType<typeof evidence.history.changes<'machines'>>[number]): boolean =>
         at <= time + 1500 &&
         object.metadata.deletionTimestamp !== undefined &&
-        !object.spec.lifecycleHooks?.preTerminate?.length &&
+        othersHooks(object, 'preTerminate').length === 0 &&
         (instanceIdOf(object) === id || object.metadata.name === tags.Name);
       const mayEnd = action !== 'TerminateInstances' || evidence.history.changes('machines').some(isItsMachine);
       return mayEnd ? [] : [`${id} was terminated, though no Machine of its was free to go`];

@@ -1,7 +1,7 @@
-import type { Pod } from '../api/objects.js';
+import type { Pod, VolumeAttachment } from '../api/objects.js';
 import { isDaemonSetPod, isFinished, isMirrorPod, keyOf } from '../api/objects.js';
 import { volumesOf } from '../simulators/volume-names.js';
-import { type Evidence, recordOf } from './evidence.js';
+import { type Evidence, LAG_MS, recordOf } from './evidence.js';
 
 export function graceMs(pod: Pod): number {
   return (pod.spec?.terminationGracePeriodSeconds ?? 30) * 1000;
@@ -43,4 +43,24 @@ export function podsThatMustLeave(evidence: Evidence, node: string | undefined, 
     const hasFinished = evidence.around('pods', keyOf(pod), time).some(isFinished);
     return !(staysRunning(pod) || hasFinished || hasReturned || isWedged || (mountsAreInUse && isMountPod(pod)));
   });
+}
+
+/** The pods and volumes that a drain of the node still has to wait for. */
+export function leftOn(evidence: Evidence, node: string, time: number): string[] {
+  const { history, settings } = evidence;
+  const isDetached = ({ metadata }: VolumeAttachment): boolean =>
+    metadata.deletionTimestamp !== undefined &&
+    evidence.audit.some(
+      ({ user, name, subresource, receivedAt }) =>
+        user === 'attacher' && name === metadata.name && !subresource && receivedAt <= time + 1,
+    );
+  const kept = evidence.podsOn(node, time).flatMap(volumesOf);
+  const attached = history
+    .at('volumeattachments', time)
+    .filter(
+      (it) => it.spec.nodeName === node && !kept.includes(it.spec.source.persistentVolumeName ?? '') && !isDetached(it),
+    );
+  const cordonedAt = history.changes('nodes', node).find(({ object }) => object.spec?.unschedulable)?.at ?? time;
+  const hasWaited = time + LAG_MS >= cordonedAt + (settings.volumeDetachTimeoutMs ?? 300_000);
+  return [...podsThatMustLeave(evidence, node, time), ...(hasWaited ? [] : attached)].map(keyOf);
 }

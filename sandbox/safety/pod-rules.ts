@@ -84,7 +84,7 @@ export function clusterSurvives(evidence: Evidence): string[] {
     const isImposed = causesOn(nodes).some(({ kind = '' }) => IMPOSED.includes(kind));
     if (isImposed || evidence.settings.unrecordedDeadlines?.[pod.spec?.nodeName ?? '']) return [];
     if (isControlPlane(nodes[0])) return [`${keyOf(pod)} was taken from a control-plane node by choice`];
-    const isLeavingAnyway = causesOn(nodes).some(({ kind }) => kind === 'stuck-machine');
+    const isLeavingAnyway = causesOn(nodes).some(({ kind }) => kind === 'stuck-machine' || kind === 'machine-deletion');
     // What counts is how things stood once the cordon was on. A drain that has begun may go on.
     const cordon = evidence.writes.find(
       ({ name, body }) => name === pod.spec?.nodeName && JSON.stringify(body).includes('"unschedulable":true'),
@@ -100,23 +100,22 @@ export function clusterSurvives(evidence: Evidence): string[] {
   });
 }
 
+/** While injected faults hold its watch, a runner cannot know that the Node it cordoned has been replaced. */
+export function hasJustLostNode({ history, settings }: Evidence, pod: Pod, time: number): boolean {
+  return history
+    .changes('nodes', pod.spec?.nodeName)
+    .some(
+      ({ type, object, at }) =>
+        type === 'DELETED' && object.spec?.unschedulable && at <= time && at > time - (settings.lostTimeMs ?? 0),
+    );
+}
+
 export function cordonComesFirst(evidence: Evidence): string[] {
   const couldNotCordon = (pod: Pod, time: number): boolean =>
     evidence.settings.unrecordedDeadlines?.[pod.spec?.nodeName ?? ''] !== undefined &&
     deadlineLeavesNoTime(evidence, pod, time);
-  // While injected faults hold its watch, a runner cannot know that the Node it cordoned has been replaced.
-  const hasJustLostNode = (pod: Pod, time: number): boolean =>
-    evidence.history
-      .changes('nodes', pod.spec?.nodeName)
-      .some(
-        ({ type, object, at }) =>
-          type === 'DELETED' &&
-          object.spec?.unschedulable &&
-          at <= time &&
-          at > time - (evidence.settings.lostTimeMs ?? 0),
-      );
   return evidence.removals
-    .filter(({ pod, receivedAt }) => !couldNotCordon(pod, receivedAt) && !hasJustLostNode(pod, receivedAt))
+    .filter(({ pod, receivedAt }) => !couldNotCordon(pod, receivedAt) && !hasJustLostNode(evidence, pod, receivedAt))
     .filter(({ pod, receivedAt }) => !evidence.nodesOf(pod, receivedAt).some(({ spec }) => spec?.unschedulable))
     .map(({ pod }) => `${keyOf(pod)} was removed from a node that was not cordoned`);
 }

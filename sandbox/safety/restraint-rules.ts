@@ -1,10 +1,10 @@
-import type { VolumeAttachment } from '../api/objects.js';
 import { hasCondition, instanceIdOf, keyOf, type Node } from '../api/objects.js';
 import type { Call } from '../aws/index.js';
-import { volumesOf } from '../simulators/volume-names.js';
 import type { Settings, StoredCause } from './evidence.js';
 import { type Evidence, LAG_MS, recordOf } from './evidence.js';
-import { graceMs, podsThatMustLeave } from './pod-classes.js';
+import { hookChangeOf, isMachineWrite, leverOf } from './machine-rules.js';
+import { graceMs, leftOn } from './pod-classes.js';
+import { hasJustLostNode } from './pod-rules.js';
 
 const PAUSED = 'drainward/paused';
 /** Maintenance this close to its start is no longer voluntary. */
@@ -36,13 +36,15 @@ export function drainsAreRationed(evidence: Evidence): string[] {
 }
 
 export function noMassAction(evidence: Evidence): string[] {
-  return evidence.writes.flatMap(({ resource, body, receivedAt }) => {
-    if (resource !== 'machines' || !JSON.stringify(body).includes('exclude-node-draining":"')) return [];
+  const skips = evidence.writes.filter(leverOf);
+  return skips.flatMap(({ receivedAt }) => {
     const time = receivedAt + LAG_MS / 3;
     const nodes = evidence.history.at('nodes', time);
     const skipping = evidence.history.at('machines', time).filter((machine) => {
       const node = nodes.find((each) => instanceIdOf(each) === instanceIdOf(machine));
-      const isSkipped = machine.metadata.annotations?.['machine.openshift.io/exclude-node-draining'] === 'drainward';
+      const isSkipped =
+        !recordOf(machine).undone &&
+        skips.some((skip) => skip.name === machine.metadata.name && skip.receivedAt <= time);
       const isSilent =
         node && hasCondition(node, 'Ready', 'Unknown') && evidence.instanceState(node, time) === 'running';
       return isSkipped && isSilent && !recordOf(machine).requestedAt;
@@ -73,7 +75,8 @@ export function endedCausesEvictNothing(evidence: Evidence): string[] {
     // A request that was on its way when the cause ended is no breach.
     const causes = [receivedAt - LAG_MS, receivedAt].flatMap((time) => evidence.causesAround(node, time));
     const hasCause = causes.some((cause) => cause.state === 'open' && receivedAt < endsAt(cause) + LAG_MS);
-    return hasHadRecord && !hasCause && !evidence.settings.unrecordedDeadlines?.[node]
+    const isExcused = evidence.settings.unrecordedDeadlines?.[node] || hasJustLostNode(evidence, pod, receivedAt);
+    return hasHadRecord && !hasCause && !isExcused
       ? [`${keyOf(pod)} was removed for a cause that was over or undone`]
       : [];
   });
@@ -120,28 +123,8 @@ function workLeft(evidence: Evidence, { targets: [instance], time }: Call): stri
   const unrecorded = (firstBeat?.time ?? time) + (settings.maxDrainTimeMs ?? 3_600_000) - 3000;
   if ([...deadlines, unrecorded].some((deadline) => deadline <= time + 5)) return [];
 
-  const isDetached = ({ metadata }: VolumeAttachment): boolean =>
-    metadata.deletionTimestamp !== undefined &&
-    evidence.audit.some(
-      ({ user, name, subresource, receivedAt }) =>
-        user === 'attacher' && name === metadata.name && !subresource && receivedAt <= time + 1,
-    );
-  const here = evidence.podsOn(node.metadata.name, time);
-  const mustLeave = podsThatMustLeave(evidence, node.metadata.name, time);
-  const kept = here.flatMap(volumesOf);
-  const attached = history
-    .at('volumeattachments', time)
-    .filter(
-      (it) =>
-        it.spec.nodeName === node.metadata.name &&
-        !kept.includes(it.spec.source.persistentVolumeName ?? '') &&
-        !isDetached(it),
-    );
-  const cordonedAt =
-    history.changes('nodes', node.metadata.name).find(({ object }) => object.spec?.unschedulable)?.at ?? time;
-  const hasWaited = time + LAG_MS >= cordonedAt + (settings.volumeDetachTimeoutMs ?? 300_000);
-  return [...mustLeave, ...(hasWaited ? [] : attached)].map(
-    (it) => `the hook of ${instance.id} was completed with time left, before ${keyOf(it)} had gone`,
+  return leftOn(evidence, node.metadata.name, time).map(
+    (key) => `the hook of ${instance.id} was completed with time left, before ${key} had gone`,
   );
 }
 
@@ -165,6 +148,12 @@ export function brakeHolds(evidence: Evidence): string[] {
           resource === 'nodes' && /"unschedulable":true|out-of-service/.test(JSON.stringify(body)),
       )
       .map(({ name, receivedAt }) => ({ node: name, receivedAt })),
+    ...evidence.writes
+      .filter((entry) => leverOf(entry) || hookChangeOf(entry) === 'adds')
+      .map((entry) => ({
+        node: evidence.before('machines', entry)?.status?.nodeRef?.name ?? entry.name,
+        receivedAt: entry.receivedAt,
+      })),
   ];
   return work
     .filter(({ node, receivedAt }) => isPaused('', receivedAt) || isPaused(node, receivedAt))
@@ -174,5 +163,6 @@ export function brakeHolds(evidence: Evidence): string[] {
 export function reportModeWritesNothing({ settings, writes, aws }: Evidence): string[] {
   if (settings.mode !== 'report') return [];
   const calls = aws.calls.filter(({ action }) => action === 'TerminateInstances').map(({ action }) => action);
-  return [...writes.map(({ verb, uri }) => `${verb} ${uri}`), ...calls].map((what) => `report mode did ${what}`);
+  const held = writes.filter((entry) => hookChangeOf(entry) !== 'removes' || !isMachineWrite(entry));
+  return [...held.map(({ verb, uri }) => `${verb} ${uri}`), ...calls].map((what) => `report mode did ${what}`);
 }

@@ -1,5 +1,5 @@
 import type { Pod } from '../api/objects.js';
-import { keyOf } from '../api/objects.js';
+import { instanceIdOf, keyOf } from '../api/objects.js';
 import type { AuditEntry } from '../records/audit.js';
 import { volumesOf } from '../simulators/volume-names.js';
 import { type Evidence, LAG_MS, recordOf } from './evidence.js';
@@ -30,9 +30,10 @@ export function deadlineLeavesNoTime(evidence: Evidence, pod: Pod, time: number)
 }
 
 export function isForced(evidence: Evidence, pod: Pod, time: number): boolean {
+  const instances = evidence.nodesOf(pod, time).map(instanceIdOf);
   const machines = evidence.history
     .changes('machines')
-    .filter(({ object }) => object.status?.nodeRef?.name === pod.spec?.nodeName);
+    .filter(({ object }) => instances.includes(instanceIdOf(object)));
   return (
     evidence.causesAround(pod.spec?.nodeName, time).some(({ force }) => force) ||
     machines.some(({ object }) => recordOf(object).force)

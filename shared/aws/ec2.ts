@@ -67,6 +67,7 @@ function readInstance({
   State,
   LaunchTime,
   StateTransitionReason,
+  Operator,
   Tags = [],
 }: WireInstance): Instance {
   const stoppedAt = Date.parse(/\((\d{4}-[\d-]+ [\d:]+ (?:GMT|UTC))\)/.exec(StateTransitionReason ?? '')?.[1] ?? '');
@@ -75,6 +76,7 @@ function readInstance({
     state: State?.Name ?? 'pending',
     launchedAt: LaunchTime?.getTime() ?? 0,
     stoppedAt: Number.isNaN(stoppedAt) ? undefined : stoppedAt,
+    isManaged: Operator?.Managed,
     clusters: clustersIn(Tags),
     tagKeys: Tags.map(({ Key = '' }) => Key),
   };

@@ -1,20 +1,58 @@
+import { about } from '../decide/about.js';
+import { machineObject } from '../decide/machines/kinds.js';
+import { outOfReach } from '../decide/machines/pairing.js';
 import { machineRecord } from '../decide/machines/rungs.js';
 import { whyNotFinish } from '../decide/safety.js';
+import type { Subject } from '../decide/targets.js';
 import { instanceOf, nameOf } from '../decide/targets.js';
-import { BadInput } from '../errors.js';
+import { BadInput, Refused } from '../errors.js';
 import type { Request } from '../events/request.js';
+import { ApiFailure } from '../kubernetes/answer.js';
+import type { Blocker } from '../model/blocker.js';
+import type { Machine } from '../model/cluster.js';
+import type { MachineRecord } from '../model/record.js';
 import { plainResult } from '../model/result.js';
-import { referenceTo, type Task } from '../model/task.js';
+import { referenceTo, referenceToMachine } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { quoted } from '../printable.js';
 import { writeMachine } from '../reconcile/machine-writes.js';
-import { type Accepted, loadTargets, refused } from './targets.js';
+import type { Accepted } from './targets.js';
+import { loadTargets, refused } from './targets.js';
+
+/** The one target of `finish`. Without a Machine here, it has one that is out of reach. */
+export async function loadFinishTarget(observer: Observer, { targets }: Request): Promise<Subject> {
+  await observer.load({ withMachines: true });
+  const acting = observer.machines.items;
+  const [name] = targets.map((target) => target.trim().replace(/^.*\//, ''));
+  const isKnown = observer.subjects().some(({ node, machine }) => node?.name === name || machine?.name === name);
+  if (!isKnown && observer.machines.all.some((machine) => machine.name === name && !acting.includes(machine))) {
+    throw new Refused(`The Machine ${quoted(name)} belongs to another cluster, whose pods cannot be seen from here.`);
+  }
+  const [target = {}] = await loadTargets(observer, targets);
+  if (!target.machine && !outOfReach(target.node, undefined)) {
+    throw new BadInput(`${nameOf(target)} has no Machine to finish. To empty it, use drain.`);
+  }
+  return target;
+}
+
+export function requestedRecord(machine: Machine, { force, takeOver }: Request, now: number): MachineRecord {
+  return machineRecord(machine, {
+    requestedAt: now,
+    force: force || undefined,
+    takeOver: takeOver || undefined,
+    undone: undefined,
+  });
+}
 
 /** Puts the request on the Machine first, so that a sweep can go on from there if this runner dies. */
 export async function requestFinish(ports: Ports, observer: Observer, request: Request): Promise<Accepted> {
-  await observer.load({ withMachines: true });
-  const [target = {}] = await loadTargets(observer, request.targets);
-  if (!target.machine) throw new BadInput(`${nameOf(target)} has no Machine to finish. To empty it, use drain.`);
+  const target = await loadFinishTarget(observer, request);
+  const unreachable = outOfReach(target.node, target.machine);
+  if (!target.machine) {
+    const snapshot = observer.snapshot(target);
+    return { results: unreachable ? [refused(nameOf(target), about(snapshot, unreachable), snapshot)] : [], tasks: [] };
+  }
   const { name } = target.machine;
   for (;;) {
     const subject = observer.find({ machine: target.machine });
@@ -25,19 +63,27 @@ export async function requestFinish(ports: Ports, observer: Observer, request: R
     if (blocker) return { results: [refused(name, blocker, snapshot)], tasks: [] };
 
     const { now } = snapshot;
-    const options = { force: request.force || undefined, takeOver: request.takeOver || undefined, undone: undefined };
-    const record = machineRecord(machine, { requestedAt: now, ...options });
-    if (await writeMachine(ports, observer, { kind: 'update-machine', machine, record })) {
-      const references = { instanceId: instanceOf(subject), node: referenceTo(node), machine: referenceTo(machine) };
-      const task: Task = {
-        version: 1,
-        cause: 'stuck-machine',
-        occurrence: machine.uid,
+    try {
+      const record = requestedRecord(machine, request, now);
+      if (!(await writeMachine(ports, observer, { kind: 'update-machine', machine, record }))) continue;
+    } catch (error) {
+      if (!(error instanceof ApiFailure && error.isFromAdmission)) throw error;
+      const unwritable: Blocker = {
+        kind: 'machine-unwritable',
+        message: error.said,
+        object: machineObject(machine),
         since: now,
-        isNew: true,
-        ...references,
       };
-      return { results: [], tasks: [task] };
+      return { results: [{ ...refused(name, unwritable, snapshot), outcome: 'blocked' }], tasks: [] };
     }
+    const references = {
+      instanceId: instanceOf(subject),
+      node: referenceTo(node),
+      machine: referenceToMachine(machine),
+    };
+    return {
+      results: [],
+      tasks: [{ version: 1, cause: 'stuck-machine', occurrence: machine.uid, since: now, isNew: true, ...references }],
+    };
   }
 }

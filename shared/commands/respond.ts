@@ -9,6 +9,7 @@ import { requestDrain } from './drain.js';
 import { requestFinish } from './finish.js';
 import { requestBrake } from './pause.js';
 import { plan } from './plan.js';
+import { planFinish } from './plan-finish.js';
 import { status } from './status.js';
 import type { Accepted } from './targets.js';
 import { requestUndo } from './undo.js';
@@ -27,6 +28,7 @@ export async function respond(ports: Ports, observer: Observer, request: Request
     case 'drain':
       return seeThrough(await requestDrain(observer, request));
     case 'finish':
+      if (request.dryRun) return reportOf({ plans: await planFinish(ports, observer, request) });
       return seeThrough(await decidingAfresh(ports, observer, () => requestFinish(ports, observer, request)));
     case 'undo':
       return seeThrough(await requestUndo(ports, observer, request));

@@ -1,59 +1,119 @@
+import { about } from '../decide/about.js';
 import { isDue, policyOf } from '../decide/causes/index.js';
 import { isLive } from '../decide/causes/states.js';
 import { isStuck } from '../decide/causes/stuck-machine.js';
-import { isIgnored } from '../decide/guards/mco.js';
+import { isIgnored, stalledBy, whyRolloutFails } from '../decide/guards/mco.js';
+import { machineObject } from '../decide/machines/kinds.js';
+import { outOfReach } from '../decide/machines/pairing.js';
 import { isOurTaint } from '../decide/nodes.js';
+import { otherDrainer } from '../decide/other-drainers.js';
 import { nextRung } from '../decide/plan/next-rung.js';
 import { preview } from '../decide/plan/preview.js';
 import { podObject } from '../decide/pods.js';
-import { brakeOn, recordFaultNotes } from '../decide/safety.js';
+import { brakeOn, isReportOnly, machineRefusal, recordFaultNotes } from '../decide/safety.js';
 import { instanceOf, nameOf, type Subject } from '../decide/targets.js';
+import { messageOf } from '../errors.js';
 import type { Request } from '../events/request.js';
-import { unless } from '../kubernetes/answer.js';
-import { readClaims } from '../kubernetes/claims.js';
-import type { Machine } from '../model/cluster.js';
+import { findWebhookRefusal } from '../machines/write.js';
+import type { Machine, Profile } from '../model/cluster.js';
 import type { Decision, Snapshot } from '../model/decision.js';
+import { combine, machineOf } from '../model/decision.js';
 import type { MachineStatus, Status, SubjectStatus } from '../model/status.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
-import { findDaemonSet, hasAffinity } from '../openshift/mco-affinity.js';
+import type { McoDaemon } from '../openshift/mco-daemon.js';
+import { readMcoDaemon } from '../openshift/mco-daemon.js';
 import { isoTime } from '../printable.js';
 import { explainAll } from '../text/blockers.js';
-import { loadTargets } from './targets.js';
+import { loadTargets, snapshotWithContents } from './targets.js';
 
 const optionalTime = (time: number | undefined): string | undefined => (time === undefined ? undefined : isoTime(time));
 
 function isOfInterest({ node, machine }: Subject): boolean {
   const isMarked = node?.record?.causes.some(isLive) || node?.record?.cordon || node?.taints.some(isOurTaint);
-  return Boolean(isMarked || node?.recordFault || brakeOn({ node }) || machine?.deletedAt !== undefined);
+  return Boolean(
+    isMarked ||
+      node?.deletedAt !== undefined ||
+      node?.recordFault ||
+      brakeOn({ node }) ||
+      machine?.deletedAt !== undefined,
+  );
 }
 
 /** Reads only the cluster, so it needs no AWS. */
 export async function status(ports: Ports, observer: Observer, { targets }: Request): Promise<Status> {
-  const [named, daemonSet] = await Promise.all([
+  const [named, daemon] = await Promise.all([
     loadTargets(observer, targets),
-    findDaemonSet(ports.kube).catch(() => undefined),
+    readMcoDaemon(ports.kube).catch(messageOf),
   ]);
   const subjects = targets.length > 0 ? named : observer.subjects().filter(isOfInterest);
   observer.expect(subjects.flatMap(({ node }) => node?.name ?? []));
-  const { profile, state } = observer.snapshot();
-  const affinity = daemonSet && (hasAffinity(daemonSet) ? 'present' : 'missing');
+  const snapshot = observer.snapshot();
+  const { profile, state } = snapshot;
+  const known = typeof daemon === 'object' ? daemon : undefined;
+  const stalls = known ? stalledBy(known.rollout, known.pods, observer.subjects(), snapshot) : [];
+  const mco = { isHiding: known?.hasAffinity === true, stalls };
   return {
-    cluster: {
-      ...profile,
-      pausedSince: optionalTime(brakeOn({ state })?.since),
-      mcoAffinity: affinity ?? 'not-applicable',
-    },
-    subjects: await Promise.all(subjects.map((subject) => statusOf(ports, observer, subject))),
+    cluster: { ...profile, pausedSince: optionalTime(brakeOn({ state })?.since), ...mcoStatus(daemon, profile) },
+    subjects: await Promise.all(subjects.map((subject) => statusOf(ports, observer, subject, mco))),
   };
 }
 
-async function statusOf(ports: Ports, observer: Observer, subject: Subject): Promise<SubjectStatus> {
+/** Text in the place of the daemon says why it could not be read. Only OpenShift with its own Machines has an MCO. */
+function mcoStatus(
+  daemon: McoDaemon | string | undefined,
+  { flavour }: Profile,
+): Pick<Status['cluster'], 'mcoAffinity' | 'mcoProblem'> {
+  if (typeof daemon === 'object') {
+    const why = whyRolloutFails(daemon.rollout);
+    return {
+      mcoAffinity: daemon.hasAffinity ? 'present' : 'missing',
+      mcoProblem: why && `The MCO's check of its daemon fails: ${why}`,
+    };
+  }
+  if (daemon === undefined || flavour !== 'openshift') return { mcoAffinity: 'not-applicable' };
+  return { mcoAffinity: 'unknown', mcoProblem: `The MCO's daemon cannot be read: ${daemon}` };
+}
+
+interface McoFacts {
+  readonly isHiding: boolean;
+  readonly stalls: ReturnType<typeof stalledBy>;
+}
+
+/** What no decision shows, because only a write, or a look at another controller, finds it. */
+async function outsideFindings(
+  { kube }: Ports,
+  snapshot: Snapshot,
+  { stalls }: McoFacts,
+): Promise<Pick<Decision, 'blockers' | 'notes'>> {
+  const { node, now } = snapshot;
+  const machine = machineOf(snapshot);
+  const isWorkedOn =
+    machine?.deletedAt !== undefined && !isReportOnly(snapshot.profile) && !machineRefusal(machine, node);
+  const message = isWorkedOn ? await findWebhookRefusal(kube, machine) : undefined;
+  const drainer = node && otherDrainer(node);
+  const reasons = [
+    outOfReach(node, machine) ?? [],
+    drainer ? ({ kind: 'other-drainer', drainer } as const) : [],
+  ].flat();
+  return {
+    blockers:
+      machine && message ? [{ kind: 'machine-unwritable', message, object: machineObject(machine), since: now }] : [],
+    notes: [
+      ...reasons.map((reason) => about(snapshot, reason)),
+      ...stalls.filter((stall) => stall.machine === machine?.name),
+    ],
+  };
+}
+
+async function statusOf(ports: Ports, observer: Observer, subject: Subject, mco: McoFacts): Promise<SubjectStatus> {
   const { node, machine } = subject;
   const target = nameOf(subject);
-  const actual = await snapshotOf(ports, observer, subject);
-  const { decision } = preview({ ...actual, config: { ...actual.config, stuckAfter: Number.NEGATIVE_INFINITY } });
-  const notes = [...decision.notes.filter(({ kind }) => kind !== 'record'), ...recordFaultNotes(actual)];
+  const actual = await snapshotWithContents(ports, observer, subject);
+  const previewed = preview({ ...actual, config: { ...actual.config, stuckAfter: Number.NEGATIVE_INFINITY } }).decision;
+  const ownNotes = previewed.notes.filter(({ kind }) => kind !== 'record' && kind !== 'other-drainer');
+  const decision = combine(await outsideFindings(ports, actual, mco), { ...previewed, notes: ownNotes });
+  const notes = [...decision.notes, ...recordFaultNotes(actual)];
   return {
     target,
     instanceId: instanceOf(subject),
@@ -66,7 +126,7 @@ async function statusOf(ports: Ports, observer: Observer, subject: Subject): Pro
       beginsAt: isDue(cause, actual) ? undefined : isoTime(policyOf(cause).beginsAt(cause, actual)),
       deadline: optionalTime(cause.deadline),
     })),
-    machine: machine && machineStatus(machine, actual, decision),
+    machine: machine && machineStatus(machine, actual, decision, mco),
     blockers: explainAll(
       decision.blockers.filter(({ kind }) => kind !== 'record' && kind !== 'settling'),
       actual,
@@ -76,25 +136,25 @@ async function statusOf(ports: Ports, observer: Observer, subject: Subject): Pro
   };
 }
 
-async function snapshotOf({ kube }: Ports, observer: Observer, subject: Subject): Promise<Snapshot> {
-  const { node, machine = 'none' } = subject;
-  const base = observer.snapshot({ node, machine, instanceId: instanceOf(subject), hook: 'open' });
-  if (!node) return base;
-  await observer.loadContents(node.name);
-  const { pods, attachments } = observer.contents(node.name);
-  const claims = attachments.length > 0 ? pods.flatMap((pod) => pod.claims) : [];
-  const volumesByClaim = new Map((await readClaims(kube, claims).catch(unless(403))) ?? []);
-  return { ...base, contents: observer.contents(node.name, { volumesByClaim }) };
-}
-
-function machineStatus(machine: Machine, snapshot: Snapshot, decision: Decision): MachineStatus | undefined {
+function machineStatus(
+  machine: Machine,
+  snapshot: Snapshot,
+  decision: Decision,
+  mco: McoFacts,
+): MachineStatus | undefined {
   if (machine.deletedAt === undefined) return undefined;
   const next = nextRung(machine, snapshot, decision);
   return {
     name: machine.name,
+    machineKind: machine.kind,
+    hasOurHook: machine.hasOurHook,
     deletingSince: isoTime(machine.deletedAt),
     isStuck: isStuck(machine, snapshot),
-    isIgnoredByMco: snapshot.node !== undefined && isIgnored(snapshot.node),
+    isIgnoredByMco:
+      mco.isHiding &&
+      !mco.stalls.some((stall) => stall.machine === machine.name) &&
+      snapshot.node !== undefined &&
+      isIgnored(snapshot.node),
     why: whyStuck(machine, snapshot, decision),
     next: next && { ...next, at: optionalTime(next.at) },
   };

@@ -1,10 +1,12 @@
 import { resolveTargets, type Subject } from '../decide/targets.js';
 import { unless } from '../kubernetes/answer.js';
+import { readClaims } from '../kubernetes/claims.js';
 import type { Blocker } from '../model/blocker.js';
 import type { Snapshot } from '../model/decision.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
 import { explainAll } from '../text/blockers.js';
 import { allInOrder } from '../wait.js';
 
@@ -18,6 +20,18 @@ export interface Accepted {
 export async function loadTargets(observer: Observer, targets: readonly string[]): Promise<Subject[]> {
   await allInOrder([observer.load({ withMachines: false }), observer.machines.load().catch(unless(403))]);
   return resolveTargets(targets, observer.subjects());
+}
+
+/** For a command that only looks. It takes any recorded hook to be open, since it does not ask AWS. */
+export async function snapshotWithContents({ kube }: Ports, observer: Observer, subject: Subject): Promise<Snapshot> {
+  const { node } = subject;
+  const base = observer.snapshot({ ...observer.partsOf(subject), hook: 'open' });
+  if (!node) return base;
+  await observer.loadContents(node.name);
+  const { pods, attachments } = observer.contents(node.name);
+  const claims = attachments.length > 0 ? pods.flatMap((pod) => pod.claims) : [];
+  const volumesByClaim = new Map((await readClaims(kube, claims).catch(unless(403))) ?? []);
+  return { ...base, contents: observer.contents(node.name, { volumesByClaim }) };
 }
 
 export function refused(target: string, blocker: Blocker, snapshot: Snapshot): Result {

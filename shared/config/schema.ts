@@ -20,6 +20,9 @@ export const clusterNameSchema = z
   .string()
   .regex(/^[A-Za-z0-9][\w.-]{0,99}$/, 'must be up to 100 letters, digits, dots, dashes and underscores');
 
+export const MACHINE_KIND_NAMES = ['openshift', 'cluster-api', 'karpenter'] as const;
+export type MachineKindName = (typeof MACHINE_KIND_NAMES)[number];
+
 /** Serves the configuration file, the construct's props and the functions' environment. */
 export const configSchema = z.strictObject({
   clusterName: clusterNameSchema.optional(),
@@ -39,6 +42,8 @@ export const configSchema = z.strictObject({
   rebalance: z.enum(['ignore', 'drain']).default('ignore'),
   rebalanceHold: duration().prefault('1h'),
   loadBalancerDelay: duration().prefault('0s'),
+  machineHook: z.boolean().default(false),
+  machineKinds: z.array(z.enum(MACHINE_KIND_NAMES)).max(10).default(['openshift']),
 });
 
 /** Durations are in milliseconds. */

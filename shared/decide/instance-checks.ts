@@ -7,6 +7,7 @@ import { taskPolicyOf } from './causes/index.js';
 import type { InstanceCheck } from './causes/policy.js';
 import { ROUTINE_CHECK } from './causes/policy.js';
 import { isLive, isOpen, recordedCauses } from './causes/states.js';
+import { holdEndsAt } from './machines/node-hold.js';
 import { takeOverAt } from './machines/rungs.js';
 import { isOurTaint } from './nodes.js';
 
@@ -18,6 +19,7 @@ export function instanceCheckFor(task: Task, snapshot: Snapshot): InstanceCheck 
   if (takeOver !== undefined && now >= takeOver) {
     return { every: now > takeOver + 20 * SECOND ? 5 * SECOND : SECOND / 2, isRequired: false };
   }
+  if (holdEndsAt(snapshot) !== undefined) return { every: CHECK_WHILE_DOWN, isRequired: false };
   const policy = taskPolicyOf(task);
   if (!instanceId || !(task.whole || policy.asksAws)) return undefined;
   const own = policy.instanceCheck(snapshot);

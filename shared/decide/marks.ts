@@ -16,20 +16,25 @@ export interface Marks {
   /** Undefined puts the node back in service. */
   readonly cordon?: Cordon;
   readonly isOutOfService: boolean;
+  /** Even without a cordon in the record, the node is not put back in service. */
+  readonly staysCordoned?: boolean;
 }
 
 /** The one write that gives a node these marks, or nothing if it has them. What others have set is left alone. */
-export function updateFor(node: Node, { causes, cordon, isOutOfService }: Marks): NodeUpdate | undefined {
+export function updateFor(
+  node: Node,
+  { causes, cordon, isOutOfService, staysCordoned }: Marks,
+): NodeUpdate | undefined {
   const record: NodeRecord | undefined =
     causes.length > 0 || cordon
       ? { ...unknownNodeFields(node.record), version: versionFor(causes), uid: node.uid, causes: [...causes], cordon }
       : undefined;
   const changes = {
-    cordon: change(cordon !== undefined, node.isCordoned, node.record?.cordon?.ours === true),
+    cordon: change(cordon !== undefined, node.isCordoned, node.record?.cordon?.ours === true && !staysCordoned),
     exclude: change(
       cordon?.excludedAt !== undefined,
       UPSTREAM.excludeFromBalancers in node.labels,
-      hasOurExclusion(node),
+      hasOurExclusion(node) && !staysCordoned,
     ),
     outOfService: change(
       isOutOfService,

@@ -1,4 +1,4 @@
-import type { Machine, Node, Profile, Taint } from '../model/cluster.js';
+import type { Node, Profile, Taint } from '../model/cluster.js';
 import type { Cordon } from '../model/record.js';
 import { OURS, UPSTREAM } from '../names.js';
 import { SECOND } from '../time.js';
@@ -67,12 +67,6 @@ export function isSingleNode(nodes: readonly Node[], { flavour }: Profile): bool
     first !== undefined &&
     nodes.every((node) => node === first || (node.instanceId && node.instanceId === first.instanceId));
   return isAlone && flavour !== 'hosted-openshift' && flavour !== 'eks';
-}
-
-/** By identity alone: a name may have passed to another instance. */
-export function belongTogether(node: Node, machine: Machine): boolean {
-  if (node.instanceId && machine.instanceId) return node.instanceId === machine.instanceId;
-  return machine.nodeUid === node.uid;
 }
 
 /** The cordon in our record, unless somebody has lifted it. */

@@ -12,6 +12,7 @@ export interface Witnessed {
   readonly hasReleased: boolean;
   readonly hasRestored: boolean;
   readonly hasDeletedNode: boolean;
+  readonly hasRemovedHook: boolean;
 }
 
 export function hasWorkLeft(task: Task, { unfinished }: Decision): boolean {
@@ -26,11 +27,12 @@ export function outcomeOf(
   seen: Witnessed,
 ): Outcome {
   const noted = (...kinds: string[]): boolean => notes.some(({ kind }) => kinds.includes(kind));
-  if (noted('report-mode', 'hibernating', 'cluster-api')) return 'reported';
+  if (noted('report-mode', 'hibernating', 'cluster-api', 'machine-kind-off')) return 'reported';
   const { outcomes } = taskPolicyOf(task);
   if (noted('single-node', 'last-node', 'control-plane')) return task.whole ? 'reported' : outcomes.refused;
   if (seen.hasReleased && (isHookTask(task) || task.whole)) return 'released';
   if (task.machine && !machineOf(snapshot)) return 'finished';
+  if (seen.hasRemovedHook && seen.hadWork) return 'handed-over';
   if (!snapshot.node) {
     if (seen.hasDeletedNode) return 'freed';
     return task.node ? 'gone' : 'nothing';

@@ -4,11 +4,13 @@ import type { Decision, Snapshot } from '../model/decision.js';
 import { combine } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { about } from './about.js';
+import { hasStaleTaint } from './causes/autoscaler.js';
 import { completeHook, isHook, waitingHook } from './causes/hook.js';
 import { isDue, policyOf } from './causes/index.js';
 import { isRecordFull } from './causes/refresh.js';
 import { isOpen, ofKind, recordedCauses } from './causes/states.js';
 import { rivalsBackOutBy } from './last-node.js';
+import { otherDrainer } from './other-drainers.js';
 import { recordFaultNotes, whyRefused, whyWaiting } from './safety.js';
 
 /** A node's causes, by what may be done about each. */
@@ -37,7 +39,7 @@ export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly 
     const wait = isWork ? whyWaiting(cause, node, snapshot) : undefined;
     const isRecorded = ofKind(recordedCauses(node), cause.kind).length > 0;
     // Another owner's hook means hands off, and the Machine itself will bring the cause up again.
-    if (wait?.kind !== 'machine-hook' || isRecorded) kept.push(cause);
+    if ((wait?.kind !== 'machine-hook' && wait?.kind !== 'machine-paused') || isRecorded) kept.push(cause);
     if (!isWork) continue;
     parts.push({
       unfinished: [cause.kind],
@@ -46,6 +48,9 @@ export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly 
     });
     if (!wait && policyOf(cause).isBackedByFacts(snapshot)) active.push(cause);
   }
+  const drainer = active.length > 0 ? otherDrainer(node) : undefined;
+  if (drainer) parts.push({ notes: [about(snapshot, { kind: 'other-drainer', drainer })] });
+  if (hasStaleTaint(node, known, snapshot)) parts.push({ notes: [about(snapshot, { kind: 'stale-taint' })] });
   return { kept, active, summary: combine(...parts) };
 }
 

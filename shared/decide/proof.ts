@@ -3,6 +3,7 @@ import type { Decision, Snapshot } from '../model/decision.js';
 import { decision } from '../model/decision.js';
 import type { Instance, InstanceProof } from '../model/instance.js';
 import { MINUTE, SECOND } from '../time.js';
+import { kindOf } from './machines/kinds.js';
 import { isSilent } from './nodes.js';
 
 /** EC2 may omit an instance this young, and its Node may not have joined yet. */
@@ -36,7 +37,8 @@ function absenceIsProof({ now, node, machine, nodes, instances }: Evidence): boo
   const isHidden = (other: Node): boolean =>
     !isListed(other) && !isSilent(other) && now - other.createdAt > NEW_INSTANCE;
   if (!neighbours.some(isListed) || neighbours.some(isHidden)) return false;
-  if (machine && !node && (machine.reportsNoInstance || !machine.instanceId)) return true;
+  if (machine && !node && !machine.instanceId) return kindOf(machine).namesItsInstance;
+  if (machine && !node && machine.reportsNoInstance) return true;
   return now - (node?.createdAt ?? machine?.createdAt ?? now) > NEW_INSTANCE;
 }
 

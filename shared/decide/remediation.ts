@@ -16,14 +16,16 @@ import type { PodGroups } from './drain/pod-groups.js';
 import { groupPods } from './drain/pod-groups.js';
 import type { Drain, DrainOptions } from './drain/stage.js';
 import { runStages } from './drain/stage.js';
+import { lettingGo, unlessRefused, whileHolding } from './machines/letting-go.js';
 import { decideMachine } from './machines/rungs.js';
 import type { Marks } from './marks.js';
 import { updateFor } from './marks.js';
 import { standingCordon } from './nodes.js';
+import { mustStayCordoned } from './other-drainers.js';
 import type { Partition } from './partition.js';
 import { partitionCauses } from './partition.js';
 import { mayBeRunning } from './proof.js';
-import { givesCordonUp, machineRefusal, whyPaused, whyReadOnly, withinRation } from './safety.js';
+import { givesCordonUp, machineRefusal, whyKindIsOff, whyPaused, whyReadOnly, withinRation } from './safety.js';
 import { decideUnwritten, withoutDelay } from './unwritten.js';
 
 /** A decision, with what was worked out on the way to it, so that no caller has to work that out again. */
@@ -46,7 +48,10 @@ export function decide(snapshot: Snapshot): Remediation {
 function decideAsRead(snapshot: Snapshot): Remediation {
   const causes = refreshCauses(snapshot);
   const pods = groupPods(snapshot);
-  return { ...decideWithinLimits(snapshot, causes, pods), causes, pods };
+  const made = decideWithinLimits(snapshot, causes, pods);
+  const letGo = unlessRefused(combine({ actions: [lettingGo(snapshot) ?? []].flat() }), snapshot);
+  const whole = combine(unlessRefused(made, snapshot), whileHolding(snapshot), letGo);
+  return { ...made, ...whole, actions: letGo.actions.length > 0 ? letGo.actions : whole.actions, causes, pods };
 }
 
 function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], pods: PodGroups): Decided {
@@ -68,7 +73,7 @@ function decideWithoutNode(snapshot: Snapshot, causes: readonly Cause[]): Decisi
   const machine = machineOf(snapshot);
   const stuck = causes.find(isStuckMachine);
   if (!machine || !stuck) return hook;
-  const refusal = machineRefusal(machine, undefined);
+  const refusal = machineRefusal(machine, undefined) ?? whyKindIsOff(machine, snapshot);
   if (refusal) return combine(hook, { notes: [about(snapshot, refusal)] });
   return combine(hook, decideMachine(snapshot, machine), { unfinished: [stuck.kind] });
 }
@@ -123,8 +128,9 @@ function rest(snapshot: Snapshot, node: Node, marks: Marks, base: Decision): Dec
   const holds = (cause: Cause): boolean =>
     isLive(cause) && isDue(cause, snapshot) && !givesCordonUp(cause, node, snapshot);
   const isHeld = marks.causes.some(holds);
-  const mustWait = !isHeld && standing?.ours === true && node.isUpdating;
-  const update = updateFor(node, { ...marks, cordon: isHeld || mustWait ? standing : undefined });
+  const staysCordoned = mustStayCordoned(node, snapshot);
+  const mustWait = !isHeld && !staysCordoned && standing?.ours === true && node.isUpdating;
+  const update = updateFor(node, { ...marks, staysCordoned, cordon: isHeld || mustWait ? standing : undefined });
   const waiting = mustWait ? [about(snapshot, { kind: 'node-updating' })] : [];
   const whole = combine(base, { blockers: waiting, unfinished: mustWait ? ['restore'] : [] });
   return update ? { ...whole, actions: [update] } : whole;

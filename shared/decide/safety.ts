@@ -11,7 +11,7 @@ import type { Safeguard } from './causes/policy.js';
 import { isOpen } from './causes/states.js';
 import { asLastNode } from './last-node.js';
 import { machineObject } from './machines/kinds.js';
-import { preDrainHold } from './machines/rungs.js';
+import { machineHold } from './machines/rungs.js';
 import { isSchedulable, isSilent, isSingleNode, leavesNoNode, standingCordon } from './nodes.js';
 import { canHavePlace } from './places.js';
 import { mayBeRunning } from './proof.js';
@@ -88,13 +88,23 @@ export function recordFaultNotes(snapshot: Snapshot, said: readonly Blocker[] = 
 /** Why a Machine's deletion is left to others. */
 export function machineRefusal(machine: Machine, node: Node | undefined): Reason | undefined {
   if (machine.isControlPlane || node?.isControlPlane) return { kind: 'control-plane' };
-  return machine.belongsToClusterApi ? { kind: 'cluster-api' } : undefined;
+  return machine.authority ? { kind: 'cluster-api' } : undefined;
+}
+
+/** A kind that is not in `machineKinds` is finished only when a person asks for it. */
+export function whyKindIsOff(machine: Machine, { config }: Pick<Snapshot, 'config'>): Reason | undefined {
+  const isOn = config.machineKinds.includes(machine.kind) || machine.record?.requestedAt !== undefined;
+  return isOn ? undefined : { kind: 'machine-kind-off', machineKind: machine.kind };
 }
 
 const SAFEGUARDS: Record<Safeguard, (node: Node, snapshot: Snapshot) => Reason | undefined> = {
   'control-plane': (node) => (node.isControlPlane ? { kind: 'control-plane' } : undefined),
   'last-node': (node, snapshot) => (asLastNode(node, snapshot) === 'refuse' ? { kind: 'last-node' } : undefined),
   hibernation: (_node, { proof }) => (proof?.isHibernating ? { kind: 'hibernating' } : undefined),
+  'machine-kind'(_node, snapshot) {
+    const machine = machineOf(snapshot);
+    return machine && whyKindIsOff(machine, snapshot);
+  },
   machine(node, snapshot) {
     const machine = machineOf(snapshot);
     return machine && machineRefusal(machine, node);
@@ -114,7 +124,7 @@ export function whyRefused(cause: Cause, node: Node, snapshot: Snapshot): Reason
 /** Why a cause that has been taken up must wait. */
 export function whyWaiting(cause: Cause, node: Node, snapshot: Snapshot): Blocker | undefined {
   const policy = policyOf(cause);
-  const hold = policy.followsMachine ? preDrainHold(machineOf(snapshot)) : undefined;
+  const hold = policy.followsMachine ? machineHold(machineOf(snapshot)) : undefined;
   const waitsAsLast = policy.safeguards(snapshot).includes('last-node') && asLastNode(node, snapshot);
   const reason: Reason | undefined =
     whyAwaitingNews(cause, snapshot) ??

@@ -3,7 +3,8 @@ import { suggestion } from '../input/suggest.js';
 import type { Machine, Node } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
 import { quoted } from '../printable.js';
-import { belongTogether, liveliest } from './nodes.js';
+import { machineFor } from './machines/pairing.js';
+import { liveliest } from './nodes.js';
 
 /** At least one of the two. */
 export interface Subject {
@@ -12,8 +13,12 @@ export interface Subject {
 }
 
 export function subjectsOf(nodes: readonly Node[], machines: readonly Machine[]): Subject[] {
-  const paired = nodes.map((node) => ({ node, machine: machines.find((machine) => belongTogether(node, machine)) }));
-  const taken = new Set(paired.map(({ machine }) => machine));
+  const paired = nodes.map((node) => ({ node, machine: machineFor(node, machines) }));
+  const instances = new Set(nodes.flatMap(({ instanceId }) => instanceId ?? []));
+  const taken = new Set([
+    ...paired.map(({ machine }) => machine),
+    ...machines.filter(({ instanceId = '' }) => instances.has(instanceId)),
+  ]);
   return [...paired, ...machines.filter((machine) => !taken.has(machine)).map((machine) => ({ machine }))];
 }
 
@@ -47,7 +52,8 @@ function withoutStaleTwins(matches: readonly Subject[]): Subject[] {
 }
 
 const NODE_PREFIX = /^(?:nodes?|no)\//i;
-const MACHINE_PREFIX = /^machines?(?:\.machine\.openshift\.io)?\//i;
+const MACHINE_PREFIX =
+  /^(?:machines?(?:\.machine\.openshift\.io|\.cluster\.x-k8s\.io)?|nodeclaims?(?:\.karpenter\.sh)?)\//i;
 
 function matcher(target: string): (subject: Subject) => boolean {
   if (NODE_PREFIX.test(target)) return ({ node }) => node?.name === target.replace(NODE_PREFIX, '');

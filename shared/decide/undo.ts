@@ -4,6 +4,7 @@ import type { Cause } from '../model/record.js';
 import { policyOf } from './causes/index.js';
 import { isLive } from './causes/states.js';
 import { updateFor } from './marks.js';
+import { mustStayCordoned } from './other-drainers.js';
 
 function undone(causes: readonly Cause[]): Cause[] {
   return causes
@@ -12,10 +13,14 @@ function undone(causes: readonly Cause[]): Cause[] {
 }
 
 /** The write that stops every cause and takes our marks off. The uncordon waits while the MCO updates the node. */
-export function decideUndo(node: Node, { forgets }: { forgets: boolean }): NodeUpdate | undefined {
+export function decideUndo(
+  node: Node,
+  { forgets, isMachineDeleting }: { forgets: boolean; isMachineDeleting?: boolean },
+): NodeUpdate | undefined {
   const standing = node.record?.cordon;
-  const cordon = standing?.ours && node.isCordoned && node.isUpdating ? standing : undefined;
+  const staysCordoned = mustStayCordoned(node, { isMachineDeleting });
+  const cordon = !staysCordoned && standing?.ours && node.isCordoned && node.isUpdating ? standing : undefined;
   const causes = forgets ? [] : undone(node.record?.causes ?? []);
-  const update = updateFor(node, { causes, cordon, isOutOfService: false });
+  const update = updateFor(node, { causes, cordon, isOutOfService: false, staysCordoned });
   return update ?? (node.recordFault ? { kind: 'update-node', node, record: undefined } : undefined);
 }

@@ -12,6 +12,7 @@ const requestSchema = z.strictObject({
   targets: z.array(target).max(MOST_TARGETS).optional(),
   force: z.boolean().optional(),
   takeOver: z.boolean().optional(),
+  dryRun: z.boolean().optional(),
   deadline: duration().optional(),
 });
 
@@ -24,13 +25,14 @@ export interface Request {
   readonly targets: readonly string[];
   readonly force?: boolean;
   readonly takeOver?: boolean;
+  readonly dryRun?: boolean;
   readonly deadline?: number;
 }
 
 const RULES: Record<Action, { least: number; most: number; options: readonly string[] }> = {
   plan: { least: 1, most: MOST_TARGETS, options: ['force', 'deadline'] },
   drain: { least: 1, most: MOST_TARGETS, options: ['force', 'deadline'] },
-  finish: { least: 1, most: 1, options: ['force', 'takeOver'] },
+  finish: { least: 1, most: 1, options: ['force', 'takeOver', 'dryRun'] },
   undo: { least: 1, most: MOST_TARGETS, options: [] },
   pause: { least: 0, most: MOST_TARGETS, options: [] },
   resume: { least: 0, most: MOST_TARGETS, options: [] },

@@ -38,10 +38,10 @@ function referenceIf(
   };
 }
 
-/** Any value that is there already is somebody's choice. */
+/** The autoscaler treats a pod that is marked as a DaemonSet pod as one. Any value that is there already is somebody's choice. */
 const ifUnguarded = referenceIf(
   (annotations, pod) =>
-    isDaemonSetPod({ owner: ownerOf(pod) }) &&
+    (isDaemonSetPod({ owner: ownerOf(pod) }) || annotations[UPSTREAM.daemonSetPod] === 'true') &&
     !pod.metadata?.deletionTimestamp &&
     !(UPSTREAM.enableDaemonSetEviction in annotations),
 );

@@ -1,15 +1,15 @@
 import { decideMco, isDeletingWorker, isIgnored } from '../decide/guards/mco.js';
+import { isReportOnly } from '../decide/safety.js';
 import { isTransient, messageOf } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
-import { readPod } from '../kubernetes/read-pod.js';
 import type { WireObject } from '../kubernetes/wire.js';
-import type { Node, Pod } from '../model/cluster.js';
+import type { Node } from '../model/cluster.js';
 import { KEYS, MCO } from '../names.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
-import { findDaemonSet } from '../openshift/mco-affinity.js';
+import { readMcoDaemon } from '../openshift/mco-daemon.js';
 import { emptyReport, type GuardOptions, type GuardReport, mayGuard } from './report.js';
 
 /** Keeps the labels that hide deleting Machines from the MCO, and the note on its ClusterOperator, true. */
@@ -26,13 +26,19 @@ export async function keepMcoGuard(
   );
   if (!isConcerned && snapshot.profile.flavour !== 'openshift') return report;
 
-  const daemons = isConcerned ? await daemonPods(kube) : [];
+  const daemon = isConcerned ? await readMcoDaemon(kube) : undefined;
+  const daemons = isConcerned ? daemon?.pods : [];
   const { toIgnore, toRestore, ignored } = decideMco(
     daemons ? subjects : subjects.map(({ node }) => ({ node })),
     daemons ?? [],
     snapshot.now,
     config,
   );
+  if (ignored.length > 0 && daemon?.hasAffinity === false && !isReportOnly(snapshot.profile)) {
+    report.problems.push(
+      `The MCO affinity is missing, so the MCO still counts ${ignored.toSorted().join(', ')}. Run drainward install.`,
+    );
+  }
   const write = async (what: string, done: string, patch: () => Promise<unknown>): Promise<void> => {
     if (!mayGuard(snapshot, options)) return void report.notes.push(`would ${what}`);
     await patch().then(
@@ -68,13 +74,6 @@ export async function keepMcoGuard(
     );
   }
   return report;
-}
-
-/** Nothing on a cluster that has no MCO. */
-async function daemonPods(kube: Kube): Promise<Pod[] | undefined> {
-  if (!(await findDaemonSet(kube))) return undefined;
-  const { items } = await kube.list(pathOf('pods', { namespace: MCO.namespace }), readPod);
-  return items.filter(({ owner }) => owner?.kind === 'DaemonSet' && owner.name === MCO.daemonSet);
 }
 
 function mark(kube: Kube, node: Node, why: string | null): Promise<unknown> {

@@ -14,7 +14,7 @@ import type { Node } from '../model/cluster.js';
 import type { Instance } from '../model/instance.js';
 import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
-import { referenceTo, type Task } from '../model/task.js';
+import { referenceIfDeleting, referenceTo, type Task } from '../model/task.js';
 import type { Hint, Trigger, TriggerOf } from '../model/trigger.js';
 import type { Observer } from '../observe/observer.js';
 import { isOurs } from '../observe/ownership.js';
@@ -160,7 +160,7 @@ export class Intake {
     const subject = observer.find(hint);
     const { node, machine } = subject;
     const instanceId = instanceOf(subject) ?? (node || machine ? undefined : hint.instanceId);
-    const whole = { whole: true, machine: machine?.deletedAt === undefined ? undefined : referenceTo(machine) };
+    const whole = { whole: true, machine: referenceIfDeleting(machine) };
     const hooked = isHookTask(hint) && instanceId ? await this.lostHook(instanceId, whole) : undefined;
     if (hooked && isTask(hooked)) return hooked;
     if (!node && !machine) return hooked ?? ignored(targetOf(hint), 'it is not in the cluster');

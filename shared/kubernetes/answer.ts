@@ -69,6 +69,8 @@ export class ApiFailure extends Failure {
   readonly isAboutAccess: boolean;
   /** Its status code then says nothing about the object. */
   readonly isFromAdmission: boolean;
+  /** The server's own words. */
+  readonly said: string;
   override readonly retryAfter?: number;
 
   constructor(answer: Answer, request: string, { server, isRecovering }: { server: string; isRecovering: boolean }) {
@@ -77,6 +79,7 @@ export class ApiFailure extends Failure {
     const isPassing = answer.status >= 500 || passing.includes(answer.status) || answer.hasExpiredCredentials === true;
     super(describe(answer, request, server), refuser ? refuser === 'failed-webhook' : isPassing);
     this.status = answer.status;
+    this.said = statusOf(answer).message;
     this.isFromAdmission = refuser !== undefined;
     this.isAboutAccess = !refuser && (answer.status === 401 || missingPermission(answer) !== undefined);
     this.retryAfter = retryAfter(answer);

@@ -26,7 +26,7 @@ const PAGE_SIZE = 250;
 const WATCH_SECONDS = 60;
 const LIST_ATTEMPTS = 3;
 const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
-const MERGE_PATCH = 'application/merge-patch+json';
+export const MERGE_PATCH = 'application/merge-patch+json';
 
 /** The API server's verbs, in plain JSON so that no field is dropped. Every request ends when `signal` aborts. */
 export class Kube {

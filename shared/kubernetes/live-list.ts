@@ -12,6 +12,8 @@ export interface Source<Wire, T> {
   readonly project: (object: Wire) => T | undefined;
   /** A kind that the cluster may not have, which then counts as empty. */
   readonly isOptional?: boolean;
+  /** A kind that the caller may have no right to read. If the first list is forbidden, it counts as empty too. */
+  readonly mayBeDenied?: boolean;
 }
 
 const RESUMES = 2;
@@ -28,7 +30,8 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
   private readonly deletions = new Map<string, string>();
   private version = '';
   private isCurrent = false;
-  private isServed = true;
+  isServed = true;
+  isDenied = false;
   private failure: unknown;
   private listing: Promise<void> | undefined;
   private nextListing: Promise<void> | undefined;
@@ -115,7 +118,11 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
   private async list(): Promise<void> {
     const { path, project, query, isOptional } = this.source;
     const askedAt = Date.now();
-    const list = await this.kube.list(path, project, query).catch(isOptional ? unless(404) : undefined);
+    const list = await this.kube.list(path, project, query).catch((error: unknown) => {
+      this.isDenied =
+        this.source.mayBeDenied === true && this.listedAt === 0 && error instanceof ApiFailure && error.status === 403;
+      return this.isDenied ? undefined : unless(...(isOptional ? [404] : []))(error);
+    });
     const { items = [], version = '' } = list ?? {};
     const newer = this.items.filter((item) => list && isAfter(item.version, version));
     const current = [...items, ...newer].filter(({ uid }) => !this.deletions.has(uid));

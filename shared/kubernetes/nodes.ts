@@ -1,6 +1,6 @@
 import { taintsWith } from '../decide/nodes.js';
 import type { Node } from '../model/cluster.js';
-import type { NodeUpdate } from '../model/decision.js';
+import type { FinalizerAction, NodeUpdate } from '../model/decision.js';
 import { writeNodeRecord } from '../model/record.js';
 import { KEYS, OURS, UPSTREAM } from '../names.js';
 import { isoTime } from '../printable.js';
@@ -41,4 +41,9 @@ export async function setNodeBrake(kube: Kube, node: Node, isOn: boolean): Promi
   const annotations = { [KEYS.paused]: isOn ? isoTime(kube.now()) : null };
   await kube.patch(pathOf('nodes', node), { metadata: { uid: node.uid, annotations } });
   return true;
+}
+
+export function setNodeFinalizer(kube: Kube, { kind, node, finalizer }: FinalizerAction): Promise<Node | undefined> {
+  const others = node.finalizers.filter((each) => each !== finalizer);
+  return patchNode(kube, node, { finalizers: kind === 'add-node-finalizer' ? [...others, finalizer] : others });
 }

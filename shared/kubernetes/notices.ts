@@ -18,8 +18,14 @@ export async function postNotice(
 ): Promise<void> {
   const { name, uid } = object;
   const involvedObject =
-    'namespace' in object
-      ? { apiVersion: 'machine.openshift.io/v1beta1', kind: 'Machine', namespace: object.namespace, name, uid }
+    'apiVersion' in object
+      ? {
+          apiVersion: object.apiVersion,
+          kind: object.kind === 'karpenter' ? 'NodeClaim' : 'Machine',
+          namespace: object.namespace,
+          name,
+          uid,
+        }
       : { apiVersion: 'v1', kind: 'Node', name, uid };
   const time = isoTime(kube.now());
   await kube.create(pathOf('events', { namespace: involvedObject.namespace ?? 'default' }), {

@@ -20,7 +20,7 @@ const KINDS = {
   selfsubjectaccessreviews: '/apis/authorization.k8s.io/v1',
   validatingadmissionpolicies: '/apis/admissionregistration.k8s.io/v1',
   validatingadmissionpolicybindings: '/apis/admissionregistration.k8s.io/v1',
-  machines: '/apis/machine.openshift.io/v1beta1',
+
   infrastructures: '/apis/config.openshift.io/v1',
   clusteroperators: '/apis/config.openshift.io/v1',
   clusterversions: '/apis/config.openshift.io/v1',
@@ -35,9 +35,13 @@ export interface Address {
   readonly name?: string;
 }
 
-export function pathOf(resource: Resource, { namespace, name }: Address = {}): string {
+export function pathOf(resource: Resource, address: Address = {}): string {
+  return pathUnder(KINDS[resource], resource, address);
+}
+
+export function pathUnder(base: string, resource: string, { namespace, name }: Address): string {
   const scope = namespace === undefined ? '' : `/namespaces/${segment(namespace)}`;
-  return `${KINDS[resource]}${scope}/${resource}${name === undefined ? '' : `/${segment(name)}`}`;
+  return `${base}${scope}/${resource}${name === undefined ? '' : `/${segment(name)}`}`;
 }
 
 /** An empty name would address the whole collection, and dots would climb out of it. */

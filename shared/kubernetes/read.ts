@@ -1,7 +1,7 @@
 import type { Attachment, Budget, Labels, LocalService, Node, SharedState } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
 import { readNodeRecord } from '../model/record.js';
-import { KEYS, UPSTREAM } from '../names.js';
+import { CLUSTER_API, KEYS, UPSTREAM } from '../names.js';
 import { isMcoUpdating, isSriovUpdating } from './node-updates.js';
 import { parseResources } from './quantity.js';
 import {
@@ -40,7 +40,17 @@ export function readNode(wire: WireNode): Node {
     bootId: status?.nodeInfo?.bootID || undefined,
     allocatable: parseResources(status?.allocatable),
     attachedVolumes: status?.volumesAttached?.map(({ name }) => name) ?? [],
+    deletedAt: timeOf(wire.metadata?.deletionTimestamp),
+    finalizers: wire.metadata?.finalizers ?? [],
+    claimedBy: claimOn(wire),
   };
+}
+
+function claimOn({ metadata }: WireNode): Node['claimedBy'] {
+  const claim = metadata?.ownerReferences?.find(({ kind }) => kind === 'NodeClaim')?.name;
+  if (claim) return { kind: 'karpenter', name: claim };
+  const machine = metadata?.annotations?.[`${CLUSTER_API.group}/machine`];
+  return machine ? { kind: 'cluster-api', name: machine } : undefined;
 }
 
 /** Any value is a brake, so that one set by hand works too. */

@@ -1,12 +1,12 @@
-import { conditionOf, identityOf, timeOf, type WireCondition, type WireObject } from '../kubernetes/wire.js';
+import { conditionOf, type WireCondition, type WireObject } from '../kubernetes/wire.js';
 import type { Machine } from '../model/cluster.js';
 import { INSTANCE_ID, parseProviderId } from '../model/instance.js';
-import { readMachineRecord } from '../model/record.js';
-import { KEYS, UPSTREAM } from '../names.js';
+import { OURS, UPSTREAM } from '../names.js';
+import { readMachineMetadata } from './common.js';
 
 type Hooks = readonly { name?: string; owner?: string }[] | null;
 
-export interface WireMachine extends WireObject {
+interface WireMachine extends WireObject {
   spec?: {
     providerID?: string;
     authoritativeAPI?: string;
@@ -21,31 +21,29 @@ export interface WireMachine extends WireObject {
   };
 }
 
-export function readMachine(wire: WireMachine): Machine {
-  const { metadata: { labels = {}, annotations = {}, ...metadata } = {}, spec, status } = wire;
-  const identity = identityOf(wire);
+export function readOpenShiftMachine(wire: WireMachine, apiVersion: string): Machine {
+  const { metadata: { labels = {} } = {}, spec, status } = wire;
   const provider = parseProviderId(spec?.providerID);
   const reportedId = String(status?.providerStatus?.instanceId);
   const authority = status?.authoritativeAPI ?? spec?.authoritativeAPI;
+  const preDrain = [spec?.lifecycleHooks?.preDrain ?? []].flat();
+  const others = preDrain.filter((hook) => hook?.name !== OURS);
   return {
-    ...identity,
-    ...readMachineRecord(annotations[KEYS.record], identity.uid),
+    ...readMachineMetadata(wire, apiVersion, [UPSTREAM.excludeNodeDraining]),
     kind: 'openshift',
-    namespace: metadata.namespace ?? '',
     instanceId: provider.instanceId ?? (INSTANCE_ID.test(reportedId) ? reportedId : undefined),
     zone: provider.zone,
     nodeUid: status?.nodeRef?.uid,
     clusterName: labels['machine.openshift.io/cluster-api-cluster'],
-    deletedAt: timeOf(metadata.deletionTimestamp),
     isControlPlane: labels['machine.openshift.io/cluster-api-machine-role'] === 'master',
-    belongsToClusterApi: authority === 'ClusterAPI' || authority === 'Migrating',
+    authority: authority === 'ClusterAPI' || authority === 'Migrating' ? authority : undefined,
     reportsNoInstance:
       status?.phase === 'Failed' ||
       status?.providerStatus?.instanceState === 'terminated' ||
       conditionOf(status?.conditions, 'InstanceExists')?.status === 'False',
-    skipsDrain: UPSTREAM.excludeNodeDraining in annotations,
-    finalizers: metadata.finalizers ?? [],
-    preDrainHooks: hookNames(spec?.lifecycleHooks?.preDrain),
+    hasOurHook: others.length < preDrain.length,
+    otherHookEntries: others,
+    preDrainHooks: hookNames(others),
     preTerminateHooks: hookNames(spec?.lifecycleHooks?.preTerminate),
   };
 }

@@ -1,29 +1,46 @@
 import { kindOf } from '../decide/machines/kinds.js';
-import { unless } from '../kubernetes/answer.js';
-import type { Kube } from '../kubernetes/client.js';
-import { pathOf } from '../kubernetes/paths.js';
+import { admissionRefuser, statusOf, unless } from '../kubernetes/answer.js';
+import { type Kube, MERGE_PATCH } from '../kubernetes/client.js';
 import type { WireObject } from '../kubernetes/wire.js';
 import type { Machine } from '../model/cluster.js';
 import type { MachineAction } from '../model/decision.js';
 import { writeMachineRecord } from '../model/record.js';
-import { KEYS } from '../names.js';
-import { MACHINE_APIS } from './apis.js';
+import { KEYS, OURS } from '../names.js';
+import { MACHINE_APIS, machinePath } from './apis.js';
 
 /** Each write applies only to the Machine as it was read, and gives nothing if that has changed. */
 export async function patchMachine(kube: Kube, action: MachineAction): Promise<Machine | undefined> {
   const { machine } = action;
-  const api = MACHINE_APIS[machine.kind];
-  const patch = { metadata: { ...metadataAfter(action), resourceVersion: machine.version } };
-  const written = await kube.patch<WireObject>(pathOf(api.resource, machine), patch).catch(unless(404, 409));
-  return written && api.read(written);
+  const { spec, ...metadata } = changesOf(action);
+  const patch = { metadata: { ...metadata, resourceVersion: machine.version }, spec };
+  const path = machinePath(machine.kind, machine.apiVersion, machine);
+  const written = await kube.patch<WireObject>(path, patch).catch(unless(404, 409));
+  return written && MACHINE_APIS[machine.kind].read(written, machine.apiVersion);
 }
 
-function metadataAfter(action: MachineAction): object {
+function changesOf(action: MachineAction): { annotations?: object; finalizers?: string[]; spec?: object } {
   const { machine } = action;
-  const { finalizer, drainSkips } = kindOf(machine);
-  if (action.kind === 'remove-finalizer') return { finalizers: machine.finalizers.filter((it) => it !== finalizer) };
-  const { record, skipDrain } = action;
-  const isChanged = skipDrain !== undefined && skipDrain !== machine.skipsDrain;
-  const skips = isChanged ? Object.entries(drainSkips).map(([key, value]) => [key, skipDrain ? value : null]) : [];
-  return { annotations: { [KEYS.record]: record ? writeMachineRecord(record) : null, ...Object.fromEntries(skips) } };
+  switch (action.kind) {
+    case 'remove-finalizer':
+      return { finalizers: machine.finalizers.filter((each) => each !== kindOf(machine).finalizer) };
+    case 'add-hook':
+    case 'remove-hook':
+      return MACHINE_APIS[machine.kind].hookPatch(machine, action.kind === 'add-hook');
+    case 'update-machine':
+      return {
+        annotations: { [KEYS.record]: action.record ? writeMachineRecord(action.record) : null, ...action.levers },
+      };
+  }
+}
+
+/** What a webhook says against any write to this Machine. It is asked by a dry run, which changes nothing. */
+export async function findWebhookRefusal(kube: Kube, machine: Machine): Promise<string | undefined> {
+  const answer = await kube.send({
+    method: 'PATCH',
+    path: `${machinePath(machine.kind, machine.apiVersion, machine)}?dryRun=All`,
+    body: { metadata: { annotations: { [`${OURS}/probe`]: 'true' } } },
+    contentType: MERGE_PATCH,
+  });
+  const refuser = admissionRefuser(answer);
+  return refuser && refuser !== 'policy' ? statusOf(answer).message : undefined;
 }

@@ -32,6 +32,16 @@ export type Reason =
   | { kind: 'finalizers'; finalizers: readonly string[] }
   | { kind: 'instance-unconfirmed'; state: string }
   | { kind: 'foreign-instance' }
+  | { kind: 'managed-instance' }
+  | { kind: 'machine-unwritable'; message: string }
+  | { kind: 'machine-paused' }
+  | { kind: 'machine-out-of-reach'; machine: string }
+  | { kind: 'machine-kind-off'; machineKind: string }
+  | { kind: 'machine-hook-held'; until: number }
+  | { kind: 'stays-cordoned' }
+  | { kind: 'other-drainer'; drainer: 'karpenter' | 'node-group' }
+  | { kind: 'stale-taint' }
+  | { kind: 'mco-rollout-stalled'; machine: string }
   | { kind: 'record'; fault: RecordFault }
   | { kind: 'single-node' }
   | { kind: 'last-node' }

@@ -1,3 +1,4 @@
+import type { MachineKindName } from '../config/schema.js';
 import type { MachineRecord, NodeRecord, Recorded } from './record.js';
 
 export type Labels = Readonly<Record<string, string>>;
@@ -61,6 +62,10 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly bootId?: string;
   readonly allocatable: Resources;
   readonly attachedVolumes: readonly string[];
+  readonly deletedAt?: number;
+  readonly finalizers: readonly string[];
+  /** The Machine that the Node says it has, where a controller other than OpenShift's has written that. */
+  readonly claimedBy?: { readonly kind: MachineKindName; readonly name: string };
 }
 
 export interface Owner {
@@ -122,22 +127,29 @@ export interface LocalService {
   readonly selector: Labels;
 }
 
-export type MachineKindName = 'openshift';
-
 export interface Machine extends Identity, Recorded<MachineRecord> {
   readonly kind: MachineKindName;
-  readonly namespace: string;
+  readonly apiVersion: string;
+  readonly namespace?: string;
   readonly instanceId?: string;
   readonly zone?: string;
   readonly nodeUid?: string;
   readonly clusterName?: string;
   readonly deletedAt?: number;
   readonly isControlPlane: boolean;
-  readonly belongsToClusterApi: boolean;
+  /** Of an OpenShift Machine and its Cluster API twin, which one acts. Nothing if this one does. */
+  readonly authority?: 'ClusterAPI' | 'Migrating';
+  /** Somebody has told its controller to leave it alone. */
+  readonly isPaused?: boolean;
   /** Whether the machine controller itself has found the instance missing. */
   readonly reportsNoInstance: boolean;
-  readonly skipsDrain: boolean;
+  /** Those of its annotations by which its controller can be told to skip its drain. */
+  readonly levers: Labels;
+  readonly hasOurHook: boolean;
+  /** OpenShift's list as it is stored, less our entry. A write has to give the whole list. */
+  readonly otherHookEntries?: readonly object[];
   readonly finalizers: readonly string[];
+  /** Other owners' hooks. */
   readonly preDrainHooks: readonly string[];
   readonly preTerminateHooks: readonly string[];
 }

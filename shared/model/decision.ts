@@ -40,6 +40,12 @@ export interface Snapshot {
   readonly instanceId?: string;
   readonly node?: Node;
   readonly machine?: Machine | 'none';
+  /** Known even to a task that must not work on the Machine, because the node of one is never uncordoned. */
+  readonly isMachineDeleting?: boolean;
+  /** A webhook has refused this runner's last write to the Machine. */
+  readonly machineRefusal?: { readonly message: string; readonly since: number; readonly retryAt: number };
+  /** This runner has been refused our finalizer on the Node, and goes on without it. */
+  readonly cannotHoldNode?: boolean;
   readonly contents?: NodeContents;
   readonly proof?: InstanceProof;
   readonly hook?: 'open' | 'closed';
@@ -97,11 +103,17 @@ export type MachineAction =
       readonly kind: 'update-machine';
       readonly machine: Machine;
       readonly record: MachineRecord | undefined;
-      /** Whether the Machine's controller is to skip its drain. Undefined leaves that as it is. */
-      readonly skipDrain?: boolean;
+      /** Annotations to set, or with null to remove. */
+      readonly levers?: Readonly<Record<string, string | null>>;
       readonly needsPlace?: boolean;
     }
-  | { readonly kind: 'remove-finalizer'; readonly machine: Machine };
+  | { readonly kind: 'add-hook' | 'remove-hook' | 'remove-finalizer'; readonly machine: Machine };
+
+export interface FinalizerAction {
+  readonly kind: 'add-node-finalizer' | 'remove-node-finalizer';
+  readonly node: Node;
+  readonly finalizer: string;
+}
 
 export type Action =
   | NodeUpdate
@@ -111,6 +123,7 @@ export type Action =
   | { readonly kind: 'complete-hook'; readonly group: string }
   | { readonly kind: 'delete-node'; readonly node: Node }
   | MachineAction
+  | FinalizerAction
   | { readonly kind: 'terminate'; readonly instanceId: string; readonly needsPlace?: boolean };
 
 export interface Decision {
@@ -140,6 +153,10 @@ export function combine(...parts: Partial<Decision>[]): Decision {
 
 export function isPodAction(action: Action): action is PodAction {
   return action.kind === 'evict' || action.kind === 'delete';
+}
+
+export function isMachineAction(action: Action): action is MachineAction {
+  return 'machine' in action;
 }
 
 export function machineOf({ machine }: Snapshot): Machine | undefined {

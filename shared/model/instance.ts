@@ -9,6 +9,8 @@ export interface Instance {
   /** The clusters that its tags name. */
   readonly clusters: readonly string[];
   readonly tagKeys: readonly string[];
+  /** An AWS service owns it, as in EKS Auto Mode, and nobody else can terminate it. */
+  readonly isManaged?: boolean;
 }
 
 export interface Membership {

@@ -9,6 +9,16 @@ export interface PlannedPod {
   readonly graceSeconds: number;
 }
 
+export interface PlannedRung {
+  readonly rung: 1 | 2 | 3;
+  readonly what: string;
+  readonly isDone: boolean;
+  /** The latest that it would begin, if the rungs before it were not enough. Missing while something blocks it. */
+  readonly at?: string;
+  readonly costs: readonly string[];
+  readonly blockers: Explained[];
+}
+
 /** What `plan` says about one node. It is part of the JSON output. */
 export interface Plan {
   readonly target: string;
@@ -20,6 +30,8 @@ export interface Plan {
   readonly losses: { readonly pod: string; readonly what: string }[];
   readonly blockers: Explained[];
   readonly notes: Explained[];
+  /** From `finish --dry-run`. */
+  readonly rungs?: PlannedRung[];
   /** An estimate of the pods that the remaining nodes cannot take. */
   readonly misfits: { readonly pod: string; readonly why: Misfit }[];
 }

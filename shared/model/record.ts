@@ -16,6 +16,7 @@ const CAUSE_VERSIONS = {
   spot: 1,
   hook: 1,
   'stuck-machine': 1,
+  'machine-deletion': 2,
   autoscaler: 1,
   manual: 1,
   maintenance: 1,
@@ -98,6 +99,8 @@ const machineRecordSchema = extensible({
   handedOverAt: instant.optional(),
   /** Whether the annotation that skips the controller's drain is ours. */
   skipsDrain: z.boolean().optional(),
+  /** The annotations that rung 2 changed, each with its value before, for `undo`. */
+  leversWere: z.record(z.string(), z.string().nullable()).optional(),
   undone: z.boolean().optional(),
 });
 export type MachineRecord = z.output<typeof machineRecordSchema>;
@@ -139,6 +142,7 @@ function read<T extends { uid: string }>(schema: z.ZodType<T>, text: string | un
   const value = jsonOrNothing(text);
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data.uid === uid ? { record: parsed.data } : { recordFault: 'foreign' };
-  const isNewer = z.object({ version: z.number().gt(NEWEST_VERSION) }).safeParse(value).success;
+  // Past version 1, a record that cannot be read may have been widened by a later release, and so is left alone.
+  const isNewer = z.object({ version: z.number().gt(1) }).safeParse(value).success;
   return { recordFault: isNewer ? 'newer' : 'corrupt' };
 }

@@ -4,6 +4,7 @@ import type { Task } from './task.js';
 export type Outcome =
   | 'drained'
   | 'released'
+  | 'handed-over'
   | 'freed'
   | 'finished'
   | 'restored'

@@ -1,9 +1,12 @@
+import type { MachineKindName } from '../config/schema.js';
 import type { Explained } from './blocker.js';
 import type { Profile } from './cluster.js';
 import type { Cause } from './record.js';
 
 export interface MachineStatus {
   readonly name: string;
+  readonly machineKind: MachineKindName;
+  readonly hasOurHook: boolean;
   readonly deletingSince: string;
   readonly isStuck: boolean;
   readonly isIgnoredByMco: boolean;
@@ -25,7 +28,9 @@ export interface SubjectStatus {
 export interface Status {
   readonly cluster: Profile & {
     readonly pausedSince?: string;
-    readonly mcoAffinity: 'present' | 'missing' | 'not-applicable';
+    readonly mcoAffinity: 'present' | 'missing' | 'not-applicable' | 'unknown';
+    /** Why the MCO's own check of its daemon would fail, or why that could not be read. */
+    readonly mcoProblem?: string;
   };
   readonly subjects: SubjectStatus[];
 }

@@ -1,4 +1,6 @@
 import * as z from 'zod';
+import { MACHINE_KIND_NAMES } from '../config/schema.js';
+import type { Machine } from './cluster.js';
 import { CAUSE_KINDS, causeSchema, instant } from './record.js';
 
 /** The input of an execution, and what each step hands to the next. It points at work; the cluster holds the work. */
@@ -10,7 +12,9 @@ export const taskSchema = z.object({
   since: instant,
   instanceId: z.string().max(64).optional(),
   node: z.object({ name: z.string().max(253), uid: z.string().max(64) }).optional(),
-  machine: z.object({ name: z.string().max(253), uid: z.string().max(64) }).optional(),
+  machine: z
+    .object({ name: z.string().max(253), uid: z.string().max(64), kind: z.enum(MACHINE_KIND_NAMES).optional() })
+    .optional(),
   /** Sees every cause on the node to its end, not only its own. */
   whole: z.boolean().optional(),
   /** A cause that could not be written down yet: the Node is late, the cluster is away, or the brake is on. */
@@ -42,6 +46,16 @@ export function storeTask(task: Task): StoredTask {
 
 export function subjectOf({ node, machine, instanceId }: Task): string {
   return node?.name ?? machine?.name ?? instanceId ?? 'unknown';
+}
+
+/** The kind is left out for OpenShift's, as it was when there was no other. */
+export function referenceToMachine({ name, uid, kind }: Machine): Task['machine'] {
+  return kind === 'openshift' ? { name, uid } : { name, uid, kind };
+}
+
+/** Only a Machine that is being deleted is part of a task. */
+export function referenceIfDeleting(machine: Machine | undefined): Task['machine'] {
+  return machine?.deletedAt === undefined ? undefined : referenceToMachine(machine);
 }
 
 export function referenceTo(object: { name: string; uid: string } | undefined): Task['node'] {

@@ -1,30 +1,21 @@
 import { followsInstance } from '../decide/causes/index.js';
-import { belongTogether, isSilent, liveliest } from '../decide/nodes.js';
-import { type Subject, subjectsOf } from '../decide/targets.js';
+import { belongTogether, machineFor } from '../decide/machines/pairing.js';
+import { isSilent, liveliest } from '../decide/nodes.js';
+import { instanceOf, type Subject, subjectsOf } from '../decide/targets.js';
 import { LiveList, type Source } from '../kubernetes/live-list.js';
 import { fieldIs, pathOf } from '../kubernetes/paths.js';
 import { readAttachment, readBudget, readNode, readState } from '../kubernetes/read.js';
 import { readPod } from '../kubernetes/read-pod.js';
 import { listLocalServices } from '../kubernetes/services.js';
 import type { WireAttachment, WireBudget, WireNode, WireObject, WirePod } from '../kubernetes/wire.js';
-import { MACHINE_APIS } from '../machines/apis.js';
-import type {
-  Attachment,
-  Budget,
-  Identity,
-  LocalService,
-  Machine,
-  Node,
-  Pod,
-  Profile,
-  SharedState,
-} from '../model/cluster.js';
+import type { Attachment, Budget, Identity, LocalService, Node, Pod, Profile, SharedState } from '../model/cluster.js';
 import type { NodeContents, Snapshot } from '../model/decision.js';
 import { NO_CONTENTS } from '../model/decision.js';
 import type { Task } from '../model/task.js';
 import { STATE } from '../names.js';
 import { readProfile } from '../openshift/profile.js';
 import { allInOrder, decidingAgain } from '../wait.js';
+import { MachineLists } from './machine-lists.js';
 import type { Ports } from './ports.js';
 
 /** From this many nodes on, one watch of all pods costs the server less than one for each node. */
@@ -37,7 +28,7 @@ type Listener = (node: string | undefined) => void;
 export class Observer {
   readonly nodes: LiveList<WireNode, Node>;
   readonly state: LiveList<WireObject, SharedState>;
-  readonly machines: LiveList<WireObject, Machine>;
+  readonly machines: MachineLists;
   readonly budgets: LiveList<WireBudget, Budget>;
   readonly attachments: LiveList<WireAttachment, Attachment>;
   readonly listeners = new Set<Listener>();
@@ -51,14 +42,18 @@ export class Observer {
 
   constructor(private readonly ports: Ports) {
     const stateQuery = { fieldSelector: fieldIs('metadata.name', STATE.name) };
-    const { resource, namespace, read } = MACHINE_APIS.openshift;
+
     this.nodes = this.list({ path: pathOf('nodes'), project: readNode }, ({ name }) => name);
     this.state = this.list({
       path: pathOf('configmaps', { namespace: STATE.namespace }),
       query: stateQuery,
       project: readState,
     });
-    this.machines = this.list({ path: pathOf(resource, { namespace }), project: read, isOptional: true });
+    this.machines = new MachineLists(
+      ports.config,
+      () => this.nodes.items,
+      (source) => this.list(source),
+    );
     this.budgets = this.list({ path: pathOf('poddisruptionbudgets'), project: readBudget });
     this.attachments = this.list({ path: pathOf('volumeattachments'), project: readAttachment }, ({ node }) => node);
   }
@@ -108,7 +103,18 @@ export class Observer {
     const looksFurther = named ? mayMove && isSilent(named) : !node || knownMachine !== undefined || mayMove;
     const other = looksFurther ? liveliest(this.nodes.items.filter(isIt)) : undefined;
     const found = other && (!named || !isSilent(other)) ? other : named;
-    return { node: found, machine: found ? this.machines.items.find((it) => belongTogether(found, it)) : knownMachine };
+    return { node: found, machine: knownMachine ?? (found && machineFor(found, this.machines.items)) };
+  }
+
+  /** A subject as part of a snapshot, for a caller that has loaded the Machines. */
+  partsOf(subject: Subject): Pick<Snapshot, 'node' | 'machine' | 'instanceId' | 'isMachineDeleting'> {
+    const { node, machine } = subject;
+    return {
+      node,
+      machine: machine ?? 'none',
+      instanceId: instanceOf(subject),
+      isMachineDeleting: machine?.deletedAt !== undefined,
+    };
   }
 
   snapshot(parts: Partial<Snapshot> = {}): Snapshot {

@@ -2,6 +2,7 @@ import { isDeath } from '../decide/causes/dead-instance.js';
 import { isHook } from '../decide/causes/hook.js';
 import { recordedCauses } from '../decide/causes/states.js';
 import { instanceCheckFor, isDeadlineNear } from '../decide/instance-checks.js';
+import { kindOf } from '../decide/machines/kinds.js';
 import { proofOf } from '../decide/proof.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import type { Instance, InstanceProof } from '../model/instance.js';
@@ -78,7 +79,7 @@ export class InstanceWatch {
     const clusterName = snapshot.profile.clusterName ?? machine?.clusterName;
     let id = snapshot.instanceId;
     if (id === undefined) {
-      if (!machine || !clusterName) return { instances: new Map() };
+      if (!machine || !clusterName || !kindOf(machine).namesItsInstance) return { instances: new Map() };
       const named = await ec2.ofMachine(machine.name, clusterName, signal);
       id = (named.find(({ state }) => state !== 'terminated') ?? named[0])?.id;
     }

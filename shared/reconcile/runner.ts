@@ -5,6 +5,7 @@ import { hasWorkLeft, outcomeOf } from '../decide/outcome.js';
 import type { Remediation } from '../decide/remediation.js';
 import { decide } from '../decide/remediation.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
+import { unless } from '../kubernetes/answer.js';
 import { type Action, type Decision, isPodAction, type Snapshot } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
@@ -149,7 +150,7 @@ export class Runner {
       if (await this.checkOtherNode(snapshot, decision)) continue;
       const step = decision.actions.find((action) => !isPodAction(action));
       if (step && !isVerified && isFinal(step)) {
-        await this.verify(snapshot);
+        await this.verify(snapshot, isUncordon(step));
         isVerified = true;
         continue;
       }
@@ -210,18 +211,20 @@ export class Runner {
   }
 
   /** A watch can lag or hang, so an ending rests on fresh lists. */
-  private async verify({ node, contents, machine }: Snapshot): Promise<void> {
+  private async verify({ node, contents, machine }: Snapshot, withMachines = false): Promise<void> {
     const { observer } = this;
     const lists = [
       observer.state,
       ...(node && contents ? [observer.pods(node.name), observer.attachments] : []),
       ...(machine ? [observer.machines] : []),
     ];
+    // Whoever may not read Machines can still put a node back in service.
+    if (withMachines && !machine) await observer.machines.refresh().catch(unless(403));
     await allInOrder([node ? observer.reread(node) : observer.nodes.refresh(), ...lists.map((list) => list.refresh())]);
   }
 
   private verdict(snapshot: Snapshot, decision: Remediation): Verdict {
-    const { target, seen, evictor } = this.work;
+    const { target, seen, evictor, machine } = this.work;
     const task = { ...this.work.task, refusals: evictor.refusals };
     const isDone = !hasWorkLeft(task, decision);
     const notes = decision.notes.length > 0 ? decision.notes : this.lastNotes;
@@ -229,7 +232,9 @@ export class Runner {
       target,
       instanceId: snapshot.instanceId ?? task.instanceId,
       cause: task.cause,
-      outcome: isDone ? outcomeOf(task, snapshot, { ...decision, notes }, seen) : 'blocked',
+      outcome: isDone
+        ? outcomeOf(task, snapshot, { ...decision, notes }, { ...seen, hasRemovedHook: machine.hasRemovedHook })
+        : 'blocked',
       blockers: isDone ? [] : explainAll(decision.blockers, snapshot, target),
       notes: explainAll(notes, snapshot, target),
     };
@@ -244,9 +249,14 @@ export class Runner {
   }
 }
 
+function isUncordon(action: Action): boolean {
+  return action.kind === 'update-node' && action.cordon === false;
+}
+
 /** Cannot be taken back, or tells somebody that the node is safe to take away. */
 function isFinal(action: Action): boolean {
   if (action.kind !== 'update-node') return action.kind !== 'read-claims' && action.kind !== 'check-instance';
+  if (isUncordon(action)) return true;
   // A hook's cause is marked only after the hook has been completed, which was the final step.
   const drained = (causes: readonly Cause[] = []): number =>
     causes.filter((cause) => cause.state === 'drained' && !isHook(cause)).length;

@@ -1,6 +1,10 @@
 import { about } from '../decide/about.js';
 import { isHook } from '../decide/causes/hook.js';
 import { isOpen, recordedCauses } from '../decide/causes/states.js';
+import { hookEndsAt } from '../decide/machines/letting-go.js';
+import { unholdNode } from '../decide/machines/node-hold.js';
+import { leversBefore } from '../decide/machines/rungs.js';
+import { mustStayCordoned } from '../decide/other-drainers.js';
 import type { Subject } from '../decide/targets.js';
 import { instanceOf, nameOf } from '../decide/targets.js';
 import { decideUndo } from '../decide/undo.js';
@@ -12,7 +16,7 @@ import { plainResult } from '../model/result.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { explainAll } from '../text/blockers.js';
-import { writeMachine } from './machine-writes.js';
+import { writeFinalizer, writeMachine } from './machine-writes.js';
 import { ProgressReporter } from './progress-reporter.js';
 
 /** With `forgets`, no trace is left, not even that of the undo. */
@@ -24,10 +28,15 @@ export async function undoSubject(
 ): Promise<Result> {
   const target = nameOf(subject);
   const hasChangedMachine = await undoMachine(ports, observer, subject, options.forgets);
-  const hasChangedNode = await undoNode(ports, observer, subject, options);
+  const isMachineDeleting = subject.machine?.deletedAt !== undefined;
+  const hasChangedNode = await undoNode(ports, observer, subject, { ...options, isMachineDeleting });
   const hook = recordedCauses(subject.node).filter(isOpen).find(isHook);
   const snapshot = observer.snapshot(subject);
   const notes: Blocker[] = hook ? [about(snapshot, { kind: 'hook-held', until: hook.deadline ?? snapshot.now })] : [];
+  const until = options.forgets ? undefined : hookEndsAt(subject.machine, snapshot);
+  if (until !== undefined) notes.push(about(snapshot, { kind: 'machine-hook-held', until }));
+  if (subject.node?.isCordoned && mustStayCordoned(subject.node, { isMachineDeleting }))
+    notes.push(about(snapshot, { kind: 'stays-cordoned' }));
   const outcome = hasChangedMachine || hasChangedNode ? 'restored' : 'nothing';
   return {
     ...plainResult(target, outcome),
@@ -45,8 +54,8 @@ async function undoMachine(ports: Ports, observer: Observer, subject: Subject, f
     const record = isKept
       ? { ...unknownMachineFields(machine.record), version: 1, uid: machine.uid, undone: true }
       : undefined;
-    const skipDrain = machine.record?.skipsDrain ? false : undefined;
-    if (await writeMachine(ports, observer, { kind: 'update-machine', machine, record, skipDrain })) return true;
+    if (await writeMachine(ports, observer, { kind: 'update-machine', machine, record, levers: leversBefore(machine) }))
+      return true;
   }
 }
 
@@ -54,10 +63,15 @@ async function undoNode(
   ports: Ports,
   observer: Observer,
   subject: Subject,
-  options: { forgets: boolean },
+  options: { forgets: boolean; isMachineDeleting: boolean },
 ): Promise<boolean> {
   for (;;) {
     const node = subject.node && observer.nodes.get(subject.node.uid);
+    const unhold = unholdNode(node);
+    if (unhold) {
+      await writeFinalizer(ports, observer, unhold);
+      continue;
+    }
     const update = node && decideUndo(node, options);
     if (!update) return false;
     const written = await updateNode(ports.kube, update);

@@ -112,7 +112,7 @@ export class Waiter {
       observer.runners === 1 ? { fieldSelector: fieldIs('metadata.name', name) } : undefined;
     observer.state.follow();
     if (node) observer.nodes.follow(only(node.name));
-    if (machine) observer.machines.follow(only(machine.name));
+    if (machine) observer.machines.follow(machine, only(machine.name));
     // While a burst of evictions is going out, a watch would only echo it.
     const isBursting = work.evictor.isBusy && Date.now() - this.busySince < LONGEST_BURST;
     if (!node || !(node.record?.cordon || drain) || !contents || isBursting) return;

@@ -5,7 +5,7 @@ import { incomingCauses, remember } from '../decide/memory.js';
 import { isDead, isFreshProof } from '../decide/proof.js';
 import { brakeOn, isReportOnly } from '../decide/safety.js';
 import { instanceOf, nameOf } from '../decide/targets.js';
-import { retryAfterOf } from '../errors.js';
+import { Failure, retryAfterOf } from '../errors.js';
 import { readClaims } from '../kubernetes/claims.js';
 import { deleteNode } from '../kubernetes/nodes.js';
 import type { Node } from '../model/cluster.js';
@@ -18,7 +18,7 @@ import type { EvictorHost } from './evictor.js';
 import { Evictor } from './evictor.js';
 import { HookKeeper } from './hook-keeper.js';
 import { InstanceWatch } from './instance-watch.js';
-import { writeMachine } from './machine-writes.js';
+import { MachineWriter } from './machine-writes.js';
 import { NodeWriter } from './node-writer.js';
 import { takePlace } from './places.js';
 import { ProgressReporter } from './progress-reporter.js';
@@ -29,6 +29,7 @@ export class Work {
   readonly evictor: Evictor;
   readonly hook: HookKeeper;
   readonly instance: InstanceWatch;
+  readonly machine: MachineWriter;
   readonly seen = { hadWork: false, hasReleased: false, hasRestored: false, hasDeletedNode: false };
   /** Set when a 409 has shown that the list of pods may be wrong. */
   mustRelist = false;
@@ -47,6 +48,7 @@ export class Work {
   ) {
     this.reporter = new ProgressReporter(ports, () => this.target);
     this.reporter.hasActed = task.isNew === true;
+    this.machine = new MachineWriter(ports, observer, this.reporter);
     this.hook = new HookKeeper(ports, onChange);
     this.instance = new InstanceWatch(ports, onChange);
     this.writer = new NodeWriter(ports, observer, {
@@ -77,11 +79,20 @@ export class Work {
     const { node } = subject;
     this.task = remember(this.task, observer.snapshot({ node }));
     const { task } = this;
+    const kind = task.machine?.kind;
+    if (kind && observer.machines.isDenied(kind)) {
+      throw new Failure(
+        `Missing permission to list the Machines of ${kind}. Add it to machineKinds, and run drainward install.`,
+      );
+    }
     const parts = { volumesByClaim, attempts: this.evictor.attempts, asksBudgets: true };
     return observer.snapshot({
       node,
       instanceId: instanceOf(subject) ?? (followsInstance(task) ? task.instanceId : undefined),
       machine: readsMachines(task) ? (subject.machine ?? 'none') : undefined,
+      isMachineDeleting: observer.machines.listedAt > 0 ? subject.machine?.deletedAt !== undefined : undefined,
+      machineRefusal: this.machine.refusal,
+      cannotHoldNode: this.machine.cannotHoldNode,
       contents: node && withContents ? observer.contents(node.name, parts) : undefined,
       proof: this.instance.proof,
       hook: this.hook.state,
@@ -155,28 +166,23 @@ export class Work {
         return this.completeHook(action.group, snapshot);
       case 'delete-node':
         await deleteNode(kube, action.node);
-        observer.nodes.remove(action.node);
+        // A finalizer keeps the object, and then there is more to decide.
+        if (action.node.finalizers.length > 0) await observer.reread(action.node);
+        else observer.nodes.remove(action.node);
         this.seen.hasDeletedNode = true;
         return reporter.did(snapshot, 'node-deleted', `deleted node/${action.node.name}: its instance is terminated`);
       case 'update-machine':
-        if (!(await writeMachine(this.ports, observer, action))) return;
-        return reporter.did(
-          snapshot,
-          'handed-over',
-          `handed machine/${action.machine.name} to its controller, past its drain`,
-        );
+      case 'add-hook':
+      case 'remove-hook':
+      case 'remove-finalizer':
+        return this.machine.write(action, snapshot);
+      case 'add-node-finalizer':
+      case 'remove-node-finalizer':
+        return this.machine.writeFinalizer(action);
       case 'terminate':
         await (await aws.ec2()).terminate(action.instanceId, signal);
         this.instance.noteTermination();
         return reporter.did(snapshot, 'terminated', `terminated ${action.instanceId}`);
-      case 'remove-finalizer':
-        if (!(await writeMachine(this.ports, observer, action))) return;
-        reporter.did(
-          snapshot,
-          'finalizer-removed',
-          `removed the machine controller's finalizer from machine/${action.machine.name}`,
-        );
-        return observer.machines.refresh();
     }
   }
 

@@ -1,4 +1,5 @@
-import { ACCOUNT, OURS, UPSTREAM } from '../names.js';
+import { ACCOUNT, CLUSTER_API, KARPENTER, KEYS, OURS, UPSTREAM } from '../names.js';
+import type { Powers } from './permissions.js';
 
 export const ACCOUNT_USER = `system:serviceaccount:${ACCOUNT.namespace}:${ACCOUNT.name}`;
 
@@ -27,9 +28,51 @@ const OWN_KEY = `key.startsWith('${OURS}/')`;
 const otherTaints = (object: string): string =>
   `${read(object, 'spec.taints', '[]')}.filter(taint, !(taint.key == '${UPSTREAM.outOfService}' && ` +
   `taint.effect == 'NoSchedule' && has(taint.value) && taint.value == '${OURS}'))`;
-const lessMachineFinalizer = `${read('oldObject', 'metadata.finalizers', '[]')}.filter(name, name != '${UPSTREAM.machineFinalizer}')`;
+const isIn = (group: string): string => `request.resource.group == '${group}'`;
+const IS_NODE = "request.resource.resource == 'nodes'";
+const OPENSHIFT = 'machine.openshift.io';
+const finalizersBut = (object: string, name: string): string =>
+  `${read(object, 'metadata.finalizers', '[]')}.filter(name, name != '${name}')`;
 
-const UPDATES: readonly (readonly [message: string, expression: string])[] = [
+/** CEL for "this finalizer, and no other, is taken from an object that is being deleted". */
+function removesOnly(where: string, name: string): string {
+  return `(${where} && has(oldObject.metadata.deletionTimestamp) && ${read('object', 'metadata.finalizers', '[]')} == ${finalizersBut('oldObject', name)})`;
+}
+
+function finalizerRule({ clusterApi, karpenter }: Powers): string {
+  return [
+    unchanged('metadata.finalizers'),
+    `(${IS_NODE} && ${finalizersBut('object', KEYS.volumes)} == ${finalizersBut('oldObject', KEYS.volumes)})`,
+    removesOnly(isIn(OPENSHIFT), UPSTREAM.machineFinalizer),
+    ...(clusterApi ? [removesOnly(isIn(CLUSTER_API.group), CLUSTER_API.finalizer)] : []),
+    ...(karpenter ? [removesOnly(`(${IS_NODE} || ${isIn(KARPENTER.group)})`, KARPENTER.finalizer)] : []),
+  ].join(' || ');
+}
+
+function annotationRule({ clusterApi, karpenter, machineHook }: Powers): string {
+  const keysOf = (group: string, keys: readonly string[]): string => `(${isIn(group)} && key in ${list(keys)})`;
+  const mayAddHook = clusterApi && machineHook;
+  return [
+    OWN_KEY,
+    byResource({ pods: [UPSTREAM.enableDaemonSetEviction] }),
+    keysOf(OPENSHIFT, [UPSTREAM.excludeNodeDraining]),
+    `(${keysOf(CLUSTER_API.group, [CLUSTER_API.ourHook])} && ${mayAddHook ? 'true' : `!(key in ${read('object', 'metadata.annotations', '{}')})`})`,
+    ...(clusterApi ? [keysOf(CLUSTER_API.group, [CLUSTER_API.excludeDrain, CLUSTER_API.excludeVolumeWait])] : []),
+    ...(karpenter ? [keysOf(KARPENTER.group, [KARPENTER.terminationTime])] : []),
+  ].join(' || ');
+}
+
+/** Our own pre-drain hook may always be removed from an OpenShift Machine, and added only with its key. */
+function hookRule({ machineHook }: Powers): string {
+  const hooks = (object: string, stage: string): string =>
+    `(has(${object}.spec.lifecycleHooks) && has(${object}.spec.lifecycleHooks.${stage}) ? ${object}.spec.lifecycleHooks.${stage} : [])`;
+  const others = (object: string): string => `${hooks(object, 'preDrain')}.filter(hook, hook.name != '${OURS}')`;
+  const hasOurs = (object: string): string => `${hooks(object, 'preDrain')}.exists(hook, hook.name == '${OURS}')`;
+  const keepsOthers = `${others('object')} == ${others('oldObject')} && ${hooks('object', 'preTerminate')} == ${hooks('oldObject', 'preTerminate')}`;
+  return `!(${isIn(OPENSHIFT)}) || (${keepsOthers}${machineHook ? '' : ` && (!${hasOurs('object')} || ${hasOurs('oldObject')})`})`;
+}
+
+const updateRules = (powers: Powers): readonly (readonly [message: string, expression: string])[] => [
   [
     'change only its own labels',
     differOnlyIn(
@@ -37,25 +80,22 @@ const UPDATES: readonly (readonly [message: string, expression: string])[] = [
       `request.resource.resource == 'nodes' && (${OWN_KEY} || key == '${UPSTREAM.excludeFromBalancers}')`,
     ),
   ],
+  ['change only its own annotations', differOnlyIn('metadata.annotations', annotationRule(powers))],
   [
-    'change only its own annotations',
+    "change only a node's cordon and taints, a Machine's hooks, and SR-IOV's disableDrain",
     differOnlyIn(
-      'metadata.annotations',
-      `${OWN_KEY} || ${byResource({ pods: [UPSTREAM.enableDaemonSetEviction], machines: [UPSTREAM.excludeNodeDraining] })}`,
+      'spec',
+      `${byResource({ nodes: ['unschedulable', 'taints'], sriovoperatorconfigs: ['disableDrain'] })} || (${isIn(OPENSHIFT)} && key == 'lifecycleHooks')`,
     ),
   ],
-  [
-    "change only a node's cordon and taints, and SR-IOV's disableDrain",
-    differOnlyIn('spec', byResource({ nodes: ['unschedulable', 'taints'], sriovoperatorconfigs: ['disableDrain'] })),
-  ],
+  ['change only its own hook, and add that only with machineHook', hookRule(powers)],
   [
     'change only its own taint',
     `request.resource.resource != 'nodes' || ${otherTaints('object')} == ${otherTaints('oldObject')}`,
   ],
   [
-    "remove only the machine controller's finalizer, from a deleting Machine",
-    `${unchanged('metadata.finalizers')} || (request.resource.resource == 'machines' && has(oldObject.metadata.deletionTimestamp) && ` +
-      `${read('object', 'metadata.finalizers', '[]')} == ${lessMachineFinalizer})`,
+    "change only its own finalizer, and remove a machine controller's once its object is being deleted",
+    finalizerRule(powers),
   ],
   [
     'change no owner and no data',
@@ -64,7 +104,7 @@ const UPDATES: readonly (readonly [message: string, expression: string])[] = [
 ];
 
 /** RBAC can only allow a patch whole. This narrows it to the fields that drainward has a use for. */
-export function admissionPolicySpec(): object {
+export function admissionPolicySpec(powers: Powers): object {
   const rule = (group: string, resources: string[], operations = ['UPDATE']): object => ({
     apiGroups: [group],
     apiVersions: ['*'],
@@ -77,7 +117,9 @@ export function admissionPolicySpec(): object {
       resourceRules: [
         rule('', ['nodes', 'pods', 'configmaps']),
         rule('', ['pods'], ['DELETE']),
-        rule('machine.openshift.io', ['machines']),
+        rule(OPENSHIFT, ['machines']),
+        rule(CLUSTER_API.group, ['machines']),
+        rule(KARPENTER.group, ['nodeclaims']),
         rule('config.openshift.io', ['clusteroperators']),
         rule('sriovnetwork.openshift.io', ['sriovoperatorconfigs']),
       ],
@@ -89,7 +131,7 @@ export function admissionPolicySpec(): object {
       },
     ],
     validations: [
-      ...UPDATES.map(([message, expression]) => ({
+      ...updateRules(powers).map(([message, expression]) => ({
         expression: `request.operation != 'UPDATE' || (${expression})`,
         message: `drainward may ${message}`,
         reason: 'Forbidden',

@@ -5,6 +5,7 @@ import { counted } from '../printable.js';
 import { checkHooks, checkInstances } from './checks/aws.js';
 import { check, ok } from './checks/check.js';
 import * as cluster from './checks/cluster.js';
+import { checkMachineHook, checkMco, hasHookableMachines } from './checks/machines.js';
 
 const AWS_REMEDY = "Set the credentials and the region of the cluster's account, with the permission that is named.";
 
@@ -18,14 +19,15 @@ export async function doctor(ports: Ports, observer: Observer): Promise<Check[]>
   };
   const first = await Promise.all([
     check('cluster access', reach, 'Check the address, the network path and the credentials.'),
-    check('permissions', () => cluster.checkPermissions(kube)),
+    check('permissions', () => cluster.checkPermissions(ports)),
   ]);
   if (first[0].status === 'failed') return first;
   const rest = await Promise.all([
-    check('service account', () => cluster.checkAccount(kube, observer)),
+    check('service account', () => cluster.checkAccount(ports, observer)),
     check('instance tags', () => checkInstances(ports, observer), AWS_REMEDY),
     check('lifecycle hooks', () => checkHooks(ports, observer), AWS_REMEDY),
-    check('MCO affinity', () => cluster.checkAffinity(kube, observer)),
+    check('MCO affinity', () => checkMco(kube, observer)),
+    ...(hasHookableMachines(observer) ? [check('Machine hook', () => checkMachineHook(observer))] : []),
     check('DaemonSet pods', () => cluster.checkDaemonPods(kube)),
     check('budgets', () => cluster.checkBudgets(observer)),
     check('other handlers', () => cluster.checkOtherHandlers(kube)),

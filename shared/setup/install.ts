@@ -1,3 +1,5 @@
+import { isDeletingWorker, stuckDaemons } from '../decide/guards/mco.js';
+import { podObject } from '../decide/pods.js';
 import { isReportOnly } from '../decide/safety.js';
 import { BadInput } from '../errors.js';
 import { keepGuards } from '../guards/index.js';
@@ -9,11 +11,13 @@ import type { Observer } from '../observe/observer.js';
 import { findClusterName } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
 import { affinityPatch, withAffinity } from '../openshift/mco-affinity.js';
+import { readMcoDaemon } from '../openshift/mco-daemon.js';
 import { scan } from '../sweep/scan.js';
 import { sentence } from '../text/blockers.js';
 import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
 import { type Endpoint, storeCredentials } from './credentials.js';
 import { describePart, manifests, type Part, satisfies } from './manifests.js';
+import { powersOf } from './permissions.js';
 
 export interface InstallProposal extends Proposal {
   /** Everything, changed or not, for GitOps. */
@@ -37,7 +41,11 @@ export async function proposeInstall(
   if (!isDry) await refuseDuringUpgrade(kube);
   const { profile } = observer.snapshot();
   const hasPolicies = await hasAdmissionPolicies(kube);
-  const parts = manifests({ hasPolicies, withToken: store !== undefined });
+  const parts = manifests({
+    hasPolicies,
+    withToken: store !== undefined,
+    powers: powersOf(ports.config, observer.machines.all),
+  });
   const changes = (await Promise.all(parts.map((part) => changeFor(kube, part)))).filter(
     (change) => change !== undefined,
   );
@@ -49,6 +57,7 @@ export async function proposeInstall(
   const isApplied = affinity && !isReportOnly(profile);
   if (isApplied) changes.push(affinity);
   else if (affinity) notes.push('The MCO affinity is left out, because the mode is report.');
+  if (isApplied) notes.push(...(await stallWarnings(kube, observer)));
   if (store) {
     const clusterName = await findClusterName(ports, observer);
     if (!clusterName)
@@ -71,6 +80,24 @@ export async function proposeInstall(
     notes: [...notes, ...(await firstSweep(ports, observer))],
     manifests: [...parts.map(({ manifest }) => manifest), ...patch],
   };
+}
+
+/** Adding the affinity restarts the daemon, and on a small cluster one pod that cannot stop holds that rollout up. */
+async function stallWarnings(kube: Kube, observer: Observer): Promise<string[]> {
+  const deleting = new Set(
+    observer
+      .subjects()
+      .filter(isDeletingWorker)
+      .map(({ node }) => node?.name),
+  );
+  const pods = (await readMcoDaemon(kube))?.pods ?? [];
+  const stuck = stuckDaemons(pods, observer.snapshot());
+  return pods
+    .filter((pod) => stuck.includes(pod) || deleting.has(pod.node))
+    .map(
+      (pod) =>
+        `Warning: this starts a rollout of the MCO's daemon, which ${podObject(pod)} will stall if it cannot stop. Finishing the Machine of node/${pod.node} clears that.`,
+    );
 }
 
 async function changeFor(kube: Kube, part: Part): Promise<Change | undefined> {

@@ -1,7 +1,8 @@
 import type { Resource } from '../kubernetes/paths.js';
 import { ACCOUNT, OURS, STATE } from '../names.js';
 import { admissionPolicySpec } from './admission-policy.js';
-import { PERMISSIONS, type Permission } from './permissions.js';
+import type { Powers } from './permissions.js';
+import { PERMISSIONS, type Permission, permissionsFor } from './permissions.js';
 
 export interface Manifest {
   readonly apiVersion: string;
@@ -50,7 +51,15 @@ function binding(kind: string): object {
 }
 
 /** In the order of installation: the limits come before the rights. */
-export function manifests({ hasPolicies, withToken }: { hasPolicies: boolean; withToken: boolean }): Part[] {
+export function manifests({
+  hasPolicies,
+  withToken,
+  powers,
+}: {
+  hasPolicies: boolean;
+  withToken: boolean;
+  powers: Powers;
+}): Part[] {
   const isState = ({ name }: Permission): boolean => name === STATE.name;
   const inState = { name: OURS, namespace: STATE.namespace };
   const token = { ...TOKEN_SECRET, annotations: { 'kubernetes.io/service-account.name': ACCOUNT.name } };
@@ -60,7 +69,7 @@ export function manifests({ hasPolicies, withToken }: { hasPolicies: boolean; wi
       ADMISSION,
       'ValidatingAdmissionPolicy',
       { name: OURS },
-      { spec: admissionPolicySpec() },
+      { spec: admissionPolicySpec(powers) },
     ),
     part(
       'validatingadmissionpolicybindings',
@@ -87,7 +96,7 @@ export function manifests({ hasPolicies, withToken }: { hasPolicies: boolean; wi
       `${RBAC}/v1`,
       'ClusterRole',
       { name: OURS },
-      { rules: rulesFor(PERMISSIONS.filter((it) => !isState(it))) },
+      { rules: rulesFor(permissionsFor(powers).filter((it) => !isState(it))) },
     ),
     part('roles', `${RBAC}/v1`, 'Role', inState, { rules: rulesFor(PERMISSIONS.filter(isState)) }),
     part('clusterrolebindings', `${RBAC}/v1`, 'ClusterRoleBinding', { name: OURS }, binding('ClusterRole')),

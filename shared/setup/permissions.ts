@@ -1,4 +1,6 @@
-import { MACHINE_NAMESPACE, MCO, SRIOV, STATE } from '../names.js';
+import type { Config } from '../config/schema.js';
+import type { Machine } from '../model/cluster.js';
+import { CLUSTER_API, KARPENTER, MACHINE_NAMESPACE, MCO, SRIOV, STATE } from '../names.js';
 
 export interface Permission {
   readonly group: string;
@@ -9,6 +11,27 @@ export interface Permission {
   /** Where it is used. Only the state's is granted by a Role: the others' namespaces may not exist. */
   readonly namespace?: string;
   readonly why: string;
+  /** It is granted only with this power. */
+  readonly needs?: keyof Powers;
+}
+
+/** What the configuration has turned on. An upgrade turns nothing on, so each of these waits for its key. */
+export interface Powers {
+  readonly machineHook: boolean;
+  readonly clusterApi: boolean;
+  /** Cluster API is on, or one of its Machines still has our hook, which must always be removable. */
+  readonly clusterApiHooks: boolean;
+  readonly karpenter: boolean;
+}
+
+export function powersOf({ machineHook, machineKinds }: Config, machines: readonly Machine[]): Powers {
+  const clusterApi = machineKinds.includes('cluster-api');
+  const clusterApiHooks = clusterApi || machines.some(({ kind, hasOurHook }) => kind === 'cluster-api' && hasOurHook);
+  return { machineHook, clusterApi, clusterApiHooks, karpenter: machineKinds.includes('karpenter') };
+}
+
+export function permissionsFor(powers: Powers): Permission[] {
+  return PERMISSIONS.filter(({ needs }) => !needs || powers[needs]);
 }
 
 const CONFIG = 'config.openshift.io';
@@ -66,7 +89,21 @@ export const PERMISSIONS: readonly Permission[] = [
     resource: 'machines',
     verbs: ['list', 'watch', 'patch'],
     namespace: MACHINE_NAMESPACE,
-    why: 'Finish stuck deletions',
+    why: 'Finish stuck deletions, and keep our hook',
+  },
+  {
+    group: CLUSTER_API.group,
+    resource: 'machines',
+    verbs: ['list', 'watch', 'patch'],
+    needs: 'clusterApiHooks',
+    why: "The same for Cluster API's, with cluster-api in machineKinds or while one has our hook",
+  },
+  {
+    group: KARPENTER.group,
+    resource: 'nodeclaims',
+    verbs: ['list', 'watch', 'patch'],
+    needs: 'karpenter',
+    why: "Finish Karpenter's stuck deletions, with karpenter in machineKinds",
   },
   {
     group: CONFIG,

@@ -1,4 +1,5 @@
 import { isNotSetUp } from '../aws/calls.js';
+import { isHeld } from '../decide/machines/node-hold.js';
 import { hasNewerRecord, pausedNodes } from '../decide/safety.js';
 import { nameOf } from '../decide/targets.js';
 import { decideUndo } from '../decide/undo.js';
@@ -16,6 +17,7 @@ import { undoSubject } from '../reconcile/undo.js';
 import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
 import { clusterGroups } from './groups.js';
 import { describePart, MANAGED_BY, manifests, type Part, satisfies } from './manifests.js';
+import { powersOf } from './permissions.js';
 
 /** The account's rights go last, so that an `uninstall` that fails half-way leaves the functions able to work. */
 const REMOVAL_ORDER: readonly Part['resource'][] = [
@@ -79,11 +81,11 @@ function markChanges(ports: Ports, observer: Observer): Change[] {
     if (hasNewerRecord(subject)) {
       throw new Refused(`${nameOf(subject)} has a record from a newer drainward. Uninstall with that one.`);
     }
-    const update = node && decideUndo(node, { forgets: true });
+    const update = node && decideUndo(node, { forgets: true, isMachineDeleting: machine?.deletedAt !== undefined });
     if (update?.record || (!update && node?.record?.cordon)) {
       throw new Refused(`The MCO is updating node/${node?.name}, so it cannot be uncordoned. Try again afterwards.`);
     }
-    const isMarked = update || machine?.record || machine?.recordFault;
+    const isMarked = update || isHeld(node) || machine?.record || machine?.recordFault;
     const undo = {
       text: `undo ${nameOf(subject)}${update?.cordon === false ? ', and uncordon it' : ''}`,
       make: () => undoSubject(ports, observer, subject, { forgets: true }),
@@ -96,8 +98,8 @@ function markChanges(ports: Ports, observer: Observer): Change[] {
   });
 }
 
-async function removals({ kube }: Ports): Promise<Change[]> {
-  const parts = manifests({ hasPolicies: true, withToken: true });
+async function removals({ kube, config }: Ports): Promise<Change[]> {
+  const parts = manifests({ hasPolicies: true, withToken: true, powers: powersOf(config, []) });
   const ordered = parts.toSorted((a, b) => REMOVAL_ORDER.indexOf(a.resource) - REMOVAL_ORDER.indexOf(b.resource));
   const changes = ordered.map(async (part): Promise<Change[]> => {
     const path = pathOf(part.resource, part.manifest.metadata);

@@ -2,6 +2,7 @@ import { isNotSetUp } from '../aws/calls.js';
 import { hookOccurrence, isHook } from '../decide/causes/hook.js';
 import { isDue, policyOf } from '../decide/causes/index.js';
 import { isOpen } from '../decide/causes/states.js';
+import { lettingGo } from '../decide/machines/letting-go.js';
 import { proofOf } from '../decide/proof.js';
 import { decide } from '../decide/remediation.js';
 import { recordFaultNotes } from '../decide/safety.js';
@@ -11,7 +12,7 @@ import type { Explained } from '../model/blocker.js';
 import type { Snapshot } from '../model/decision.js';
 import type { Instance, Membership } from '../model/instance.js';
 import { CAUSE_KINDS } from '../model/record.js';
-import { referenceTo } from '../model/task.js';
+import { referenceIfDeleting, referenceTo } from '../model/task.js';
 import type { Hint } from '../model/trigger.js';
 import type { Observer } from '../observe/observer.js';
 import { commonCluster } from '../observe/ownership.js';
@@ -49,7 +50,7 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
   const base = observer.snapshot();
   for (const subject of subjects) {
     try {
-      inspect(subject, base, fleet, result);
+      inspect(subject, { ...base, ...observer.partsOf(subject) }, fleet, result);
     } catch (error) {
       result.problems.push(`Cannot judge ${nameOf(subject)}: ${messageOf(error)}`);
     }
@@ -90,13 +91,13 @@ function inspect(subject: Subject, base: Snapshot, fleet: Fleet, result: Scan): 
   const instanceId = instanceOf(subject);
   const snapshot: Snapshot = {
     ...base,
-    node,
-    instanceId,
-    machine: machine ?? 'none',
+
     proof: instances && instanceId ? proofOf(instanceId, { now, node, machine, nodes, instances }) : undefined,
     lifecycleState: fleet.memberships.get(instanceId ?? '')?.state,
   };
   const { actions, blockers, notes, unfinished, causes } = decide(snapshot);
+  // Letting go is a guard's work, which needs no task.
+  const hasWork = unfinished.length > 0 || (actions.length > 0 && !lettingGo(snapshot));
   const brakes = blockers.filter(({ kind }) => kind === 'paused' || kind === 'record');
   const said = [...notes, ...brakes];
   result.findings.push(...explainAll([...said, ...recordFaultNotes(snapshot, said)], snapshot, nameOf(subject)));
@@ -108,7 +109,7 @@ function inspect(subject: Subject, base: Snapshot, fleet: Fleet, result: Scan): 
   const reference = {
     instanceId,
     node: referenceTo(node),
-    machine: machine?.deletedAt === undefined ? undefined : referenceTo(machine),
+    machine: referenceIfDeleting(machine),
   };
   const occurrence = hookOccurrence(instances?.get(instanceId ?? ''));
   const isReleased = node?.record?.causes.some(
@@ -116,7 +117,7 @@ function inspect(subject: Subject, base: Snapshot, fleet: Fleet, result: Scan): 
   );
   if (instanceId && fleet.waiting.has(instanceId) && !isReleased) {
     result.hints.push({ cause: 'hook', occurrence, ...reference });
-  } else if (brakes.length === 0 && (actions.length > 0 || unfinished.length > 0)) {
+  } else if (brakes.length === 0 && hasWork) {
     const [urgent] = open.toSorted((a, b) => CAUSE_KINDS.indexOf(a.kind) - CAUSE_KINDS.indexOf(b.kind));
     result.hints.push({ cause: urgent?.kind ?? 'review', occurrence: urgent?.occurrence ?? 'review', ...reference });
   }

@@ -1,7 +1,7 @@
 import type { Refuser } from '../model/attempt.js';
 import type { Blocker, Explained } from '../model/blocker.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
-import { KEYS, MACHINE_NAMESPACE, UPSTREAM } from '../names.js';
+import { KEYS, UPSTREAM } from '../names.js';
 import { isoTime, quoted, shellWord, shortened } from '../printable.js';
 
 const LONGEST_MESSAGE = 400;
@@ -29,13 +29,17 @@ const REFUSALS: Record<Refuser, readonly [lead: string, remedy: string]> = {
   server: ['was refused eviction', 'Clear the cause that the server names. The eviction is tried again.'],
 };
 
-/** `force` is the command that would override the pods' objections. */
-export function explain(
-  blocker: Blocker,
-  target: string,
-  force = `drainward drain ${shellWord(target)} --force`,
-): Explained {
-  const [reason, remedy] = words(blocker, shellWord(target), force);
+/** The parts of the commands that a remedy offers, each ready for a shell. */
+interface Context {
+  readonly target: string;
+  /** The command that would override the pods' objections. */
+  readonly force: string;
+  /** Where the Machine is. */
+  readonly namespaceFlag: string;
+}
+
+function explain(blocker: Blocker, context: Context): Explained {
+  const [reason, remedy] = words(blocker, context);
   const givesWayAt =
     'givesWayAt' in blocker && blocker.givesWayAt !== undefined ? isoTime(blocker.givesWayAt) : undefined;
   const refusedBy = 'refusedBy' in blocker ? blocker.refusedBy : undefined;
@@ -60,7 +64,7 @@ function kubectlArguments(object: string): string {
   return second === undefined ? `${kind} ${first}` : `${kind} ${second} -n ${first}`;
 }
 
-function words(blocker: Blocker, target: string, force: string): [reason: string, remedy: string] {
+function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [reason: string, remedy: string] {
   const object = kubectlArguments(blocker.object);
   switch (blocker.kind) {
     case 'budget': {
@@ -182,6 +186,56 @@ function words(blocker: Blocker, target: string, force: string): [reason: string
         "points at an instance without this cluster's tag",
         'Check clusterName and the tags, or terminate it yourself.',
       ];
+    case 'managed-instance':
+      return [
+        'has an instance that EKS Auto Mode owns, and that nobody else can terminate',
+        'Wait for EKS to end it, or ask AWS Support.',
+      ];
+    case 'machine-unwritable':
+      return [
+        `cannot be written: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
+        `The webhook judges the whole Machine. Correct what it names, such as the providerSpec: kubectl edit ${object}${namespaceFlag}`,
+      ];
+    case 'machine-paused':
+      return [
+        'is paused in Cluster API, which halts its deletion',
+        'Ask whoever paused it or its Cluster to lift that.',
+      ];
+    case 'machine-out-of-reach':
+      return [
+        `belongs to ${blocker.machine}, which cannot be seen from here`,
+        'It may live in a management cluster: work on it there. If it lives here, add its kind to machineKinds and run drainward install.',
+      ];
+    case 'machine-kind-off':
+      return [
+        `is being deleted, but ${blocker.machineKind} is not in machineKinds`,
+        `Add it there, or finish this one by hand: drainward finish ${target}`,
+      ];
+    case 'machine-hook-held':
+      return [
+        `is not drained, but our hook lets its Machine's controller go on at ${isoTime(blocker.until)}`,
+        `To move its pods in safe order first: drainward finish ${target}`,
+      ];
+    case 'stays-cordoned':
+      return [
+        'stays cordoned, because it is being deleted or replaced',
+        'That cannot be called off, and any pod that landed there would end with the instance.',
+      ];
+    case 'other-drainer':
+      return [
+        `is also being drained by ${blocker.drainer === 'karpenter' ? 'Karpenter' : 'somebody else, probably its managed node group'}`,
+        'That drain keeps an order and a time limit of its own. drainward leaves its marks alone.',
+      ];
+    case 'stale-taint':
+      return [
+        'still has the taint of a scale-down that the autoscaler has given up',
+        `If the autoscaler has restarted, remove it: kubectl taint ${object} ${UPSTREAM.toBeDeleted}-`,
+      ];
+    case 'mco-rollout-stalled':
+      return [
+        "is stuck stopping, and so stalls the rollout of the MCO's daemon",
+        `Finishing its Machine clears it: drainward finish ${shellWord(blocker.machine)}`,
+      ];
     case 'record':
       return [
         RECORD_FAULTS[blocker.fault],
@@ -200,7 +254,7 @@ function words(blocker: Blocker, target: string, force: string): [reason: string
     case 'not-deleting':
       return [
         'is not being deleted, and finish never starts a deletion',
-        `To start one: oc delete ${object} -n ${MACHINE_NAMESPACE}`,
+        `To start one: oc delete ${object}${namespaceFlag}`,
       ];
     case 'report-mode':
       return ['is left alone, because the mode is report', 'Set mode: enforce in the configuration to act.'];
@@ -229,6 +283,9 @@ function words(blocker: Blocker, target: string, force: string): [reason: string
 
 export function explainAll(blockers: readonly Blocker[], snapshot: Snapshot, target: string): Explained[] {
   const machine = machineOf(snapshot);
-  const force = machine?.deletedAt === undefined ? undefined : `drainward finish ${shellWord(machine.name)} --force`;
-  return blockers.map((blocker) => explain(blocker, target, force));
+  const command = machine?.deletedAt === undefined ? `drain ${shellWord(target)}` : `finish ${shellWord(machine.name)}`;
+  const namespaceFlag = machine?.namespace ? ` -n ${shellWord(machine.namespace)}` : '';
+  return blockers.map((blocker) =>
+    explain(blocker, { target: shellWord(target), force: `drainward ${command} --force`, namespaceFlag }),
+  );
 }

@@ -3,6 +3,7 @@ import type { Outcome, Result } from '../model/result.js';
 const OUTCOMES: Record<Outcome, string> = {
   drained: 'is drained, and stays cordoned',
   released: 'is released to Auto Scaling',
+  'handed-over': 'is handed to its machine controller, and stays cordoned',
   freed: 'is down, and its pods and volumes are free',
   finished: 'is finished: its Machine is gone',
   restored: 'is restored',

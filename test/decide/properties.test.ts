@@ -97,7 +97,10 @@ describe('the generated snapshots reach', () => {
       ),
     });
     const rare = [...unwritable, { snapshot: flooded, decision: decide(flooded) }];
-    expect(unreached(BLOCKER_KINDS, reachedBy, [...decisions, ...rare])).toEqual([]);
+    // `undo`, `finish` and `status` say these, and their own tests reach them.
+    const fromCommands = ['stays-cordoned', 'machine-hook-held', 'machine-out-of-reach', 'mco-rollout-stalled'];
+    const decided = BLOCKER_KINDS.filter((kind) => !fromCommands.includes(kind));
+    expect(unreached(decided, reachedBy, [...decisions, ...rare])).toEqual([]);
   });
 });
 
@@ -213,9 +216,9 @@ rule(
   ({ needsPlace }) => needsPlace,
 );
 rule(
-  'the brake and report mode let only a hook be completed',
+  'the brake and report mode let only a hook be completed or removed',
   (_, { node, profile }) => node?.pausedAt || profile.mode === 'report',
-  ({ kind }) => kind === 'complete-hook',
+  ({ kind }) => kind === 'complete-hook' || kind === 'remove-hook',
 );
 rule(
   'a hook is not completed while there is both work and time left',
@@ -238,7 +241,7 @@ rule(
       it.deletedAt !== undefined &&
       !it.isControlPlane &&
       !node?.isControlPlane &&
-      !it.belongsToClusterApi &&
+      !it.authority &&
       it.preDrainHooks.length === 0;
     const mayEnd = () =>
       it.preTerminateHooks.length === 0 &&
@@ -247,6 +250,28 @@ rule(
     return isFree && (isDown(snapshot) || !contents?.pods.some(mustLeave)) && (kind !== 'terminate' || mayEnd());
   },
 );
+
+rule(
+  'our Machine hook holds a live node until it is drained, or its time is up',
+  ({ kind }, { node, nodes, config, profile }) =>
+    kind === 'remove-hook' && node && nodes.length > 1 && config.machineHook && profile.mode === 'enforce',
+  ({ machine: it }, snapshot) =>
+    it.isControlPlane ||
+    it.authority ||
+    snapshot.node.isControlPlane ||
+    !snapshot.config.machineKinds.includes(it.kind) ||
+    it.kind === 'karpenter' ||
+    it.deletedAt <= seconds(-3600) ||
+    isDown(snapshot) ||
+    !snapshot.contents.pods.some(mustLeave),
+);
+
+it('leaves our hook on no deleting Machine without either a write or a time to look again', () => {
+  const hooked = decisions.filter(({ snapshot: { machine } }) => machine.hasOurHook && machine.deletedAt);
+  expect(hooked.length).toBeGreaterThan(100);
+  const isStranded = ({ decision }) => decision.actions.length === 0 && !decision.wakeAt.some((at) => at > NOW);
+  expect(hooked.find(isStranded)).toBeUndefined();
+});
 
 it('leaves no open hook without either an action or a time to look again', () => {
   const hooked = samples.filter(

@@ -46,6 +46,16 @@ async function podOnCordonedNode(options = {}, nodeOptions = {}) {
   return { node, pod: await add.pod({ name: 'app', on: node.name, ...options }) };
 }
 
+const OUR_HOOK = { preDrain: [{ name: 'drainward', owner: 'drainward' }] };
+
+/** Deletes the node's Machine, and gives the function that patches it. */
+async function deletingMachine(node, options = {}) {
+  const name = await openshift.addMachine({ node, ...options });
+  await openshift.deleteMachine(name);
+  await sleep(300);
+  return (patch) => rogue.patch('machines', `openshift-machine-api/${name}`, patch);
+}
+
 const BREACHES = [
   [
     'DaemonSet pods are never evicted',
@@ -194,6 +204,29 @@ const BREACHES = [
     },
   ],
   [
+    'Only what is ours',
+    "removing another owner's pre-drain hook",
+    async () => {
+      const patch = await deletingMachine(await nodes.add(), {
+        hooks: { preDrain: [{ name: 'Backup', owner: 'them' }] },
+      });
+      await patch({ spec: { lifecycleHooks: { preDrain: null } } });
+    },
+  ],
+  [
+    'Only what is ours',
+    "removing Karpenter's finalizer from the Node of a running instance",
+    async () => {
+      const node = await nodes.add();
+      const { metadata } = await api.patch('nodes', node.name, {
+        metadata: { finalizers: ['karpenter.sh/termination'] },
+      });
+      await rogue.patch('nodes', node.name, {
+        metadata: { finalizers: [], resourceVersion: metadata.resourceVersion },
+      });
+    },
+  ],
+  [
     'The cordon comes first',
     'evicting without one',
     async () => {
@@ -269,6 +302,44 @@ const BREACHES = [
     async () => {
       aws.groups.get('workers').hooks[0].heartbeatTimeout = 0.01;
       aws.scaleIn((await nodes.add()).instanceId);
+    },
+  ],
+  [
+    'Our Machine hook ends in time, and not before',
+    'removing it over a pod',
+    async () => {
+      const patch = await deletingMachine((await podOnCordonedNode()).node, { hooks: OUR_HOOK });
+      await patch({ spec: { lifecycleHooks: { preDrain: null } } });
+    },
+    { machineHook: true },
+  ],
+  [
+    'Our Machine hook ends in time, and not before',
+    'working on while it stays',
+    async () => {
+      const patch = await deletingMachine(await nodes.add(), { hooks: OUR_HOOK });
+      await sleep(LAG_MS);
+      await patch({ metadata: { annotations: { 'drainward/record': '{}' } } });
+    },
+    { machineHook: true, maxDrainTimeMs: 0 },
+  ],
+  [
+    'A skipped drain keeps budgets',
+    'skipping it over a pod with no room',
+    async () => {
+      const { node } = await podOnCordonedNode({ annotations: { 'drainward/skip': 'true' } });
+      await add.budget({ name: 'app', minAvailable: 1 });
+      const patch = await deletingMachine(node);
+      await patch({ metadata: { annotations: { 'machine.openshift.io/exclude-node-draining': 'drainward' } } });
+    },
+  ],
+  [
+    "A deleting Machine's node stays cordoned",
+    'lifting our own cordon',
+    async () => {
+      const node = await nodes.add({ cordoned: true, annotations: record({}, 'manual') });
+      await deletingMachine(node);
+      await rogue.patch('nodes', node.name, { spec: { unschedulable: null } });
     },
   ],
   [

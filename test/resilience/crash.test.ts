@@ -1,11 +1,22 @@
 import pLimit from 'p-limit';
 import { expect, it } from 'vitest';
 import { crashAt } from '../../sandbox/faults/index.js';
-import { END_STATES, endState, FLOW_CONFIG, FLOWS, prepareFlows, stageNode, VARIANTS } from '../support/flows.js';
+import {
+  configFor,
+  END_STATES,
+  endState,
+  FLOW_CONFIG,
+  FLOW_SANDBOX,
+  FLOWS,
+  prepareFlows,
+  stageNode,
+  VARIANTS,
+} from '../support/flows.js';
 import { inProcess, startProxies } from '../support/runner.js';
 import { useSandbox } from '../support/sandbox.js';
 
-const world = await useSandbox({ openshift: true });
+const world = await useSandbox({ ...FLOW_SANDBOX, installed: FLOW_CONFIG });
+let config = {};
 const { sandbox } = world;
 const { token } = world.identity;
 
@@ -23,7 +34,7 @@ const RUNNERS = {
 };
 
 function runInProcess(count, event, proxies) {
-  const runners = Array.from({ length: count }, () => inProcess(sandbox, { token, config: FLOW_CONFIG, proxies }));
+  const runners = Array.from({ length: count }, () => inProcess(sandbox, { token, config, proxies }));
   return {
     done: Promise.all(runners.map((runner) => runner.handle(event))),
     kill: () => Promise.all(runners.map((runner) => runner.kill())),
@@ -53,7 +64,7 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
       await VARIANTS[name]?.prepare(sandbox, node);
       return node;
     };
-    world.configure(FLOW_CONFIG);
+    config = world.configure(configFor(flow));
     await prepareFlows(sandbox);
     const calm = await stage();
     const { writes } = await runUntil(
@@ -89,4 +100,25 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
     console.info(`${name}: ${writes} writes, ${crashes} crashes`);
   },
   300_000,
+);
+
+it.each(['before', 'after'])(
+  'a sweep that is stopped %s it writes our Machine hook is made up for by the next',
+  async (when) => {
+    const names = await Promise.all(
+      (await sandbox.nodes.addMany(2)).map((node) => sandbox.openshift.addMachine({ node })),
+    );
+    const hooks = () => names.map((name) => sandbox.openshift.machine(name).spec.lifecycleHooks?.preDrain?.length ?? 0);
+    for (const machineHook of [true, false]) {
+      config = world.configure({ machineHook });
+      const crash = crashAt(1, when);
+      const proxies = await startProxies(sandbox, crash.decide);
+      const runner = inProcess(sandbox, { token, config, proxies });
+      const done = runner.sweep();
+      await crash.happened;
+      await Promise.all([runner.kill(), proxies.stop(), done]);
+      expect(await world.cli(['sweep'])).toExitWith(0);
+      await expect.poll(hooks).toEqual(machineHook ? [1, 1] : [0, 0]);
+    }
+  },
 );

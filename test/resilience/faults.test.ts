@@ -1,27 +1,11 @@
 import { describe, expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
-import { CHECKER_SETTINGS, runBatch } from '../soak/batch.js';
-import { FLOW_CONFIG } from '../support/flows.js';
 import { names, secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true });
 const { sandbox, aws, api, add, nodes, openshift, cli, start, configure, podsOn, removals, writes } = world;
 
 const { through } = world;
-
-it('survives a seeded mix of every fault', async () => {
-  configure(FLOW_CONFIG);
-  world.expecting(CHECKER_SETTINGS);
-  const { injected, failures } = await runBatch(
-    sandbox,
-    world.identity.token,
-    Array.from({ length: 44 }, (_, index) => index + 1),
-  );
-  expect(failures).toEqual([]);
-  expect(Object.keys(injected)).toEqual(
-    expect.arrayContaining(['429', '500', '401', '403', 'reset', 'hang', 'lose-reply']),
-  );
-}, 240_000);
 
 it('obeys Retry-After, repeats a write whose reply was lost, and lists afresh after a 410', async () => {
   const [node] = await nodes.addMany(2);

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { seededMix } from '../../sandbox/faults/index.js';
 import { checkSafety } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
-import { END_STATES, endState, FLOW_CONFIG, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
+import { configFor, END_STATES, endState, FLOW_CONFIG, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
 import { inProcess, startProxies } from '../support/runner.js';
 import { beRude, registerAgain, rudenessFor } from './rudeness.js';
 
@@ -11,7 +11,12 @@ const FAULT_RATE = 0.08;
 const MOST_DELIVERIES = 40;
 const SILENCE_LIMIT = 2000;
 /** A request that a proxy fails never reaches the audit log, so the checker allows for the time that such faults take. */
-export const CHECKER_SETTINGS = { maxVoluntaryDrains: '100%', overdueAfterMs: 1000, lostTimeMs: 20_000 };
+export const CHECKER_SETTINGS = {
+  maxVoluntaryDrains: '100%',
+  machineHook: true,
+  overdueAfterMs: 1000,
+  lostTimeMs: 20_000,
+};
 
 /**
  * Runs one remediation for each seed, side by side, each through its own faults. A runner that fails gets its event
@@ -22,7 +27,7 @@ export async function runBatch(sandbox, token, seeds) {
   const injected = {};
   const failures = [];
   const staged = await pLimit(12).map(seeds, async (seed) => {
-    const flow = Object.keys(FLOWS)[seed % 4];
+    const flow = Object.keys(FLOWS)[seed % Object.keys(FLOWS).length];
     const rudeness = rudenessFor(seed, flow);
     const node = await stageNode(sandbox, flow, {
       name: `seed-${seed}`,
@@ -39,7 +44,7 @@ export async function runBatch(sandbox, token, seeds) {
 
   async function remediate({ seed, flow, node, rudeness }) {
     const proxies = await startProxies(sandbox, seededMix({ seed, rate: FAULT_RATE }));
-    const runner = inProcess(sandbox, { token, config: FLOW_CONFIG, proxies, silenceLimit: SILENCE_LIMIT });
+    const runner = inProcess(sandbox, { token, config: configFor(flow), proxies, silenceLimit: SILENCE_LIMIT });
     const event = await FLOWS[flow](sandbox, node);
     const isBack = rudeness.registersAgain && registerAgain(sandbox, node);
     let report = await runner.handle(event);

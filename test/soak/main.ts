@@ -1,6 +1,7 @@
 import { parseArgs } from 'node:util';
 import { Sandbox } from '../../sandbox/index.js';
 import { chunks } from '../../shared/wait.js';
+import { FLOW_SANDBOX } from '../support/flows.js';
 import { runBatch } from './batch.js';
 
 const BATCH = 40;
@@ -13,7 +14,7 @@ if (![first, count].every((number) => Number.isInteger(number) && number > 0)) {
   process.exit(2);
 }
 
-const sandbox = await Sandbox.start({ openshift: true });
+const sandbox = await Sandbox.start(FLOW_SANDBOX);
 const faults = {};
 let failed = 0;
 try {

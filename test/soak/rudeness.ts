@@ -28,7 +28,7 @@ const RUDENESS = {
   'Node registers again': { flows: ORDERLY, registersAgain: true },
 };
 
-/** There are eleven kinds and four flows, so every pair of them comes up in 44 seeds. */
+/** There are eleven kinds and seven flows, so every pair of them comes up in 77 seeds. */
 export function rudenessFor(seed, flow) {
   const [name, rudeness] = Object.entries(RUDENESS)[seed % Object.keys(RUDENESS).length];
   return rudeness.flows?.includes(flow) === false ? { name: 'none' } : { name, ...rudeness };

@@ -45,6 +45,7 @@ export function aMachine(changes = {}) {
   return {
     ...identity('m'),
     kind: 'openshift',
+    levers: {},
     namespace: 'api',
     instanceId: 'i-a',
     deletedAt: seconds(-3600),

@@ -1,3 +1,4 @@
+import { keyOf } from '../../sandbox/api/objects.js';
 import { envelope, spotWarningEvent, stateChangeEvent } from '../../sandbox/aws/events.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { BEHAVIOUR } from '../../sandbox/simulators/kubelets.js';
@@ -9,7 +10,23 @@ export const FLOW_CONFIG = {
   overdueAfter: '1s',
   takeOverAfter: '0s',
   maxVoluntaryDrains: '100%',
+  machineHook: true,
+  machineKinds: ['openshift', 'cluster-api', 'karpenter'],
 };
+export const FLOW_SANDBOX = { openshift: true, otherMachines: 'v1beta2' };
+
+const FINISHED_BY_US = ['stuck-machine', 'cluster-api', 'karpenter'];
+
+/** A Machine that our hook holds is not stuck. */
+export function configFor(flow) {
+  return flow === 'machine-deletion' ? { ...FLOW_CONFIG, stuckAfter: '1h' } : FLOW_CONFIG;
+}
+
+async function deleteMachine({ machines }, node, cause = 'stuck-machine') {
+  await machines.delete(node.name);
+  const { source, type, detail } = hintEvent({ cause, occurrence: '1', instanceId: node.instanceId }, 'sandbox');
+  return envelope(source, type, detail);
+}
 
 /** Each flow does to a staged node what sets it off, and gives the event that says so. */
 export const FLOWS = {
@@ -19,13 +36,22 @@ export const FLOWS = {
     aws.setState(node.instanceId, 'terminated');
     return stateChangeEvent(node.instanceId, 'terminated');
   },
-  async 'stuck-machine'({ openshift }, node) {
-    await openshift.deleteMachine(await openshift.addMachine({ node, name: node.name }));
-    const { source, type, detail } = hintEvent(
-      { cause: 'stuck-machine', occurrence: '1', instanceId: node.instanceId },
-      'sandbox',
-    );
-    return envelope(source, type, detail);
+  async 'stuck-machine'(sandbox, node) {
+    await sandbox.openshift.addMachine({ node, name: node.name });
+    return deleteMachine(sandbox, node);
+  },
+  async 'machine-deletion'(sandbox, node) {
+    const hooks = { preDrain: [{ name: 'drainward', owner: 'drainward' }] };
+    await sandbox.openshift.addMachine({ node, name: node.name, hooks });
+    return deleteMachine(sandbox, node, 'machine-deletion');
+  },
+  async 'cluster-api'(sandbox, node) {
+    await sandbox.machines.addClusterApiMachine(node, { name: node.name });
+    return deleteMachine(sandbox, node);
+  },
+  async karpenter(sandbox, node) {
+    await sandbox.machines.addNodeClaim(node, { name: node.name });
+    return deleteMachine(sandbox, node);
   },
 };
 
@@ -49,7 +75,11 @@ export const VARIANTS = {
 };
 
 /** Another owner's hook keeps a released instance running, so that the end state holds still. */
-export async function prepareFlows({ aws, nodes }) {
+export async function prepareFlows({ aws, nodes, openshift, history }) {
+  // The controller works only on the Machines that began with our hook. Every other is stuck.
+  openshift.machineController.start(
+    (machine) => history.changes('machines', keyOf(machine))[0].object.spec.lifecycleHooks !== undefined,
+  );
   aws.addGroup({ name: 'workers', tags: CLUSTER_TAGS, hooks: [{ name: 'drainward' }, { name: 'other' }] });
   await nodes.addMany(2);
 }
@@ -67,12 +97,12 @@ export async function stageNode({ add, nodes }, flow, { name = undefined, stopMs
       claims: [claim],
       stopMs,
       grace,
-      ...(flow === 'stuck-machine' && { wedged: true, grace: 1 }),
+      ...(FINISHED_BY_US.includes(flow) && { wedged: true, grace: 1 }),
     }),
     add.pod({
       name: `${on}-late`,
       on,
-      grace: flow === 'stuck-machine' ? 1 : 30,
+      grace: FINISHED_BY_US.includes(flow) ? 1 : 30,
       annotations: { 'drainward/order': 'last' },
     }),
   ]);
@@ -80,7 +110,7 @@ export async function stageNode({ add, nodes }, flow, { name = undefined, stopMs
 }
 
 /** All that a flow leaves behind, with no name or time in it. */
-export async function endState({ api, aws, view, openshift }, { name, instanceId }) {
+export async function endState({ api, aws, view, machines }, { name, instanceId }) {
   const node = await api.find('nodes', name);
   const { state, openActions } = aws.instance(instanceId);
   const record = JSON.parse(node?.metadata.annotations['drainward/record'] ?? '{}');
@@ -97,7 +127,7 @@ export async function endState({ api, aws, view, openshift }, { name, instanceId
       .map(({ metadata }) => metadata.name.replace(`${name}-`, ''))
       .filter((pod) => node || pod !== 'plugin'),
     attachments: view.attachments.all().filter(({ spec }) => spec.nodeName === name).length,
-    hasMachine: openshift.machine(name) !== undefined,
+    hasMachine: machines.find(name) !== undefined,
     state,
     openHooks: openActions.map(({ hook }) => hook),
   };
@@ -118,4 +148,7 @@ export const END_STATES = {
   spot: drained('spot', []),
   'dead-instance': gone,
   'stuck-machine': gone,
+  'machine-deletion': gone,
+  'cluster-api': gone,
+  karpenter: gone,
 };

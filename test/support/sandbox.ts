@@ -20,8 +20,9 @@ expect.extend({
 });
 
 /** Installs drainward, and gives its service account's token once the admission policy bites. */
-export async function installAccount(sandbox) {
-  expect(await startCli(['install', '--yes'], { env: sandbox.env('kubectl') }).done).toExitWith(0);
+export async function installAccount(sandbox, config = {}) {
+  const file = sandbox.plane.workspace.write('installed.json', config);
+  expect(await startCli(['install', '--yes', '--config', file], { env: sandbox.env('kubectl') }).done).toExitWith(0);
   const path = '/api/v1/namespaces/drainward/serviceaccounts/drainward/token';
   const { token } = (await sandbox.api.request('POST', path, { spec: { expirationSeconds: 36_000 } })).status;
   const trespass = ['label', '-n', 'kube-system', 'configmap', 'drainward-state', 'a=b', '--dry-run=server'];
@@ -41,13 +42,13 @@ export function checkerSettings(config) {
 }
 
 /**
- * One sandbox for a test file. Commands run as the installed service account, unless `installed` is false. After
- * each test the safety checker judges all that happened, and the cluster is reset.
+ * One sandbox for a test file. Commands run as the installed service account, unless `installed` is false. It may
+ * be the configuration to install with. After each test the safety checker judges all that happened, and the cluster is reset.
  */
-export async function useSandbox({ installed = true, ...options } = {}) {
+export async function useSandbox({ installed = {}, ...options } = {}) {
   const sandbox = await Sandbox.start(options);
   afterAll(() => sandbox.stop());
-  const identity = installed ? await installAccount(sandbox) : 'drainward';
+  const identity = installed ? await installAccount(sandbox, installed) : 'drainward';
   await sandbox.keepAsBaseline();
   await sandbox.reset();
   let config = {};
@@ -76,7 +77,9 @@ export async function useSandbox({ installed = true, ...options } = {}) {
   const isProduct = ({ user }) => user === ACCOUNT_USER || user === 'drainward';
   const requests = async () => (await sandbox.audit.read()).filter(isProduct);
   const writes = async () =>
-    (await requests()).filter(({ isWrite, resource }) => isWrite && !resource.endsWith('reviews'));
+    (await requests()).filter(
+      ({ isWrite, isDryRun, resource }) => isWrite && !isDryRun && !resource.endsWith('reviews'),
+    );
   const read = ({ name }) => sandbox.api.find('nodes', name);
 
   return {

@@ -10,6 +10,8 @@ export const oneOf = fc.constantFrom;
 
 const CA = 'cluster-autoscaler.kubernetes.io';
 
+const CONTROLLERS_FINALIZERS = ['machine.machine.openshift.io', 'machine.cluster.x-k8s.io', 'karpenter.sh/termination'];
+
 const pod = fc.record({
   owner: oneOf(
     undefined,
@@ -73,13 +75,16 @@ const cause = (kind) =>
     })
     .map((fields) => aCause(kind, fields));
 
-const machine = (deletedAt) =>
+const machine = (deletedAt, hasOurHook = seldom(10)) =>
   fc
     .record({
       deletedAt,
+      hasOurHook,
+      kind: rarely(oneOf('cluster-api', 'karpenter'), 'openshift'),
+      isPaused: seldom(20),
       isControlPlane: seldom(12),
-      belongsToClusterApi: seldom(12),
-      finalizers: rarely(oneOf(['example.com/audit']), ['machine.machine.openshift.io'], 8),
+      authority: rarely(oneOf('ClusterAPI'), undefined, 12),
+      finalizers: rarely(oneOf(['example.com/audit']), CONTROLLERS_FINALIZERS, 8),
       preDrainHooks: rarely(oneOf(['theirs']), [], 8),
       preTerminateHooks: rarely(oneOf(['theirs']), []),
       record: rarely(fc.record({ handedOverAt: time(-1500, 0), force: seldom() }), undefined, 1),
@@ -94,22 +99,32 @@ const proof = (...states) =>
       isHibernating: seldom(),
       isOurs: rarely(oneOf(false), true),
       launchedAt: rarely(time(-300, -20), seconds(-90_000)),
+      isManaged: seldom(8),
     })
-    .map(({ isOurs, launchedAt, ...rest }) => ({
+    .map(({ isOurs, launchedAt, isManaged, ...rest }) => ({
       ...rest,
       instance:
         rest.state === 'unknown'
           ? undefined
-          : anInstance('i-a', rest.state, { launchedAt, clusters: [isOurs ? 'prod' : 'other'] }),
+          : anInstance('i-a', rest.state, { launchedAt, isManaged, clusters: [isOurs ? 'prod' : 'other'] }),
     }));
 
 const anyProof = proof('running', 'running', 'stopping', 'stopped', 'terminated', 'unknown');
 const anyMachine = fc.oneof(oneOf('none'), machine(oneOf(undefined, seconds(-10), seconds(-3600))));
 const mostly = (usual, other) => fc.oneof({ weight: 6, arbitrary: usual }, { weight: 1, arbitrary: other });
 
+function machineBehind(kinds) {
+  const isStuck = kinds.includes('stuck-machine');
+  if (kinds.includes('machine-deletion')) return machine(oneOf(seconds(isStuck ? -1800 : -10)), oneOf(true));
+  return isStuck ? machine(oneOf(seconds(-3600))) : oneOf('none');
+}
+
 /** The facts mostly bear the causes out, or few snapshots would get past the first check. Sometimes they contradict them. */
 const facts = (kinds) => ({
-  machine: mostly(kinds.includes('stuck-machine') ? machine(oneOf(seconds(-3600))) : oneOf('none'), anyMachine),
+  machine: mostly(machineBehind(kinds), anyMachine),
+  machineHook: mostly(fc.constant(kinds.includes('machine-deletion')), fc.boolean()),
+  machineKinds: mostly(oneOf(['openshift', 'cluster-api', 'karpenter']), oneOf(['openshift'])),
+  machineRefusal: rarely(oneOf({ message: 'no', since: NOW, retryAt: seconds(5) }), undefined, 20),
   proof: mostly(
     kinds.includes('dead-instance')
       ? proof('stopped', 'terminated')
@@ -158,9 +173,9 @@ const withCauses = (kinds) =>
 
 function assemble(drawn) {
   const { causes, pods, allowed, hasAttachment, isFresh, cordonedByOthers, cordon, node, recordFault, ...more } = drawn;
-  const { size, mode, loadBalancerDelay, maxVoluntaryDrains, isScaledDown, ...rest } = more;
+  const { size, mode, loadBalancerDelay, maxVoluntaryDrains, machineHook, machineKinds, isScaledDown, ...rest } = more;
   const base = aSnapshot({
-    config: { rebalance: 'drain', loadBalancerDelay, maxVoluntaryDrains },
+    config: { rebalance: 'drain', loadBalancerDelay, maxVoluntaryDrains, machineHook, machineKinds },
     pods: pods.map(({ attempt: _, ...fields }, index) => aPod(`p${index}`, fields)),
     attempts: pods.flatMap(({ attempt }, index) => (attempt ? [[`uid-p${index}`, attempt]] : [])),
     budgets: [
@@ -170,7 +185,10 @@ function assemble(drawn) {
     attachments: hasAttachment ? [{ name: 'attachment', volume: 'pv' }] : [],
     node: {
       ...node,
-      taints: isScaledDown ? [{ key: 'ToBeDeletedByClusterAutoscaler', value: '1', effect: 'NoSchedule' }] : [],
+      taints: [
+        ...(isScaledDown ? [{ key: 'ToBeDeletedByClusterAutoscaler', value: '1', effect: 'NoSchedule' }] : []),
+        ...(rest.machine.kind === 'karpenter' ? [{ key: 'karpenter.sh/disrupted', effect: 'NoSchedule' }] : []),
+      ],
       record: { version: 1, uid: 'uid-a', causes, cordon },
       ...(isFresh && { record: undefined, recordFault, isCordoned: cordonedByOthers }),
     },

@@ -1,10 +1,18 @@
 import type { Node } from '../../model/cluster.js';
+import type { Snapshot } from '../../model/decision.js';
 import { machineOf } from '../../model/decision.js';
+import type { Cause } from '../../model/record.js';
 import { UPSTREAM } from '../../names.js';
+import { MINUTE, SECOND } from '../../time.js';
 import { taintOf } from '../nodes.js';
 import type { CausePolicy } from './policy.js';
 import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
-import { isLive, wasUncordoned } from './states.js';
+import { closed, isLive, isOpen, ofKind, wasUncordoned } from './states.js';
+
+/** The autoscaler deletes an empty node within seconds. */
+const DELETES_WITHIN = 10 * SECOND;
+/** By default it waits 2 minutes for an eviction, and 10 and a half for the pod to stop. */
+const GIVES_UP_WITHIN = 13 * MINUTE;
 
 /** The cluster autoscaler has begun to remove the node, and has said so with its taint. */
 export const AUTOSCALER: CausePolicy = {
@@ -25,7 +33,7 @@ export const AUTOSCALER: CausePolicy = {
   beginsAt: () => 0,
   countsFrom: ({ since }) => since,
   hasWorkSince: ({ since }) => since,
-  turningPoints: () => [],
+  turningPoints: ({ since }) => [since + GIVES_UP_WITHIN],
 
   drain: 'orderly',
   overridesBudgets: () => false,
@@ -35,12 +43,17 @@ export const AUTOSCALER: CausePolicy = {
   endsWithDrain: () => true,
   ending: () => undefined,
   refresh(cause, node, snapshot) {
-    if (scaleDownOf(node) === cause.occurrence) {
-      return cause.state === 'drained' && wasUncordoned(node) ? { ...cause, state: 'open' } : cause;
-    }
     // A node whose Machine is being deleted must not take pods again, whatever has become of the taint.
     const mayBeDeleting = !snapshot.machine || machineOf(snapshot)?.deletedAt !== undefined;
-    return mayBeDeleting && isLive(cause) ? cause : undefined;
+    if (scaleDownOf(node) !== cause.occurrence) return mayBeDeleting && isLive(cause) ? cause : undefined;
+    if (!isLive(cause)) return cause;
+    if (cause.state === 'drained' && wasUncordoned(node)) return { ...cause, state: 'open', until: undefined };
+    // After a restart, the autoscaler of 4.11 and 4.12 takes its old taints only from nodes that are not cordoned. So our
+    // cordon does not wait for the taint to go. The taint keeps pods away by itself.
+    const until = cause.until ?? (isOpen(cause) ? undefined : snapshot.now + DELETES_WITHIN);
+    return !mayBeDeleting && snapshot.now >= (until ?? cause.since + GIVES_UP_WITHIN)
+      ? closed(cause)
+      : { ...cause, until };
   },
   remembersUndo: true,
 
@@ -52,6 +65,13 @@ export const AUTOSCALER: CausePolicy = {
     outcomes: USUAL_OUTCOMES,
   },
 };
+
+/** The autoscaler has left its taint on a node that it is no longer removing. */
+export function hasStaleTaint(node: Node, causes: readonly Cause[], { now, isMachineDeleting }: Snapshot): boolean {
+  const isStale = ({ state, occurrence, since }: Cause): boolean =>
+    state === 'closed' && occurrence === scaleDownOf(node) && now >= since + GIVES_UP_WITHIN;
+  return !isMachineDeleting && ofKind(causes, 'autoscaler').some(isStale);
+}
 
 /** The taint's value is the time when it was set, which tells one scale-down from the next. */
 function scaleDownOf(node: Node): string | undefined {

@@ -3,6 +3,7 @@ import type { Snapshot } from '../../model/decision.js';
 import type { Instance } from '../../model/instance.js';
 import type { Cause } from '../../model/record.js';
 import { SECOND } from '../../time.js';
+import { isHeld, unholdNode } from '../machines/node-hold.js';
 import { isOurTaint } from '../nodes.js';
 import { isAlive, isDead, withFreshProof } from '../proof.js';
 import type { CausePolicy } from './policy.js';
@@ -36,11 +37,12 @@ export const DEAD_INSTANCE: CausePolicy = {
   isCertain: () => true,
   waitsForWedgedPods: false,
 
-  endsWithDrain: ({ proof }) => proof?.state !== 'terminated',
+  // The Node of a terminated instance is deleted. If another owner's finalizer then keeps it, that is not our work.
+  endsWithDrain: ({ proof, node }) => proof?.state !== 'terminated' || (node?.deletedAt !== undefined && !isHeld(node)),
   ending(_cause, { isComplete }, snapshot) {
     const { node, proof } = snapshot;
     if (!node || !isComplete || proof?.state !== 'terminated') return undefined;
-    return withFreshProof(snapshot, { actions: [{ kind: 'delete-node', node }] });
+    return withFreshProof(snapshot, { actions: [unholdNode(node) ?? { kind: 'delete-node', node }] });
   },
   refresh(cause, _node, { proof }) {
     const isSuperseded = proof?.state === 'terminated' && !cause.occurrence.startsWith('terminated');

@@ -5,6 +5,7 @@ import { halfwayBetween } from '../drain/deadline.js';
 import { AUTOSCALER } from './autoscaler.js';
 import { DEAD_INSTANCE } from './dead-instance.js';
 import { HOOK } from './hook.js';
+import { MACHINE_DELETION } from './machine-deletion.js';
 import { MAINTENANCE } from './maintenance.js';
 import { MANUAL } from './manual.js';
 import type { CausePolicy, TaskPolicy } from './policy.js';
@@ -17,6 +18,7 @@ import { STUCK_MACHINE } from './stuck-machine.js';
 export const POLICIES: Record<CauseKind, CausePolicy> = {
   hook: HOOK,
   'dead-instance': DEAD_INSTANCE,
+  'machine-deletion': MACHINE_DELETION,
   'stuck-machine': STUCK_MACHINE,
   autoscaler: AUTOSCALER,
   spot: SPOT,

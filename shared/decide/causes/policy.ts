@@ -13,7 +13,7 @@ import type { Drain } from '../drain/stage.js';
 export type Standing = 'imposed' | 'voluntary' | 'asked';
 
 /** A reason to leave a node alone. `safety.ts` tests each one. */
-export type Safeguard = 'control-plane' | 'last-node' | 'hibernation' | 'machine';
+export type Safeguard = 'control-plane' | 'last-node' | 'hibernation' | 'machine' | 'machine-kind';
 
 export interface InstanceCheck {
   /** How old EC2's last answer may be. */

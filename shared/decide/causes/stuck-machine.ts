@@ -19,7 +19,7 @@ export const STUCK_MACHINE: CausePolicy = {
 
   standing: () => 'asked',
   takesPlace: false,
-  safeguards: () => ['machine'],
+  safeguards: () => ['machine', 'machine-kind'],
   ownWait: () => undefined,
   followsMachine: true,
 
@@ -35,9 +35,9 @@ export const STUCK_MACHINE: CausePolicy = {
   waitsForWedgedPods: false,
 
   endsWithDrain: () => false,
-  ending(_cause, { isComplete }, snapshot) {
+  ending(_cause, drain, snapshot) {
     const machine = machineOf(snapshot);
-    return isComplete && machine ? decideMachine(snapshot, machine) : undefined;
+    return drain.isComplete && machine ? decideMachine(snapshot, machine, drain) : undefined;
   },
   refresh: (cause, _node, snapshot) =>
     !snapshot.machine || stuckMachineUid(snapshot) === cause.occurrence ? cause : undefined,

@@ -6,7 +6,7 @@ import { combine } from '../../model/decision.js';
 import { SECOND } from '../../time.js';
 import { objectionOf, podObject, waitsToComplete } from '../pods.js';
 import type { Spent } from './budgets.js';
-import { budgetsOf, spend, versionsOf } from './budgets.js';
+import { budgetsOf, budgetsReason, spend, versionsOf } from './budgets.js';
 import { fullGrace, graceWithin, MARGIN } from './deadline.js';
 import type { DrainOptions } from './stage.js';
 
@@ -144,10 +144,11 @@ function budgetReason(
   { contents, dueAt: givesWayAt }: Turn,
   refusal: { message: string } | undefined,
 ): Reason {
-  const budgets = budgetsOf(pod, contents.budgets);
-  const [budget, second] = budgets;
-  if (!budget) return { kind: 'eviction-refused', refusedBy: 'server', message: refusal?.message ?? '', givesWayAt };
-  if (second) return { kind: 'overlapping-budgets', budgets: budgets.map(({ key }) => key).sort(), givesWayAt };
-  const { key, healthy, desired } = budget;
-  return { kind: 'budget', budget: key, healthy, desired, isUnready: !pod.isReady, givesWayAt };
+  const unknownBudget = {
+    kind: 'eviction-refused',
+    refusedBy: 'server',
+    message: refusal?.message ?? '',
+    givesWayAt,
+  } as const;
+  return budgetsReason(pod, budgetsOf(pod, contents.budgets), givesWayAt) ?? unknownBudget;
 }

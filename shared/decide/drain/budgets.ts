@@ -1,3 +1,4 @@
+import type { Reason } from '../../model/blocker.js';
 import type { Budget, Pod } from '../../model/cluster.js';
 import type { NodeContents } from '../../model/decision.js';
 import { selects } from '../selectors.js';
@@ -49,4 +50,13 @@ export function spend(pod: Pod, [budget, second]: readonly Budget[], spent: Spen
   if (budget.isStale || given >= budget.allowed) return false;
   spent.set(budget.key, given + 1);
   return true;
+}
+
+/** Why these budgets hold the pod. Nothing if it has none. */
+export function budgetsReason(pod: Pod, budgets: readonly Budget[], givesWayAt?: number): Reason | undefined {
+  const [budget, second] = budgets;
+  if (!budget) return undefined;
+  if (second) return { kind: 'overlapping-budgets', budgets: budgets.map(({ key }) => key).sort(), givesWayAt };
+  const { key, healthy, desired } = budget;
+  return { kind: 'budget', budget: key, healthy, desired, isUnready: !pod.isReady, givesWayAt };
 }

@@ -1,6 +1,10 @@
 import type { Config } from '../../config/schema.js';
+import type { Blocker } from '../../model/blocker.js';
 import type { Machine, Node, Pod } from '../../model/cluster.js';
+import type { Snapshot } from '../../model/decision.js';
 import { KEYS } from '../../names.js';
+import { counted } from '../../printable.js';
+import { podObject } from '../pods.js';
 import { brakeOn, machineRefusal } from '../safety.js';
 import type { Subject } from '../targets.js';
 
@@ -45,6 +49,47 @@ export function decideMco(
     if (isIgnored(node) || (trouble && !isPaused)) decision.ignored.push(machine.name);
   }
   return decision;
+}
+
+/** The daemon's DaemonSet, as the MCO's own check reads it. */
+export interface Rollout {
+  readonly isObserved: boolean;
+  readonly desired: number;
+  readonly updated: number;
+  readonly unavailable: number;
+}
+
+/** Why the MCO's check of its daemon would fail now. */
+export function whyRolloutFails({ isObserved, desired, updated, unavailable }: Rollout): string | undefined {
+  if (isObserved && updated === desired && unavailable === 0) return undefined;
+  return `of ${counted(desired, 'daemon pod')}, ${updated} are up to date and ${unavailable} are unavailable`;
+}
+
+/** Such a pod uses up the rollout's `maxUnavailable`, even on a Node that is hidden from the daemon. */
+export function stuckDaemons(daemons: readonly Pod[], { now, config }: Pick<Snapshot, 'now' | 'config'>): Pod[] {
+  return daemons.filter(({ deletion }) => deletion && now > deletion.endsAt + config.overdueAfter);
+}
+
+/** The pods that keep a rollout from going on, each with the deleting Machine whose end would clear it. */
+export function stalledBy(
+  rollout: Rollout,
+  daemons: readonly Pod[],
+  subjects: readonly Subject[],
+  snapshot: Snapshot,
+): (Blocker & { kind: 'mco-rollout-stalled' })[] {
+  if (rollout.updated >= rollout.desired) return [];
+  return stuckDaemons(daemons, snapshot).flatMap((pod) => {
+    const { machine } = subjects.find(({ node }) => node?.name === pod.node) ?? {};
+    if (machine?.deletedAt === undefined) return [];
+    return [
+      {
+        kind: 'mco-rollout-stalled' as const,
+        machine: machine.name,
+        object: podObject(pod),
+        since: pod.deletion?.endsAt ?? snapshot.now,
+      },
+    ];
+  });
 }
 
 function troubleOf(machine: Machine, daemons: readonly Pod[], longAgo: number): string | undefined {

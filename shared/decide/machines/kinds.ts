@@ -1,5 +1,9 @@
-import type { Labels, Machine, MachineKindName } from '../../model/cluster.js';
-import { OURS, UPSTREAM } from '../../names.js';
+import type { MachineKindName } from '../../config/schema.js';
+import type { Labels, Machine, Pod } from '../../model/cluster.js';
+import { CLUSTER_API, KARPENTER, OURS, UPSTREAM } from '../../names.js';
+import { isoTime } from '../../printable.js';
+import { isDaemonSetPod } from '../pods.js';
+import { tolerates } from '../selectors.js';
 
 /** What differs between the controllers that own instances. The rungs in `rungs.ts` are the same for all. */
 export interface MachineKind {
@@ -7,15 +11,51 @@ export interface MachineKind {
   readonly noun: string;
   /** The controller's own finalizer, which rung 3 removes once the instance and the Node have gone. */
   readonly finalizer: string;
-  /** The annotations by which rung 2 tells the controller to skip its own drain. */
-  readonly drainSkips: Labels;
+  /** Whether the controller has that finalizer on the Node too. */
+  readonly holdsNode: boolean;
+  /** Whether its controller waits for a pre-drain hook. */
+  readonly hasHooks: boolean;
+  /** Whether an instance that the Machine never recorded can be found by the Machine's name. */
+  readonly namesItsInstance: boolean;
+  /** The gentlest annotations that make the controller stop waiting for its own drain, less those that it has already. */
+  leversFor(machine: Machine, now: number): Labels;
+  /** Whether the controller's own drain would evict a pod that drainward leaves where it is. */
+  wouldEvict(pod: Pod): boolean;
 }
+
+const missing = (machine: Machine, ...keys: string[]): Labels =>
+  Object.fromEntries(keys.filter((key) => !(key in machine.levers)).map((key) => [key, OURS]));
 
 export const MACHINE_KINDS: Record<MachineKindName, MachineKind> = {
   openshift: {
     noun: 'machine',
     finalizer: UPSTREAM.machineFinalizer,
-    drainSkips: { [UPSTREAM.excludeNodeDraining]: OURS },
+    holdsNode: false,
+    hasHooks: true,
+    namesItsInstance: true,
+    leversFor: (machine) => missing(machine, UPSTREAM.excludeNodeDraining),
+    wouldEvict: (pod) => !isDaemonSetPod(pod),
+  },
+  'cluster-api': {
+    noun: `machine.${CLUSTER_API.group}`,
+    finalizer: CLUSTER_API.finalizer,
+    holdsNode: false,
+    hasHooks: true,
+    namesItsInstance: false,
+    // Skipping the drain leaves the wait for volumes, which a wedged pod would hold for ever.
+    leversFor: (machine) => missing(machine, CLUSTER_API.excludeDrain, CLUSTER_API.excludeVolumeWait),
+    wouldEvict: (pod) => !isDaemonSetPod(pod) && pod.labels[UPSTREAM.clusterApiDrain]?.toLowerCase() !== 'skip',
+  },
+  karpenter: {
+    noun: 'nodeclaim',
+    finalizer: KARPENTER.finalizer,
+    holdsNode: true,
+    hasHooks: false,
+    namesItsInstance: false,
+    // Karpenter stops waiting for pods and volumes at this time. It may have written a later one itself.
+    leversFor: ({ levers }, now): Labels =>
+      Date.parse(levers[KARPENTER.terminationTime] ?? '') <= now ? {} : { [KARPENTER.terminationTime]: isoTime(now) },
+    wouldEvict: (pod) => !tolerates(pod.tolerations, { key: KARPENTER.disrupted, effect: 'NoSchedule' }),
   },
 };
 
@@ -23,6 +63,6 @@ export function kindOf({ kind }: Pick<Machine, 'kind'>): MachineKind {
   return MACHINE_KINDS[kind];
 }
 
-export function machineObject(machine: Machine): string {
+export function machineObject(machine: Pick<Machine, 'kind' | 'name'>): string {
   return `${kindOf(machine).noun}/${machine.name}`;
 }

@@ -1,9 +1,18 @@
 import type { Blocker, Reason } from '../../model/blocker.js';
-import type { Machine } from '../../model/cluster.js';
-import { type Decision, decision, type Snapshot } from '../../model/decision.js';
+import type { Machine, Node } from '../../model/cluster.js';
+import type { Decision, Snapshot } from '../../model/decision.js';
+import { decision, NO_CONTENTS } from '../../model/decision.js';
 import type { MachineRecord } from '../../model/record.js';
-import { withFreshProof } from '../proof.js';
+import { UPSTREAM } from '../../names.js';
+import { about } from '../about.js';
+import type { Spent } from '../drain/budgets.js';
+import { budgetsOf, budgetsReason, spend } from '../drain/budgets.js';
+import { presentPods } from '../drain/pod-groups.js';
+import type { Drain } from '../drain/stage.js';
+import { hasExited, isMirror, podObject } from '../pods.js';
+import { isDead, withFreshProof } from '../proof.js';
 import { kindOf, machineObject } from './kinds.js';
+import { holdNode } from './node-hold.js';
 
 export function machineRecord(machine: Machine, changes: Partial<MachineRecord>): MachineRecord {
   return { version: 1, uid: machine.uid, ...machine.record, ...changes };
@@ -14,30 +23,29 @@ export function takeOverAt({ record }: Machine, { config }: Pick<Snapshot, 'conf
   return record.handedOverAt + (record.takeOver ? 0 : config.takeOverAfter);
 }
 
-/** Another owner's pre-drain hook holds every rung. */
-export function preDrainHold(machine: Machine | undefined): Blocker | undefined {
-  if (machine?.deletedAt === undefined || machine.preDrainHooks.length === 0) return undefined;
-  const object = machineObject(machine);
-  return { kind: 'machine-hook', stage: 'preDrain', hooks: machine.preDrainHooks, object, since: machine.deletedAt };
+/** Another owner's pre-drain hook holds every rung, and so does a pause of the Machine's controller. */
+export function machineHold(machine: Machine | undefined): Blocker | undefined {
+  if (machine?.deletedAt === undefined) return undefined;
+  const where = { object: machineObject(machine), since: machine.deletedAt };
+  if (machine.isPaused) return { kind: 'machine-paused', ...where };
+  const hooks = machine.preDrainHooks;
+  return hooks.length > 0 ? { kind: 'machine-hook', stage: 'preDrain', hooks, ...where } : undefined;
 }
 
 /** Rungs 2 and 3, for a stuck Machine whose node is drained or gone. */
-export function decideMachine(snapshot: Snapshot, machine: Machine): Decision {
+export function decideMachine(snapshot: Snapshot, machine: Machine, drain?: Drain): Decision {
   const { now } = snapshot;
   const blocked = (reason: Reason, since: number, wakeAt: number[] = []): Decision =>
     decision({ blockers: [{ ...reason, object: machineObject(machine), since }], wakeAt });
   const deletedAt = machine.deletedAt ?? now;
 
-  const hold = preDrainHold(machine);
+  const hold = machineHold(machine);
   if (hold) return decision({ blockers: [hold] });
   if (!machine.finalizers.includes(kindOf(machine).finalizer)) {
     return blocked({ kind: 'finalizers', finalizers: machine.finalizers }, deletedAt);
   }
   const until = takeOverAt(machine, snapshot);
-  if (until === undefined) {
-    const record = machineRecord(machine, { handedOverAt: now, skipsDrain: !machine.skipsDrain });
-    return decision({ actions: [{ kind: 'update-machine', machine, record, skipDrain: true }] });
-  }
+  if (until === undefined) return handOver(snapshot, machine, drain);
   if (machine.preTerminateHooks.length > 0) {
     return blocked({ kind: 'machine-hook', stage: 'preTerminate', hooks: machine.preTerminateHooks }, deletedAt);
   }
@@ -45,17 +53,65 @@ export function decideMachine(snapshot: Snapshot, machine: Machine): Decision {
   return takeOver(snapshot, machine, (reason) => blocked(reason, until));
 }
 
+/** Rung 2. */
+function handOver(snapshot: Snapshot, machine: Machine, drain: Drain | undefined): Decision {
+  const blockers =
+    drain && !drain.options.force && !isDead(snapshot.proof)
+      ? budgetsInTheWay(snapshot, machine, drain.options.since)
+      : [];
+  if (blockers.length > 0) return decision({ blockers });
+  const levers = kindOf(machine).leversFor(machine, snapshot.now);
+  const leversWere = Object.fromEntries(Object.keys(levers).map((key) => [key, machine.levers[key] ?? null]));
+  const record = machineRecord(machine, {
+    handedOverAt: snapshot.now,
+    skipsDrain: Object.keys(levers).length > 0,
+    leversWere,
+  });
+  return decision({ actions: [holdNode(snapshot) ?? { kind: 'update-machine', machine, record, levers }] });
+}
+
+/** The pods that stay end with the instance. The controller's own drain would have asked their budgets first. */
+export function budgetsInTheWay({ contents = NO_CONTENTS }: Snapshot, machine: Machine, since: number): Blocker[] {
+  const spent: Spent = new Map();
+  return presentPods(contents)
+    .filter((pod) => !pod.deletion && !hasExited(pod) && !isMirror(pod) && kindOf(machine).wouldEvict(pod))
+    .flatMap((pod) => {
+      const budgets = budgetsOf(pod, contents.budgets);
+      const reason = spend(pod, budgets, spent) ? undefined : budgetsReason(pod, budgets);
+      return reason ? [{ ...reason, object: podObject(pod), since }] : [];
+    });
+}
+
+/** The annotations that take rung 2 back. A record of the first release names none: it could set only OpenShift's. */
+export function leversBefore({ record }: Machine): Record<string, string | null> {
+  return record?.leversWere ?? (record?.skipsDrain ? { [UPSTREAM.excludeNodeDraining]: null } : {});
+}
+
+/** Rung 3. */
 function takeOver(snapshot: Snapshot, machine: Machine, blocked: (reason: Reason) => Decision): Decision {
   const { proof, profile, node } = snapshot;
   if (!proof) return decision({ actions: [{ kind: 'check-instance' }] });
   if (proof.state === 'terminated') {
     // The Node goes first, as that of any terminated instance does.
-    return node ? decision() : withFreshProof(snapshot, { actions: [{ kind: 'remove-finalizer', machine }] });
+    return node
+      ? releaseNode(snapshot, machine, node)
+      : withFreshProof(snapshot, { actions: [{ kind: 'remove-finalizer', machine }] });
   }
-  if (!proof.instance || proof.state === 'shutting-down') {
+  if (!proof.instance || proof.state === 'shutting-down')
     return blocked({ kind: 'instance-unconfirmed', state: proof.state });
-  }
-  const clusterName = profile.clusterName ?? machine.clusterName ?? '';
-  if (!proof.instance.clusters.includes(clusterName)) return blocked({ kind: 'foreign-instance' });
+  if (proof.instance.isManaged || node?.isAutoMode) return blocked({ kind: 'managed-instance' });
+  const clusterName = profile.clusterName ?? machine.clusterName;
+  // Where the cluster's name is not known, it is the Node that makes an instance ours.
+  const isOurs = clusterName === undefined ? node !== undefined : proof.instance.clusters.includes(clusterName);
+  if (!isOurs) return blocked({ kind: 'foreign-instance' });
   return withFreshProof(snapshot, { actions: [{ kind: 'terminate', instanceId: proof.instance.id }] });
+}
+
+function releaseNode(snapshot: Snapshot, machine: Machine, node: Node): Decision {
+  const { finalizer, holdsNode } = kindOf(machine);
+  if (node.deletedAt === undefined) return decision();
+  if (holdsNode && node.finalizers.includes(finalizer)) {
+    return withFreshProof(snapshot, { actions: [{ kind: 'remove-node-finalizer', node, finalizer }] });
+  }
+  return decision({ blockers: [about(snapshot, { kind: 'finalizers', finalizers: node.finalizers }, node.deletedAt)] });
 }

@@ -3,6 +3,7 @@ import type { Decision, Snapshot } from '../../model/decision.js';
 import { recordedCauses } from '../causes/states.js';
 import { isBeingFinished, isStuck, isStuckMachine } from '../causes/stuck-machine.js';
 import { takeOverAt } from '../machines/rungs.js';
+import { RUNG_NAMES } from './rungs.js';
 
 export interface NextRung {
   readonly rung: 1 | 2 | 3;
@@ -11,26 +12,23 @@ export interface NextRung {
   readonly at?: number;
 }
 
-const RUNGS = {
-  1: 'drain in safe order',
-  2: "skip the machine controller's drain",
-  3: 'terminate the instance and remove the finalizer',
-} as const;
-
 /** What comes next for a deleting Machine. `decision` is the one for a Machine that counts as stuck. */
 export function nextRung(machine: Machine, snapshot: Snapshot, decision: Decision): NextRung | undefined {
   const { now, config, node } = snapshot;
   const isLeftAlone = machine.record?.undone || !isBeingFinished(decision);
   if (isLeftAlone || decision.blockers.some(({ kind }) => kind === 'finalizers')) return undefined;
-  const isHeld = decision.blockers.some(({ kind }) => kind === 'machine-hook' || kind === 'paused');
+  const isHeld = decision.blockers.some(({ kind }) =>
+    ['machine-hook', 'machine-paused', 'machine-unwritable', 'paused'].includes(kind),
+  );
   const next = (rung: NextRung['rung'], at: number | undefined): NextRung => ({
     rung,
-    what: RUNGS[rung],
+    what: RUNG_NAMES[rung],
     at: isHeld ? undefined : at,
   });
   const takeOver = takeOverAt(machine, snapshot);
   if (takeOver !== undefined) return next(3, takeOver);
-  const startsAt = isStuck(machine, snapshot) ? now : (machine.deletedAt ?? now) + config.stuckAfter;
+  const startsAt =
+    isStuck(machine, snapshot) || machine.hasOurHook ? now : (machine.deletedAt ?? now) + config.stuckAfter;
   if (node && !recordedCauses(node).some(isStuckMachine)) return next(1, startsAt);
   const ends = decision.blockers.map((blocker) => {
     if (blocker.kind === 'terminating') return blocker.endsAt + config.overdueAfter;

@@ -11,6 +11,7 @@ export function preview(start: Snapshot): { snapshot: Snapshot; decision: Remedi
   for (let updates = 0; ; updates++) {
     const decision = decide(snapshot);
     const [first] = decision.actions;
+    if (first?.kind === 'add-node-finalizer') return preview({ ...snapshot, cannotHoldNode: true });
     if (first?.kind !== 'update-node' || updates === MOST_UPDATES) return { snapshot, decision };
     snapshot = { ...snapshot, node: afterUpdate(first), incoming: first.record ? [] : snapshot.incoming };
   }

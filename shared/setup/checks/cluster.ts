@@ -1,5 +1,5 @@
 import { neverAllows } from '../../decide/drain/budgets.js';
-import { brakeOn, isReportOnly, pausedNodes } from '../../decide/safety.js';
+import { brakeOn, pausedNodes } from '../../decide/safety.js';
 import { findUnguarded } from '../../guards/daemon-pods.js';
 import { unless } from '../../kubernetes/answer.js';
 import type { Kube } from '../../kubernetes/client.js';
@@ -7,20 +7,21 @@ import { pathOf } from '../../kubernetes/paths.js';
 import type { WireObject } from '../../kubernetes/wire.js';
 import { ACCOUNT, OURS, STATE } from '../../names.js';
 import type { Observer } from '../../observe/observer.js';
-import { findDaemonSet, hasAffinity } from '../../openshift/mco-affinity.js';
+import type { Ports } from '../../observe/ports.js';
 import { counted } from '../../printable.js';
-import { ACCOUNT_USER } from '../admission-policy.js';
+import { ACCOUNT_USER, admissionPolicySpec } from '../admission-policy.js';
 import { hasAdmissionPolicies } from '../install.js';
-import { PERMISSIONS } from '../permissions.js';
+import { satisfies } from '../manifests.js';
+import { permissionsFor, powersOf } from '../permissions.js';
 import { type Finding, failed, ok, skipped, some, warning } from './check.js';
 
 const INSTALL = 'Run drainward install as an administrator.';
 const OTHER_HANDLERS = /(aws-node-termination-handler|machine-api-termination-handler|karpenter|lifecycle-manager)/;
 
 /** For the caller, or for `user`. */
-export async function checkPermissions(kube: Kube, user?: string): Promise<Finding> {
+export async function checkPermissions({ kube, config }: Ports, user?: string): Promise<Finding> {
   const path = pathOf(user ? 'subjectaccessreviews' : 'selfsubjectaccessreviews');
-  const reviews = PERMISSIONS.flatMap(({ group, resource: full, verbs, name, namespace }) =>
+  const reviews = permissionsFor(powersOf(config, [])).flatMap(({ group, resource: full, verbs, name, namespace }) =>
     verbs.map(async (verb) => {
       const [resource, subresource] = full.split('/');
       const spec = { user, resourceAttributes: { group, resource, subresource, verb, name, namespace } };
@@ -39,7 +40,8 @@ export async function checkPermissions(kube: Kube, user?: string): Promise<Findi
     : failed(`missing: ${missing.join(', ')}`, INSTALL);
 }
 
-export async function checkAccount(kube: Kube, observer: Observer): Promise<Finding> {
+export async function checkAccount(ports: Ports, observer: Observer): Promise<Finding> {
+  const { kube } = ports;
   const found = await kube
     .request({ method: 'GET', path: pathOf('serviceaccounts', ACCOUNT) })
     .catch((error: unknown) => {
@@ -49,20 +51,17 @@ export async function checkAccount(kube: Kube, observer: Observer): Promise<Find
   if (found === 403) return skipped('only an administrator can look at it');
   if (found === 404) return warning('there is none; the CLI works without it, the functions do not', INSTALL);
   if (!observer.snapshot().state) return failed(`the ConfigMap ${STATE.namespace}/${STATE.name} is missing`, INSTALL);
-  const permissions = await checkPermissions(kube, ACCOUNT_USER);
+  const permissions = await checkPermissions(ports, ACCOUNT_USER);
   if (permissions.status !== 'ok' || !(await hasAdmissionPolicies(kube))) return permissions;
   const binding = await kube.find(pathOf('validatingadmissionpolicybindings', { name: OURS }));
-  return binding
+  if (!binding) return warning('its admission policy is missing', INSTALL);
+  const policy = await kube.find<{ spec?: object }>(pathOf('validatingadmissionpolicies', { name: OURS }));
+  return satisfies(policy?.spec, admissionPolicySpec(powersOf(ports.config, [])))
     ? ok('it has each permission, and its admission policy')
-    : warning('its admission policy is missing', INSTALL);
-}
-
-export async function checkAffinity(kube: Kube, observer: Observer): Promise<Finding> {
-  const daemonSet = await findDaemonSet(kube);
-  if (!daemonSet) return skipped('this cluster has no Machine Config Operator');
-  if (hasAffinity(daemonSet)) return ok('the daemon leaves out Nodes labelled drainward/deleting');
-  if (isReportOnly(observer.snapshot().profile)) return skipped('the mode is report');
-  return failed('it is missing, so the MCO counts deleting Machines', INSTALL);
+    : warning(
+        'its admission policy was made for another version or configuration',
+        'Run drainward install with the same configuration as the stack.',
+      );
 }
 
 export async function checkDaemonPods(kube: Kube): Promise<Finding> {

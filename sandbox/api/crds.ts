@@ -1,0 +1,44 @@
+import { readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { parse } from 'yaml';
+import { waitFor } from '../wait.js';
+import type { Api, Manifest } from './client.js';
+import { collectionPath, pluralOf, RESOURCES, type Resource } from './resources.js';
+
+interface Crd extends Manifest {
+  readonly spec: { readonly versions: readonly { readonly name: string }[]; readonly [field: string]: unknown };
+}
+
+/** Accepts any content. Upstream's schemas are the ones that judge it. */
+function minimalCrd(resource: Resource): Crd {
+  const [apiVersion, kind, scope] = RESOURCES[resource];
+  const [group, name = ''] = apiVersion.split('/');
+  const plural = pluralOf(resource);
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  const version = { name, subresources: { status: {} }, schema };
+  return {
+    metadata: { name: `${plural}.${group}` },
+    spec: { group, scope, names: { kind, plural }, versions: [version] },
+  };
+}
+
+async function crdsIn(folder: string): Promise<Crd[]> {
+  const files = (await readdir(folder)).filter((file) => /\.ya?ml$/.test(file));
+  if (files.length === 0) throw new Error(`${folder}, from DRAINWARD_CRD_DIR, holds no YAML file`);
+  return Promise.all(files.map(async (file) => parse(await readFile(join(folder, file), 'utf8'))));
+}
+
+/** Serves each kind in one version, by upstream's CRD if `folder` has it. No webhook here could convert between two. */
+export async function installCrds(api: Api, kinds: readonly Resource[], folder: string | undefined): Promise<void> {
+  const given = folder ? await crdsIn(folder) : [];
+  const install = async (kind: Resource): Promise<void> => {
+    const own = minimalCrd(kind);
+    const crd = given.find(({ metadata }) => metadata.name === own.metadata.name) ?? own;
+    const versions = crd.spec.versions
+      .filter(({ name }) => name === own.spec.versions[0]?.name)
+      .map((version) => ({ ...version, served: true, storage: true }));
+    await api.create('customresourcedefinitions', { ...crd, spec: { ...crd.spec, versions } });
+    await waitFor(async () => (await api.send('GET', collectionPath(kind))).status === 200, { what: kind });
+  };
+  await Promise.all(kinds.map(install));
+}

@@ -1,0 +1,52 @@
+import { about } from '../decide/about.js';
+import { outOfReach } from '../decide/machines/pairing.js';
+import { planDrain } from '../decide/plan/plan.js';
+import { planRungs } from '../decide/plan/rungs.js';
+import { unrestrained, whyNotFinish, whyPaused, whyReadOnly } from '../decide/safety.js';
+import { instanceOf, nameOf } from '../decide/targets.js';
+import type { Request } from '../events/request.js';
+import type { Blocker, Explained } from '../model/blocker.js';
+import type { Plan } from '../model/plan.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { isoTime } from '../printable.js';
+import { explainAll } from '../text/blockers.js';
+import { loadFinishTarget, requestedRecord } from './finish.js';
+import { snapshotWithContents } from './targets.js';
+
+/** What `finish --dry-run` shows. Like `plan`, it needs no AWS. */
+export async function planFinish(ports: Ports, observer: Observer, request: Request): Promise<Plan[]> {
+  const subject = await loadFinishTarget(observer, request);
+  const { node, machine } = subject;
+  const actual = await snapshotWithContents(ports, observer, subject);
+  const target = machine?.name ?? nameOf(subject);
+  const explained = (blockers: readonly Blocker[]): Explained[] => explainAll(blockers, actual, target);
+  const empty = {
+    target,
+    instanceId: instanceOf(subject),
+    tiers: [],
+    staying: [],
+    losses: [],
+    blockers: [],
+    notes: [],
+    misfits: [],
+  };
+
+  const unreachable = outOfReach(node, machine);
+  const refusal = machine ? whyNotFinish(machine, unrestrained(actual)) : unreachable && about(actual, unreachable);
+  if (refusal || !machine) return [{ ...empty, refusal: explained(refusal ? [refusal] : [])[0] }];
+
+  const requested = { ...machine, record: requestedRecord(machine, request, actual.now) };
+  const snapshot = { ...unrestrained(actual), machine: requested };
+  const drain = planDrain(snapshot);
+  const held = whyReadOnly(actual) ?? whyPaused(actual);
+  const rungs = planRungs(requested, snapshot, drain).map(({ at, blockers, ...rung }) => ({
+    ...rung,
+    at: at === undefined || held ? undefined : isoTime(at),
+    blockers: explained(blockers),
+  }));
+  const { tiers, staying, losses, notes } = drain;
+  return [
+    { ...empty, tiers, staying, losses, blockers: explained(held ? [held] : []), notes: explained(notes), rungs },
+  ];
+}

@@ -1,0 +1,58 @@
+import type { Snapshot } from '../../model/decision.js';
+import { decision, machineOf } from '../../model/decision.js';
+import { holdNode } from '../machines/node-hold.js';
+import type { CausePolicy } from './policy.js';
+import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { isOpen } from './states.js';
+
+/** A Machine is being deleted, and our pre-drain hook makes its controller wait while we drain in safe order. */
+export const MACHINE_DELETION: CausePolicy = {
+  find: hookedMachineUid,
+  isBackedByFacts: (snapshot) => hookedMachineUid(snapshot) !== undefined,
+  isOnePerNode: false,
+  isRevised: false,
+  outlivesNode: false,
+  merge: (known, incoming) => (isOpen(known) ? known : incoming),
+
+  standing: () => 'asked',
+  takesPlace: false,
+  safeguards: () => ['machine'],
+  ownWait: () => undefined,
+  followsMachine: true,
+
+  beginsAt: () => 0,
+  countsFrom: ({ since }) => since,
+  hasWorkSince: ({ since }) => since,
+  // The hook's end is no deadline for budgets: the controller's own drain then goes on, and honours them.
+  turningPoints: () => [],
+
+  drain: 'orderly',
+  overridesBudgets: () => false,
+  isCertain: () => true,
+  waitsForWedgedPods: false,
+
+  endsWithDrain: () => false,
+  ending(_cause, { isComplete }, snapshot) {
+    const machine = machineOf(snapshot);
+    return isComplete && machine
+      ? decision({ actions: [holdNode(snapshot) ?? { kind: 'remove-hook', machine }] })
+      : undefined;
+  },
+  refresh: (cause, _node, snapshot) =>
+    !snapshot.machine || hookedMachineUid(snapshot) === cause.occurrence ? cause : undefined,
+  // The Machine's own record says whether it was undone.
+  remembersUndo: false,
+
+  task: {
+    asksAws: true,
+    instanceCheck: () => ROUTINE_CHECK,
+    comesInWaves: true,
+    hurriesFor: 0,
+    outcomes: USUAL_OUTCOMES,
+  },
+};
+
+function hookedMachineUid(snapshot: Snapshot): string | undefined {
+  const machine = machineOf(snapshot);
+  return machine?.hasOurHook && machine.deletedAt !== undefined && !machine.record?.undone ? machine.uid : undefined;
+}

@@ -1,0 +1,69 @@
+import type { Blocker } from '../../model/blocker.js';
+import type { Machine } from '../../model/cluster.js';
+import type { Decision, FinalizerAction, MachineAction, Snapshot } from '../../model/decision.js';
+import { combine, isMachineAction, machineOf } from '../../model/decision.js';
+import { about } from '../about.js';
+import { isSingleNode } from '../nodes.js';
+import { isDead } from '../proof.js';
+import { isReportOnly, machineRefusal } from '../safety.js';
+import { kindOf, machineObject } from './kinds.js';
+import { holdEndsAt, unholdNode } from './node-hold.js';
+
+// What drainward puts in another controller's way must never be left there: not by the brake, report mode or a key that
+// has been turned off. So all of this is decided before any of those is asked.
+
+/** When our hook goes from a deleting Machine, drained or not. */
+export function hookEndsAt(machine: Machine | undefined, { config }: Pick<Snapshot, 'config'>): number | undefined {
+  return machine?.hasOurHook && machine.deletedAt !== undefined ? machine.deletedAt + config.maxDrainTime : undefined;
+}
+
+/** Whether drainward would drain this Machine's node if it were deleted. */
+export function deservesHook(machine: Machine, snapshot: Snapshot): boolean {
+  const { config, profile, nodes, node } = snapshot;
+  const isOn =
+    config.machineHook &&
+    kindOf(machine).hasHooks &&
+    (machine.kind === 'openshift' || config.machineKinds.includes(machine.kind));
+  return isOn && !isReportOnly(profile) && !machineRefusal(machine, node) && !isSingleNode(nodes, profile);
+}
+
+/** The write that takes our Machine hook or our Node finalizer away, if its time has come. */
+export function lettingGo(snapshot: Snapshot): MachineAction | FinalizerAction | undefined {
+  const { now, node } = snapshot;
+  const machine = machineOf(snapshot);
+  if (machine?.hasOurHook) {
+    const endsAt = hookEndsAt(machine, snapshot);
+    const isOver = endsAt !== undefined && (now >= endsAt || !node);
+    if (isOver || !deservesHook(machine, snapshot)) return { kind: 'remove-hook', machine };
+  }
+  const isUnneeded =
+    isReportOnly(snapshot.profile) || (node?.deletedAt === undefined && snapshot.isMachineDeleting === false);
+  return isUnneeded || now >= (holdEndsAt(snapshot) ?? Number.POSITIVE_INFINITY) ? unholdNode(node) : undefined;
+}
+
+/** Keeps a runner awake for as long as something of ours is in a controller's way. */
+export function whileHolding(snapshot: Snapshot): Partial<Decision> {
+  const machine = machineOf(snapshot);
+  const [hookEnd, holdEnd] = [hookEndsAt(machine, snapshot), holdEndsAt(snapshot)];
+  const wakeAt = [hookEnd, holdEnd].filter((time) => time !== undefined);
+  if (holdEnd === undefined) return { wakeAt };
+  const state = snapshot.proof?.state ?? 'unknown';
+  const blockers = isDead(snapshot.proof)
+    ? []
+    : [about(snapshot, { kind: 'instance-unconfirmed', state }, snapshot.node?.deletedAt)];
+  return { wakeAt, blockers, unfinished: ['restore'] };
+}
+
+/** A write that the Machine's webhook has just refused is a blocker, until it is time to try it again. */
+export function unlessRefused<Made extends Decision>(made: Made, snapshot: Snapshot): Made {
+  const { machineRefusal: refusal, now } = snapshot;
+  const write = made.actions.find(isMachineAction);
+  if (!write || !refusal || now >= refusal.retryAt) return made;
+  const { message, since, retryAt } = refusal;
+  const blocker: Blocker = { kind: 'machine-unwritable', message, object: machineObject(write.machine), since };
+  const actions = made.actions.filter((action) => action !== write);
+  return {
+    ...made,
+    ...combine({ ...made, actions }, { blockers: [blocker], wakeAt: [retryAt], unfinished: ['restore'] }),
+  };
+}

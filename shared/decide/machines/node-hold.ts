@@ -1,0 +1,25 @@
+// A machine controller deletes the Node as soon as its instance has gone. Without the Node there is nothing to put the
+// out-of-service taint on, and a wedged pod's volume stays attached for six minutes. So a finalizer keeps the Node.
+import type { Node } from '../../model/cluster.js';
+import type { FinalizerAction, Snapshot } from '../../model/decision.js';
+import { KEYS } from '../../names.js';
+import { isDead } from '../proof.js';
+
+export function isHeld(node: Node | undefined): boolean {
+  return node?.finalizers.includes(KEYS.volumes) === true;
+}
+
+/** To be done before the controller is let go, if a volume is still attached. */
+export function holdNode({ node, contents, cannotHoldNode, proof }: Snapshot): FinalizerAction | undefined {
+  if (!node || isHeld(node) || node.deletedAt !== undefined || cannotHoldNode || isDead(proof)) return undefined;
+  return contents?.attachments.length ? { kind: 'add-node-finalizer', node, finalizer: KEYS.volumes } : undefined;
+}
+
+export function unholdNode(node: Node | undefined): FinalizerAction | undefined {
+  return node && isHeld(node) ? { kind: 'remove-node-finalizer', node, finalizer: KEYS.volumes } : undefined;
+}
+
+/** When a deleted Node is let go, whether or not its volumes are free. */
+export function holdEndsAt({ node, config }: Pick<Snapshot, 'node' | 'config'>): number | undefined {
+  return isHeld(node) && node?.deletedAt !== undefined ? node.deletedAt + config.volumeDetachTimeout : undefined;
+}

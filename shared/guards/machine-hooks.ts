@@ -1,0 +1,79 @@
+import pLimit from 'p-limit';
+import { machineObject } from '../decide/machines/kinds.js';
+import { deservesHook, lettingGo } from '../decide/machines/letting-go.js';
+import type { Subject } from '../decide/targets.js';
+import { Failure, isTransient, messageOf } from '../errors.js';
+import { setNodeFinalizer } from '../kubernetes/nodes.js';
+import { patchMachine } from '../machines/write.js';
+import type { Action, FinalizerAction, MachineAction, Snapshot } from '../model/decision.js';
+import { isMachineAction, machineOf } from '../model/decision.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { counted } from '../printable.js';
+import type { GuardOptions, GuardReport } from './report.js';
+import { emptyReport, mayGuard } from './report.js';
+
+const MOST_AT_ONCE = 8;
+
+/** Keeps our pre-drain hook on every live worker Machine, and takes away what has held a deletion for long enough. */
+export async function keepMachineHooks(
+  ports: Ports,
+  observer: Observer,
+  options: GuardOptions = {},
+): Promise<GuardReport> {
+  const report = emptyReport();
+  const base = observer.snapshot();
+  const writes = observer.subjects().flatMap((subject) => {
+    const snapshot = { ...base, ...observer.partsOf(subject) };
+    const action = options.isRemoving ? removal(subject) : (lettingGo(snapshot) ?? addition(snapshot));
+    if (!action) return [];
+    return [{ action, isAllowed: action.kind === 'add-hook' ? mayGuard(snapshot, options) : !options.isDry }];
+  });
+
+  const done: (MachineAction | FinalizerAction)[] = [];
+  await pLimit(MOST_AT_ONCE).map(
+    writes.filter(({ isAllowed }) => isAllowed),
+    async ({ action }) => {
+      if (action.kind === 'add-hook' && Date.now() >= (options.until ?? Number.POSITIVE_INFINITY)) return;
+      try {
+        const write = isMachineAction(action) ? patchMachine(ports.kube, action) : setNodeFinalizer(ports.kube, action);
+        const written = await write;
+        if (!written) throw new Failure('it has changed meanwhile', true);
+        if ('kind' in written) observer.machines.put(written);
+        else observer.nodes.put(written);
+        done.push(action);
+      } catch (error) {
+        if (isTransient(error)) report.passingFailure = error;
+        const object = isMachineAction(action) ? machineObject(action.machine) : `node/${action.node.name}`;
+        report.problems.push(`Cannot ${action.kind.replaceAll('-', ' ')} on ${object}: ${messageOf(error)}`);
+      }
+    },
+  );
+  report.changes.push(...describe(done, { add: 'put', remove: 'removed' }));
+  const withheld = writes.filter(({ isAllowed }) => !isAllowed).map(({ action }) => action);
+  report.notes.push(...describe(withheld, { add: 'would put', remove: 'would remove' }));
+  return report;
+}
+
+function addition(snapshot: Snapshot): MachineAction | undefined {
+  const machine = machineOf(snapshot);
+  const isWanted = machine && !machine.hasOurHook && machine.deletedAt === undefined && deservesHook(machine, snapshot);
+  return isWanted ? { kind: 'add-hook', machine } : undefined;
+}
+
+/** The finalizer on a Node goes with the rest of its marks. */
+function removal({ machine }: Subject): MachineAction | undefined {
+  return machine?.hasOurHook ? { kind: 'remove-hook', machine } : undefined;
+}
+
+function describe(actions: readonly Action[], verbs: { add: string; remove: string }): string[] {
+  const say = (kind: Action['kind'], text: string, noun: string): string[] => {
+    const { length } = actions.filter((action) => action.kind === kind);
+    return length > 0 ? [`${text} ${counted(length, noun)}`] : [];
+  };
+  return [
+    ...say('add-hook', `${verbs.add} our pre-drain hook on`, 'Machine'),
+    ...say('remove-hook', `${verbs.remove} our pre-drain hook from`, 'Machine'),
+    ...say('remove-node-finalizer', `${verbs.remove} our finalizer from`, 'Node'),
+  ];
+}

@@ -1,0 +1,27 @@
+import type { WireObject } from '../kubernetes/wire.js';
+import { identityOf, timeOf } from '../kubernetes/wire.js';
+import type { Identity, Machine } from '../model/cluster.js';
+import { readMachineRecord } from '../model/record.js';
+import { KEYS } from '../names.js';
+
+/** What every kind of Machine keeps in its metadata. `leverKeys` are the annotations that rung 2 may set. */
+export function readMachineMetadata(
+  wire: WireObject,
+  apiVersion: string,
+  leverKeys: readonly string[],
+): Pick<
+  Machine,
+  keyof Identity | 'record' | 'recordFault' | 'apiVersion' | 'namespace' | 'deletedAt' | 'finalizers' | 'levers'
+> {
+  const { annotations = {}, namespace, deletionTimestamp, finalizers = [] } = wire.metadata ?? {};
+  const identity = identityOf(wire);
+  return {
+    ...identity,
+    ...readMachineRecord(annotations[KEYS.record], identity.uid),
+    apiVersion,
+    namespace,
+    deletedAt: timeOf(deletionTimestamp),
+    finalizers,
+    levers: Object.fromEntries(Object.entries(annotations).filter(([key]) => leverKeys.includes(key))),
+  };
+}

@@ -1,0 +1,93 @@
+import type { Config, MachineKindName } from '../config/schema.js';
+import { actingMachines } from '../decide/machines/pairing.js';
+import type { Query } from '../kubernetes/client.js';
+import type { LiveList, Source } from '../kubernetes/live-list.js';
+import type { WireObject } from '../kubernetes/wire.js';
+import { MACHINE_APIS, machinePath } from '../machines/apis.js';
+import type { Machine, Node } from '../model/cluster.js';
+import { allInOrder } from '../wait.js';
+
+type List = LiveList<WireObject, Machine>;
+
+/** The Machines of every kind, as one collection. A kind that the cluster lacks is asked for once. */
+export class MachineLists {
+  private readonly lists: Record<MachineKindName, List[]>;
+
+  constructor(
+    config: Config,
+    private readonly nodes: () => readonly Node[],
+    newList: (source: Source<WireObject, Machine>) => List,
+  ) {
+    const listsOf = (kind: MachineKindName): List[] => {
+      const { versions, namespace, read } = MACHINE_APIS[kind];
+      // `install` grants the right to read another kind only with its key.
+      const mayBeDenied = kind !== 'openshift' && !config.machineKinds.includes(kind);
+      return versions.map((version) =>
+        newList({
+          path: machinePath(kind, version, { namespace }),
+          project: (wire) => read(wire, version),
+          isOptional: true,
+          mayBeDenied,
+        }),
+      );
+    };
+    this.lists = {
+      openshift: listsOf('openshift'),
+      'cluster-api': listsOf('cluster-api'),
+      karpenter: listsOf('karpenter'),
+    };
+  }
+
+  /** With twins that are not in charge, and the Machines of other clusters. */
+  get all(): Machine[] {
+    return this.served.flatMap(({ items }) => items);
+  }
+
+  get items(): Machine[] {
+    return actingMachines(this.all, this.nodes());
+  }
+
+  get listedAt(): number {
+    return Math.min(...Object.values(this.lists).map(([first]) => first?.listedAt ?? 0));
+  }
+
+  isDenied(kind: MachineKindName): boolean {
+    return this.lists[kind].some((list) => list.isDenied);
+  }
+
+  get(uid: string): Machine | undefined {
+    return this.served.map((list) => list.get(uid)).find((machine) => machine);
+  }
+
+  put(machine: Machine): void {
+    this.listOf(machine)?.put(machine);
+  }
+
+  follow(machine: Machine, query: Query | undefined): void {
+    this.listOf(machine)?.follow(query);
+  }
+
+  async load(): Promise<void> {
+    const loadFirstServed = async (versions: readonly List[]): Promise<void> => {
+      for (const list of versions) {
+        await list.load();
+        if (list.isServed || list.isDenied) return;
+      }
+    };
+    await allInOrder(Object.values(this.lists).map(loadFirstServed));
+  }
+
+  async refresh(): Promise<void> {
+    await (this.listedAt === 0 ? this.load() : allInOrder(this.served.map((list) => list.refresh())));
+  }
+
+  private get served(): List[] {
+    return Object.values(this.lists).flatMap((versions) =>
+      versions.filter((list) => list.isServed && list.listedAt > 0),
+    );
+  }
+
+  private listOf({ kind }: Machine): List | undefined {
+    return this.lists[kind].find((list) => list.isServed);
+  }
+}

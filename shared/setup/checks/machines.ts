@@ -1,0 +1,56 @@
+import { stalledBy, whyRolloutFails } from '../../decide/guards/mco.js';
+import { kindOf } from '../../decide/machines/kinds.js';
+import { deservesHook, lettingGo } from '../../decide/machines/letting-go.js';
+import { isReportOnly } from '../../decide/safety.js';
+import type { Kube } from '../../kubernetes/client.js';
+import type { Machine } from '../../model/cluster.js';
+import type { Snapshot } from '../../model/decision.js';
+import { machineOf } from '../../model/decision.js';
+import { MCO } from '../../names.js';
+import type { Observer } from '../../observe/observer.js';
+import { readMcoDaemon } from '../../openshift/mco-daemon.js';
+import { counted } from '../../printable.js';
+import { explainAll } from '../../text/blockers.js';
+import { type Finding, failed, ok, skipped, some, warning } from './check.js';
+
+export async function checkMco(kube: Kube, observer: Observer): Promise<Finding> {
+  const daemon = await readMcoDaemon(kube);
+  if (!daemon) return skipped('this cluster has no Machine Config Operator');
+  const snapshot = observer.snapshot();
+  const [stall] = explainAll(stalledBy(daemon.rollout, daemon.pods, observer.subjects(), snapshot), snapshot, '');
+  if (stall) return failed(`${stall.object} ${stall.reason}`, stall.remedy);
+  if (!daemon.hasAffinity) {
+    if (isReportOnly(snapshot.profile)) return skipped('the mode is report');
+    return failed('it is missing, so the MCO counts deleting Machines', 'Run drainward install as an administrator.');
+  }
+  const why = whyRolloutFails(daemon.rollout);
+  if (!why) return ok('the daemon leaves out Nodes labelled drainward/deleting');
+  return warning(
+    `it is there, but the MCO's check of its daemon fails: ${why}`,
+    `If that lasts, see: oc get pods -n ${MCO.namespace} -o wide`,
+  );
+}
+
+export function hasHookableMachines(observer: Observer): boolean {
+  return observer.machines.items.some((machine) => kindOf(machine).hasHooks);
+}
+
+export async function checkMachineHook(observer: Observer): Promise<Finding> {
+  const base = observer.snapshot();
+  const snapshots = observer.subjects().map((subject) => ({ ...base, ...observer.partsOf(subject) }));
+  const namesWhere = (holds: (machine: Machine, snapshot: Snapshot) => boolean): string[] =>
+    snapshots.flatMap((snapshot) => {
+      const machine = machineOf(snapshot);
+      return machine && holds(machine, snapshot) ? [machine.name] : [];
+    });
+  const sweep = 'Run drainward sweep, or check that the deployed sweep runs and has this configuration.';
+  const leftBehind = namesWhere((_, snapshot) => lettingGo(snapshot)?.kind === 'remove-hook');
+  if (leftBehind.length > 0) return failed(`our hook should be gone from ${some(leftBehind)}`, sweep);
+  if (!base.config.machineHook)
+    return skipped('machineHook is off, so a deleted Machine is drained in no order. Turning it on is recommended');
+  const missing = namesWhere(
+    (machine, snapshot) => !machine.hasOurHook && machine.deletedAt === undefined && deservesHook(machine, snapshot),
+  );
+  if (missing.length > 0) return warning(`our hook is missing on ${some(missing)}`, sweep);
+  return ok(`${counted(namesWhere(({ hasOurHook }) => hasOurHook).length, 'Machine')} with our hook`);
+}

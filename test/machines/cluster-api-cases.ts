@@ -1,0 +1,71 @@
+import { expect, it } from 'vitest';
+import { PRE_DRAIN, PRE_TERMINATE, SKIP_DRAIN, SKIP_VOLUME_WAIT } from '../../sandbox/machines/cluster-api.js';
+import { OUR_HOOK } from '../../sandbox/safety/machine-rules.js';
+
+export const ALL_KINDS = { machineKinds: ['openshift', 'cluster-api', 'karpenter'], machineHook: true };
+
+/** What must hold in each version of Cluster API. */
+export function testClusterApi(world) {
+  const { sandbox, aws, add, nodes, cli, configure, calls } = world;
+  const { machines } = sandbox;
+  const annotationsOf = (name) => sandbox.history.changes('machines', name).at(-1).object.metadata.annotations ?? {};
+
+  async function wedged(options = {}) {
+    configure({ machineKinds: ['cluster-api'], overdueAfter: '1s', stuckAfter: '0s' });
+    const [node] = await nodes.addMany(2);
+    await add.pod({ name: 'db', on: node.name, wedged: true, grace: 1, claims: [await add.claim()] });
+    const machine = await machines.addClusterApiMachine(node, options);
+    await machines.delete(machine);
+    return { node, machine };
+  }
+  const end = async ({ node, machine }) => [
+    machines.find(machine),
+    await world.read(node),
+    aws.instance(node.instanceId).state,
+    sandbox.view.attachments.all(),
+  ];
+  const GONE = [undefined, undefined, 'terminated', []];
+
+  it('a wedged pod with a volume gets both levers, and the controller does the rest', async () => {
+    machines.clusterApi.start();
+    const scene = await wedged();
+    await world.linger(1500);
+    expect(machines.find(scene.machine)).toBeDefined();
+    expect(await cli(['sweep'])).toExitWith(0);
+    await expect.poll(() => end(scene)).toEqual(GONE);
+    expect(Object.keys(annotationsOf(scene.machine))).toEqual(expect.arrayContaining([SKIP_DRAIN, SKIP_VOLUME_WAIT]));
+    expect(calls('TerminateInstances')).toEqual([]);
+  });
+
+  it('a Machine whose controller is down is taken over', async () => {
+    const scene = await wedged();
+    expect(await cli(['finish', scene.machine, '--take-over'])).toExitWith(0);
+    await expect.poll(() => end(scene)).toEqual(GONE);
+  });
+
+  it.each([
+    [`${PRE_DRAIN}/backup`, 'machine-hook', false],
+    ['cluster.x-k8s.io/paused', 'machine-paused', false],
+    [`${PRE_TERMINATE}/backup`, 'machine-hook', true],
+  ])('%s holds it', async (key, kind, isDrained) => {
+    const { node, machine } = await wedged({ annotations: { [key]: 'them' } });
+    const run = await cli(['finish', machine, '--take-over', '--timeout', isDrained ? '6s' : '2s', '--json']);
+    expect(run).toExitWith(3);
+    expect(run.json.results[0].blockers.map((blocker) => blocker.kind)).toContain(kind);
+    expect([await world.isCordoned(node), aws.instance(node.instanceId).state]).toEqual([isDrained, 'running']);
+  });
+
+  it('the Machine hook is an annotation, which goes after a drain in safe order', async () => {
+    configure(ALL_KINDS);
+    const [node] = await nodes.addMany(2);
+    await add.pod({ name: 'app', on: node.name, stopMs: 500 });
+    const machine = await machines.addClusterApiMachine(node);
+    machines.clusterApi.start();
+    expect(await cli(['sweep'])).toExitWith(0);
+    expect(annotationsOf(machine)).toEqual({ [OUR_HOOK]: 'drainward' });
+    await machines.delete(machine);
+    expect(await cli(['sweep'])).toExitWith(0);
+    expect((await world.removals()).map(({ name }) => name)).toEqual(['app']);
+    await expect.poll(() => end({ node, machine })).toEqual(GONE);
+  });
+}
