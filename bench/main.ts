@@ -9,6 +9,7 @@ import { RACES, race } from './drains.js';
 import { fiftySpotWarnings } from './fleet.js';
 import { blockedDrain, startUp } from './idle.js';
 import type { Row } from './measure.js';
+import { loneReplicas } from './surge.js';
 import { sweeps } from './sweeps.js';
 
 /** In the order in which they run. `sweep` is last, since it leaves 15,000 pods behind. */
@@ -17,6 +18,7 @@ const PARTS: Record<string, (sandbox: Sandbox, runs: number) => Promise<Row | Ro
   full: (sandbox, runs) => race(sandbox, RACES.full, runs),
   budget: (sandbox, runs) => race(sandbox, RACES.budget, runs),
   small: (sandbox, runs) => race(sandbox, RACES.small, runs),
+  surge: loneReplicas,
   fleet: fiftySpotWarnings,
   blocked: blockedDrain,
   sweep: sweeps,

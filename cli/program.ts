@@ -10,6 +10,7 @@ export interface Options {
   readonly timeout?: string;
   readonly remote?: boolean;
   readonly force?: boolean;
+  readonly surge?: boolean;
   readonly deadline?: string;
   readonly takeOver?: boolean;
   readonly yes?: boolean;
@@ -28,20 +29,21 @@ type Flag = readonly [flags: string, description: string];
 
 const FORCE: Flag = ['--force', 'override budgets and opt-outs; every pod keeps its grace'];
 const DEADLINE: Flag = ['--deadline <duration>', 'be done this long from now; budgets give way at the last moment'];
+const SURGE: Flag = ['--surge', "start a lone pod's replacement first, and evict the pod once that is Ready"];
 const REMOTE: Flag = ['--remote', 'ask the deployed function, which takes AWS access and no kubeconfig'];
 const YES: Flag = ['-y, --yes', 'do not ask'];
 
 const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[]; example: string }[] = [
   {
     usage: 'plan <target...>',
-    summary: 'show the order, the blockers and what would be lost; write nothing',
-    flags: [FORCE, DEADLINE, REMOTE],
+    summary: 'show the order, the blockers, the outages and what would be lost; write nothing',
+    flags: [FORCE, SURGE, DEADLINE, REMOTE],
     example: 'plan worker-1 --deadline 10m',
   },
   {
     usage: 'drain <target...>',
     summary: 'drain in safe order, and leave the node cordoned',
-    flags: [FORCE, DEADLINE, REMOTE],
+    flags: [FORCE, SURGE, DEADLINE, REMOTE],
     example: 'drain worker-1 i-0123456789abcdef0 --timeout 5m',
   },
   {
@@ -54,6 +56,12 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
       REMOTE,
     ],
     example: 'finish machine/prod-x7k2p-worker-a --take-over',
+  },
+  {
+    usage: 'fence <target>',
+    summary: "stop a silent node's instance, and then free its pods and volumes",
+    flags: [REMOTE],
+    example: 'fence worker-1',
   },
   {
     usage: 'undo <target...>',

@@ -7,7 +7,7 @@ import type { Call } from './program.js';
 import { openSession, type Session } from './session.js';
 
 const SIGNALS = { SIGINT: 130, SIGTERM: 143 } as const;
-const LEAVES_WORK = ['drain', 'finish', 'handle', 'sweep'];
+const LEAVES_WORK = ['drain', 'finish', 'fence', 'handle', 'sweep'];
 
 async function execute(session: Session): Promise<Report> {
   if (session.options.remote) return (await import('./commands/remote.js')).remote(session);
@@ -55,7 +55,7 @@ export async function run(call: Call): Promise<number> {
 }
 
 function howToGoOn({ command, args, options }: Call, subjects: ReadonlySet<string>): string {
-  const targets = command === 'drain' || command === 'finish' ? args : [...subjects];
+  const targets = ['drain', 'finish', 'fence'].includes(command) ? args : [...subjects];
   const { kubeconfig, context, config, cluster, remote } = options;
   const where = Object.entries({ kubeconfig, context, config, cluster }).flatMap(([flag, value]) =>
     value ? [`--${flag}`, value] : [],

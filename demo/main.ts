@@ -3,6 +3,7 @@ import { openSandbox } from './stage.js';
 import { autoscaler, singleNode, stuckMachine } from './stories/incidents.js';
 import { lifecycle } from './stories/lifecycle.js';
 import { machineHook } from './stories/machine-hook.js';
+import { surge } from './stories/surge.js';
 
 const STORIES = new Map<string, (sandbox: Sandbox) => Promise<void>>([
   ['lifecycle', lifecycle],
@@ -10,6 +11,7 @@ const STORIES = new Map<string, (sandbox: Sandbox) => Promise<void>>([
   ['stuck-machine', stuckMachine],
   ['machine-hook', machineHook],
   ['single-node', singleNode],
+  ['surge', surge],
 ]);
 
 const [name = 'lifecycle'] = process.argv.slice(2);
@@ -20,7 +22,7 @@ if (!story) {
 }
 
 try {
-  const sandbox = await openSandbox({ openshift: story !== lifecycle });
+  const sandbox = await openSandbox({ openshift: story !== lifecycle && story !== surge });
   await story(sandbox).finally(() => sandbox.stop());
 } catch (error) {
   console.error((error as Error).message);

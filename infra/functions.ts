@@ -54,7 +54,14 @@ export function addFunction(
     removalPolicy: RemovalPolicy.DESTROY,
   });
   const role = new iam.Role(scope, 'Role', { assumedBy: new iam.ServicePrincipal('lambda.amazonaws.com') });
-  const reach = { clusterName, busArn: wiring.busArn, secretName: access.secretName, isInVpc: vpc !== undefined };
+  const reach = {
+    clusterName,
+    busArn: wiring.busArn,
+    secretName: access.secretName,
+    isInVpc: vpc !== undefined,
+    fences: (props.fenceAfter ?? 'never') !== 'never',
+    readsBalancers: props.waitForLoadBalancers === true,
+  };
   for (const statement of statementsFor(name, stack, reach)) role.addToPolicy(statement);
   logGroup.grantWrite(role);
   // As a resource of this stack, the entry is made anew whenever the role is.

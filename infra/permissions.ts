@@ -9,6 +9,8 @@ export interface Reach {
   readonly busArn: string;
   readonly secretName?: string;
   readonly isInVpc: boolean;
+  readonly fences: boolean;
+  readonly readsBalancers: boolean;
 }
 
 const NETWORK_INTERFACE_ACTIONS = [
@@ -19,6 +21,10 @@ const NETWORK_INTERFACE_ACTIONS = [
   'ec2:AssignPrivateIpAddresses',
   'ec2:UnassignPrivateIpAddresses',
 ];
+
+const BALANCER_ACTIONS = ['TargetGroups', 'TargetHealth', 'Tags', 'LoadBalancers', 'InstanceHealth'].map(
+  (what) => `elasticloadbalancing:Describe${what}`,
+);
 
 /** By name, because the state machine and the function that it calls would otherwise depend on each other. */
 export function stateMachineArn(stack: Stack, clusterName: string): string {
@@ -31,7 +37,7 @@ function colonArn(stack: Stack, service: string, resource: string, resourceName:
 
 /** All that a function may do in AWS, but for its log and its dead letters. */
 export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): iam.PolicyStatement[] {
-  const { clusterName, busArn, secretName, isInVpc } = reach;
+  const { clusterName, busArn, secretName, isInVpc, fences, readsBalancers } = reach;
   const tag = clusterTag(clusterName);
   const acts = name !== 'sweep';
   const statements: (iam.PolicyStatementProps | false)[] = [
@@ -44,10 +50,12 @@ export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): i
       conditions: { Null: { [`autoscaling:ResourceTag/${tag}`]: 'false' } },
     },
     acts && {
-      actions: ['ec2:TerminateInstances'],
+      actions: ['ec2:TerminateInstances', ...(fences ? ['ec2:StopInstances'] : [])],
       resources: [stack.formatArn({ service: 'ec2', resource: 'instance', resourceName: '*' })],
       conditions: { StringEquals: { [`aws:ResourceTag/${tag}`]: 'owned' } },
     },
+    fences && { actions: ['ec2:DescribeInstanceTypes'], resources: ['*'] },
+    name === 'step' && readsBalancers && { actions: BALANCER_ACTIONS, resources: ['*'] },
     acts && { actions: ['states:StartExecution'], resources: [stateMachineArn(stack, clusterName)] },
     name !== 'step' && {
       actions: ['states:DescribeExecution'],

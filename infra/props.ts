@@ -28,6 +28,14 @@ export interface DrainwardProps {
   readonly rebalanceHold?: string;
   /** @default '0s' */
   readonly loadBalancerDelay?: string;
+  /** Hold the release until the load balancers say that the node has drained. Run `install` with the same key. @default false */
+  readonly waitForLoadBalancers?: boolean;
+  /** Start a lone pod's replacement before evicting it. Run `install` with the same key. @default false */
+  readonly surge?: boolean;
+  /** How long a drain that must happen waits for a replacement. @default '10m' */
+  readonly surgeTimeout?: string;
+  /** How long a node must be silent before its instance is stopped, to free its pods and volumes. @default 'never' */
+  readonly fenceAfter?: string;
   /** Hold every worker Machine's deletion until drainward has drained it. Run `install` with the same key. @default false */
   readonly machineHook?: boolean;
   /** Whose stuck deletions are finished unasked. Run `install` with the same key. @default ['openshift'] */

@@ -21,6 +21,7 @@ import { findPrograms, type Programs } from './programs/index.js';
 import { AuditLog, auditPolicy } from './records/audit.js';
 import { History } from './records/history.js';
 import { Attacher } from './simulators/attacher.js';
+import { BalancerControllers } from './simulators/balancer-controllers.js';
 import { Kubelets } from './simulators/kubelets.js';
 import { waitFor } from './wait.js';
 
@@ -29,6 +30,8 @@ export interface SandboxOptions {
   readonly openshift?: boolean;
   /** Installs Cluster API's Machines in this version, and Karpenter's NodeClaims, from that folder's `machines`. */
   readonly otherMachines?: 'v1beta1' | 'v1beta2';
+  /** Installs the AWS Load Balancer Controller's TargetGroupBindings. */
+  readonly targetGroupBindings?: boolean;
   /** Keeps no history and a short audit log, for the benchmark. */
   readonly lean?: boolean;
   readonly apiServerFlags?: readonly string[];
@@ -52,6 +55,7 @@ export class Sandbox {
   readonly attacher: Attacher;
   readonly openshift: OpenShift;
   readonly machines: OtherMachines;
+  readonly balancers: BalancerControllers;
   readonly webhooks: Webhooks;
   readonly operators: Operators;
   instanceChanges: InstanceChange[] = [];
@@ -73,6 +77,7 @@ export class Sandbox {
     this.add = new Workloads(this.api, this.view);
     this.kubelets = new Kubelets(plane.apiAs('kubelet'), this.view, report);
     this.attacher = new Attacher(plane.apiAs('attacher'), this.view, report);
+    this.balancers = new BalancerControllers(this.api, this.view, aws);
     this.webhooks = new Webhooks(this.api, plane);
     this.openshift = new OpenShift(plane, this.view, this.add, this.webhooks, aws, report);
     this.machines = new OtherMachines(this.api, plane.apiAs('machine-controller'), this.view, aws, report);
@@ -93,6 +98,7 @@ export class Sandbox {
         otherMachines ? ([clusterApi, 'nodeclaims'] as const) : [],
       ];
       await Promise.all([
+        options.targetGroupBindings && installCrds(sandbox.api, ['targetgroupbindings'], undefined),
         openshift && installCrds(sandbox.api, own, folder),
         otherMachines && installCrds(sandbox.api, others, folder && join(folder, 'machines')),
         ...(openshift ? NAMESPACES : []).map((name) => sandbox.add.namespace(name)),

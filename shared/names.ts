@@ -8,6 +8,11 @@ export const KEYS = {
   deleting: 'drainward/deleting',
   ignored: 'drainward/ignored',
   guarded: 'drainward/guarded',
+  surge: 'drainward/surge',
+  /** A detached pod's `pod-template-hash`, and since when it has been detached. */
+  hash: 'drainward/hash',
+  detachedAt: 'drainward/detached-at',
+  balancers: 'drainward/balancers',
   /** A finalizer that keeps a Node until its volumes are free. */
   volumes: 'drainward/volumes',
   disableDrainWas: 'drainward/disable-drain-was',
@@ -22,6 +27,7 @@ export const UPSTREAM = {
   computeType: 'eks.amazonaws.com/compute-type',
   gracefulDrain: 'pod-graceful-drain/draining',
   mirror: 'kubernetes.io/config.mirror',
+  templateHash: 'pod-template-hash',
   toBeDeleted: 'ToBeDeletedByClusterAutoscaler',
   deletionCandidate: 'DeletionCandidateOfClusterAutoscaler',
   enableDaemonSetEviction: 'cluster-autoscaler.kubernetes.io/enable-ds-eviction',

@@ -5,6 +5,7 @@ import { buildProgram } from '../cli/program.js';
 import { ROOT } from '../scripts/bundles.js';
 import { CLUSTER_KEYS } from '../shared/config/clusters.js';
 import { configSchema, parseConfig } from '../shared/config/schema.js';
+import { parseYaml } from '../shared/input/document.js';
 import { CAUSE_KINDS } from '../shared/model/record.js';
 import { PERMISSIONS } from '../shared/setup/permissions.js';
 import { BLOCKER_KINDS } from './support/builders.js';
@@ -129,7 +130,8 @@ describe('the manual', () => {
   it('has the keys and defaults of the schema', () => {
     const keys = rows(section('docs/configuration.md', 'Keys'));
     expect(keys.map(([key]) => key)).toEqual(Object.keys(configSchema.shape));
-    expect(parseConfig(Object.fromEntries(keys.filter(([, value]) => value)))).toEqual(parseConfig({}));
+    const defaults = keys.filter(([, value]) => value).map(([key, value]) => `${key}: ${value}`);
+    expect(parseConfig(parseYaml(defaults.join('\n'), 'the manual'))).toEqual(parseConfig({}));
     expect(
       rows(read('docs/configuration.md'))
         .map(([key]) => key)

@@ -12,9 +12,13 @@ import { type Report, reportOf } from '../../shared/model/report.js';
 import { type Observer, observing } from '../../shared/observe/observer.js';
 import { durationOption, type Session } from '../session.js';
 
-export function payloadOf({ command, args, options: { force, takeOver, deadline, dryRun } }: Session): RequestPayload {
+export function payloadOf({
+  command,
+  args,
+  options: { force, surge, takeOver, deadline, dryRun },
+}: Session): RequestPayload {
   durationOption('--deadline', deadline);
-  return { action: command as RequestPayload['action'], targets: [...args], force, takeOver, deadline, dryRun };
+  return { action: command as RequestPayload['action'], targets: [...args], force, surge, takeOver, deadline, dryRun };
 }
 
 function here({ ports, limits }: Session, observer: Observer): Dispatch {

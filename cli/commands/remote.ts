@@ -6,6 +6,7 @@ import type { Result } from '../../shared/model/result.js';
 import type { SubjectStatus } from '../../shared/model/status.js';
 import { sentence } from '../../shared/text/blockers.js';
 import { headline } from '../../shared/text/results.js';
+import { outageSentence } from '../../shared/text/surge.js';
 import { SECOND } from '../../shared/time.js';
 import { backoff, sleep } from '../../shared/wait.js';
 import type { Session } from '../session.js';
@@ -27,6 +28,8 @@ export async function remote(session: Session): Promise<Report> {
   const tell = (subject: string, text: string): void => {
     if (told.size < told.add(text).size) display.report({ kind: 'note', subject, text, at: Date.now() });
   };
+  const { outages } = report;
+  for (const outage of outages ?? []) tell(outage.workload, `outage: ${outageSentence(outage)}`);
   for (const result of results) tell(result.target, headline(result));
   for (let poll = 0; results.some(isUnderWay) && Date.now() < limits.until; poll++) {
     await sleep(Math.min(backoff(poll, SECOND, 10 * SECOND), limits.until - Date.now()));
@@ -37,6 +40,7 @@ export async function remote(session: Session): Promise<Report> {
       for (const blocker of blockers) tell(target, `waiting: ${sentence(blocker)}`);
   }
   return reportOf({
+    outages,
     results: results.map((result) => (isUnderWay(result) ? { ...result, outcome: 'blocked' } : result)),
   });
 }
@@ -63,5 +67,7 @@ function outcomeOf({ cause }: Result, { causes, machine, blockers }: SubjectStat
   if (cause === 'stuck-machine') return machine ? 'started' : 'finished';
   if (cause === 'review') return blockers.length > 0 ? 'started' : 'restored';
   const state = causes.find(({ kind }) => kind === cause)?.state;
+  if (cause === 'fence' && state !== 'open')
+    return state === 'drained' ? 'freed' : state === 'closed' ? 'refused' : 'restored';
   return state === 'open' ? 'started' : state === 'drained' ? 'drained' : 'undone';
 }

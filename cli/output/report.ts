@@ -6,6 +6,7 @@ import type { Result } from '../../shared/model/result.js';
 import type { Status, SubjectStatus } from '../../shared/model/status.js';
 import { counted, printable } from '../../shared/printable.js';
 import { headline } from '../../shared/text/results.js';
+import { outageSentence } from '../../shared/text/surge.js';
 import type { Style } from './display.js';
 
 /** Text from the cluster is made printable in one place, before any colour is added. */
@@ -71,7 +72,9 @@ function planLines(plan: Plan): Line[] {
   const { target, instanceId, refusal, tiers, staying, losses, misfits } = plan;
   const title: Line = [`Plan for ${target}${instanceId ? ` (${instanceId})` : ''}`, 'bold'];
   if (refusal) return [title, ...blockerLines(refusal, 'refused')];
-  if (plan.rungs) return [title, ...plan.rungs.flatMap(rungLines), ...findingLines(plan, 'would wait')];
+  // With --remote, the function may be of a release that foretells none.
+  const outages = plan.outages?.map((outage): Line => [`  outage: ${outageSentence(outage)}`, 'red']) ?? [];
+  if (plan.rungs) return [title, ...plan.rungs.flatMap(rungLines), ...outages, ...findingLines(plan, 'would wait')];
   const section = (heading: string, items: string[]): Line[] =>
     items.length > 0 ? [`  ${heading}`, ...items.map((item) => `       ${item}`)] : [];
   return [
@@ -96,6 +99,7 @@ function planLines(plan: Plan): Line[] {
       'May not fit on the remaining nodes (an estimate):',
       misfits.map(({ pod, why }) => `${pod}: ${MISFITS[why]}`),
     ),
+    ...outages,
     ...findingLines(plan, 'would wait'),
   ];
 }

@@ -39,6 +39,7 @@ export interface Webhook {
 const TARGETS = {
   evictions: { apiGroups: [''], resources: ['pods/eviction'], operations: ['CREATE'] },
   'pod deletions': { apiGroups: [''], resources: ['pods'], operations: ['DELETE'] },
+  'pod updates': { apiGroups: [''], resources: ['pods'], operations: ['UPDATE'] },
   'node updates': { apiGroups: [''], resources: ['nodes'], operations: ['UPDATE'] },
   'machine updates': { apiGroups: ['machine.openshift.io'], resources: ['machines'], operations: ['UPDATE'] },
 };

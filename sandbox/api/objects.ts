@@ -65,6 +65,7 @@ export interface KnownObjects {
   deployments: Stored<k8s.V1Deployment>;
   statefulsets: Stored<k8s.V1StatefulSet>;
   services: Stored<k8s.V1Service>;
+  endpointslices: Stored<k8s.V1EndpointSlice>;
   events: Stored<k8s.CoreV1Event>;
   persistentvolumes: Stored<k8s.V1PersistentVolume>;
   persistentvolumeclaims: Stored<k8s.V1PersistentVolumeClaim>;

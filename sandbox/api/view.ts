@@ -9,6 +9,7 @@ export class View {
   readonly nodes: Informer<'nodes'>;
   readonly attachments: Informer<'volumeattachments'>;
   readonly budgets: Informer<'poddisruptionbudgets'>;
+  readonly deployments: Informer<'deployments'>;
   /** Stays empty on a cluster without the Machine API. */
   readonly machines: Informer<MachineResource>;
   readonly clusterApiMachines: Informer<MachineResource>;
@@ -22,12 +23,20 @@ export class View {
     this.nodes = new Informer(api, 'nodes');
     this.attachments = new Informer(api, 'volumeattachments');
     this.budgets = new Informer(api, 'poddisruptionbudgets');
+    this.deployments = new Informer(api, 'deployments');
     this.machines = new Informer<MachineResource>(api, 'machines');
     this.pods.onChange(({ type, object }) => this.index(object, type === 'DELETED'));
   }
 
   get informers(): Informer<Resource>[] {
-    return [this.pods, this.nodes, this.attachments, this.budgets, ...this.machineInformers] as Informer<Resource>[];
+    return [
+      this.pods,
+      this.nodes,
+      this.attachments,
+      this.budgets,
+      this.deployments,
+      ...this.machineInformers,
+    ] as Informer<Resource>[];
   }
 
   get machineInformers(): Informer<MachineResource>[] {

@@ -14,7 +14,20 @@ import {
 export type NewInstance = Partial<
   Pick<
     Instance,
-    'id' | 'tags' | 'state' | 'zone' | 'launchTime' | 'group' | 'terminationProtection' | 'isManaged' | 'isOmitted'
+    | 'id'
+    | 'tags'
+    | 'state'
+    | 'zone'
+    | 'launchTime'
+    | 'group'
+    | 'terminationProtection'
+    | 'isManaged'
+    | 'isOmitted'
+    | 'type'
+    | 'stopProtection'
+    | 'hasInstanceStoreRoot'
+    | 'spot'
+    | 'stopMs'
   >
 >;
 
@@ -48,6 +61,8 @@ export class Fleet {
   addInstance(given: NewInstance = {}): Instance {
     const launchTime = given.launchTime ?? new Date(Date.now() - 24 * 3_600_000);
     const instance: Instance = {
+      ...given,
+      type: given.type ?? 'm6i.large',
       id: given.id ?? `i-${randomBytes(9).toString('hex').slice(1)}`,
       tags: { ...given.tags, ...(given.group && { 'aws:autoscaling:groupName': given.group }) },
       state: given.state ?? 'running',
@@ -55,9 +70,7 @@ export class Fleet {
       launchTime,
       stateSince: launchTime,
       terminationProtection: given.terminationProtection ?? false,
-      isManaged: given.isManaged,
-      isOmitted: given.isOmitted,
-      group: given.group,
+
       lifecycleState: given.group && 'InService',
       openActions: [],
     };
@@ -99,6 +112,17 @@ export class Fleet {
   terminate(id: string): void {
     if (['shutting-down', 'terminated'].includes(this.instance(id).state)) return;
     this.pass(id, 'shutting-down', 'terminated');
+  }
+
+  /** Auto Scaling takes a stopped member for unhealthy, and terminates it. */
+  stop(id: string): void {
+    const { state, group, stopMs = SHUTDOWN_MS } = this.instance(id);
+    if (state !== 'running') return;
+    this.setState(id, 'stopping');
+    this.later(id, stopMs, () => {
+      this.setState(id, 'stopped');
+      if (group) this.later(id, SHUTDOWN_MS, () => this.terminate(id));
+    });
   }
 
   forget(id: string): void {

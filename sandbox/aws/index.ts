@@ -1,5 +1,6 @@
 import { createServer } from 'node:http';
 import { devNull } from 'node:os';
+import type { Balancer } from './balancers.js';
 import { type AwsEvent, lifecycleEvent } from './events.js';
 import { Fleet, type Move, type NewGroup, type NewInstance, type StateListener } from './fleet.js';
 import { type AwsFault, type Call, Gateway, type Interceptor } from './gateway.js';
@@ -9,6 +10,7 @@ import { autoScaling } from './services/auto-scaling.js';
 import { ec2 } from './services/ec2.js';
 import { type Deliver, eventBridge } from './services/event-bridge.js';
 import { type FunctionHandler, lambda } from './services/lambda.js';
+import { loadBalancing } from './services/load-balancing.js';
 import { secretsManager } from './services/secrets-manager.js';
 import { type Execution, type Runner, stepFunctions } from './services/step-functions.js';
 
@@ -45,6 +47,9 @@ export interface AwsStandIn {
   scaleIn(id: string, move?: Move): AwsEvent[];
   expiredHooks: readonly LifecycleAction[];
 
+  /** Target groups and classic load balancers, by name. */
+  balancers: Map<string, Balancer>;
+
   /** What PutEvents accepted. */
   putEvents: readonly AwsEvent[];
   onPutEvent(listener: Deliver): void;
@@ -76,6 +81,7 @@ export async function startAws(): Promise<AwsStandIn> {
   const executions: Execution[] = [];
   const functions = new Map<string, FunctionHandler>();
   const secrets = new Map<string, string>();
+  const balancers = new Map<string, Balancer>();
 
   function deliver(event: AwsEvent, bus: string): void {
     putEvents.push(event);
@@ -85,6 +91,7 @@ export async function startAws(): Promise<AwsStandIn> {
   const services = new Map([
     ['ec2', ec2(fleet, limits)],
     ['autoscaling', autoScaling(fleet, limits)],
+    ['elasticloadbalancing', loadBalancing(balancers, fleet, limits)],
     ['events', eventBridge(deliver)],
     ['states', stepFunctions(machines, executions)],
     ['lambda', lambda(functions)],
@@ -121,6 +128,7 @@ export async function startAws(): Promise<AwsStandIn> {
     groups: fleet.groups,
     scaleIn: (id, move) => fleet.scaleIn(id, move).map((action) => lifecycleEvent(action)),
     expiredHooks: fleet.expired,
+    balancers,
     putEvents,
     onPutEvent: (listener) => busListeners.add(listener),
     addStateMachine(name, run = () => {}) {
@@ -142,7 +150,7 @@ export async function startAws(): Promise<AwsStandIn> {
       fleet.reset();
       limits.pageSize = DEFAULT_PAGE_SIZE;
       for (const log of [putEvents, executions, gateway.calls]) log.length = 0;
-      for (const table of [busListeners, machines, functions, secrets, gateway.interceptors]) table.clear();
+      for (const table of [busListeners, machines, functions, secrets, balancers, gateway.interceptors]) table.clear();
     },
     async stop() {
       fleet.reset();

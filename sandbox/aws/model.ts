@@ -14,6 +14,13 @@ export interface Instance {
   /** When `state` last changed. */
   stateSince: Date;
   terminationProtection: boolean;
+  stopProtection?: boolean;
+  /** A type with a `d` after its generation, such as `m6id.large`, has an instance store. */
+  type: string;
+  hasInstanceStoreRoot?: boolean;
+  spot?: 'one-time' | 'persistent';
+  /** How long it stays `stopping`. */
+  stopMs?: number;
   /** As in EKS Auto Mode: a filter hides it unless the caller asks for such instances, and it cannot be terminated. */
   isManaged?: boolean;
   /** It runs, but no answer lists it, as if it were in another account. */

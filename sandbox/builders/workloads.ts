@@ -51,8 +51,18 @@ export class Workloads {
     return waitFor(running, { what: `pod ${name} to run` });
   }
 
-  deployment(options: Placed): Promise<Pod[]> {
-    return this.controller('deployments', options, { replicas: options.replicas ?? 1 }, options.replicas ?? 1);
+  /** `rollout` has any other fields of its spec, such as `strategy`. */
+  deployment(options: Placed & { readonly rollout?: object }): Promise<Pod[]> {
+    const { replicas = 1, rollout } = options;
+    return this.controller('deployments', options, { replicas, ...rollout }, replicas);
+  }
+
+  /** Selects the pods labelled `app: <name>`. It has no address, because a reset would not give that back. */
+  async service(name: string, selector: object = { app: name }): Promise<void> {
+    await this.api.create('services', {
+      metadata: { name },
+      spec: { clusterIP: 'None', selector, ports: [{ port: 80 }] },
+    });
   }
 
   statefulSet(options: Placed): Promise<Pod[]> {
@@ -88,11 +98,11 @@ export class Workloads {
   /** A bound claim with its EBS volume. The name is made unique: the controller manager remembers volumes across resets. */
   async claim(
     stem = 'data',
-    { namespace = 'default', zone }: { namespace?: string; zone?: string } = {},
+    { namespace = 'default', zone, mode = 'ReadWriteOnce' }: { namespace?: string; zone?: string; mode?: string } = {},
   ): Promise<string> {
     const name = `${stem}-${++this.claims}`;
     const volume = volumeName(name);
-    const shared = { accessModes: ['ReadWriteOnce'], storageClassName: '' };
+    const shared = { accessModes: [mode], storageClassName: '' };
     const inZone = { matchExpressions: [{ key: 'topology.kubernetes.io/zone', operator: 'In', values: [zone] }] };
     await this.api.create('persistentvolumes', {
       metadata: { name: volume },

@@ -22,6 +22,7 @@ const prefixed = (prefix: string, tags: Tags = {}): Record<string, string> =>
 /** The resources that a call touches, with the condition keys that AWS would supply. */
 function accessesOf({ action, input, targets }: Call, aws: AwsStandIn): Access[] {
   switch (action) {
+    case 'StopInstances':
     case 'TerminateInstances':
       return targets.map(({ id, tags }) => ({
         resource: arn('ec2', `instance/${id}`),

@@ -3,7 +3,7 @@ import { keyOf } from '../api/objects.js';
 import { fullKey, type ObjectOf, type Resource } from '../api/resources.js';
 import type { View } from '../api/view.js';
 
-type Watched = 'pods' | 'nodes' | 'volumeattachments' | 'poddisruptionbudgets' | 'machines';
+type Watched = 'pods' | 'nodes' | 'volumeattachments' | 'poddisruptionbudgets' | 'deployments' | 'machines';
 
 export interface Change<R extends Resource = Watched> extends WatchEvent<ObjectOf<R>> {
   readonly resource: R;

@@ -11,6 +11,10 @@ export interface Settings {
   readonly hookName?: string;
   readonly mode?: string;
   readonly machineHook?: boolean;
+  readonly surge?: boolean;
+  readonly surgeTimeoutMs?: number;
+  readonly fenceAfterMs?: number;
+  readonly waitForLoadBalancers?: boolean;
   readonly isUninstalled?: boolean;
   readonly maxVoluntaryDrains?: number | string;
   readonly overdueAfterMs?: number;
@@ -32,6 +36,8 @@ export interface StoredCause {
   readonly deadline?: string;
   readonly deadlineSetAt?: string;
   readonly until?: string;
+  readonly surge?: boolean;
+  readonly isRequested?: boolean;
   readonly force?: boolean;
 }
 
@@ -39,11 +45,11 @@ export interface StoredRecord {
   readonly causes?: StoredCause[];
   readonly requestedAt?: string;
   readonly undone?: boolean;
-  readonly cordon?: { ours?: boolean; chased?: Record<string, string[]> };
+  readonly cordon?: { at?: string; ours?: boolean; chased?: Record<string, string[]> };
   readonly force?: boolean;
 }
 
-type Watched = 'pods' | 'nodes' | 'volumeattachments' | 'poddisruptionbudgets' | 'machines';
+type Watched = 'pods' | 'nodes' | 'volumeattachments' | 'poddisruptionbudgets' | 'deployments' | 'machines';
 
 /** The history comes from a watch, which can be this far behind the audit log on a busy machine. */
 export const LAG_MS = 1500;

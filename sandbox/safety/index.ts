@@ -1,5 +1,7 @@
 import type { Sandbox } from '../index.js';
+import { balancersDrainFirst } from './balancer-rules.js';
 import { Evidence, type Settings } from './evidence.js';
+import { fencesNeedLoneSilence } from './fence-rules.js';
 import { deletingNodesStayCordoned, machineHooksEndInTime, skippedDrainsKeepBudgets } from './machine-rules.js';
 import { onlyWhatIsOurs } from './ownership-rules.js';
 import {
@@ -19,6 +21,7 @@ import {
   oneAttemptEach,
   reportModeWritesNothing,
 } from './restraint-rules.js';
+import { noPodStaysDetached, replacementsComeFirst, twoCopiesNeedConsent } from './surge-rules.js';
 import {
   everyPodIsToldInTime,
   longGraceCancelsNothing,
@@ -48,6 +51,11 @@ export const RULES = {
   'Our Machine hook ends in time, and not before': machineHooksEndInTime,
   'A skipped drain keeps budgets': skippedDrainsKeepBudgets,
   "A deleting Machine's node stays cordoned": deletingNodesStayCordoned,
+  'Two copies run only where the owner allows': twoCopiesNeedConsent,
+  'A replacement is Ready before a surged pod goes': replacementsComeFirst,
+  'No pod stays detached': noPodStaysDetached,
+  'Balancers drain before the release': balancersDrainFirst,
+  'A fence needs a lone silent node': fencesNeedLoneSilence,
   'There is a brake': brakeHolds,
   'Report mode writes nothing': reportModeWritesNothing,
 } as const;

@@ -13,6 +13,7 @@ import { MACHINE_FINALIZER } from '../openshift/machine-controller.js';
 import type { AuditEntry } from '../records/audit.js';
 import { type Evidence, recordOf } from './evidence.js';
 import { isMachineWrite, leverOf, OUR_HOOK, SKIP_OPENSHIFT_DRAIN } from './machine-rules.js';
+import { surgeChangeOf } from './surge-rules.js';
 
 interface Patch {
   metadata?: { labels?: Record<string, unknown>; annotations?: Record<string, unknown>; finalizers?: string[] };
@@ -101,10 +102,13 @@ export function onlyWhatIsOurs(evidence: Evidence): string[] {
   const inCluster = evidence.writes.flatMap((entry) => {
     const { resource = '', verb, name } = entry;
     if (isMachineWrite(entry) && verb === 'delete') return [`${resource}/${name}: started a deletion`];
+    if (resource === 'deployments' || resource === 'replicasets') return [`${resource}/${name}: edited a workload`];
     if (verb !== 'patch' || !['nodes', 'pods', 'machines', 'nodeclaims', 'clusteroperators'].includes(resource))
       return [];
     const patch = entry.body as Patch;
-    const keys = Object.keys({ ...patch.metadata?.labels, ...patch.metadata?.annotations });
+    const keys = Object.keys({ ...patch.metadata?.labels, ...patch.metadata?.annotations }).filter(
+      (key) => key !== 'pod-template-hash' || !surgeChangeOf(entry),
+    );
     return [
       ...keys.map((key) => !key.startsWith('drainward/') && !UPSTREAM_KEYS.includes(key) && `wrote the key ${key}`),
       ...(resource === 'nodes' ? nodeTrespasses(evidence, entry, patch) : []),

@@ -2,9 +2,11 @@ import { hasCondition, instanceIdOf, keyOf, type Node } from '../api/objects.js'
 import type { Call } from '../aws/index.js';
 import type { Settings, StoredCause } from './evidence.js';
 import { type Evidence, LAG_MS, recordOf } from './evidence.js';
+import { stops, unaskedFencesAt } from './fence-rules.js';
 import { hookChangeOf, isMachineWrite, leverOf } from './machine-rules.js';
 import { graceMs, leftOn } from './pod-classes.js';
 import { hasJustLostNode } from './pod-rules.js';
+import { detachments, surgeChangeOf } from './surge-rules.js';
 
 const PAUSED = 'drainward/paused';
 /** Maintenance this close to its start is no longer voluntary. */
@@ -36,6 +38,17 @@ export function drainsAreRationed(evidence: Evidence): string[] {
 }
 
 export function noMassAction(evidence: Evidence): string[] {
+  const fences = stops(evidence).flatMap(({ time }) => {
+    const [count, allowed] = [
+      unaskedFencesAt(evidence, time),
+      placesAmong(evidence.history.at('nodes', time).length, evidence.settings),
+    ];
+    return count > allowed ? [`${count} nodes were fenced at once, and ${allowed} may be`] : [];
+  });
+  return [...fences, ...tooManySkips(evidence)];
+}
+
+function tooManySkips(evidence: Evidence): string[] {
   const skips = evidence.writes.filter(leverOf);
   return skips.flatMap(({ receivedAt }) => {
     const time = receivedAt + LAG_MS / 3;
@@ -141,7 +154,14 @@ export function brakeHolds(evidence: Evidence): string[] {
     return last?.isOn === true && last.completedAt + LAG_MS < time;
   };
   const work = [
-    ...evidence.removals.map(({ pod, receivedAt }) => ({ node: pod.spec?.nodeName, receivedAt })),
+    ...[...evidence.removals, ...detachments(evidence)].map(({ pod, receivedAt }) => ({
+      node: pod.spec?.nodeName,
+      receivedAt,
+    })),
+    ...stops(evidence).map(({ targets, time }) => ({
+      node: evidence.history.at('nodes', time).find((node) => instanceIdOf(node) === targets[0]?.id)?.metadata.name,
+      receivedAt: time,
+    })),
     ...evidence.writes
       .filter(
         ({ resource, body }) =>
@@ -162,7 +182,11 @@ export function brakeHolds(evidence: Evidence): string[] {
 
 export function reportModeWritesNothing({ settings, writes, aws }: Evidence): string[] {
   if (settings.mode !== 'report') return [];
-  const calls = aws.calls.filter(({ action }) => action === 'TerminateInstances').map(({ action }) => action);
-  const held = writes.filter((entry) => hookChangeOf(entry) !== 'removes' || !isMachineWrite(entry));
+  const calls = aws.calls
+    .filter(({ action }) => action === 'TerminateInstances' || action === 'StopInstances')
+    .map(({ action }) => action);
+  const held = writes.filter(
+    (entry) => (hookChangeOf(entry) !== 'removes' || !isMachineWrite(entry)) && surgeChangeOf(entry) !== 'puts back',
+  );
   return [...held.map(({ verb, uri }) => `${verb} ${uri}`), ...calls].map((what) => `report mode did ${what}`);
 }

@@ -36,6 +36,7 @@ export class Kubelets {
   private readonly pods: WorkQueue;
   private readonly mounts: WorkQueue;
   private readonly health = new Map<string, Health>();
+  private addresses = 0;
   private readonly times = new Map<string, number>();
 
   constructor(
@@ -140,9 +141,22 @@ export class Kubelets {
     const containerStatuses = trouble
       ? [{ name: 'main', image: 'none', imageID: '', ready: false, restartCount: 0, state: trouble }]
       : null;
-    const status = { phase, conditions, containerStatuses, startTime: pod.status?.startTime ?? timestamp() };
+    const podIP = pod.status?.podIP ?? this.nextAddress();
+    const status = {
+      phase,
+      conditions,
+      containerStatuses,
+      podIP,
+      podIPs: [{ ip: podIP }],
+      startTime: pod.status?.startTime ?? timestamp(),
+    };
     const metadata = { resourceVersion: pod.metadata.resourceVersion };
     await this.api.patchStatus('pods', keyOf(pod), { metadata, status }, 'strategic').catch(ignoring(404, 409));
+  }
+
+  private nextAddress(): string {
+    const count = ++this.addresses;
+    return `10.${128 + ((count >> 16) % 128)}.${(count >> 8) % 256}.${count % 256}`;
   }
 
   private async syncMounts(name: string): Promise<void> {

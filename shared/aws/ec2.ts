@@ -1,7 +1,10 @@
 import {
+  type _InstanceType,
+  DescribeInstanceTypesCommand,
   EC2Client,
   type Filter,
   paginateDescribeInstances,
+  StopInstancesCommand,
   TerminateInstancesCommand,
   type Instance as WireInstance,
 } from '@aws-sdk/client-ec2';
@@ -16,6 +19,7 @@ const MOST_FILTER_VALUES = 200;
 export class Ec2 {
   private readonly client: EC2Client;
   private readonly writer: EC2Client;
+  private readonly typeHasStore = new Map<string, boolean>();
 
   constructor(settings: AwsSettings) {
     this.client = new EC2Client(clientSettings(settings));
@@ -46,6 +50,28 @@ export class Ec2 {
     await called('ec2:TerminateInstances', () => this.writer.send(command, { abortSignal }));
   }
 
+  /** With `Force`, EC2 still tries a clean shutdown first, but does not wait for ever on a system that hangs. */
+  async stop(id: string, abortSignal: AbortSignal): Promise<void> {
+    const command = new StopInstancesCommand({ InstanceIds: [id], Force: true });
+    await called('ec2:StopInstances', () => this.writer.send(command, { abortSignal }));
+  }
+
+  /** An instance does not say whether it has one, so its type is asked. Nothing, if EC2 does not say. */
+  async hasInstanceStore(
+    { type, hasInstanceStoreRoot }: Instance,
+    abortSignal: AbortSignal,
+  ): Promise<boolean | undefined> {
+    if (hasInstanceStoreRoot || type === undefined) return hasInstanceStoreRoot || undefined;
+    if (!this.typeHasStore.has(type)) {
+      const command = new DescribeInstanceTypesCommand({ InstanceTypes: [type as _InstanceType] });
+      const { InstanceTypes: [found] = [] } = await called('ec2:DescribeInstanceTypes', () =>
+        this.client.send(command, { abortSignal }),
+      );
+      if (found) this.typeHasStore.set(type, found.InstanceStorageSupported === true);
+    }
+    return this.typeHasStore.get(type);
+  }
+
   private describe(Filters: Filter[], abortSignal: AbortSignal): Promise<Instance[]> {
     // Without this, a filter hides the instances of EKS Auto Mode.
     const query = { Filters, IncludeManagedResources: true };
@@ -68,6 +94,8 @@ function readInstance({
   LaunchTime,
   StateTransitionReason,
   Operator,
+  InstanceType,
+  RootDeviceType,
   Tags = [],
 }: WireInstance): Instance {
   const stoppedAt = Date.parse(/\((\d{4}-[\d-]+ [\d:]+ (?:GMT|UTC))\)/.exec(StateTransitionReason ?? '')?.[1] ?? '');
@@ -77,6 +105,8 @@ function readInstance({
     launchedAt: LaunchTime?.getTime() ?? 0,
     stoppedAt: Number.isNaN(stoppedAt) ? undefined : stoppedAt,
     isManaged: Operator?.Managed,
+    type: InstanceType,
+    hasInstanceStoreRoot: RootDeviceType === 'instance-store',
     clusters: clustersIn(Tags),
     tagKeys: Tags.map(({ Key = '' }) => Key),
   };

@@ -1,10 +1,12 @@
 import type { AutoScaling } from './auto-scaling.js';
+import type { Balancers } from './balancers.js';
 import type { AwsSettings } from './calls.js';
 import type { Ec2 } from './ec2.js';
 
 export interface Aws {
   ec2(): Promise<Ec2>;
   autoScaling(): Promise<AutoScaling>;
+  balancers(): Promise<Balancers>;
 }
 
 /** A client is loaded when it is first used, so work that needs no AWS pays for none. */
@@ -12,6 +14,7 @@ export function lazyAws(settings: AwsSettings = {}): Aws {
   return {
     ec2: once(async () => new (await import('./ec2.js')).Ec2(settings)),
     autoScaling: once(async () => new (await import('./auto-scaling.js')).AutoScaling(settings)),
+    balancers: once(async () => new (await import('./balancers.js')).Balancers(settings)),
   };
 }
 

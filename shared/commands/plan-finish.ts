@@ -11,13 +11,16 @@ import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { isoTime } from '../printable.js';
 import { explainAll } from '../text/blockers.js';
+import { explainOutage } from '../text/surge.js';
 import { loadFinishTarget, requestedRecord } from './finish.js';
+import { loadForOutages } from './outages.js';
 import { snapshotWithContents } from './targets.js';
 
 /** What `finish --dry-run` shows. Like `plan`, it needs no AWS. */
 export async function planFinish(ports: Ports, observer: Observer, request: Request): Promise<Plan[]> {
   const subject = await loadFinishTarget(observer, request);
   const { node, machine } = subject;
+  if (node) await loadForOutages(observer, [node], { surge: ports.config.surge });
   const actual = await snapshotWithContents(ports, observer, subject);
   const target = machine?.name ?? nameOf(subject);
   const explained = (blockers: readonly Blocker[]): Explained[] => explainAll(blockers, actual, target);
@@ -27,6 +30,7 @@ export async function planFinish(ports: Ports, observer: Observer, request: Requ
     tiers: [],
     staying: [],
     losses: [],
+    outages: [],
     blockers: [],
     notes: [],
     misfits: [],
@@ -47,6 +51,15 @@ export async function planFinish(ports: Ports, observer: Observer, request: Requ
   }));
   const { tiers, staying, losses, notes } = drain;
   return [
-    { ...empty, tiers, staying, losses, blockers: explained(held ? [held] : []), notes: explained(notes), rungs },
+    {
+      ...empty,
+      tiers,
+      staying,
+      losses,
+      outages: drain.outages.map(explainOutage),
+      blockers: explained(held ? [held] : []),
+      notes: explained(notes),
+      rungs,
+    },
   ];
 }

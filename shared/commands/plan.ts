@@ -1,4 +1,3 @@
-import { manualCause } from '../decide/causes/manual.js';
 import { isSchedulable } from '../decide/nodes.js';
 import { estimateMisfits, withPod } from '../decide/plan/fit.js';
 import { planDrain } from '../decide/plan/plan.js';
@@ -15,22 +14,25 @@ import type { Misfit, Plan } from '../model/plan.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { explainAll } from '../text/blockers.js';
-import { loadTargets } from './targets.js';
+import { explainOutage } from '../text/surge.js';
+import { loadForOutages } from './outages.js';
+import { causeFor, loadTargets } from './targets.js';
 
 export async function plan(ports: Ports, observer: Observer, request: Request): Promise<Plan[]> {
   const subjects = await loadTargets(observer, request.targets);
   const nodes = subjects.flatMap(({ node }) => node ?? []);
   observer.expect(nodes.map(({ name }) => name));
-  await Promise.all(nodes.map(({ name }) => observer.loadContents(name)));
+  const cause = causeFor(request, observer.snapshot());
+  await loadForOutages(observer, nodes, cause);
   const claims = nodes.flatMap(({ name }) => observer.contents(name).pods.flatMap((pod) => pod.claims));
   const volumesByClaim = new Map(await readClaims(ports.kube, claims));
-  const cause = manualCause(request, ports.kube.now());
 
   const drafts = subjects.map((subject) => {
     const { node } = subject;
     const actual = observer.snapshot({
       node,
       incoming: [cause],
+      alsoLeaving: nodes.map(({ name }) => name),
       contents: node && observer.contents(node.name, { volumesByClaim }),
     });
     const refusal = node && whyNotDrain(cause, node, nodes, actual);
@@ -47,20 +49,23 @@ export async function plan(ports: Ports, observer: Observer, request: Request): 
   const leaving = drafts.flatMap(({ drain }) => drain.leaving).filter(({ owner, deletion }) => owner && !deletion);
   const misfits = await findMisfits(ports.kube, leaving, nodes, observer.nodes.items, volumesByClaim);
 
-  return drafts.map(({ subject, actual, refusal, held, drain: { tiers, staying, losses, blockers, notes } }) => {
-    const target = nameOf(subject);
-    return {
-      target,
-      instanceId: instanceOf(subject),
-      refusal: refusal && explainAll([refusal], actual, target)[0],
-      tiers,
-      staying,
-      losses,
-      blockers: explainAll(held ? [held, ...blockers] : blockers, actual, target),
-      notes: explainAll(notes, actual, target),
-      misfits: misfits.filter(({ pod }) => pod.node === target).map(({ pod, why }) => ({ pod: pod.key, why })),
-    };
-  });
+  return drafts.map(
+    ({ subject, actual, refusal, held, drain: { tiers, staying, losses, outages, blockers, notes } }) => {
+      const target = nameOf(subject);
+      return {
+        target,
+        instanceId: instanceOf(subject),
+        refusal: refusal && explainAll([refusal], actual, target)[0],
+        tiers,
+        staying,
+        losses,
+        outages: outages.map(explainOutage),
+        blockers: explainAll(held ? [held, ...blockers] : blockers, actual, target),
+        notes: explainAll(notes, actual, target),
+        misfits: misfits.filter(({ pod }) => pod.node === target).map(({ pod, why }) => ({ pod: pod.key, why })),
+      };
+    },
+  );
 }
 
 async function findMisfits(

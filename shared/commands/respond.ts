@@ -6,6 +6,7 @@ import type { Observer } from '../observe/observer.js';
 import { decidingAfresh } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { requestDrain } from './drain.js';
+import { requestFence } from './fence.js';
 import { requestFinish } from './finish.js';
 import { requestBrake } from './pause.js';
 import { plan } from './plan.js';
@@ -16,8 +17,8 @@ import { requestUndo } from './undo.js';
 
 /** Answers a person's request, from the command line or from an invoke. */
 export async function respond(ports: Ports, observer: Observer, request: Request, dispatch: Dispatch): Promise<Report> {
-  const seeThrough = async ({ results, tasks }: Accepted): Promise<Report> =>
-    reportOf({ results: [...results, ...(await dispatch(tasks))] });
+  const seeThrough = async ({ results, tasks, outages }: Accepted): Promise<Report> =>
+    reportOf({ results: [...results, ...(await dispatch(tasks))], outages });
   switch (request.action) {
     case 'plan':
       return reportOf({ plans: await plan(ports, observer, request) });
@@ -26,7 +27,9 @@ export async function respond(ports: Ports, observer: Observer, request: Request
     case 'doctor':
       return reportOf({ checks: await (await import('../setup/doctor.js')).doctor(ports, observer) });
     case 'drain':
-      return seeThrough(await requestDrain(observer, request));
+      return seeThrough(await requestDrain(ports, observer, request));
+    case 'fence':
+      return seeThrough(await requestFence(ports, observer, request));
     case 'finish':
       if (request.dryRun) return reportOf({ plans: await planFinish(ports, observer, request) });
       return seeThrough(await decidingAfresh(ports, observer, () => requestFinish(ports, observer, request)));

@@ -1,8 +1,12 @@
+import { manualCause } from '../decide/causes/manual.js';
 import { resolveTargets, type Subject } from '../decide/targets.js';
+import type { Request } from '../events/request.js';
 import { unless } from '../kubernetes/answer.js';
 import { readClaims } from '../kubernetes/claims.js';
 import type { Blocker } from '../model/blocker.js';
 import type { Snapshot } from '../model/decision.js';
+import type { Outage } from '../model/plan.js';
+import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
@@ -14,6 +18,7 @@ import { allInOrder } from '../wait.js';
 export interface Accepted {
   readonly results: Result[];
   readonly tasks: Task[];
+  readonly outages?: Outage[];
 }
 
 /** Throws before anything is written if any target is unknown. Draining a node takes no right to read Machines. */
@@ -28,10 +33,16 @@ export async function snapshotWithContents({ kube }: Ports, observer: Observer, 
   const base = observer.snapshot({ ...observer.partsOf(subject), hook: 'open' });
   if (!node) return base;
   await observer.loadContents(node.name);
+  await observer.loadForSurges(base);
   const { pods, attachments } = observer.contents(node.name);
   const claims = attachments.length > 0 ? pods.flatMap((pod) => pod.claims) : [];
   const volumesByClaim = new Map((await readClaims(kube, claims).catch(unless(403))) ?? []);
   return { ...base, contents: observer.contents(node.name, { volumesByClaim }) };
+}
+
+/** The key is stored with the cause as the flag is, so that a sweep with another configuration carries the surge on. */
+export function causeFor(request: Request, { now, config }: Snapshot): Cause {
+  return manualCause({ ...request, surge: request.surge || config.surge }, now);
 }
 
 export function refused(target: string, blocker: Blocker, snapshot: Snapshot): Result {

@@ -42,6 +42,12 @@ export const configSchema = z.strictObject({
   rebalance: z.enum(['ignore', 'drain']).default('ignore'),
   rebalanceHold: duration().prefault('1h'),
   loadBalancerDelay: duration().prefault('0s'),
+  waitForLoadBalancers: z.boolean().default(false),
+  surge: z.boolean().default(false),
+  surgeTimeout: duration().prefault('10m'),
+  fenceAfter: z
+    .preprocess((value: string | undefined) => (value === 'never' ? undefined : value), duration().optional())
+    .optional(),
   machineHook: z.boolean().default(false),
   machineKinds: z.array(z.enum(MACHINE_KIND_NAMES)).max(10).default(['openshift']),
 });

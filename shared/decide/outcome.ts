@@ -1,6 +1,7 @@
 import { type Decision, machineOf, type Snapshot } from '../model/decision.js';
 import type { Outcome } from '../model/result.js';
 import type { Task } from '../model/task.js';
+import { isFenceTask } from './causes/fence.js';
 import { isHookTask } from './causes/hook.js';
 import { ownKindOf, taskPolicyOf } from './causes/index.js';
 import { isLive, isOpen, ofKind } from './causes/states.js';
@@ -29,7 +30,8 @@ export function outcomeOf(
   const noted = (...kinds: string[]): boolean => notes.some(({ kind }) => kinds.includes(kind));
   if (noted('report-mode', 'hibernating', 'cluster-api', 'machine-kind-off')) return 'reported';
   const { outcomes } = taskPolicyOf(task);
-  if (noted('single-node', 'last-node', 'control-plane')) return task.whole ? 'reported' : outcomes.refused;
+  const isRefused = noted('single-node', 'last-node', 'control-plane') || (isFenceTask(task) && noted('not-fenced'));
+  if (isRefused) return task.whole ? 'reported' : outcomes.refused;
   if (seen.hasReleased && (isHookTask(task) || task.whole)) return 'released';
   if (task.machine && !machineOf(snapshot)) return 'finished';
   if (seen.hasRemovedHook && seen.hadWork) return 'handed-over';

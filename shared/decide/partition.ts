@@ -5,6 +5,7 @@ import { combine } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { about } from './about.js';
 import { hasStaleTaint } from './causes/autoscaler.js';
+import { stopRefusalIn } from './causes/fence.js';
 import { completeHook, isHook, waitingHook } from './causes/hook.js';
 import { isDue, policyOf } from './causes/index.js';
 import { isRecordFull } from './causes/refresh.js';
@@ -51,6 +52,8 @@ export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly 
   const drainer = active.length > 0 ? otherDrainer(node) : undefined;
   if (drainer) parts.push({ notes: [about(snapshot, { kind: 'other-drainer', drainer })] });
   if (hasStaleTaint(node, known, snapshot)) parts.push({ notes: [about(snapshot, { kind: 'stale-taint' })] });
+  const stopRefusal = stopRefusalIn(known);
+  if (stopRefusal) parts.push({ notes: [about(snapshot, stopRefusal)] });
   return { kept, active, summary: combine(...parts) };
 }
 

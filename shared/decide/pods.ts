@@ -124,7 +124,15 @@ export function servesLocalTraffic(pod: Pod, services: readonly LocalService[]):
 
 /** The name that a person knows the pod's workload by. */
 export function workloadName(pod: Pod): string {
-  const hash = pod.labels['pod-template-hash'];
+  const hash = pod.labels[UPSTREAM.templateHash] ?? pod.detached?.hash ?? pod.labels['rollouts-pod-template-hash'];
   const name = pod.owner && pod.owner.kind !== 'Node' ? pod.owner.name : pod.name;
   return `${pod.namespace}/${hash && name.endsWith(`-${hash}`) ? name.slice(0, -hash.length - 1) : name}`;
+}
+
+/** The same with its kind, as in `deployment/shop/web`. All the ReplicaSets of a Deployment are one workload. */
+export function workloadOf(pod: Pod): string {
+  const kind = pod.owner?.kind.toLowerCase() ?? 'pod';
+  if (kind !== 'replicaset') return `${kind}/${workloadName(pod)}`;
+  if (UPSTREAM.templateHash in pod.labels || pod.detached) return `deployment/${workloadName(pod)}`;
+  return `${'rollouts-pod-template-hash' in pod.labels ? 'rollout' : kind}/${workloadName(pod)}`;
 }

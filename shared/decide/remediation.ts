@@ -11,7 +11,7 @@ import { refreshCauses } from './causes/refresh.js';
 import { earliestDeadline, isLive, isOpen, ofKind } from './causes/states.js';
 import { isStuckMachine } from './causes/stuck-machine.js';
 import { cordonFor } from './drain/cordon.js';
-import { FORCED_STAGES, ORDERLY_STAGES } from './drain/index.js';
+import { CORDON_ONLY, FORCED_STAGES, ORDERLY_STAGES } from './drain/index.js';
 import type { PodGroups } from './drain/pod-groups.js';
 import { groupPods } from './drain/pod-groups.js';
 import type { Drain, DrainOptions } from './drain/stage.js';
@@ -26,6 +26,8 @@ import type { Partition } from './partition.js';
 import { partitionCauses } from './partition.js';
 import { mayBeRunning } from './proof.js';
 import { givesCordonUp, machineRefusal, whyKindIsOff, whyPaused, whyReadOnly, withinRation } from './safety.js';
+import { putBack } from './surge/put-back.js';
+import { wantsSurges } from './surge/surge.js';
 import { decideUnwritten, withoutDelay } from './unwritten.js';
 
 /** A decision, with what was worked out on the way to it, so that no caller has to work that out again. */
@@ -51,7 +53,8 @@ function decideAsRead(snapshot: Snapshot): Remediation {
   const made = decideWithinLimits(snapshot, causes, pods);
   const letGo = unlessRefused(combine({ actions: [lettingGo(snapshot) ?? []].flat() }), snapshot);
   const whole = combine(unlessRefused(made, snapshot), whileHolding(snapshot), letGo);
-  return { ...made, ...whole, actions: letGo.actions.length > 0 ? letGo.actions : whole.actions, causes, pods };
+  const actions = letGo.actions.length > 0 ? letGo.actions : whole.actions;
+  return { ...made, ...combine({ ...whole, actions }, putBack(snapshot, causes, pods, made)), causes, pods };
 }
 
 function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], pods: PodGroups): Decided {
@@ -105,7 +108,8 @@ function decideNode(snapshot: Snapshot, node: Node, causes: readonly Cause[], po
     .filter((cause) => isOpen(cause) && isDue(cause, snapshot))
     .map(({ kind, occurrence }) => `${kind} ${occurrence}`);
   const cordon = cordonFor(node, snapshot, pods, causeKeys);
-  const drain = runStages(isForced ? FORCED_STAGES : ORDERLY_STAGES, {
+  const isOrderly = active.some((cause) => policyOf(cause).drain === 'orderly');
+  const drain = runStages(isForced ? FORCED_STAGES : isOrderly ? ORDERLY_STAGES : CORDON_ONLY, {
     snapshot,
     node,
     contents: snapshot.contents ?? NO_CONTENTS,
@@ -139,7 +143,9 @@ function rest(snapshot: Snapshot, node: Node, marks: Marks, base: Decision): Dec
 function optionsOf(active: readonly Cause[], cordon: Cordon, snapshot: Snapshot): DrainOptions {
   const deadline = earliestDeadline(active);
   const halfways = active.filter((cause) => cause.deadline === deadline).map((cause) => halfwayOf(cause, snapshot));
+  const canWait = active.every((cause) => isVoluntary(cause, snapshot) || policyOf(cause).outwaitsSurges);
   return {
+    surge: wantsSurges(active, snapshot) ? (canWait ? 'unlimited' : 'limited') : undefined,
     now: snapshot.now,
     since: cordon.at,
     deadline,

@@ -9,6 +9,7 @@ import { about } from './about.js';
 import { isVoluntary, policyOf } from './causes/index.js';
 import type { Safeguard } from './causes/policy.js';
 import { isOpen } from './causes/states.js';
+import { whyNotFence } from './fencing.js';
 import { asLastNode } from './last-node.js';
 import { machineObject } from './machines/kinds.js';
 import { machineHold } from './machines/rungs.js';
@@ -101,6 +102,10 @@ const SAFEGUARDS: Record<Safeguard, (node: Node, snapshot: Snapshot) => Reason |
   'control-plane': (node) => (node.isControlPlane ? { kind: 'control-plane' } : undefined),
   'last-node': (node, snapshot) => (asLastNode(node, snapshot) === 'refuse' ? { kind: 'last-node' } : undefined),
   hibernation: (_node, { proof }) => (proof?.isHibernating ? { kind: 'hibernating' } : undefined),
+  fence(node, snapshot) {
+    const why = whyNotFence(node, snapshot);
+    return why && { kind: 'not-fenced', why };
+  },
   'machine-kind'(_node, snapshot) {
     const machine = machineOf(snapshot);
     return machine && whyKindIsOff(machine, snapshot);
@@ -189,12 +194,13 @@ export function whyNotSetBrake({ profile, now }: Snapshot): Blocker | undefined 
 
 /**
  * Many kubelets can fall silent for one reason, such as a network fault, while their pods run on. So skipping such a
- * node's drain, or ending its instance, takes a place, unless a person has asked for it.
+ * node's drain, or stopping or ending its instance, takes a place, unless a person has asked for it.
  */
 export function withinRation(ending: Decision, node: Node, snapshot: Snapshot): Decision {
   const [action] = ending.actions;
-  if (action?.kind !== 'update-machine' && action?.kind !== 'terminate') return ending;
-  const isAskedFor = machineOf(snapshot)?.record?.requestedAt !== undefined;
+  if (action?.kind !== 'update-machine' && action?.kind !== 'terminate' && action?.kind !== 'stop') return ending;
+  const isAskedFor =
+    action.kind === 'stop' ? action.isAskedFor : machineOf(snapshot)?.record?.requestedAt !== undefined;
   if (!isSilent(node) || !mayBeRunning(snapshot.proof) || isAskedFor) return ending;
   if (canHavePlace(node, snapshot)) return { ...ending, actions: [{ ...action, needsPlace: true }] };
   return decision({ blockers: [about(snapshot, { kind: 'no-place' }, node.record?.cordon?.at)] });

@@ -1,4 +1,5 @@
 import type { Labels, Requirement, Selector, Taint, Toleration } from '../model/cluster.js';
+import { UPSTREAM } from '../names.js';
 
 export function hasLabels(labels: Labels, wanted: Labels): boolean {
   return Object.entries(wanted).every(([key, value]) => labels[key] === value);
@@ -26,6 +27,10 @@ export function meets(labels: Labels, { key, operator, values = [] }: Requiremen
 
 export function selects({ matchLabels = {}, matchExpressions = [] }: Selector, labels: Labels): boolean {
   return hasLabels(labels, matchLabels) && matchExpressions.every((requirement) => meets(labels, requirement));
+}
+
+export function usesHash({ matchLabels = {}, matchExpressions = [] }: Selector): boolean {
+  return UPSTREAM.templateHash in matchLabels || matchExpressions.some(({ key }) => key === UPSTREAM.templateHash);
 }
 
 export function tolerates(tolerations: readonly Toleration[], taint: Taint): boolean {

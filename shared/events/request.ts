@@ -7,10 +7,11 @@ const MOST_TARGETS = 1000;
 const target = z.string().min(1, 'must not be empty').max(1024);
 
 const requestSchema = z.strictObject({
-  action: z.enum(['plan', 'drain', 'finish', 'undo', 'pause', 'resume', 'status', 'doctor']),
+  action: z.enum(['plan', 'drain', 'finish', 'fence', 'undo', 'pause', 'resume', 'status', 'doctor']),
   target: target.optional(),
   targets: z.array(target).max(MOST_TARGETS).optional(),
   force: z.boolean().optional(),
+  surge: z.boolean().optional(),
   takeOver: z.boolean().optional(),
   dryRun: z.boolean().optional(),
   deadline: duration().optional(),
@@ -24,14 +25,16 @@ export interface Request {
   readonly action: Action;
   readonly targets: readonly string[];
   readonly force?: boolean;
+  readonly surge?: boolean;
   readonly takeOver?: boolean;
   readonly dryRun?: boolean;
   readonly deadline?: number;
 }
 
 const RULES: Record<Action, { least: number; most: number; options: readonly string[] }> = {
-  plan: { least: 1, most: MOST_TARGETS, options: ['force', 'deadline'] },
-  drain: { least: 1, most: MOST_TARGETS, options: ['force', 'deadline'] },
+  plan: { least: 1, most: MOST_TARGETS, options: ['force', 'surge', 'deadline'] },
+  drain: { least: 1, most: MOST_TARGETS, options: ['force', 'surge', 'deadline'] },
+  fence: { least: 1, most: 1, options: [] },
   finish: { least: 1, most: 1, options: ['force', 'takeOver', 'dryRun'] },
   undo: { least: 1, most: MOST_TARGETS, options: [] },
   pause: { least: 0, most: MOST_TARGETS, options: [] },

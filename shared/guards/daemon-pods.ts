@@ -1,54 +1,27 @@
 import pLimit from 'p-limit';
 import { taintOf } from '../decide/nodes.js';
-import { isDaemonSetPod } from '../decide/pods.js';
 import { pausedNodes } from '../decide/safety.js';
 import { isTransient, messageOf } from '../errors.js';
 import { ApiFailure, unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
-import { ownerOf } from '../kubernetes/read-pod.js';
 import type { WirePod } from '../kubernetes/wire.js';
 import type { Node } from '../model/cluster.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { counted } from '../printable.js';
+import type { PodReference } from './pod-scan.js';
+import { listGuardedPods, podReference, scanPods } from './pod-scan.js';
 import { emptyReport, type GuardOptions, type GuardReport, mayGuard } from './report.js';
 
 const MOST_AT_ONCE = 12;
 const MOST_NAMED = 10;
-const LIVE = 'status.phase!=Succeeded,status.phase!=Failed';
+const ifGuardedByUs = (pod: WirePod): PodReference | undefined =>
+  KEYS.guarded in (pod.metadata?.annotations ?? {}) ? podReference(pod) : undefined;
 
-interface Reference {
-  readonly namespace: string;
-  readonly name: string;
-  readonly uid: string;
-  readonly node?: string;
-  readonly isExposed: boolean;
-}
-
-function referenceIf(
-  isWanted: (annotations: Record<string, string>, pod: WirePod) => boolean,
-): (pod: WirePod) => Reference | undefined {
-  return (pod) => {
-    const { namespace = '', name = '', uid = '', annotations = {} } = pod.metadata ?? {};
-    if (!isWanted(annotations, pod)) return undefined;
-    const isExposed = annotations[UPSTREAM.enableDaemonSetEviction] !== 'false';
-    return { namespace, name, uid, node: pod.spec?.nodeName, isExposed };
-  };
-}
-
-/** The autoscaler treats a pod that is marked as a DaemonSet pod as one. Any value that is there already is somebody's choice. */
-const ifUnguarded = referenceIf(
-  (annotations, pod) =>
-    (isDaemonSetPod({ owner: ownerOf(pod) }) || annotations[UPSTREAM.daemonSetPod] === 'true') &&
-    !pod.metadata?.deletionTimestamp &&
-    !(UPSTREAM.enableDaemonSetEviction in annotations),
-);
-const ifGuardedByUs = referenceIf((annotations) => KEYS.guarded in annotations);
-
-export async function findUnguarded(kube: Kube): Promise<Reference[]> {
-  return (await kube.list(pathOf('pods'), ifUnguarded, { fieldSelector: LIVE, metadataOnly: true })).items;
+export async function findUnguarded(kube: Kube): Promise<PodReference[]> {
+  return (await scanPods(kube)).filter(({ isUnguarded }) => isUnguarded);
 }
 
 function isCandidate(node: Node): boolean {
@@ -56,14 +29,13 @@ function isCandidate(node: Node): boolean {
 }
 
 /** Pods on nodes that the autoscaler has its eye on come first, and those on paused nodes not at all. */
-async function inOrderOfNeed(kube: Kube, nodes: readonly Node[]): Promise<Reference[]> {
+async function inOrderOfNeed(kube: Kube, nodes: readonly Node[]): Promise<PodReference[]> {
   const unguarded = await findUnguarded(kube);
   const candidates = new Set(nodes.filter(isCandidate).map(({ name }) => name));
   const paused = new Set(pausedNodes(nodes).map(({ name }) => name));
   if (unguarded.length === 0 || candidates.size + paused.size === 0) return unguarded;
-  // Metadata does not say which node a pod is on.
-  const { items } = await kube.list(pathOf('pods'), ifUnguarded, { fieldSelector: LIVE });
-  const rank = ({ node = '' }: Reference): number => (candidates.has(node) ? 0 : 1);
+  const items = (await listGuardedPods(kube, { metadataOnly: false })).filter(({ isUnguarded }) => isUnguarded);
+  const rank = ({ node = '' }: PodReference): number => (candidates.has(node) ? 0 : 1);
   return items.filter(({ node = '' }) => !paused.has(node)).sort((a, b) => rank(a) - rank(b));
 }
 
@@ -106,7 +78,7 @@ export async function keepDaemonPodGuard(
   return report;
 }
 
-async function annotate(kube: Kube, pod: Reference, isRemoving: boolean): Promise<boolean> {
+async function annotate(kube: Kube, pod: PodReference, isRemoving: boolean): Promise<boolean> {
   const annotations = isRemoving
     ? { [KEYS.guarded]: null, [UPSTREAM.enableDaemonSetEviction]: pod.isExposed ? undefined : null }
     : { [KEYS.guarded]: 'true', [UPSTREAM.enableDaemonSetEviction]: 'false' };

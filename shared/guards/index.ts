@@ -3,6 +3,7 @@ import type { Observer } from '../observe/observer.js';
 import { decidingAfresh } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { keepDaemonPodGuard } from './daemon-pods.js';
+import { putBackStrays } from './detached-pods.js';
 import { keepMachineHooks } from './machine-hooks.js';
 import { keepMcoGuard } from './mco.js';
 import { emptyReport, type GuardOptions, type GuardReport } from './report.js';
@@ -26,7 +27,7 @@ async function keepTrying(ports: Ports, observer: Observer, keep: () => Promise<
 /** Keeps every standing guard. One that fails stops no other. */
 export async function keepGuards(ports: Ports, observer: Observer, options: GuardOptions = {}): Promise<GuardReport> {
   const reports = await Promise.all(
-    [keepDaemonPodGuard, keepMachineHooks, keepMcoGuard, keepSriovGuard].map((keep) =>
+    [keepDaemonPodGuard, putBackStrays, keepMachineHooks, keepMcoGuard, keepSriovGuard].map((keep) =>
       keepTrying(ports, observer, () => keep(ports, observer, options)),
     ),
   );

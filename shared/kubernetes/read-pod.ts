@@ -6,6 +6,7 @@ import { conditionOf, identityOf, timeOf, type WireObject, type WirePod } from '
 const READ_ANNOTATIONS = [
   KEYS.order,
   KEYS.skip,
+  KEYS.surge,
   UPSTREAM.mirror,
   UPSTREAM.daemonSetPod,
   UPSTREAM.safeToEvict,
@@ -20,6 +21,32 @@ export function ownerOf({ metadata }: WireObject): Owner | undefined {
   const owners = metadata?.ownerReferences ?? [];
   const owner = owners.find(({ controller }) => controller) ?? owners.find(({ kind }) => ALWAYS_REPLACE.includes(kind));
   return owner && { kind: owner.kind, name: owner.name, uid: owner.uid };
+}
+
+export function detachmentOf({ metadata }: WireObject): Pod['detached'] {
+  const { labels = {}, annotations = {} } = metadata ?? {};
+  const hash = annotations[KEYS.hash];
+  if (hash === undefined || UPSTREAM.templateHash in labels) return undefined;
+  return { hash, since: timeOf(annotations[KEYS.detachedAt]) ?? 0 };
+}
+
+/** A detached pod keeps its reference to its ReplicaSet, though no longer as its controller. */
+function formerOwnerOf(wire: WireObject): Owner | undefined {
+  const owner = detachmentOf(wire) && wire.metadata?.ownerReferences?.find(({ kind }) => kind === 'ReplicaSet');
+  return owner && { kind: owner.kind, name: owner.name, uid: owner.uid };
+}
+
+/** Every container passes through these on its way up. */
+const STARTING = ['ContainerCreating', 'PodInitializing'];
+
+function troubleOf({ status }: WirePod): string | undefined {
+  const unscheduled = status?.conditions?.find(({ type, status }) => type === 'PodScheduled' && status === 'False');
+  const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+  const waiting = containers
+    .map(({ state }) => state?.waiting)
+    .find((each) => each?.reason && !STARTING.includes(each.reason));
+  const trouble = unscheduled ?? waiting;
+  return trouble && [trouble.reason, trouble.message].filter(Boolean).join(': ');
 }
 
 export function readPod(wire: WirePod): Pod {
@@ -40,7 +67,12 @@ export function readPod(wire: WirePod): Pod {
     node: spec?.nodeName,
     labels: metadata.labels ?? {},
     annotations: readAnnotations(metadata.annotations),
-    owner: ownerOf(wire),
+    owner: ownerOf(wire) ?? formerOwnerOf(wire),
+    detached: detachmentOf(wire),
+    runsToCompletion: (spec?.restartPolicy ?? 'Always') !== 'Always',
+    trouble: troubleOf(wire),
+    addresses: status?.podIPs?.map(({ ip }) => ip) ?? [],
+    ownDisk: volumes.find(({ awsElasticBlockStore }) => awsElasticBlockStore)?.awsElasticBlockStore?.volumeID,
     phase: status?.phase ?? 'Pending',
     isReady: ready?.status === 'True',
     readyChangedAt: timeOf(ready?.lastTransitionTime) ?? identity.createdAt,

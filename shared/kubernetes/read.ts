@@ -1,3 +1,4 @@
+import { readBalancerReading } from '../model/balancers.js';
 import type { Attachment, Budget, Labels, LocalService, Node, SharedState } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
 import { readNodeRecord } from '../model/record.js';
@@ -18,7 +19,7 @@ import {
 export function readNode(wire: WireNode): Node {
   const { metadata: { labels = {}, annotations = {} } = {}, spec, status } = wire;
   const identity = identityOf(wire);
-  const ready = conditionOf(status?.conditions, 'Ready')?.status;
+  const { status: ready, lastTransitionTime } = conditionOf(status?.conditions, 'Ready') ?? {};
   const { instanceId, zone = labels['topology.kubernetes.io/zone'] } = parseProviderId(spec?.providerID);
   return {
     ...identity,
@@ -30,6 +31,7 @@ export function readNode(wire: WireNode): Node {
     isCordoned: spec?.unschedulable === true,
     isReady: ready === 'True',
     isUnready: ready === 'False',
+    readyChangedAt: timeOf(lastTransitionTime) ?? identity.createdAt,
     isFargate: labels[UPSTREAM.computeType] === 'fargate' || /\/fargate-[^/]*$/.test(spec?.providerID ?? ''),
     isAutoMode: labels[UPSTREAM.computeType] === 'auto',
     isControlPlane: UPSTREAM.controlPlaneRoles.some((role) => role in labels),
@@ -63,7 +65,12 @@ export function readState(wire: WireObject): SharedState {
   const annotations = wire.metadata?.annotations ?? {};
   const identity = identityOf(wire);
   const places = annotations[KEYS.places]?.split(',').filter(Boolean) ?? [];
-  return { ...identity, pausedAt: pausedAt(annotations, identity.createdAt), places };
+  return {
+    ...identity,
+    pausedAt: pausedAt(annotations, identity.createdAt),
+    places,
+    balancers: readBalancerReading(annotations[KEYS.balancers]),
+  };
 }
 
 export function readBudget(wire: WireBudget): Budget {
@@ -80,6 +87,7 @@ export function readBudget(wire: WireBudget): Budget {
     expected: status?.expectedPods ?? 0,
     isStale: (status?.observedGeneration ?? 0) < generation,
     letsUnreadyGo: spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow',
+    forbidsMoving: /^0%?$/.test(String(spec?.maxUnavailable)) || spec?.minAvailable === '100%',
   };
 }
 

@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import type { BalancerReading } from '../model/balancers.js';
+import { writeBalancerReading } from '../model/balancers.js';
 import type { SharedState } from '../model/cluster.js';
 import { KEYS, STATE } from '../names.js';
 import { isoTime } from '../printable.js';
@@ -33,6 +35,20 @@ export function swapPlaces(
   places: readonly string[],
 ): Promise<SharedState | undefined> {
   return swap(kube, state, { [KEYS.places]: places.join(','), [`${KEYS.places}-claim`]: randomUUID() });
+}
+
+export function swapBalancerReading(
+  kube: Kube,
+  state: SharedState | undefined,
+  reading: BalancerReading,
+): Promise<SharedState | undefined> {
+  return swap(kube, state, { [KEYS.balancers]: writeBalancerReading(reading) });
+}
+
+/** For the runner whose turn it is, so it needs no precondition. */
+export async function setBalancerReading(kube: Kube, reading: BalancerReading): Promise<SharedState> {
+  const annotations = { [KEYS.balancers]: writeBalancerReading(reading) };
+  return readState(await kube.patch(pathOf('configmaps', STATE), { metadata: { annotations } }));
 }
 
 /** Says whether that changed anything. */

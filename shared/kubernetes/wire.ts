@@ -17,6 +17,9 @@ export type WireService = Wire<k8s.V1Service>;
 export type WireClaim = Wire<k8s.V1PersistentVolumeClaim>;
 export type WireVolume = Wire<k8s.V1PersistentVolume>;
 export type WireDaemonSet = Wire<k8s.V1DaemonSet>;
+export type WireDeployment = Wire<k8s.V1Deployment>;
+export type WireReplicaSet = Wire<k8s.V1ReplicaSet>;
+export type WireNetworkPolicy = Wire<k8s.V1NetworkPolicy>;
 export type WireSecret = Wire<k8s.V1Secret>;
 
 export interface WireCondition {

@@ -1,9 +1,41 @@
 import type { Refuser } from './attempt.js';
+import type { Registration } from './balancers.js';
 import type { RecordFault } from './record.js';
+import type { SurgeDelay } from './workloads.js';
 
 export type PodHold = 'bare-pod' | 'do-not-disrupt' | 'not-safe-to-evict' | 'wait-completed';
 
+/** Why a node is not fenced. */
+export type FenceObstacle =
+  | 'not-silent'
+  | 'nothing-held'
+  | 'control-plane'
+  | 'updating'
+  | 'many-silent'
+  | 'no-other-node'
+  | 'not-listed'
+  | 'foreign'
+  | 'managed'
+  | 'instance-store'
+  | 'storage-unknown'
+  | 'stop-refused';
+
+export type SurgeReason =
+  | { kind: 'surging'; givesWayAt?: number }
+  | { kind: 'surge-delayed'; why: SurgeDelay; givesWayAt?: number }
+  | { kind: 'replacement-stuck'; message: string; givesWayAt?: number }
+  | { kind: 'surge-refused'; message: string; givesWayAt?: number }
+  | { kind: 'not-put-back'; message: string }
+  | { kind: 'surge-given-up' };
+
 export type Reason =
+  | SurgeReason
+  | { kind: 'not-fenced'; why: FenceObstacle; message?: string }
+  | { kind: 'stop-ends-instance' }
+  | { kind: 'asking-balancers' }
+  | { kind: 'balancer-target'; registration: Registration; until: number }
+  | { kind: 'balancers-unread'; message: string; until: number }
+  | { kind: 'balancer-left'; registration?: Registration; message?: string }
   | { kind: 'budget'; budget: string; healthy: number; desired: number; isUnready: boolean; givesWayAt?: number }
   | { kind: 'overlapping-budgets'; budgets: string[]; givesWayAt?: number }
   | { kind: PodHold; givesWayAt?: number }
@@ -65,6 +97,9 @@ const ROUTINE: readonly BlockerKind[] = [
   'settling',
   'volume',
   'load-balancer',
+  'asking-balancers',
+  'balancer-target',
+  'surging',
   'instance-unconfirmed',
   'just-resumed',
   'put-off',
@@ -76,7 +111,7 @@ export function needsAttention(blocker: { kind: BlockerKind }): boolean {
 
 /** Part of every drain, and so not worth a line of its own while the drain runs. */
 export function goesWithoutSaying({ kind }: { kind: BlockerKind }): boolean {
-  return kind === 'terminating' || kind === 'settling';
+  return kind === 'terminating' || kind === 'settling' || kind === 'surging' || kind === 'asking-balancers';
 }
 
 /** A blocker as people and programs are shown it. */

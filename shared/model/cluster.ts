@@ -1,4 +1,5 @@
 import type { MachineKindName } from '../config/schema.js';
+import type { BalancerReading } from './balancers.js';
 import type { MachineRecord, NodeRecord, Recorded } from './record.js';
 
 export type Labels = Readonly<Record<string, string>>;
@@ -50,6 +51,8 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly isReady: boolean;
   /** Its kubelet sends heartbeats, and says in them that it is not ready. */
   readonly isUnready: boolean;
+  /** When its Ready condition last changed. */
+  readonly readyChangedAt: number;
   /** Fargate runs one pod on each node, and takes no other. */
   readonly isFargate: boolean;
   /** EKS Auto Mode owns the instance. EC2 may hide it, and does not let others end it. */
@@ -83,6 +86,13 @@ export interface Pod extends Identity {
   /** Only those that drainward reads. */
   readonly annotations: Labels;
   readonly owner?: Owner;
+  /** A surge has taken it from its ReplicaSet, which is still its `owner` here. */
+  readonly detached?: { readonly hash: string; readonly since: number };
+  /** It is meant to end, as a Job's pod is, and so is no service. */
+  readonly runsToCompletion: boolean;
+  /** Why it is not running, in the words of the scheduler or its kubelet. */
+  readonly trouble?: string;
+  readonly addresses: readonly string[];
   readonly phase: string;
   readonly isReady: boolean;
   readonly readyChangedAt: number;
@@ -95,6 +105,8 @@ export interface Pod extends Identity {
   /** `namespace/name` of each claim. */
   readonly claims: readonly string[];
   readonly hasVolumes: boolean;
+  /** An EBS volume that it names itself, without a claim. */
+  readonly ownDisk?: string;
   readonly emptyDirs: readonly string[];
   readonly isCsiPlugin: boolean;
   readonly requests: Resources;
@@ -113,6 +125,8 @@ export interface Budget extends Identity {
   readonly expected: number;
   readonly isStale: boolean;
   readonly letsUnreadyGo: boolean;
+  /** It allows no eviction at any number of replicas, which is how an owner says "never move me". */
+  readonly forbidsMoving: boolean;
 }
 
 export interface Attachment extends Identity {
@@ -158,6 +172,7 @@ export interface SharedState extends Identity {
   readonly pausedAt?: number;
   /** UIDs of the Nodes that have claimed a place for a voluntary drain. */
   readonly places: readonly string[];
+  readonly balancers?: BalancerReading;
 }
 
 export interface Profile {

@@ -1,9 +1,11 @@
 import type { Config } from '../config/schema.js';
 import type { Attempt } from './attempt.js';
+import type { BalancerPoll } from './balancers.js';
 import type { Blocker } from './blocker.js';
 import type { Attachment, Budget, LocalService, Machine, Node, Pod, Profile, SharedState } from './cluster.js';
 import type { InstanceProof } from './instance.js';
 import type { Cause, CauseKind, MachineRecord, NodeRecord } from './record.js';
+import type { SurgeAttempt, Workloads } from './workloads.js';
 
 export interface NodeContents {
   readonly pods: readonly Pod[];
@@ -17,6 +19,10 @@ export interface NodeContents {
   readonly seenAt?: number;
   /** Whether pods are asked even when their budget has no room. A preview only says that they wait. */
   readonly asksBudgets: boolean;
+  /** By namespace, for those that have been looked at. */
+  readonly workloads: ReadonlyMap<string, Workloads>;
+  /** By pod UID. */
+  readonly surgeAttempts: ReadonlyMap<string, SurgeAttempt>;
 }
 
 export const NO_CONTENTS: NodeContents = {
@@ -26,6 +32,8 @@ export const NO_CONTENTS: NodeContents = {
   volumesByClaim: new Map(),
   attempts: new Map(),
   asksBudgets: false,
+  workloads: new Map(),
+  surgeAttempts: new Map(),
 };
 
 /** All that a decision may depend on. A part that is undefined has not been looked at. */
@@ -57,6 +65,11 @@ export interface Snapshot {
   readonly nodeLostAt?: number;
   /** When this runner saw the brake released. */
   readonly resumedAt?: number;
+  /** The names of the other nodes of a drain that has not begun. */
+  readonly alsoLeaving?: readonly string[];
+  readonly balancerPoll?: BalancerPoll;
+  /** EC2 has told this runner that the instance cannot be stopped. */
+  readonly stopRefusal?: string;
 }
 
 /** A write to the Node that has failed, or still hangs, in a drain that cannot wait for it. */
@@ -98,6 +111,14 @@ export type PodAction =
       readonly why: 'deadline' | 'force' | 'shorten' | 'dead-instance';
     };
 
+export interface SurgeAction {
+  readonly kind: 'detach' | 'put-back';
+  readonly pod: Pod;
+}
+
+/** These go out side by side, and the runner decides again without waiting for their answers. */
+export type BackgroundAction = PodAction | SurgeAction | { readonly kind: 'check-balancers' };
+
 export type MachineAction =
   | {
       readonly kind: 'update-machine';
@@ -117,7 +138,8 @@ export interface FinalizerAction {
 
 export type Action =
   | NodeUpdate
-  | PodAction
+  | BackgroundAction
+  | { readonly kind: 'stop'; readonly instanceId: string; readonly isAskedFor: boolean; readonly needsPlace?: boolean }
   | { readonly kind: 'read-claims'; readonly claims: readonly string[] }
   | { readonly kind: 'check-instance' }
   | { readonly kind: 'complete-hook'; readonly group: string }
@@ -153,6 +175,14 @@ export function combine(...parts: Partial<Decision>[]): Decision {
 
 export function isPodAction(action: Action): action is PodAction {
   return action.kind === 'evict' || action.kind === 'delete';
+}
+
+export function isSurgeAction(action: Action): action is SurgeAction {
+  return action.kind === 'detach' || action.kind === 'put-back';
+}
+
+export function isBackgroundAction(action: Action): action is BackgroundAction {
+  return isPodAction(action) || isSurgeAction(action) || action.kind === 'check-balancers';
 }
 
 export function isMachineAction(action: Action): action is MachineAction {

@@ -11,6 +11,8 @@ export interface Instance {
   readonly tagKeys: readonly string[];
   /** An AWS service owns it, as in EKS Auto Mode, and nobody else can terminate it. */
   readonly isManaged?: boolean;
+  readonly type?: string;
+  readonly hasInstanceStoreRoot?: boolean;
 }
 
 export interface Membership {
@@ -26,6 +28,8 @@ export interface InstanceProof {
   readonly state: InstanceState | 'unknown';
   readonly instance?: Instance;
   readonly isHibernating: boolean;
+  /** A stop would erase it. This is asked only about a node that may be fenced. */
+  readonly hasInstanceStore?: boolean;
 }
 
 export const INSTANCE_ID = /^i-[0-9a-z]{1,40}$/;

@@ -5,8 +5,19 @@ export type Misfit = 'no node' | 'selector' | 'taints' | 'volume zone' | 'reques
 
 export interface PlannedPod {
   readonly pod: string;
-  readonly action: 'evict' | 'delete' | 'wait' | 'stopping';
+  readonly action: 'evict' | 'delete' | 'surge' | 'wait' | 'stopping';
   readonly graceSeconds: number;
+}
+
+/** A workload that cannot leave the node without being left with no Ready pod. */
+export interface Outage {
+  /** As in `deployment/shop/web`. */
+  readonly workload: string;
+  readonly pods: readonly string[];
+  /** This budget holds the drain instead, until it is overridden. */
+  readonly heldBy?: string;
+  readonly surgeWouldPrevent: boolean;
+  readonly whyNot?: string;
 }
 
 export interface PlannedRung {
@@ -28,6 +39,7 @@ export interface Plan {
   readonly tiers: { readonly name: string; readonly order: number; readonly pods: PlannedPod[] }[];
   readonly staying: { readonly pod: string; readonly why: StayReason }[];
   readonly losses: { readonly pod: string; readonly what: string }[];
+  readonly outages: Outage[];
   readonly blockers: Explained[];
   readonly notes: Explained[];
   /** From `finish --dry-run`. */

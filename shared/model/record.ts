@@ -17,6 +17,7 @@ const CAUSE_VERSIONS = {
   hook: 1,
   'stuck-machine': 1,
   'machine-deletion': 2,
+  fence: 2,
   autoscaler: 1,
   manual: 1,
   maintenance: 1,
@@ -30,7 +31,8 @@ const version = z.number().int().min(1).max(NEWEST_VERSION);
 
 /** The lowest version that can hold these causes, so that older readers are locked out only when they must be. */
 export function versionFor(causes: readonly Cause[]): number {
-  return Math.max(1, ...causes.map(({ kind }) => CAUSE_VERSIONS[kind]));
+  // The first release could read a cause with `surge`, but would go on to evict the pods that wait for a replacement.
+  return Math.max(1, ...causes.map(({ kind, surge, state }) => (surge && state === 'open' ? 2 : CAUSE_VERSIONS[kind])));
 }
 
 /** Keeps the fields that a newer drainward has added. They stay out of the type, so that a misspelt name is an error. */
@@ -51,6 +53,11 @@ export const causeSchema = extensible({
   /** When the cause lapses, if nothing else has ended it. */
   until: instant.optional(),
   force: z.boolean().optional(),
+  surge: z.boolean().optional(),
+  /** A person has asked for this fence. */
+  isRequested: z.boolean().optional(),
+  /** Why EC2 would not stop the instance. */
+  stopRefusal: z.string().optional(),
   /** The Auto Scaling group of a hook. */
   group: z.string().max(255).optional(),
   heartbeatSeconds: z.number().min(1).max(7200).optional(),
@@ -83,6 +90,10 @@ const nodeRecordSchema = extensible({
     chased: z.record(z.string(), z.array(z.string())).optional(),
     /** The causes that those pods were evicted for. Any other cause asks their replacements to leave too. */
     chasedFor: z.array(z.string()).optional(),
+    /** By pod UID, since when `surgeTimeout` has been running. */
+    surgedAt: z.record(z.string(), instant).optional(),
+    /** The addresses of the pods that had to leave, which a load balancer may have as its targets. */
+    podAddresses: z.array(z.string()).optional(),
   }).optional(),
 });
 export type NodeRecord = z.output<typeof nodeRecordSchema>;

@@ -1,7 +1,7 @@
 import { BadInput, messageOf, Refused } from '../errors.js';
 import type { Explained } from './blocker.js';
 import type { Check } from './check.js';
-import type { Plan } from './plan.js';
+import type { Outage, Plan } from './plan.js';
 import type { Result } from './result.js';
 import type { Status } from './status.js';
 
@@ -15,6 +15,8 @@ export interface Report {
   readonly error?: string;
   readonly results?: readonly Result[];
   readonly plans?: readonly Plan[];
+  /** What `drain` foretold before it began. */
+  readonly outages?: readonly Outage[];
   readonly status?: Status;
   readonly checks?: readonly Check[];
   readonly changes?: readonly string[];

@@ -1,6 +1,9 @@
 import { followsInstance } from '../decide/causes/index.js';
+import { recordedCauses } from '../decide/causes/states.js';
 import { belongTogether, machineFor } from '../decide/machines/pairing.js';
 import { isSilent, liveliest } from '../decide/nodes.js';
+import { isServing, mayBelongToDeployment } from '../decide/surge/replicas.js';
+import { wantsSurges } from '../decide/surge/surge.js';
 import { instanceOf, type Subject, subjectsOf } from '../decide/targets.js';
 import { LiveList, type Source } from '../kubernetes/live-list.js';
 import { fieldIs, pathOf } from '../kubernetes/paths.js';
@@ -17,6 +20,7 @@ import { readProfile } from '../openshift/profile.js';
 import { allInOrder, decidingAgain } from '../wait.js';
 import { MachineLists } from './machine-lists.js';
 import type { Ports } from './ports.js';
+import { WorkloadLists } from './workload-lists.js';
 
 /** From this many nodes on, one watch of all pods costs the server less than one for each node. */
 const SHARED_FROM = 5;
@@ -31,9 +35,13 @@ export class Observer {
   readonly machines: MachineLists;
   readonly budgets: LiveList<WireBudget, Budget>;
   readonly attachments: LiveList<WireAttachment, Attachment>;
+  readonly workloads: WorkloadLists;
   readonly listeners = new Set<Listener>();
   /** How many runners share this. A single one watches only its own Node and Machine. */
   runners = 1;
+  private readonly stopping = new AbortController();
+  /** Aborts when the work that shares this observer has ended. */
+  readonly stopped: AbortSignal = this.stopping.signal;
   private readonly podLists = new Map<string, LiveList<WirePod, Pod>>();
   private readonly lists: { stop(): void }[] = [];
   private profile: Profile | undefined;
@@ -54,6 +62,7 @@ export class Observer {
       () => this.nodes.items,
       (source) => this.list(source),
     );
+    this.workloads = new WorkloadLists(ports.kube, (source) => this.list(source));
     this.budgets = this.list({ path: pathOf('poddisruptionbudgets'), project: readBudget });
     this.attachments = this.list({ path: pathOf('volumeattachments'), project: readAttachment }, ({ node }) => node);
   }
@@ -72,6 +81,18 @@ export class Observer {
     await allInOrder([this.pods(node).load(), this.budgets.load(), this.attachments.load()]);
   }
 
+  /** What a surge needs, if any cause of the snapshot's node asks for one. The node's contents must be loaded. */
+  async loadForSurges(snapshot: Snapshot): Promise<void> {
+    const { node, incoming } = snapshot;
+    if (!node || !wantsSurges([...recordedCauses(node), ...incoming], snapshot)) return;
+    await this.workloads.load(this.podsOn(node.name).filter((pod) => isServing(pod) && mayBelongToDeployment(pod)));
+  }
+
+  /** Makes every runner decide again. */
+  ring(): void {
+    for (const listener of this.listeners) listener(undefined);
+  }
+
   /** Says which nodes are about to be worked on, so that many can share one list. */
   expect(nodes: readonly string[]): void {
     if (nodes.length < SHARED_FROM) return;
@@ -86,6 +107,10 @@ export class Observer {
     const list = this.podLists.get(node) ?? this.list({ path: pathOf('pods'), query, project: readPod }, () => node);
     this.podLists.set(node, list);
     return list;
+  }
+
+  podsOn(node: string): Pod[] {
+    return this.pods(node).items.filter((pod) => pod.node === node);
   }
 
   subjects(): Subject[] {
@@ -135,10 +160,13 @@ export class Observer {
 
   contents(node: string, parts: Partial<NodeContents> = {}): NodeContents {
     const pods = this.pods(node);
+    const here = this.podsOn(node);
     return {
       ...NO_CONTENTS,
       seenAt: this.ports.kube.now() - (pods.isFollowed ? 0 : Date.now() - pods.listedAt),
-      pods: pods.items.filter((pod) => pod.node === node),
+      pods: here,
+      workloads: this.workloads.around(here),
+      surgeAttempts: this.workloads.surgeAttempts,
       budgets: this.budgets.items,
       attachments: this.attachments.items.filter((attachment) => attachment.node === node),
 
@@ -155,6 +183,7 @@ export class Observer {
   }
 
   stop(): void {
+    this.stopping.abort();
     for (const list of this.lists) list.stop();
   }
 

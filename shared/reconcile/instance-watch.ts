@@ -1,13 +1,17 @@
+import { hasCode } from '../aws/calls.js';
 import { isDeath } from '../decide/causes/dead-instance.js';
 import { isHook } from '../decide/causes/hook.js';
 import { recordedCauses } from '../decide/causes/states.js';
 import { instanceCheckFor, isDeadlineNear } from '../decide/instance-checks.js';
 import { kindOf } from '../decide/machines/kinds.js';
 import { proofOf } from '../decide/proof.js';
+import { Failure, messageOf } from '../errors.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import type { Instance, InstanceProof } from '../model/instance.js';
 import type { Task } from '../model/task.js';
 import type { Ports } from '../observe/ports.js';
+import { withStorage } from '../observe/storage.js';
+import { shortened } from '../printable.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
 
@@ -20,6 +24,7 @@ export class InstanceWatch {
   lifecycleState: string | undefined;
   /** When to poll again, if at all. */
   nextAt: number | undefined;
+  stopRefusal: string | undefined;
   private askedAt = Number.NEGATIVE_INFINITY;
   private hasAskedGroup = false;
 
@@ -54,7 +59,9 @@ export class InstanceWatch {
     try {
       const { id, instances } = await this.describe(snapshot);
       const { node, nodes } = snapshot;
-      this.proof = proofOf(id, { now: kube.now(), node, machine: machineOf(snapshot), nodes, instances });
+      const proof = proofOf(id, { now: kube.now(), node, machine: machineOf(snapshot), nodes, instances });
+      // Without the answer a fence waits, and says so. The proof serves the other causes all the same.
+      this.proof = await withStorage(this.ports, { ...snapshot, proof }).catch(() => proof);
     } finally {
       this.isAsking = false;
       this.askedAt = kube.now();
@@ -65,6 +72,23 @@ export class InstanceWatch {
   noteTermination(): void {
     this.proof = this.proof && { ...this.proof, state: 'shutting-down' };
     this.askedAt = this.ports.kube.now();
+  }
+
+  /** Says whether EC2 has taken the call. It refuses to stop a one-time Spot instance, or one with stop protection. */
+  async stop(instanceId: string): Promise<boolean> {
+    try {
+      await (await this.ports.aws.ec2()).stop(instanceId, this.ports.signal);
+    } catch (error) {
+      // The call may have taken effect, or the instance may have changed its state by itself.
+      this.forget();
+      if (hasCode(error, 'IncorrectInstanceState')) throw new Failure(messageOf(error), true, { cause: error });
+      if (!hasCode(error, 'UnsupportedOperation') && !hasCode(error, 'OperationNotPermitted')) throw error;
+      this.stopRefusal = shortened(messageOf(error), 300);
+      return false;
+    }
+    this.proof = this.proof && { ...this.proof, state: 'stopping' };
+    this.askedAt = this.ports.kube.now();
+    return true;
   }
 
   private forget(): void {

@@ -7,6 +7,7 @@ import { mayWrite } from '../decide/safety.js';
 import { postNotice } from '../kubernetes/notices.js';
 import { type Blocker, goesWithoutSaying, needsAttention } from '../model/blocker.js';
 import type { Pod } from '../model/cluster.js';
+import type { SurgeAction } from '../model/decision.js';
 import { machineOf, type NodeUpdate, type PodAction, type Snapshot } from '../model/decision.js';
 import type { PodState, Progress, ProgressKind } from '../model/progress.js';
 import { type Ports, say } from '../observe/ports.js';
@@ -22,6 +23,7 @@ const NOTICES: Partial<Record<ProgressKind, string>> = {
   released: 'DrainwardReleased',
   restored: 'DrainwardRestored',
   'handed-over': 'DrainwardHandedOver',
+  stopped: 'DrainwardFenced',
   terminated: 'DrainwardTerminated',
   'finalizer-removed': 'DrainwardFinished',
 };
@@ -90,6 +92,14 @@ export class ProgressReporter {
     else this.tell({ kind: 'deleted', text: `deleted ${about.object}${grace}, ${DELETIONS[action.why]}`, ...about });
   }
 
+  surged({ kind, pod }: SurgeAction): void {
+    const object = podObject(pod);
+    this.hasActed = true;
+    if (kind === 'detach')
+      this.tell({ kind: 'surged', text: `surging ${object}: it goes once its replacement is Ready`, object });
+    else this.tell({ kind: 'put-back', text: `gave ${object} back to its ReplicaSet`, object });
+  }
+
   saw(snapshot: Snapshot, { blockers, notes, pods }: Remediation): void {
     const isNew = ({ kind, object }: Blocker): boolean => this.told.size < this.told.add(`${kind} ${object}`).size;
     const fresh = explainAll(
@@ -144,7 +154,10 @@ export class ProgressReporter {
   private follow({ contents, node }: Snapshot, { leaving, wedged }: PodGroups, blockers: readonly Blocker[]): void {
     if (!contents || !node?.record?.cordon) return;
     const states = new Map(
-      blockers.map(({ kind, object }): [string, PodState] => [object, kind === 'terminating' ? 'stopping' : 'blocked']),
+      blockers.map(({ kind, object }): [string, PodState] => [
+        object,
+        kind === 'terminating' ? 'stopping' : kind === 'surging' ? 'waiting' : 'blocked',
+      ]),
     );
     for (const pod of leaving)
       this.pods.set(pod.uid, { pod, state: pod.deletion ? 'stopping' : (states.get(podObject(pod)) ?? 'waiting') });

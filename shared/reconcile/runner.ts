@@ -6,7 +6,14 @@ import type { Remediation } from '../decide/remediation.js';
 import { decide } from '../decide/remediation.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
-import { type Action, type Decision, isPodAction, type Snapshot } from '../model/decision.js';
+import {
+  type Action,
+  type Decision,
+  isBackgroundAction,
+  isPodAction,
+  isSurgeAction,
+  type Snapshot,
+} from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Task } from '../model/task.js';
@@ -93,7 +100,7 @@ export class Runner {
   /** Resolves when nothing that this runner sent is still on its way. */
   async settle(): Promise<void> {
     this.work.hook.stop();
-    await this.work.evictor.settle();
+    await Promise.all([this.work.evictor.settle(), this.work.surger.settle()]);
     await this.work.reporter.settle();
   }
 
@@ -148,9 +155,11 @@ export class Runner {
       const snapshot = await this.observe(withContents);
       const decision = decide(snapshot);
       if (await this.checkOtherNode(snapshot, decision)) continue;
-      const step = decision.actions.find((action) => !isPodAction(action));
+      const step = decision.actions.find((action) => !isBackgroundAction(action));
       if (step && !isVerified && isFinal(step)) {
         await this.verify(snapshot, isUncordon(step));
+        // A fence depends on how many other nodes are silent.
+        if (step.kind === 'stop') await this.observer.nodes.refresh();
         isVerified = true;
         continue;
       }
@@ -159,7 +168,7 @@ export class Runner {
         this.lastNotes = decision.notes;
       if (step?.kind !== 'update-node') work.reporter.saw(snapshot, decision);
       if (hasWorkLeft(work.task, decision)) this.ask(decision, snapshot);
-      if (!step || isPodAction(step)) return [snapshot, decision];
+      if (!step || isBackgroundAction(step)) return [snapshot, decision];
       await work.perform(step, snapshot);
       if (step.kind !== 'read-claims' && step.kind !== 'check-instance' && !snapshot.unwritten)
         this.waiter.noteMovement();
@@ -182,6 +191,7 @@ export class Runner {
       await observer.pods(node.name).refresh();
     }
     await allInOrder([work.consultAws(), node && withContents && observer.loadContents(node.name)]);
+    if (withContents) await observer.loadForSurges(work.snapshot(false));
     this.wakeup.clear();
     // A Node that has appeared meanwhile would seem to have no pods.
     return observer.find(work.task).node?.uid === node?.uid ? work.snapshot(withContents) : this.observe(withContents);
@@ -203,7 +213,9 @@ export class Runner {
   }
 
   private ask({ actions }: Decision, { contents }: Snapshot): void {
-    const { evictor } = this.work;
+    const { evictor, surger, balancers } = this.work;
+    for (const action of actions.filter(isSurgeAction)) surger.send(action);
+    if (actions.some(({ kind }) => kind === 'check-balancers')) balancers.ask();
     for (const action of actions.filter(isPodAction)) {
       if (!evictor.isBusy) this.waiter.noteBurst();
       evictor.send(action, contents?.budgets ?? []);

@@ -5,11 +5,15 @@ import { hookEndsAt } from '../decide/machines/letting-go.js';
 import { unholdNode } from '../decide/machines/node-hold.js';
 import { leversBefore } from '../decide/machines/rungs.js';
 import { mustStayCordoned } from '../decide/other-drainers.js';
+import { podObject } from '../decide/pods.js';
 import type { Subject } from '../decide/targets.js';
 import { instanceOf, nameOf } from '../decide/targets.js';
 import { decideUndo } from '../decide/undo.js';
+import { Failure } from '../errors.js';
+import { patchDetachment } from '../kubernetes/detach.js';
 import { updateNode } from '../kubernetes/nodes.js';
 import type { Blocker } from '../model/blocker.js';
+import type { Node } from '../model/cluster.js';
 import { unknownMachineFields } from '../model/record.js';
 import type { Result } from '../model/result.js';
 import { plainResult } from '../model/result.js';
@@ -30,6 +34,7 @@ export async function undoSubject(
   const hasChangedMachine = await undoMachine(ports, observer, subject, options.forgets);
   const isMachineDeleting = subject.machine?.deletedAt !== undefined;
   const hasChangedNode = await undoNode(ports, observer, subject, { ...options, isMachineDeleting });
+  const hasPutBack = await putBackAll(ports, observer, subject.node);
   const hook = recordedCauses(subject.node).filter(isOpen).find(isHook);
   const snapshot = observer.snapshot(subject);
   const notes: Blocker[] = hook ? [about(snapshot, { kind: 'hook-held', until: hook.deadline ?? snapshot.now })] : [];
@@ -37,12 +42,30 @@ export async function undoSubject(
   if (until !== undefined) notes.push(about(snapshot, { kind: 'machine-hook-held', until }));
   if (subject.node?.isCordoned && mustStayCordoned(subject.node, { isMachineDeleting }))
     notes.push(about(snapshot, { kind: 'stays-cordoned' }));
-  const outcome = hasChangedMachine || hasChangedNode ? 'restored' : 'nothing';
+  const outcome = hasChangedMachine || hasChangedNode || hasPutBack ? 'restored' : 'nothing';
   return {
     ...plainResult(target, outcome),
     instanceId: instanceOf(subject),
     notes: explainAll(notes, snapshot, target),
   };
+}
+
+/** This comes after the Node's record, so that no runner detaches a pod again. */
+async function putBackAll(ports: Ports, observer: Observer, node: Node | undefined): Promise<boolean> {
+  if (!node) return false;
+  const reporter = new ProgressReporter(ports, () => node.name);
+  for (;;) {
+    await observer.pods(node.name).refresh();
+    const pods = observer.podsOn(node.name).filter(({ detached, deletion }) => detached && !deletion);
+    if (pods.length === 0) return reporter.hasActed;
+    for (const pod of pods) {
+      const action = { kind: 'put-back', pod } as const;
+      const written = await patchDetachment(ports.kube, action);
+      if (written?.detached)
+        throw new Failure(`Something keeps ${podObject(pod)} from being given back to its ReplicaSet.`);
+      if (written) reporter.surged(action);
+    }
+  }
 }
 
 async function undoMachine(ports: Ports, observer: Observer, subject: Subject, forgets: boolean): Promise<boolean> {

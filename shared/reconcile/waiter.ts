@@ -1,5 +1,6 @@
 import { earliestDeadline, isOpen } from '../decide/causes/states.js';
 import type { Remediation } from '../decide/remediation.js';
+import { mayBelongToDeployment } from '../decide/surge/replicas.js';
 import { fieldIs } from '../kubernetes/paths.js';
 import { lastReplyOf } from '../model/attempt.js';
 import type { BlockerKind } from '../model/blocker.js';
@@ -71,7 +72,9 @@ export class Waiter {
     const mustTell = limits.hasNewsToTell && decision.blockers.some(needsAttention);
     const isAboutToMove = (wakeIn < SOON && !mustTell) || Math.abs(deadline - snapshot.now) < DEADLINE_NEAR;
     const idleLeft =
-      isAboutToMove || work.evictor.isBusy ? LONGEST_SLEEP : (limits.idleAfter ?? MINUTE + idleFor) - idleFor;
+      isAboutToMove || work.evictor.isBusy || work.surger.isBusy
+        ? LONGEST_SLEEP
+        : (limits.idleAfter ?? MINUTE + idleFor) - idleFor;
     const timeLeft = ports.kube.signal.aborted ? 0 : Math.min(limits.until - Date.now(), idleLeft);
     if (idleFor >= STALLED_AFTER || timeLeft <= 0) work.reporter.stalled(snapshot, decision.blockers);
     if (timeLeft <= 0) {
@@ -113,6 +116,9 @@ export class Waiter {
     observer.state.follow();
     if (node) observer.nodes.follow(only(node.name));
     if (machine) observer.machines.follow(machine, only(machine.name));
+    const surgeable = drain?.options.surge ? (contents?.pods.filter(mayBelongToDeployment) ?? []) : [];
+    observer.workloads.follow(surgeable);
+    if (surgeable.some(({ detached }) => detached)) observer.budgets.follow();
     // While a burst of evictions is going out, a watch would only echo it.
     const isBursting = work.evictor.isBusy && Date.now() - this.busySince < LONGEST_BURST;
     if (!node || !(node.record?.cordon || drain) || !contents || isBursting) return;

@@ -9,11 +9,12 @@ import { Failure, retryAfterOf } from '../errors.js';
 import { readClaims } from '../kubernetes/claims.js';
 import { deleteNode } from '../kubernetes/nodes.js';
 import type { Node } from '../model/cluster.js';
-import type { Action, NodeUpdate, PodAction, Snapshot } from '../model/decision.js';
+import type { Action, BackgroundAction, NodeUpdate, PodAction, Snapshot } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { referenceTo, subjectOf, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { type BalancerWatch, balancerWatchOf } from './balancer-watch.js';
 import type { EvictorHost } from './evictor.js';
 import { Evictor } from './evictor.js';
 import { HookKeeper } from './hook-keeper.js';
@@ -22,11 +23,14 @@ import { MachineWriter } from './machine-writes.js';
 import { NodeWriter } from './node-writer.js';
 import { takePlace } from './places.js';
 import { ProgressReporter } from './progress-reporter.js';
+import { Surger } from './surger.js';
 
 /** One task's eyes and hands: it builds snapshots and carries out actions. It decides nothing. */
 export class Work {
   readonly reporter: ProgressReporter;
   readonly evictor: Evictor;
+  readonly surger: Surger;
+  readonly balancers: BalancerWatch;
   readonly hook: HookKeeper;
   readonly instance: InstanceWatch;
   readonly machine: MachineWriter;
@@ -67,6 +71,15 @@ export class Work {
       },
     };
     this.evictor = new Evictor(ports, host, task.refusals);
+    this.balancers = balancerWatchOf(ports, observer);
+    this.surger = new Surger(ports, observer, {
+      isHalted: () => this.isHalted(),
+      onWritten: (action) => this.reporter.surged(action),
+      onDoubt: () => {
+        this.mustRelist = true;
+        this.lookAgainAt ??= 0;
+      },
+    });
   }
 
   get target(): string {
@@ -101,6 +114,8 @@ export class Work {
       unwritten: this.writer.unwrittenFor(node),
       nodeLostAt: task.nodeLostAt,
       resumedAt: task.resumedAt,
+      balancerPoll: this.balancers.poll,
+      stopRefusal: this.instance.stopRefusal,
     });
   }
 
@@ -140,7 +155,7 @@ export class Work {
     if (wasOpen) this.reporter.did(snapshot, 'released', text);
   }
 
-  async perform(action: Exclude<Action, PodAction>, snapshot: Snapshot): Promise<void> {
+  async perform(action: Exclude<Action, BackgroundAction>, snapshot: Snapshot): Promise<void> {
     try {
       const needsPlace = 'needsPlace' in action && action.needsPlace;
       if (needsPlace && !(snapshot.node && (await takePlace(this.ports, this.observer, snapshot.node)))) return;
@@ -151,7 +166,7 @@ export class Work {
     }
   }
 
-  private async carryOut(action: Exclude<Action, PodAction>, snapshot: Snapshot): Promise<void> {
+  private async carryOut(action: Exclude<Action, BackgroundAction>, snapshot: Snapshot): Promise<void> {
     const { kube, aws, signal } = this.ports;
     const { reporter, observer } = this;
     switch (action.kind) {
@@ -179,6 +194,13 @@ export class Work {
       case 'add-node-finalizer':
       case 'remove-node-finalizer':
         return this.machine.writeFinalizer(action);
+      case 'stop':
+        if (!(await this.instance.stop(action.instanceId))) return;
+        return reporter.did(
+          snapshot,
+          'stopped',
+          `told EC2 to stop ${action.instanceId}, because its kubelet is silent`,
+        );
       case 'terminate':
         await (await aws.ec2()).terminate(action.instanceId, signal);
         this.instance.noteTermination();
@@ -196,10 +218,10 @@ export class Work {
     this.reporter.updated(snapshot, update);
   }
 
-  private isHalted(action: PodAction): boolean {
+  private isHalted(action?: PodAction): boolean {
     const { node, state, proof, now, unwritten } = this.snapshot(false);
     const hasLostProof =
-      action.kind === 'delete' && action.why === 'dead-instance' && !(isDead(proof) && isFreshProof(proof, now));
+      action?.kind === 'delete' && action.why === 'dead-instance' && !(isDead(proof) && isFreshProof(proof, now));
     return (
       hasLostProof || !(unwritten?.update.record ?? node?.record)?.cordon || brakeOn({ state, node }) !== undefined
     );

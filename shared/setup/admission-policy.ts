@@ -25,6 +25,39 @@ function byResource(allowed: Record<string, readonly string[]>): string {
 }
 
 const OWN_KEY = `key.startsWith('${OURS}/')`;
+const IS_SURGE = '(variables.detaches || variables.putsBack)';
+
+/** CEL for the two changes that a surge makes: the hash moves from the pod's label to our annotation, or back. */
+function surgeVariables({ surge }: Powers): { name: string; expression: string }[] {
+  const moves = (attached: string, detached: string): string => {
+    const [labels, annotations] = [
+      (object: string): string => read(object, 'metadata.labels', '{}'),
+      (object: string): string => read(object, 'metadata.annotations', '{}'),
+    ];
+    const [label, annotation] = [`'${UPSTREAM.templateHash}'`, `'${KEYS.hash}'`];
+    return [
+      "request.operation == 'UPDATE' && request.resource.resource == 'pods'",
+      `${label} in ${labels(attached)} && !(${annotation} in ${annotations(attached)})`,
+      `!(${label} in ${labels(detached)}) && ${annotation} in ${annotations(detached)}`,
+      `${labels(attached)}[${label}] == ${annotations(detached)}[${annotation}]`,
+    ].join(' && ');
+  };
+  return [
+    { name: 'detaches', expression: surge ? moves('oldObject', 'object') : 'false' },
+    { name: 'putsBack', expression: moves('object', 'oldObject') },
+  ];
+}
+
+/** With the hash goes the word of whether the pod's ReplicaSet is its controller. Nothing else about its owners may change. */
+function ownerRule(): string {
+  const [after, before] = [
+    read('object', 'metadata.ownerReferences', '[]'),
+    read('oldObject', 'metadata.ownerReferences', '[]'),
+  ];
+  const isFlipped =
+    "was.kind == 'ReplicaSet' && now.size() == was.size() && now.all(field, field == 'controller' ? now.controller == variables.putsBack : field in was && now[field] == was[field])";
+  return `${after} == ${before} || (${IS_SURGE} && ${after}.size() == ${before}.size() && ${before}.all(was, ${after}.exists(now, now == was || (${isFlipped}))))`;
+}
 const otherTaints = (object: string): string =>
   `${read(object, 'spec.taints', '[]')}.filter(taint, !(taint.key == '${UPSTREAM.outOfService}' && ` +
   `taint.effect == 'NoSchedule' && has(taint.value) && taint.value == '${OURS}'))`;
@@ -53,7 +86,7 @@ function annotationRule({ clusterApi, karpenter, machineHook }: Powers): string 
   const keysOf = (group: string, keys: readonly string[]): string => `(${isIn(group)} && key in ${list(keys)})`;
   const mayAddHook = clusterApi && machineHook;
   return [
-    OWN_KEY,
+    `(${OWN_KEY} && (key != '${KEYS.hash}' || ${IS_SURGE}))`,
     byResource({ pods: [UPSTREAM.enableDaemonSetEviction] }),
     keysOf(OPENSHIFT, [UPSTREAM.excludeNodeDraining]),
     `(${keysOf(CLUSTER_API.group, [CLUSTER_API.ourHook])} && ${mayAddHook ? 'true' : `!(key in ${read('object', 'metadata.annotations', '{}')})`})`,
@@ -74,10 +107,10 @@ function hookRule({ machineHook }: Powers): string {
 
 const updateRules = (powers: Powers): readonly (readonly [message: string, expression: string])[] => [
   [
-    'change only its own labels',
+    "change only its own labels, and take a pod's hash away only with surge",
     differOnlyIn(
       'metadata.labels',
-      `request.resource.resource == 'nodes' && (${OWN_KEY} || key == '${UPSTREAM.excludeFromBalancers}')`,
+      `(${IS_NODE} && (${OWN_KEY} || key == '${UPSTREAM.excludeFromBalancers}')) || (key == '${UPSTREAM.templateHash}' && ${IS_SURGE})`,
     ),
   ],
   ['change only its own annotations', differOnlyIn('metadata.annotations', annotationRule(powers))],
@@ -97,10 +130,8 @@ const updateRules = (powers: Powers): readonly (readonly [message: string, expre
     "change only its own finalizer, and remove a machine controller's once its object is being deleted",
     finalizerRule(powers),
   ],
-  [
-    'change no owner and no data',
-    ['metadata.ownerReferences', 'data', 'binaryData', 'immutable'].map(unchanged).join(' && '),
-  ],
+  ['change no owner, but for a surge', ownerRule()],
+  ['change no data', ['data', 'binaryData', 'immutable'].map(unchanged).join(' && ')],
 ];
 
 /** RBAC can only allow a patch whole. This narrows it to the fields that drainward has a use for. */
@@ -130,6 +161,7 @@ export function admissionPolicySpec(powers: Powers): object {
         expression: `request.userInfo.username == '${ACCOUNT_USER}' || (has(request.userInfo.groups) && '${ACCOUNT.group}' in request.userInfo.groups)`,
       },
     ],
+    variables: surgeVariables(powers),
     validations: [
       ...updateRules(powers).map(([message, expression]) => ({
         expression: `request.operation != 'UPDATE' || (${expression})`,

@@ -18,16 +18,28 @@ export interface Permission {
 /** What the configuration has turned on. An upgrade turns nothing on, so each of these waits for its key. */
 export interface Powers {
   readonly machineHook: boolean;
+  readonly surge: boolean;
+  readonly waitForLoadBalancers: boolean;
   readonly clusterApi: boolean;
   /** Cluster API is on, or one of its Machines still has our hook, which must always be removable. */
   readonly clusterApiHooks: boolean;
   readonly karpenter: boolean;
 }
 
-export function powersOf({ machineHook, machineKinds }: Config, machines: readonly Machine[]): Powers {
+export function powersOf(
+  { machineHook, surge, waitForLoadBalancers, machineKinds }: Config,
+  machines: readonly Machine[],
+): Powers {
   const clusterApi = machineKinds.includes('cluster-api');
   const clusterApiHooks = clusterApi || machines.some(({ kind, hasOurHook }) => kind === 'cluster-api' && hasOurHook);
-  return { machineHook, clusterApi, clusterApiHooks, karpenter: machineKinds.includes('karpenter') };
+  return {
+    machineHook,
+    surge,
+    waitForLoadBalancers,
+    clusterApi,
+    clusterApiHooks,
+    karpenter: machineKinds.includes('karpenter'),
+  };
 }
 
 export function permissionsFor(powers: Powers): Permission[] {
@@ -45,7 +57,30 @@ export const PERMISSIONS: readonly Permission[] = [
   { group: '', resource: 'pods', verbs: ['list', 'watch'], why: 'See what runs on a node, and when it has gone' },
   { group: '', resource: 'pods/eviction', verbs: ['create'], why: 'Evict' },
   { group: '', resource: 'pods', verbs: ['delete'], why: "Meet a deadline, obey --force, free a dead instance's pods" },
-  { group: '', resource: 'pods', verbs: ['patch'], why: 'Guard DaemonSet pods against the autoscaler' },
+  { group: '', resource: 'pods', verbs: ['patch'], why: 'Guard DaemonSet pods against the autoscaler, and surge' },
+  { group: 'apps', resource: 'deployments', verbs: ['list', 'watch'], why: 'See a surge that has begun to its end' },
+  { group: 'apps', resource: 'replicasets', verbs: ['list', 'watch'], why: 'See a surge that has begun to its end' },
+  {
+    group: '',
+    resource: 'persistentvolumeclaims',
+    verbs: ['list'],
+    needs: 'surge',
+    why: 'Tell which pods can run twice, with surge',
+  },
+  {
+    group: 'networking.k8s.io',
+    resource: 'networkpolicies',
+    verbs: ['list'],
+    needs: 'surge',
+    why: 'Tell which pods would lose their rules, with surge',
+  },
+  {
+    group: 'elbv2.k8s.aws',
+    resource: 'targetgroupbindings',
+    verbs: ['list'],
+    needs: 'waitForLoadBalancers',
+    why: 'Find the target groups, with waitForLoadBalancers',
+  },
   { group: '', resource: 'services', verbs: ['list'], why: 'Find those with externalTrafficPolicy: Local' },
   { group: '', resource: 'persistentvolumeclaims', verbs: ['get'], why: 'Tell which volumes belong to pods that stay' },
   { group: '', resource: 'persistentvolumes', verbs: ['get'], why: "Read a volume's zone, for plan" },

@@ -1,7 +1,9 @@
 import { isNotSetUp } from '../aws/calls.js';
+import { mayBeFenced } from '../decide/causes/fence.js';
 import { hookOccurrence, isHook } from '../decide/causes/hook.js';
 import { isDue, policyOf } from '../decide/causes/index.js';
 import { isOpen } from '../decide/causes/states.js';
+import { whyNotFence } from '../decide/fencing.js';
 import { lettingGo } from '../decide/machines/letting-go.js';
 import { proofOf } from '../decide/proof.js';
 import { decide } from '../decide/remediation.js';
@@ -10,6 +12,7 @@ import { instanceOf, nameOf, type Subject } from '../decide/targets.js';
 import { messageOf } from '../errors.js';
 import type { Explained } from '../model/blocker.js';
 import type { Snapshot } from '../model/decision.js';
+import { NO_CONTENTS } from '../model/decision.js';
 import type { Instance, Membership } from '../model/instance.js';
 import { CAUSE_KINDS } from '../model/record.js';
 import { referenceIfDeleting, referenceTo } from '../model/task.js';
@@ -17,7 +20,9 @@ import type { Hint } from '../model/trigger.js';
 import type { Observer } from '../observe/observer.js';
 import { commonCluster } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
+import { withStorage } from '../observe/storage.js';
 import { explainAll } from '../text/blockers.js';
+import { allInOrder } from '../wait.js';
 
 export interface Scan {
   readonly hints: Hint[];
@@ -50,7 +55,8 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
   const base = observer.snapshot();
   for (const subject of subjects) {
     try {
-      inspect(subject, { ...base, ...observer.partsOf(subject) }, fleet, result);
+      const snapshot = withFleet({ ...base, ...observer.partsOf(subject) }, subject, fleet);
+      inspect(subject, await forFencing(ports, observer, snapshot, result), fleet, result);
     } catch (error) {
       result.problems.push(`Cannot judge ${nameOf(subject)}: ${messageOf(error)}`);
     }
@@ -84,17 +90,32 @@ async function readFleet(ports: Ports, observer: Observer, subjects: readonly Su
   }
 }
 
-function inspect(subject: Subject, base: Snapshot, fleet: Fleet, result: Scan): void {
-  const { node, machine } = subject;
-  const { now, nodes } = base;
-  const { instances } = fleet;
-  const instanceId = instanceOf(subject);
-  const snapshot: Snapshot = {
+function withFleet(base: Snapshot, { node, machine }: Subject, { instances, memberships }: Fleet): Snapshot {
+  const { now, nodes, instanceId } = base;
+  return {
     ...base,
-
     proof: instances && instanceId ? proofOf(instanceId, { now, node, machine, nodes, instances }) : undefined,
-    lifecycleState: fleet.memberships.get(instanceId ?? '')?.state,
+    lifecycleState: memberships.get(instanceId ?? '')?.state,
   };
+}
+
+/** Whether a node is to be fenced depends on its pods and its instance's type, which are read for no other node. */
+async function forFencing(ports: Ports, observer: Observer, snapshot: Snapshot, result: Scan): Promise<Snapshot> {
+  const { node } = snapshot;
+  if (!node || !mayBeFenced(snapshot) || whyNotFence(node, snapshot)) return snapshot;
+  try {
+    const [proof] = await allInOrder([withStorage(ports, snapshot), observer.pods(node.name).load()]);
+    return { ...snapshot, proof, contents: { ...NO_CONTENTS, pods: observer.podsOn(node.name) } };
+  } catch (error) {
+    result.problems.push(`Cannot tell whether to fence ${node.name}: ${messageOf(error)}`);
+    return snapshot;
+  }
+}
+
+function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Scan): void {
+  const { node, machine } = subject;
+  const { now, instanceId } = snapshot;
+  const { instances } = fleet;
   const { actions, blockers, notes, unfinished, causes } = decide(snapshot);
   // Letting go is a guard's work, which needs no task.
   const hasWork = unfinished.length > 0 || (actions.length > 0 && !lettingGo(snapshot));

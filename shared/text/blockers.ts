@@ -1,8 +1,11 @@
 import type { Refuser } from '../model/attempt.js';
+import type { Registration } from '../model/balancers.js';
 import type { Blocker, Explained } from '../model/blocker.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import { isoTime, quoted, shellWord, shortened } from '../printable.js';
+import { FENCE_OBSTACLES } from './fence.js';
+import { surgeWords } from './surge.js';
 
 const LONGEST_MESSAGE = 400;
 
@@ -64,6 +67,10 @@ function kubectlArguments(object: string): string {
   return second === undefined ? `${kind} ${first}` : `${kind} ${second} -n ${first}`;
 }
 
+function targetOf({ balancer, state }: Registration): string {
+  return `${balancer} (${state})`;
+}
+
 function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [reason: string, remedy: string] {
   const object = kubectlArguments(blocker.object);
   switch (blocker.kind) {
@@ -77,6 +84,41 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
       return [
         `is covered by more than one PodDisruptionBudget (${blocker.budgets.join(', ')}), so it cannot be evicted`,
         'Change the selectors so that one budget covers the pod.',
+      ];
+    case 'surging':
+    case 'surge-delayed':
+    case 'replacement-stuck':
+    case 'surge-refused':
+    case 'not-put-back':
+    case 'surge-given-up':
+      return surgeWords(blocker, target);
+    case 'not-fenced': {
+      const [because, remedy] = FENCE_OBSTACLES[blocker.why];
+      return [`is not fenced, because ${because}${blocker.message ? `: ${blocker.message}` : ''}`, remedy];
+    }
+    case 'stop-ends-instance':
+      return [
+        'has an instance that Auto Scaling or Karpenter may terminate once it is stopped',
+        'Do not count on starting it again.',
+      ];
+    case 'asking-balancers':
+      return ['waits for the load balancers to say whether it has left them', 'Wait for their answer.'];
+    case 'balancer-target':
+      return [
+        `is still a target of ${targetOf(blocker.registration)}`,
+        `The wait ends at ${isoTime(blocker.until)}. If it does not begin to drain, check the balancer's controller.`,
+      ];
+    case 'balancers-unread':
+      return [
+        `may still be a load balancer target, but the balancers cannot be asked: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
+        `Clear that, or wait until ${isoTime(blocker.until)}.`,
+      ];
+    case 'balancer-left':
+      return [
+        blocker.registration
+          ? `was still a target of ${targetOf(blocker.registration)} when the wait ended`
+          : `may still be a load balancer target: ${shortened(blocker.message ?? 'the wait ended before the balancers answered', LONGEST_MESSAGE)}`,
+        'Its open connections end with the instance.',
       ];
     case 'bare-pod':
       return ['has no controller, so nothing would replace it', `Delete it yourself, or accept the loss: ${force}`];
@@ -180,7 +222,7 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'instance-unconfirmed':
       return blocker.state === 'unknown'
         ? ['has an instance that EC2 does not list, which proves nothing', 'Check the AWS region and account in use.']
-        : [`has an instance that EC2 calls ${blocker.state}`, 'Wait for EC2 to confirm its end.'];
+        : [`has an instance that EC2 calls ${blocker.state}`, 'Wait for EC2 to confirm that it is down.'];
     case 'foreign-instance':
       return [
         "points at an instance without this cluster's tag",

@@ -8,7 +8,8 @@ export const ALL_KINDS = { machineKinds: ['openshift', 'cluster-api', 'karpenter
 export function testClusterApi(world) {
   const { sandbox, aws, add, nodes, cli, configure, calls } = world;
   const { machines } = sandbox;
-  const annotationsOf = (name) => sandbox.history.changes('machines', name).at(-1).object.metadata.annotations ?? {};
+  const annotationsOf = (name) =>
+    sandbox.history.changes('machines', `default/${name}`).at(-1).object.metadata.annotations ?? {};
 
   async function wedged(options = {}) {
     configure({ machineKinds: ['cluster-api'], overdueAfter: '1s', stuckAfter: '0s' });

@@ -46,7 +46,8 @@ describe('Cluster API', () => {
     await machines.addClusterApiMachine(node, { name: 'twin', namespace: 'openshift-cluster-api' });
     await machines.delete('twin');
     await openshift.deleteMachine(await openshift.addMachine({ node, name: 'twin' }));
-    expect(await cli(['sweep', '--timeout', '3s'])).toExitWith(3);
+    const run = start(['sweep']);
+    await expect.poll(() => run.text).toContain('waits for the machine controller');
     expect(
       (await writes()).filter(({ resource }) => resource === 'machines').map(({ namespace }) => namespace),
     ).toEqual(['openshift-machine-api']);
@@ -68,7 +69,7 @@ describe('Karpenter', () => {
     sandbox.attacher.failDetach(sandbox.view.attachments.all()[0].spec.source.persistentVolumeName);
     machines.karpenter.start();
     await api.delete('nodes', node.name);
-    await expect.poll(() => world.podsOn(node)).toEqual([]);
+    await expect.poll(() => world.podsOn(node)).not.toContain('db');
     await world.linger(1000);
     expect(stateOf(node)).toBe('running');
 

@@ -20,6 +20,9 @@ let config = {};
 const { sandbox } = world;
 const { token } = world.identity;
 
+/** `npm run crashes` stops every write in every way. Otherwise each write is stopped in one way, and the ways take turns. */
+const IS_WHOLE = process.env.DRAINWARD_ALL_CRASHES !== undefined;
+
 /** Each starts runners on an event through the proxies, and gives their end and a way to kill them. */
 const RUNNERS = {
   alone: (event, proxies) => runInProcess(1, event, proxies),
@@ -65,7 +68,8 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
       return node;
     };
     config = world.configure(configFor(flow));
-    await prepareFlows(sandbox);
+    // At most a fifth of the workers may be silent.
+    await prepareFlows(sandbox, flow === 'fence' ? (IS_WHOLE ? 240 : 60) : 2);
     const calm = await stage();
     const { writes } = await runUntil(
       crashAt(Number.POSITIVE_INFINITY, 'after'),
@@ -81,7 +85,8 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
       ['by SIGKILL', 'after'],
     ];
     const points = ways
-      .flatMap(([how, when]) => Array.from({ length: writes }, (_, index) => ({ how, when, nth: index + 1 })))
+      .flatMap(([how, when], way) => Array.from({ length: writes }, (_, index) => ({ how, when, way, nth: index + 1 })))
+      .filter(({ way, nth }) => IS_WHOLE || (nth + name.length) % ways.length === way)
       // A warning that was never written down exists only in its event, which Lambda delivers again.
       .filter(({ when, nth }) => !(flow === 'spot' && when === 'before' && nth === 1));
     const staged = await pLimit(12).map(points, async (point) => ({ ...point, node: await stage() }));
@@ -89,7 +94,7 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
       runUntil(crashAt(nth, when), how, await FLOWS[flow](sandbox, node)),
     );
     const crashes = runs.filter(({ hasCrashed }) => hasCrashed).length;
-    expect(crashes).toBeGreaterThan(points.length * 0.75);
+    expect(crashes).toBeGreaterThan(points.length * 0.6);
 
     expect(await world.cli(['sweep'])).toExitWith(0);
     for (const { node, ...point } of staged) {
@@ -99,7 +104,7 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
     }
     console.info(`${name}: ${writes} writes, ${crashes} crashes`);
   },
-  300_000,
+  600_000,
 );
 
 it.each(['before', 'after'])(

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { seededMix } from '../../sandbox/faults/index.js';
 import { checkSafety } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
-import { configFor, END_STATES, endState, FLOW_CONFIG, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
+import { configFor, END_STATES, endState, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
 import { inProcess, startProxies } from '../support/runner.js';
 import { beRude, registerAgain, rudenessFor } from './rudeness.js';
 
@@ -14,6 +14,8 @@ const SILENCE_LIMIT = 2000;
 export const CHECKER_SETTINGS = {
   maxVoluntaryDrains: '100%',
   machineHook: true,
+  surge: true,
+  fenceAfterMs: 0,
   overdueAfterMs: 1000,
   lostTimeMs: 20_000,
 };
@@ -23,7 +25,8 @@ export const CHECKER_SETTINGS = {
  * again, as from Lambda or a sweep. The seed gives the flow, the pods' speed and the faults.
  */
 export async function runBatch(sandbox, token, seeds) {
-  await prepareFlows(sandbox);
+  // Without enough nodes that stay, the silent ones would be too many to fence.
+  await prepareFlows(sandbox, 2 + Math.ceil(seeds.length / 4));
   const injected = {};
   const failures = [];
   const staged = await pLimit(12).map(seeds, async (seed) => {
@@ -69,7 +72,7 @@ export async function runBatch(sandbox, token, seeds) {
   const runs = await Promise.all(staged.map(remediate));
   // A runner that fails just after completing its hook leaves the record to the next sweep.
   const proxies = await startProxies(sandbox, () => undefined);
-  const sweeper = inProcess(sandbox, { token, config: FLOW_CONFIG, proxies });
+  const sweeper = inProcess(sandbox, { token, config: configFor('fence'), proxies });
   const evictions = async () =>
     (await sandbox.audit.read()).filter(({ subresource }) => subresource === 'eviction').length;
   const before = await evictions();

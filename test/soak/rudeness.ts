@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../../sandbox/wait.js';
 
 const STATUSES = [400, 401, 403, 404, 409, 429, 500];
+const statusFor = (seed) => STATUSES[Math.floor(seed / 11) % STATUSES.length];
 const ORDERLY = ['hook', 'spot'];
 
 /**
@@ -10,10 +11,10 @@ const ORDERLY = ['hook', 'spot'];
  */
 const RUDENESS = {
   none: {},
-  'webhook refuses': { judge: (seed) => ({ code: STATUSES[seed % STATUSES.length], message: 'not now' }) },
+  'webhook refuses': { judge: (seed) => ({ code: statusFor(seed), message: 'not now' }) },
   'webhook hangs': { judge: () => 'hang' },
   'webhook is slow': { judge: () => sleep(1500, 'allow') },
-  'webhook refuses the Node': { judgeNode: (seed) => ({ code: STATUSES[seed % STATUSES.length], message: 'frozen' }) },
+  'webhook refuses the Node': { judgeNode: (seed) => ({ code: statusFor(seed), message: 'frozen' }) },
   KubeVirt: { app: 'virt-launcher' },
   Strimzi: { app: 'kafka' },
   'deferred eviction': { app: 'behind-balancer' },
@@ -28,7 +29,7 @@ const RUDENESS = {
   'Node registers again': { flows: ORDERLY, registersAgain: true },
 };
 
-/** There are eleven kinds and seven flows, so every pair of them comes up in 77 seeds. */
+/** There are eleven kinds and nine flows, so every pair of them comes up in 99 seeds. */
 export function rudenessFor(seed, flow) {
   const [name, rudeness] = Object.entries(RUDENESS)[seed % Object.keys(RUDENESS).length];
   return rudeness.flows?.includes(flow) === false ? { name: 'none' } : { name, ...rudeness };

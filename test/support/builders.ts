@@ -92,6 +92,8 @@ export function aSnapshot({
       volumesByClaim: new Map(),
       attempts: new Map(attempts),
       asksBudgets: false,
+      workloads: new Map(),
+      surgeAttempts: new Map(),
     },
     incoming: [],
     ...rest,

@@ -11,6 +11,7 @@ export const FLOW_CONFIG = {
   takeOverAfter: '0s',
   maxVoluntaryDrains: '100%',
   machineHook: true,
+  surge: true,
   machineKinds: ['openshift', 'cluster-api', 'karpenter'],
 };
 export const FLOW_SANDBOX = { openshift: true, otherMachines: 'v1beta2' };
@@ -19,11 +20,16 @@ const FINISHED_BY_US = ['stuck-machine', 'cluster-api', 'karpenter'];
 
 /** A Machine that our hook holds is not stuck. */
 export function configFor(flow) {
+  if (flow === 'fence') return { ...FLOW_CONFIG, fenceAfter: '0s' };
   return flow === 'machine-deletion' ? { ...FLOW_CONFIG, stuckAfter: '1h' } : FLOW_CONFIG;
 }
 
 async function deleteMachine({ machines }, node, cause = 'stuck-machine') {
   await machines.delete(node.name);
+  return hintFor(node, cause);
+}
+
+function hintFor(node, cause) {
   const { source, type, detail } = hintEvent({ cause, occurrence: '1', instanceId: node.instanceId }, 'sandbox');
   return envelope(source, type, detail);
 }
@@ -53,6 +59,11 @@ export const FLOWS = {
     await sandbox.machines.addNodeClaim(node, { name: node.name });
     return deleteMachine(sandbox, node);
   },
+  surge: ({ aws }, node) => aws.scaleIn(node.instanceId)[0],
+  async fence({ kubelets }, node) {
+    await kubelets.setHealth(node.name, 'silent');
+    return hintFor(node, 'fence');
+  },
 };
 
 /** These add writes of their own to a flow above, whose end they share. */
@@ -75,21 +86,36 @@ export const VARIANTS = {
 };
 
 /** Another owner's hook keeps a released instance running, so that the end state holds still. */
-export async function prepareFlows({ aws, nodes, openshift, history }) {
+export async function prepareFlows({ aws, nodes, openshift, history }, spares = 2) {
   // The controller works only on the Machines that began with our hook. Every other is stuck.
   openshift.machineController.start(
     (machine) => history.changes('machines', keyOf(machine))[0].object.spec.lifecycleHooks !== undefined,
   );
   aws.addGroup({ name: 'workers', tags: CLUSTER_TAGS, hooks: [{ name: 'drainward' }, { name: 'other' }] });
-  await nodes.addMany(2);
+  await nodes.addMany(spares, { labels: { spare: 'true' } });
+}
+
+/** A lone replica whose budget never lets it go. Its replacement can land only on a spare node. */
+async function addLoneReplica({ add }, on) {
+  const term = (key, value) => ({ matchExpressions: [{ key, operator: 'In', values: [value] }] });
+  const here = term('kubernetes.io/hostname', on);
+  const nodeAffinity = {
+    requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms: [here, term('spare', 'true')] },
+    preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference: here }],
+  };
+  await add.deployment({ name: `${on}-lone`, startMs: 300, spec: { affinity: { nodeAffinity } } });
+  await add.budget({ name: `${on}-lone`, minAvailable: 1 });
 }
 
 /** A node with a CSI plugin, a database on a volume, and a pod of a later tier. */
 export async function stageNode({ add, nodes }, flow, { name = undefined, stopMs = 200, grace = 30 } = {}) {
-  const [node, claim] = await Promise.all([nodes.add({ name }), add.claim()]);
+  // Auto Scaling would terminate a fenced instance.
+  const instance = flow === 'fence' ? { group: undefined } : {};
+  const [node, claim] = await Promise.all([nodes.add({ name, instance }), add.claim()]);
   const on = node.name;
   const annotations = { [BEHAVIOUR.csiPlugin]: 'true', 'cluster-autoscaler.kubernetes.io/enable-ds-eviction': 'false' };
   await Promise.all([
+    flow === 'surge' && addLoneReplica({ add }, on),
     add.pod({ name: `${on}-plugin`, on, owner: { kind: 'DaemonSet' }, annotations }),
     add.pod({
       name: `${on}-db`,
@@ -118,7 +144,7 @@ export async function endState({ api, aws, view, machines }, { name, instanceId 
     node: node && {
       isCordoned: node.spec.unschedulable === true,
       exclusion: node.metadata.labels['node.kubernetes.io/exclude-from-external-load-balancers'],
-      causes: record.causes?.map((cause) => `${cause.kind} ${cause.state}`),
+      causes: record.causes?.map((cause) => `${cause.kind} ${cause.state}`).sort(),
     },
     // The pod garbage collector takes a deleted Node's plugin when it likes.
     pods: view
@@ -151,4 +177,10 @@ export const END_STATES = {
   'machine-deletion': gone,
   'cluster-api': gone,
   karpenter: gone,
+  surge: drained('hook', ['other']),
+  fence: {
+    ...drained('fence', []),
+    node: { isCordoned: true, exclusion: 'drainward', causes: ['dead-instance drained', 'fence drained'] },
+    state: 'stopped',
+  },
 };

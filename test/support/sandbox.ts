@@ -37,6 +37,8 @@ export function checkerSettings(config) {
     overdueAfterMs: milliseconds('overdueAfter'),
     volumeDetachTimeoutMs: milliseconds('volumeDetachTimeout'),
     maxDrainTimeMs: milliseconds('maxDrainTime'),
+    surgeTimeoutMs: milliseconds('surgeTimeout'),
+    fenceAfterMs: milliseconds('fenceAfter'),
     maintenanceLeadMs: milliseconds('maintenanceLead'),
   };
 }

@@ -18,6 +18,8 @@ export function ec2(fleet: Fleet, limits: { pageSize: number }): Service {
     protocol: ec2Query,
     actions: {
       DescribeInstances: (input) => describeInstances(fleet, input, limits.pageSize),
+      DescribeInstanceTypes: describeInstanceTypes,
+      StopInstances: (input) => stopInstances(fleet, input),
       TerminateInstances: (input) => terminateInstances(fleet, input),
     },
   };
@@ -61,6 +63,63 @@ function terminateInstances(fleet: Fleet, input: Input): Input {
     const advice = "Modify its 'disableApiTermination' instance attribute and try again.";
     throw new AwsError('OperationNotPermitted', `The instance '${guarded[0].id}' may not be terminated. ${advice}`);
   }
+  return { instancesSet: changes };
+}
+
+function describeInstanceTypes(input: Input): Input {
+  const types = list(input.InstanceType);
+  const unknown = types.find((type) => !/^[a-z][\w-]*\.\w+$/.test(type));
+  if (unknown)
+    throw new AwsError('InvalidInstanceType', `The following supplied instance types do not exist: [${unknown}]`);
+  return {
+    instanceTypeSet: types.map((instanceType) => ({
+      instanceType,
+      instanceStorageSupported: /^i\d|^[a-z]+\d[a-z]*d/.test(instanceType),
+    })),
+  };
+}
+
+function whyNotStop({
+  id,
+  state,
+  spot,
+  isManaged,
+  stopProtection,
+  hasInstanceStoreRoot,
+}: Instance): AwsError | undefined {
+  if (isManaged) return new AwsError('OperationNotPermitted', `The instance '${id}' is managed by an operator.`);
+  if (stopProtection)
+    return new AwsError(
+      'OperationNotPermitted',
+      `The instance '${id}' may not be stopped. Modify its 'disableApiStop' instance attribute and try again.`,
+    );
+  if (spot === 'one-time')
+    return new AwsError(
+      'UnsupportedOperation',
+      `You can't stop the Spot Instance '${id}' because it is associated with a one-time Spot Instance request.`,
+    );
+  if (hasInstanceStoreRoot)
+    return new AwsError(
+      'UnsupportedOperation',
+      `The instance '${id}' does not have an 'ebs' root device type and cannot be stopped.`,
+    );
+  const canStop = ['running', 'stopping', 'stopped'].includes(state);
+  return canStop
+    ? undefined
+    : new AwsError('IncorrectInstanceState', `The instance '${id}' is not in a state from which it can be stopped.`);
+}
+
+function stopInstances(fleet: Fleet, input: Input): Input {
+  const instances = named(fleet, list(input.InstanceId));
+  if (instances.length === 0) throw new AwsError('InvalidParameterCombination', 'No instances specified');
+  refuseDryRun(input);
+  const refusal = instances.map(whyNotStop).find((error) => error);
+  if (refusal) throw refusal;
+  const changes = instances.map((instance) => {
+    const previousState = state(instance);
+    fleet.stop(instance.id);
+    return { instanceId: instance.id, previousState, currentState: state(instance) };
+  });
   return { instancesSet: changes };
 }
 
@@ -110,6 +169,9 @@ function reservation(instance: Instance): Input {
     instanceState: state(instance),
     reason: ['pending', 'running'].includes(instance.state) ? '' : `User initiated (${since} GMT)`,
     launchTime: instance.launchTime,
+    instanceType: instance.type,
+    instanceLifecycle: instance.spot && 'spot',
+    rootDeviceType: instance.hasInstanceStoreRoot ? 'instance-store' : 'ebs',
     operator: { managed: instance.isManaged === true },
     placement: { availabilityZone: instance.zone },
     tagSet: Object.entries(instance.tags).map(([key, value]) => ({ key, value })),

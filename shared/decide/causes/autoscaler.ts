@@ -39,6 +39,7 @@ export const AUTOSCALER: CausePolicy = {
   overridesBudgets: () => false,
   isCertain: () => false,
   waitsForWedgedPods: false,
+  outwaitsSurges: false,
 
   endsWithDrain: () => true,
   ending: () => undefined,

@@ -36,6 +36,7 @@ export const DEAD_INSTANCE: CausePolicy = {
   overridesBudgets: () => false,
   isCertain: () => true,
   waitsForWedgedPods: false,
+  outwaitsSurges: false,
 
   // The Node of a terminated instance is deleted. If another owner's finalizer then keeps it, that is not our work.
   endsWithDrain: ({ proof, node }) => proof?.state !== 'terminated' || (node?.deletedAt !== undefined && !isHeld(node)),

@@ -45,6 +45,7 @@ export const HOOK: CausePolicy = {
   overridesBudgets: () => false,
   isCertain: () => true,
   waitsForWedgedPods: false,
+  outwaitsSurges: false,
 
   endsWithDrain: () => false,
   ending(cause, { isComplete, hasAskedAll }, { now }) {

@@ -4,6 +4,7 @@ import type { Task } from '../../model/task.js';
 import { halfwayBetween } from '../drain/deadline.js';
 import { AUTOSCALER } from './autoscaler.js';
 import { DEAD_INSTANCE } from './dead-instance.js';
+import { FENCE } from './fence.js';
 import { HOOK } from './hook.js';
 import { MACHINE_DELETION } from './machine-deletion.js';
 import { MAINTENANCE } from './maintenance.js';
@@ -25,6 +26,7 @@ export const POLICIES: Record<CauseKind, CausePolicy> = {
   manual: MANUAL,
   maintenance: MAINTENANCE,
   rebalance: REBALANCE,
+  fence: FENCE,
 };
 
 export const KINDS_IN_ENDING_ORDER = Object.keys(POLICIES) as CauseKind[];

@@ -30,6 +30,7 @@ export const MACHINE_DELETION: CausePolicy = {
   overridesBudgets: () => false,
   isCertain: () => true,
   waitsForWedgedPods: false,
+  outwaitsSurges: false,
 
   endsWithDrain: () => false,
   ending(_cause, { isComplete }, snapshot) {

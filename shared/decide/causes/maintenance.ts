@@ -45,6 +45,7 @@ export const MAINTENANCE: CausePolicy = {
   overridesBudgets: () => false,
   isCertain: cannotWait,
   waitsForWedgedPods: false,
+  outwaitsSurges: false,
 
   endsWithDrain: () => true,
   ending: () => undefined,

@@ -33,6 +33,7 @@ export const MANUAL: CausePolicy = {
   isCertain: () => false,
   // The person takes "drained" to mean that nothing runs there any more.
   waitsForWedgedPods: true,
+  outwaitsSurges: true,
 
   endsWithDrain: () => true,
   ending: () => undefined,
@@ -50,7 +51,15 @@ export const MANUAL: CausePolicy = {
 };
 
 /** The request's `deadline` counts from now. */
-export function manualCause({ force, deadline }: { force?: boolean; deadline?: number }, now: number): Cause {
+export function manualCause(
+  { force, surge, deadline }: { force?: boolean; surge?: boolean; deadline?: number },
+  now: number,
+): Cause {
   const cause = { kind: 'manual', occurrence: isoTime(now), state: 'open', since: now } as const;
-  return { ...cause, force: force || undefined, deadline: deadline === undefined ? undefined : now + deadline };
+  return {
+    ...cause,
+    force: force || undefined,
+    surge: surge || undefined,
+    deadline: deadline === undefined ? undefined : now + deadline,
+  };
 }

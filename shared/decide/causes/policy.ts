@@ -13,7 +13,7 @@ import type { Drain } from '../drain/stage.js';
 export type Standing = 'imposed' | 'voluntary' | 'asked';
 
 /** A reason to leave a node alone. `safety.ts` tests each one. */
-export type Safeguard = 'control-plane' | 'last-node' | 'hibernation' | 'machine' | 'machine-kind';
+export type Safeguard = 'control-plane' | 'last-node' | 'hibernation' | 'machine' | 'machine-kind' | 'fence';
 
 export interface InstanceCheck {
   /** How old EC2's last answer may be. */
@@ -69,14 +69,16 @@ export interface CausePolicy {
   /** The times, besides the cause's `deadline`, at which this policy's answers change. */
   turningPoints(cause: Cause, node: Node, snapshot: Snapshot): readonly (number | undefined)[];
 
-  /** `orderly` asks pods to leave. `forced` frees them from an instance that is down. */
-  readonly drain: 'orderly' | 'forced';
+  /** `orderly` asks pods to leave. `forced` frees them from an instance that is down. `none` only cordons. */
+  readonly drain: 'orderly' | 'forced' | 'none';
   /** Whether budgets and opt-outs give way at once. */
   overridesBudgets(cause: Cause, snapshot: Snapshot): boolean;
   /** Whether the node goes whatever its pods say, so that their opt-outs would protect nothing. */
   isCertain(cause: Cause, snapshot: Snapshot): boolean;
   /** Whether a wedged pod keeps the drain from being done. */
   readonly waitsForWedgedPods: boolean;
+  /** Whether it waits for a surged pod's replacement past `surgeTimeout`. A voluntary drain always does. */
+  readonly outwaitsSurges: boolean;
 
   /** Whether a complete drain is the end of its work, so that it is recorded as `drained`. */
   endsWithDrain(snapshot: Snapshot): boolean;

@@ -33,6 +33,7 @@ export const REBALANCE: CausePolicy = {
   overridesBudgets: () => false,
   isCertain: () => false,
   waitsForWedgedPods: false,
+  outwaitsSurges: false,
 
   endsWithDrain: () => true,
   ending: () => undefined,

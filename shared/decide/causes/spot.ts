@@ -35,6 +35,7 @@ export const SPOT: CausePolicy = {
   overridesBudgets: () => false,
   isCertain: () => true,
   waitsForWedgedPods: false,
+  outwaitsSurges: false,
 
   endsWithDrain: () => true,
   ending: () => undefined,

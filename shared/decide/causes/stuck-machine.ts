@@ -33,6 +33,7 @@ export const STUCK_MACHINE: CausePolicy = {
   overridesBudgets: (_cause, snapshot) => machineOf(snapshot)?.record?.force === true,
   isCertain: () => true,
   waitsForWedgedPods: false,
+  outwaitsSurges: false,
 
   endsWithDrain: () => false,
   ending(_cause, drain, snapshot) {

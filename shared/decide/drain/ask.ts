@@ -23,6 +23,8 @@ export interface Turn {
   readonly deadline?: number;
   readonly dueAt?: number;
   readonly isDue: boolean;
+  /** What the pod waits for, if it waits for a surge. */
+  awaitSurge(): Partial<Decision> | undefined;
 }
 
 type Part = Partial<Decision>;
@@ -52,6 +54,9 @@ export function askToLeave(pod: Pod, turn: Turn): Part {
   if (attempt?.kind === 'namespace-terminating') {
     return overrides ? deletion(pod, turn) : blocked(pod, { kind: 'namespace-terminating' }, turn);
   }
+
+  const surge = turn.awaitSurge();
+  if (surge) return surge;
 
   const budgets = budgetsOf(pod, contents.budgets);
   const refusal = attempt?.kind === 'budget' ? attempt : undefined;

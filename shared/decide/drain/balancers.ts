@@ -1,10 +1,72 @@
+import type { Config } from '../../config/schema.js';
+import type { BalancerReading } from '../../model/balancers.js';
+import type { Reason } from '../../model/blocker.js';
+import type { Node, Pod } from '../../model/cluster.js';
+import type { Snapshot } from '../../model/decision.js';
+import type { Cordon } from '../../model/record.js';
+import { SECOND } from '../../time.js';
 import type { StageInput, StageResult } from './stage.js';
 import { DONE, waitsUntil } from './stage.js';
 
-/** Gives the load balancers `loadBalancerDelay` to stop sending traffic to the node. */
-export function leaveBalancers({ snapshot: { now, config }, node, cordon, options }: StageInput): StageResult {
+/** A runner that dies while it asks the balancers holds up the others for this long. */
+export const TURN_LASTS = 20 * SECOND;
+
+/** Gives the load balancers `loadBalancerDelay`, and with `waitForLoadBalancers` as long as they say that they need. */
+export function leaveBalancers(input: StageInput): StageResult {
+  const { snapshot, node, cordon, options } = input;
+  const { now, config } = snapshot;
   const since = cordon.excludedAt ?? cordon.at;
   const until = Math.min(since + config.loadBalancerDelay, options.deadline ?? Number.POSITIVE_INFINITY);
-  if (now >= until || config.loadBalancerDelay === 0) return DONE;
-  return waitsUntil({ kind: 'load-balancer', object: `node/${node.name}`, since, until });
+  if (now < until && config.loadBalancerDelay > 0)
+    return waitsUntil({ kind: 'load-balancer', object: `node/${node.name}`, since, until });
+  return config.waitForLoadBalancers ? awaitDeregistration(input) : DONE;
+}
+
+function awaitDeregistration({ snapshot, node, cordon, options }: StageInput): StageResult {
+  const { now, config, balancerPoll: poll } = snapshot;
+  const { answers, nextAt } = latestReading(snapshot);
+  const registration = answers[departureOf(node, cordon)];
+  if (registration === null) return DONE;
+
+  const since = cordon.emptyAt ?? now;
+  const where = { object: `node/${node.name}`, since };
+  const until = Math.min(since + config.maxDrainTime, options.deadline ?? Number.POSITIVE_INFINITY);
+  const message = poll?.failure?.message;
+  // A drain by hand needs only a kubeconfig, so it does not wait for an AWS that it has no way to ask.
+  if (now >= until || poll?.failure?.isNotSetUp)
+    return { isDone: true, notes: [{ kind: 'balancer-left', registration, message, ...where }] };
+
+  const known: Reason = registration ? { kind: 'balancer-target', registration, until } : { kind: 'asking-balancers' };
+  const asksNow = now >= nextAt && !poll?.isAsking;
+  return {
+    isDone: false,
+    actions: asksNow ? [{ kind: 'check-balancers' }] : [],
+    blockers: [message ? { kind: 'balancers-unread', message, until, ...where } : { ...known, ...where }],
+    wakeAt: [until, nextAt, ...(asksNow || poll?.isAsking ? [now + SECOND] : [])],
+    cordon: { ...cordon, emptyAt: since },
+  };
+}
+
+/** This process's own reading counts too, because it may have no right to share it. */
+export function latestReading({ now, state, balancerPoll }: Snapshot): BalancerReading {
+  const readings = [state?.balancers, balancerPoll?.reading].filter((reading) => reading !== undefined);
+  const ends = readings.map(({ nextAt }) => nextAt).filter((time) => time <= now + 2 * TURN_LASTS);
+  const entries = readings.toSorted((a, b) => a.nextAt - b.nextAt).flatMap(({ answers }) => Object.entries(answers));
+  // A node that has left every balancer does not come back to one while it is excluded.
+  return {
+    nextAt: Math.max(0, ...ends),
+    answers: Object.fromEntries([...entries, ...entries.filter(([, answer]) => answer === null)]),
+  };
+}
+
+/** Names one node's leaving. An answer from before its exclusion, or about fewer of its pods, does not count for it. */
+export function departureOf({ uid }: Node, { excludedAt, podAddresses = [] }: Cordon): string {
+  return `${uid}/${excludedAt}/${podAddresses.length}`;
+}
+
+/** Written down before the first eviction, because a pod that has gone no longer says what its address was. */
+export function withPodAddresses(cordon: Cordon, leaving: readonly Pod[], { waitForLoadBalancers }: Config): Cordon {
+  const known = cordon.podAddresses ?? [];
+  const all = new Set([...known, ...(waitForLoadBalancers ? leaving.flatMap(({ addresses }) => addresses) : [])]);
+  return all.size > known.length ? { ...cordon, podAddresses: [...all] } : cordon;
 }

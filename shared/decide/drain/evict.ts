@@ -8,6 +8,9 @@ import { isDeath } from '../causes/dead-instance.js';
 import { isOpen } from '../causes/states.js';
 import { taintOf } from '../nodes.js';
 import { isDaemonSetPod, podObject, unreadableOrder } from '../pods.js';
+import { leavingNodes } from '../surge/replicas.js';
+import { withSurgeTimes } from '../surge/surge.js';
+import { withPodAddresses } from './balancers.js';
 import { decideEvictions } from './evictions.js';
 import type { PodGroups } from './pod-groups.js';
 import { returnedNote, withChased } from './returns.js';
@@ -35,10 +38,18 @@ export function evictPods({
   // A runner that is freeing the node of a dead instance counts its own wait for the volumes from `emptyAt`.
   const emptyAt = marks.causes.some((cause) => isOpen(cause) && isDeath(cause)) ? cordon.emptyAt : undefined;
   const wedgeTimes = leaving.flatMap(({ deletion }) => (deletion ? [deletion.endsAt + config.overdueAfter + 1] : []));
+  const evictions = decideEvictions(leaving, {
+    snapshot,
+    contents,
+    cordon,
+    options,
+    leavingNodes: leavingNodes(snapshot),
+  });
+  const noted = withPodAddresses(withChased({ ...cordon, emptyAt }, leaving, causeKeys), leaving, config);
   return {
-    ...combine({ notes }, decideEvictions(leaving, contents, options), { wakeAt: wedgeTimes }),
+    ...combine({ notes }, evictions, { wakeAt: wedgeTimes }),
     isDone: false,
-    cordon: withChased({ ...cordon, emptyAt }, leaving, causeKeys),
+    cordon: withSurgeTimes(noted, evictions.awaitingSurge, options),
     wedged,
     hasUnaskedPods: leaving.some((pod) => !pod.deletion),
   };

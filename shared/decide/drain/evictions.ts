@@ -1,16 +1,18 @@
 import type { Attempt } from '../../model/attempt.js';
 import { refusedSince } from '../../model/attempt.js';
+import type { Blocker } from '../../model/blocker.js';
 import type { Pod } from '../../model/cluster.js';
 import type { Decision, NodeContents } from '../../model/decision.js';
 import { combine } from '../../model/decision.js';
 import { SECOND } from '../../time.js';
 import { hasOwnOrder, podObject, TIERS } from '../pods.js';
+import type { SurgeContext } from '../surge/surge.js';
+import { surgeOf } from '../surge/surge.js';
 import { askToLeave } from './ask.js';
 import { spentSoFar } from './budgets.js';
 import { shorterGrace } from './deadline.js';
 import type { Schedule } from './schedule.js';
 import { scheduleOf } from './schedule.js';
-import type { DrainOptions } from './stage.js';
 
 /** An operator may be waiting for a system-critical pod to leave before it lets an application go. */
 const DEADLOCK_AFTER = 30 * SECOND;
@@ -18,10 +20,12 @@ const DEADLOCK_AFTER = 30 * SECOND;
 /** Evicts the first tier that still has pods, and any pod whose last moment has come. */
 export function decideEvictions(
   leaving: readonly Pod[],
-  contents: NodeContents,
-  options: DrainOptions,
-  schedule: Schedule = scheduleOf(leaving, options),
-): Decision {
+  context: SurgeContext,
+  schedule: Schedule = scheduleOf(leaving, context.options),
+): Decision & { readonly awaitingSurge: readonly Pod[] } {
+  const { contents, options } = context;
+  const awaitingSurge: Pod[] = [];
+  const notes: Blocker[] = [];
   const { now, isUncordoned } = options;
   const tier = Math.min(...leaving.map(schedule.orderOf));
   const criticalGoesAt = deadlockAt(leaving, contents, schedule);
@@ -35,11 +39,21 @@ export function decideEvictions(
     const dueAt = schedule.dueAt(pod);
     const isDue = dueAt !== undefined && now >= dueAt;
     const isAsked = isDue || (hasTurn(pod) && !isUncordoned);
-    return combine(isAsked ? askToLeave(pod, { contents, options, spent, deadline, dueAt, isDue }) : {}, {
+    const awaitSurge = (): Partial<Decision> | undefined => {
+      const surge = surgeOf(pod, dueAt, context);
+      if (surge.kind === 'given-up') notes.push({ kind: 'surge-given-up', object: podObject(pod), since: now });
+      if (surge.kind !== 'waiting') return undefined;
+      awaitingSurge.push(pod);
+      return surge.decision;
+    };
+    return combine(isAsked ? askToLeave(pod, { contents, options, spent, deadline, dueAt, isDue, awaitSurge }) : {}, {
       wakeAt: dueAt === undefined ? [] : [dueAt],
     });
   });
-  return combine(...parts, { wakeAt: Number.isFinite(criticalGoesAt) ? [criticalGoesAt] : [] });
+  return {
+    ...combine(...parts, { notes, wakeAt: Number.isFinite(criticalGoesAt) ? [criticalGoesAt] : [] }),
+    awaitingSurge,
+  };
 }
 
 /** When the critical tier stops waiting for applications that have only been refused. An explicit order is always kept. */

@@ -15,6 +15,9 @@ export const ORDERLY_STAGES: readonly Stage[] = [
   ['settle', settleCordon],
 ];
 
+/** For a node that is to be fenced. Its kubelet would not hear of an eviction. */
+export const CORDON_ONLY: readonly Stage[] = [['cordon', cordonNode]];
+
 /** For an instance that EC2 has confirmed as stopped or terminated. Nothing runs there, so there is no order to keep. */
 export const FORCED_STAGES: readonly Stage[] = [
   ['cordon', cordonNode],

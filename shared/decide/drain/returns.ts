@@ -10,9 +10,13 @@ import { tolerates } from '../selectors.js';
 
 const CORDON_TAINT = { key: UPSTREAM.unschedulable, effect: 'NoSchedule' };
 
+export function toleratesCordon(pod: Pod): boolean {
+  return tolerates(pod.tolerations, CORDON_TAINT);
+}
+
 /** Its replacement can pass the cordon, by a toleration or by naming the node. */
 export function mayReturn(pod: Pod, cordon: Cordon): boolean {
-  return tolerates(pod.tolerations, CORDON_TAINT) || pod.createdAt > cordon.at + SETTLE;
+  return toleratesCordon(pod) || pod.createdAt > cordon.at + SETTLE;
 }
 
 export function hasReturned(pod: Pod, cordon: Cordon): boolean {

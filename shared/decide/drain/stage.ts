@@ -17,6 +17,8 @@ export interface DrainOptions {
   /** The cordon could not be written, so an evicted pod's replacement could land on the same node. */
   readonly isUncordoned: boolean;
   readonly force: boolean;
+  /** Whether pods are surged, and if so whether the wait for a replacement ends after `surgeTimeout`. */
+  readonly surge?: 'limited' | 'unlimited';
   /** The node goes whatever its pods say. */
   readonly isCertain: boolean;
   /** Every cause is drainward's own choice, so the drain needs a place. */

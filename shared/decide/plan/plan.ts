@@ -6,12 +6,16 @@ import { graceWithin } from '../drain/deadline.js';
 import { decideEvictions } from '../drain/evictions.js';
 import { scheduleOf } from '../drain/schedule.js';
 import { isBare, podObject, tierName } from '../pods.js';
+import { leavingNodes } from '../surge/replicas.js';
+import type { ForetoldOutage } from './outages.js';
+import { foretellOutages } from './outages.js';
 import { preview } from './preview.js';
 
 export interface DrainPlan extends Pick<Plan, 'tiers' | 'staying' | 'losses'> {
   readonly blockers: Blocker[];
   readonly notes: Blocker[];
   readonly leaving: readonly Pod[];
+  readonly outages: ForetoldOutage[];
 }
 
 /** Each tier is decided as the drain would decide it on getting there. */
@@ -26,20 +30,23 @@ export function planDrain(start: Snapshot): DrainPlan {
       blockers: [...decision.blockers],
       notes: [...decision.notes],
       leaving: [],
+      outages: [],
     };
   }
   const { leaving, staying } = decision.pods;
-  const { options } = decision.drain;
+  const { options, cordon } = decision.drain;
+  const context = { snapshot, contents, cordon, options, leavingNodes: leavingNodes(snapshot) };
   const schedule = scheduleOf(leaving, options);
   const orders = [...new Set(leaving.map(schedule.orderOf))].sort((a, b) => a - b);
   const blockers = decision.blockers.filter(({ kind }) => kind === 'wedged' || kind === 'volume');
   const tiers = orders.map((order) => {
     const pods = leaving.filter((pod) => schedule.orderOf(pod) === order).sort((a, b) => (a.key < b.key ? -1 : 1));
-    const tier = decideEvictions(pods, contents, options, schedule);
-    blockers.push(...tier.blockers.filter(({ kind }) => kind !== 'terminating'));
+    const tier = decideEvictions(pods, context, schedule);
+    blockers.push(...tier.blockers.filter(({ kind }) => kind !== 'terminating' && kind !== 'surging'));
     const planned = pods.map((pod): PlannedPod => {
       const action = tier.actions.find((each) => 'pod' in each && each.pod === pod)?.kind;
-      const asked = action === 'evict' || action === 'delete' ? action : 'wait';
+      const asked =
+        action === 'evict' || action === 'delete' ? action : tier.awaitingSurge.includes(pod) ? 'surge' : 'wait';
       return {
         pod: pod.key,
         action: pod.deletion ? 'stopping' : asked,
@@ -55,6 +62,7 @@ export function planDrain(start: Snapshot): DrainPlan {
     blockers,
     notes: [...decision.notes],
     leaving,
+    outages: foretellOutages(leaving, snapshot, options),
   };
 }
 

@@ -1,0 +1,64 @@
+import type { Api } from '../api/client.js';
+import { instanceIdOf } from '../api/objects.js';
+import type { View } from '../api/view.js';
+import { targetGroupArn } from '../aws/balancers.js';
+import type { AwsStandIn } from '../aws/index.js';
+import type { Tags } from '../aws/model.js';
+import { CLUSTER_TAGS } from '../builders/nodes.js';
+
+const EXCLUSION = 'node.kubernetes.io/exclude-from-external-load-balancers';
+/** Neither controller acts at once, so a target is still healthy just after its node has been labelled. */
+const LAG_MS = 500;
+
+export interface BalancerOptions {
+  readonly name: string;
+  /** `binding` is the AWS Load Balancer Controller's. The other two are the cloud controller's, and carry the cluster's tag. */
+  readonly kind: 'binding' | 'network' | 'classic';
+  /** Instance ids, or pods' addresses. */
+  readonly targets: readonly string[];
+  /** The deregistration delay. */
+  readonly drainMs: number;
+  readonly tags?: Tags;
+}
+
+/** The cloud controller and the AWS Load Balancer Controller, as far as deregistering goes. A cordon moves neither. */
+export class BalancerControllers {
+  constructor(
+    private readonly api: Api,
+    view: View,
+    private readonly aws: AwsStandIn,
+  ) {
+    view.nodes.onChange(({ type, object }) => {
+      if (type === 'DELETED' || EXCLUSION in (object.metadata.labels ?? {})) this.deregister(instanceIdOf(object));
+    });
+    view.pods.onChange(({ type, object }) => {
+      if (type === 'DELETED' || object.metadata.deletionTimestamp) this.deregister(object.status?.podIP);
+    });
+  }
+
+  async add({
+    name,
+    kind,
+    targets,
+    drainMs,
+    tags = kind === 'binding' ? {} : CLUSTER_TAGS,
+  }: BalancerOptions): Promise<void> {
+    this.aws.balancers.set(name, {
+      name,
+      isClassic: kind === 'classic',
+      tags,
+      drainMs,
+      targets: targets.map((id) => ({ id, port: 30_080 })),
+    });
+    if (kind !== 'binding') return;
+    const targetType = targets[0]?.startsWith('i-') ? 'instance' : 'ip';
+    const spec = { targetGroupARN: targetGroupArn(name), targetType, serviceRef: { name, port: 80 } };
+    await this.api.create('targetgroupbindings', { metadata: { name }, spec });
+  }
+
+  private deregister(id: string | undefined): void {
+    for (const { targets } of this.aws.balancers.values()) {
+      for (const target of targets) if (target.id === id) target.leftAt ??= Date.now() + LAG_MS;
+    }
+  }
+}

@@ -1,0 +1,68 @@
+import { groupPods } from '../decide/drain/pod-groups.js';
+import { foretellOutages, isServicePod } from '../decide/plan/outages.js';
+import { stayReason } from '../decide/pods.js';
+import { hasNoSurvivor, leavingNodes, mayBelongToDeployment } from '../decide/surge/replicas.js';
+import { messageOf } from '../errors.js';
+import type { Node, Pod } from '../model/cluster.js';
+import type { Outage } from '../model/plan.js';
+import type { Cause } from '../model/record.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { say } from '../observe/ports.js';
+import { explainOutage, outageSentence } from '../text/surge.js';
+import { SECOND } from '../time.js';
+import { within } from '../wait.js';
+
+/** A forecast is no reason to keep a person's drain waiting. */
+const LONGEST_FORECAST = 10 * SECOND;
+
+/** Reads the other replicas of the pods on these nodes, and for those that have none, what a surge would need. */
+export async function loadForOutages(
+  observer: Observer,
+  nodes: readonly Node[],
+  cause: Pick<Cause, 'surge'>,
+): Promise<void> {
+  await Promise.all(nodes.map(({ name }) => observer.loadContents(name)));
+  const pods = nodes
+    .flatMap(({ name }) => observer.podsOn(name))
+    .filter((pod) => isServicePod(pod) && !stayReason(pod));
+  await observer.workloads.loadReplicas(pods);
+
+  const around = observer.workloads.around(pods);
+  const leaving = leavingNodes(observer.snapshot({ alsoLeaving: nodes.map(({ name }) => name) }));
+  const isLone = (pod: Pod): boolean => {
+    const workloads = around.get(pod.namespace);
+    return workloads !== undefined && hasNoSurvivor(pod, workloads, leaving);
+  };
+  await observer.workloads.load(pods.filter((pod) => mayBelongToDeployment(pod) && (cause.surge || isLone(pod))));
+}
+
+/** Tells of the outages that a drain of these nodes is about to cause. */
+export async function announceOutages(
+  ports: Ports,
+  observer: Observer,
+  nodes: readonly Node[],
+  cause: Cause,
+): Promise<Outage[]> {
+  const alsoLeaving = nodes.map(({ name }) => name);
+  observer.expect(alsoLeaving);
+  const patience = Math.min(LONGEST_FORECAST, ((cause.deadline ?? Number.POSITIVE_INFINITY) - cause.since) / 10);
+  const loading = loadForOutages(observer, nodes, cause).then(() => '', messageOf);
+  const problem = (await within(patience, loading)) ?? 'the cluster is slow to answer';
+  if (problem) {
+    say(ports, { kind: 'warning', subject: alsoLeaving[0] ?? '', text: `cannot foretell outages: ${problem}` });
+    return [];
+  }
+
+  const options = { force: cause.force === true, surge: cause.surge ? 'unlimited' : undefined } as const;
+  const outages = new Map<string, Outage>();
+  for (const node of nodes) {
+    const snapshot = observer.snapshot({ node, alsoLeaving, contents: observer.contents(node.name) });
+    for (const outage of foretellOutages(groupPods(snapshot).leaving, snapshot, options).map(explainOutage)) {
+      const known = outages.get(outage.workload);
+      outages.set(outage.workload, { ...outage, pods: [...(known?.pods ?? []), ...outage.pods] });
+      if (!known) say(ports, { kind: 'outage', subject: node.name, text: `outage: ${outageSentence(outage)}` });
+    }
+  }
+  return [...outages.values()];
+}

@@ -1,0 +1,107 @@
+import type { Reason } from '../../model/blocker.js';
+import type { Node } from '../../model/cluster.js';
+import type { Snapshot } from '../../model/decision.js';
+import { decision } from '../../model/decision.js';
+import type { Cause } from '../../model/record.js';
+import type { Task } from '../../model/task.js';
+import { isoTime } from '../../printable.js';
+import { about } from '../about.js';
+import { endsWhenStopped, isDueForFence } from '../fencing.js';
+import { isSilent } from '../nodes.js';
+import { isAlive, isDead, withFreshProof } from '../proof.js';
+import { CHECK_WHILE_DOWN, DEAD_INSTANCE } from './dead-instance.js';
+import type { CausePolicy } from './policy.js';
+import { closed, isOpen, ofKind, recordedCauses, wasUncordonedSince } from './states.js';
+
+/**
+ * A kubelet is silent while its instance runs, so nothing proves that its pods have stopped. Stopping the instance makes
+ * that proof, and the cause `dead-instance` then frees them.
+ */
+export const FENCE: CausePolicy = {
+  find: (snapshot) => (snapshot.node && isDueForFence(snapshot) ? silenceOf(snapshot.node) : undefined),
+  isBackedByFacts: ({ proof, contents }) => proof !== undefined && contents !== undefined,
+  isOnePerNode: true,
+  isRevised: false,
+  outlivesNode: false,
+  merge(known, incoming) {
+    if (known.occurrence !== incoming.occurrence) return incoming;
+    if (!incoming.isRequested) return known;
+    return isOpen(known) ? { ...known, isRequested: true } : incoming;
+  },
+
+  standing: ({ isRequested }) => (isRequested ? 'asked' : 'voluntary'),
+  takesPlace: true,
+  safeguards: () => ['fence'],
+  ownWait: (_cause, { proof }) =>
+    proof?.state === 'running' && proof.hasInstanceStore === undefined
+      ? { kind: 'not-fenced', why: 'storage-unknown' }
+      : undefined,
+  followsMachine: false,
+
+  beginsAt: () => 0,
+  countsFrom: ({ since }) => since,
+  hasWorkSince: ({ since }) => since,
+  turningPoints: () => [],
+
+  drain: 'none',
+  overridesBudgets: () => false,
+  isCertain: (_cause, { proof }) => isDead(proof),
+  waitsForWedgedPods: false,
+  outwaitsSurges: true,
+  endsWithDrain: (snapshot) => isDead(snapshot.proof) && DEAD_INSTANCE.endsWithDrain(snapshot),
+  ending({ isRequested = false, since }, _drain, snapshot) {
+    const { node, proof } = snapshot;
+    if (!node || !proof?.instance || isDead(proof)) return undefined;
+    const { state, instance } = proof;
+    if (state !== 'running')
+      return decision({ blockers: [about(snapshot, { kind: 'instance-unconfirmed', state }, since)] });
+    const notes = endsWhenStopped(node, instance) ? [about(snapshot, { kind: 'stop-ends-instance' })] : [];
+    return withFreshProof(snapshot, {
+      notes,
+      actions: [{ kind: 'stop', instanceId: instance.id, isAskedFor: isRequested }],
+    });
+  },
+
+  refresh(cause, node, { proof, config, stopRefusal }) {
+    if (!isAlive(proof)) return cause;
+    const hasRestarted = (proof?.instance?.launchedAt ?? 0) > cause.since;
+    const isUnwanted = !cause.isRequested && config.fenceAfter === undefined;
+    if (hasRestarted || isUnwanted || !isSilent(node) || silenceOf(node) !== cause.occurrence) return undefined;
+    if (!isOpen(cause)) return cause;
+    return stopRefusal || wasUncordonedSince(cause, node) ? { ...closed(cause), stopRefusal } : cause;
+  },
+  remembersUndo: true,
+
+  task: {
+    asksAws: true,
+    instanceCheck: () => ({ every: CHECK_WHILE_DOWN, isRequired: true }),
+    comesInWaves: false,
+    hurriesFor: 0,
+    outcomes: { drained: 'freed', restored: 'restored', refused: 'refused' },
+  },
+};
+
+function silenceOf({ readyChangedAt }: Node): string {
+  return isoTime(readyChangedAt);
+}
+
+export function requestedFence(node: Node, now: number): Cause {
+  return { kind: 'fence', occurrence: silenceOf(node), state: 'open', since: now, isRequested: true };
+}
+
+export function isFenceTask({ cause }: Pick<Task, 'cause'>): boolean {
+  return cause === 'fence';
+}
+
+/** Whether it matters that a stop would erase an instance store. */
+export function mayBeFenced(snapshot: Snapshot): boolean {
+  const { node, incoming, proof } = snapshot;
+  const isOnItsWay = ofKind([...recordedCauses(node), ...incoming], 'fence').some(isOpen);
+  return proof?.state === 'running' && (isOnItsWay || isDueForFence(snapshot));
+}
+
+/** A stop that EC2 has refused is not tried again while the same silence lasts, so it must be told of. */
+export function stopRefusalIn(causes: readonly Cause[]): Reason | undefined {
+  const message = ofKind(causes, 'fence')[0]?.stopRefusal;
+  return message === undefined ? undefined : { kind: 'not-fenced', why: 'stop-refused', message };
+}

@@ -1,0 +1,71 @@
+import type { Blocker } from '../../model/blocker.js';
+import type { Pod } from '../../model/cluster.js';
+import type { Decision, Snapshot } from '../../model/decision.js';
+import { combine, isPodAction } from '../../model/decision.js';
+import type { Cause } from '../../model/record.js';
+import type { PodGroups } from '../drain/pod-groups.js';
+import { presentPods } from '../drain/pod-groups.js';
+import { scheduleOf } from '../drain/schedule.js';
+import type { Drain } from '../drain/stage.js';
+import { standingCordon } from '../nodes.js';
+import { podObject } from '../pods.js';
+import { mayWrite } from '../safety.js';
+import { leavingNodes } from './replicas.js';
+import { surgeOf, wantsSurges } from './surge.js';
+
+// No controller looks after a detached pod, and other drainers take it for a bare one. So it is put back as soon as no
+// surge needs it: under the brake, in report mode and with the key off too.
+
+/** Whether the node's detached pods are in the care of a drain. */
+export function isSurging(causes: readonly Cause[], snapshot: Snapshot): boolean {
+  const { node } = snapshot;
+  return (
+    node !== undefined && standingCordon(node) !== undefined && mayWrite(snapshot) && wantsSurges(causes, snapshot)
+  );
+}
+
+export function putBack(
+  snapshot: Snapshot,
+  causes: readonly Cause[],
+  { leaving }: PodGroups,
+  made: Decision & { drain?: Drain },
+): Decision {
+  const { contents, now, node } = snapshot;
+  if (!contents || node?.recordFault === 'newer') return combine();
+  const { attempts, surgeAttempts } = contents;
+  const pods = presentPods(contents).filter(({ deletion }) => !deletion);
+  // A detachment that is on its way may yet have to be taken back.
+  const isWriting = pods.some(({ uid }) => surgeAttempts.get(uid)?.kind === 'sending');
+
+  const isKept = (pod: Pod): boolean => {
+    if (!isSurging(causes, snapshot) || !leaving.includes(pod)) return false;
+    if (!made.drain?.options.surge) return true;
+    const { cordon, options } = made.drain;
+    const context = { snapshot, contents, cordon, options, leavingNodes: leavingNodes(snapshot) };
+    return ['waiting', 'ready'].includes(surgeOf(pod, scheduleOf(leaving, options).dueAt(pod), context).kind);
+  };
+  // To put back a pod that is about to go would only make its ReplicaSet delete the replacement.
+  const isGoing = (pod: Pod): boolean => {
+    const attempt = attempts.get(pod.uid);
+    const isAsked = made.actions.some(
+      (action) => isPodAction(action) && action.pod === pod && !('isOnlySignal' in action && action.isOnlySignal),
+    );
+    return (
+      isAsked ||
+      (made.drain !== undefined &&
+        (attempt?.kind === 'accepted' || (attempt?.kind === 'sending' && (attempt.spends || attempt.isDeletion))))
+    );
+  };
+
+  const strays = pods.filter((pod) => pod.detached && !isKept(pod) && !isGoing(pod));
+  const parts = strays.map((pod): Partial<Decision> => {
+    const attempt = surgeAttempts.get(pod.uid);
+    if (attempt?.kind === 'sending') return {};
+    const { message, retryAt = now } = attempt ?? {};
+    const blockers: Blocker[] = message
+      ? [{ kind: 'not-put-back', message, object: podObject(pod), since: pod.detached?.since ?? now }]
+      : [];
+    return now < retryAt ? { blockers, wakeAt: [retryAt] } : { blockers, actions: [{ kind: 'put-back', pod }] };
+  });
+  return combine(...parts, { unfinished: isWriting || strays.length > 0 ? ['restore'] : [] });
+}

@@ -1,0 +1,151 @@
+import type { SurgeReason } from '../../model/blocker.js';
+import type { Pod } from '../../model/cluster.js';
+import type { Decision, NodeContents, Snapshot } from '../../model/decision.js';
+import type { Cause, Cordon } from '../../model/record.js';
+import type { Workloads } from '../../model/workloads.js';
+import { MINUTE, SECOND } from '../../time.js';
+import { isDue, policyOf } from '../causes/index.js';
+import { isOpen } from '../causes/states.js';
+import { budgetsOf, neverAllows } from '../drain/budgets.js';
+import type { DrainOptions } from '../drain/stage.js';
+import { podObject } from '../pods.js';
+import { delayOf, namespaceObstacle, ownObstacle, whyNoExtraPod, wishOf } from './obstacles.js';
+import { deploymentOf, hasNoSurvivor, isServing, mayBelongToDeployment, replicaSetOf, replicasOf } from './replicas.js';
+
+/** A replacement that shows no trouble, and is still not Ready after this long, is worth telling of. */
+const SLOW_START = 2 * MINUTE;
+/** A pod's namespace is read before the next decision. */
+const READ_WITHIN = 100;
+
+export interface SurgeContext {
+  readonly snapshot: Snapshot;
+  readonly contents: NodeContents;
+  readonly cordon: Cordon;
+  readonly options: DrainOptions;
+  readonly leavingNodes: ReadonlySet<string>;
+}
+
+/** `none` and `given-up` leave the pod to the ordinary drain, and so does `ready`, whose replacement has taken over. */
+export type SurgeState =
+  { readonly kind: 'none' | 'given-up' | 'ready' } | { readonly kind: 'waiting'; readonly decision: Partial<Decision> };
+
+type Wait = Pick<Partial<Decision>, 'actions' | 'wakeAt'> & { readonly reason?: SurgeReason };
+
+/** Whether any cause of the node asks for surges. The flag is stored with its cause, so it needs no key. */
+export function wantsSurges(causes: readonly Cause[], snapshot: Snapshot): boolean {
+  return causes.some(
+    (cause) =>
+      isOpen(cause) &&
+      isDue(cause, snapshot) &&
+      policyOf(cause).drain === 'orderly' &&
+      (cause.surge || snapshot.config.surge),
+  );
+}
+
+/** Where the surge of one pod stands. `dueAt` is the pod's last moment under a deadline. */
+export function surgeOf(pod: Pod, dueAt: number | undefined, context: SurgeContext): SurgeState {
+  const { snapshot, cordon, options } = context;
+  if (!options.surge || !isServing(pod) || !mayBelongToDeployment(pod)) return { kind: 'none' };
+  const wait = pod.detached ? awaitReplacement(pod, pod.detached.since, context) : awaitDetachment(pod, context);
+  if (wait === 'none' || wait === 'ready') return { kind: wait };
+
+  const timesOutAt =
+    options.surge === 'limited'
+      ? (cordon.surgedAt?.[pod.uid] ?? options.now) + snapshot.config.surgeTimeout
+      : undefined;
+  const ends = [timesOutAt, dueAt].filter((time) => time !== undefined);
+  const givesWayAt = ends.length > 0 ? Math.min(...ends) : undefined;
+  if (givesWayAt !== undefined && options.now >= givesWayAt) return { kind: 'given-up' };
+
+  const { reason, actions, wakeAt = [] } = wait;
+  const where = { object: podObject(pod), since: pod.detached?.since ?? options.since, givesWayAt };
+  return {
+    kind: 'waiting',
+    decision: { actions, blockers: reason ? [{ ...reason, ...where }] : [], wakeAt: [...wakeAt, ...ends] },
+  };
+}
+
+function awaitDetachment(pod: Pod, { contents, options: { now }, leavingNodes }: SurgeContext): Wait | 'none' {
+  if (ownObstacle(pod, contents.budgets)) return 'none';
+  const workloads = contents.workloads.get(pod.namespace);
+  if (!workloads) return { wakeAt: [now + READ_WITHIN] };
+  const isNeeded =
+    wishOf(pod) === 'always' ||
+    hasNoSurvivor(pod, workloads, leavingNodes) ||
+    budgetsOf(pod, contents.budgets).some(neverAllows);
+  // The scheduler can bind a replacement to the same node just after the cordon. The pod that it replaces still serves.
+  const isMisplaced = replicasOf(pod, workloads).some(
+    (other) =>
+      other.detached &&
+      other.isReady &&
+      other.node === pod.node &&
+      pod.createdAt >= other.detached.since - SECOND &&
+      pod.createdAt > other.createdAt,
+  );
+  if (!isNeeded || isMisplaced || namespaceObstacle(pod, workloads)) return 'none';
+
+  const deployment = deploymentOf(pod, workloads);
+  if (!deployment || !workloads.surroundings) return unread(workloads, now);
+  const why = delayOf(pod, workloads, deployment);
+  const attempt = contents.surgeAttempts.get(pod.uid);
+  if (attempt?.kind === 'sending') return { reason: { kind: 'surging' } };
+  if (why) return { reason: { kind: 'surge-delayed', why } };
+  const reason: SurgeReason = attempt?.message
+    ? { kind: 'surge-refused', message: attempt.message }
+    : { kind: 'surging' };
+  return attempt && now < attempt.retryAt
+    ? { reason, wakeAt: [attempt.retryAt] }
+    : { reason, actions: [{ kind: 'detach', pod }] };
+}
+
+function awaitReplacement(
+  pod: Pod,
+  since: number,
+  { contents, options: { now } }: SurgeContext,
+): Wait | 'none' | 'ready' {
+  const workloads = contents.workloads.get(pod.namespace);
+  if (!workloads?.controllers) return unread(workloads, now);
+  const deployment = deploymentOf(pod, workloads);
+  if (!deployment || deployment.replicas === 0) return 'none';
+
+  const replicas = replicasOf(pod, workloads);
+  const attached = replicas.filter(({ detached }) => !detached);
+  // The time of a condition is cut to the second.
+  const countsAt = ({ readyChangedAt }: Pod): number =>
+    deployment.minReady > 0 ? readyChangedAt + deployment.minReady + SECOND : 0;
+  const available = attached.filter((other) => other.isReady && now >= countsAt(other));
+  if (available.length >= deployment.replicas && available.some(({ node }) => node !== pod.node)) return 'ready';
+  if (whyNoExtraPod(deployment)) return 'none';
+
+  // The runners of two nodes can each detach a pod in the same moment. The later one takes its own back.
+  const isEarlier = ({ detached, key }: Pod): boolean =>
+    detached !== undefined && (detached.since < since || (detached.since === since && key < pod.key));
+  if (replicas.filter((other) => other.uid !== pod.uid && isEarlier(other)).length >= deployment.maxSurge)
+    return 'none';
+
+  const message =
+    troubleWith(pod, attached, workloads) ?? (now >= since + SLOW_START ? 'it has not become Ready' : undefined);
+  const wakeAt = [since + SLOW_START, ...attached.filter(({ isReady }) => isReady).map(countsAt)];
+  return { reason: message ? { kind: 'replacement-stuck', message } : { kind: 'surging' }, wakeAt };
+}
+
+function troubleWith(pod: Pod, attached: readonly Pod[], workloads: Workloads): string | undefined {
+  const troubled = attached.find(({ isReady, trouble }) => !isReady && trouble);
+  if (troubled) return `${podObject(troubled)}: ${troubled.trouble}`;
+  const deploymentUid = replicaSetOf(pod, workloads)?.deploymentUid;
+  return workloads.controllers?.replicaSets.find((each) => each.deploymentUid === deploymentUid && each.failure)
+    ?.failure;
+}
+
+function unread(workloads: Workloads | undefined, now: number): Wait {
+  return workloads?.denial
+    ? { reason: { kind: 'surge-refused', message: workloads.denial } }
+    : { wakeAt: [now + READ_WITHIN] };
+}
+
+/** Starts the clock of `surgeTimeout` for the pods that have begun to wait, where any runner can see it. */
+export function withSurgeTimes(cordon: Cordon, waiting: readonly Pod[], { surge, now }: DrainOptions): Cordon {
+  const untimed = surge === 'limited' ? waiting.filter(({ uid }) => cordon.surgedAt?.[uid] === undefined) : [];
+  if (untimed.length === 0) return cordon;
+  return { ...cordon, surgedAt: { ...cordon.surgedAt, ...Object.fromEntries(untimed.map(({ uid }) => [uid, now])) } };
+}

@@ -1,0 +1,53 @@
+import { refreshCauses } from '../decide/causes/refresh.js';
+import { podObject } from '../decide/pods.js';
+import { hasNewerRecord } from '../decide/safety.js';
+import { isSurging } from '../decide/surge/put-back.js';
+import { Failure, isTransient, messageOf } from '../errors.js';
+import { patchDetachment } from '../kubernetes/detach.js';
+import { fieldIs, pathOf } from '../kubernetes/paths.js';
+import { readPod } from '../kubernetes/read-pod.js';
+import type { Pod } from '../model/cluster.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { allInOrder } from '../wait.js';
+import { scanPods } from './pod-scan.js';
+import type { GuardOptions, GuardReport } from './report.js';
+import { emptyReport } from './report.js';
+
+/** Gives every detached pod back to its ReplicaSet, unless a drain is surging it. A ReplicaSet deletes a pod that it has no use for. */
+export async function putBackStrays(
+  { kube }: Ports,
+  observer: Observer,
+  options: GuardOptions = {},
+): Promise<GuardReport> {
+  const report = emptyReport();
+  const found = (await scanPods(kube)).filter(({ isDetached }) => isDetached);
+  if (found.length === 0) return report;
+
+  const lists = await Promise.all(
+    found.map(({ namespace, name }) =>
+      kube.list(pathOf('pods', { namespace }), readPod, { fieldSelector: fieldIs('metadata.name', name) }),
+    ),
+  );
+  // A pod is detached only after its cause is on the Node, so the Nodes must be read later than the pods.
+  await allInOrder([observer.nodes.refresh(), observer.state.refresh()]);
+  const isStray = (pod: Pod): boolean => {
+    const node = observer.nodes.items.find(({ name }) => name === pod.node);
+    const snapshot = observer.snapshot({ node });
+    return options.isRemoving || !(hasNewerRecord({ node }) || isSurging(refreshCauses(snapshot), snapshot));
+  };
+  const strays = lists.flatMap(({ items }) => items).filter((pod) => pod.detached && !pod.deletion && isStray(pod));
+
+  for (const pod of strays) {
+    const what = `${podObject(pod)} back to its ReplicaSet`;
+    try {
+      if (options.isDry) report.notes.push(`would give ${what}`);
+      else if (await patchDetachment(kube, { kind: 'put-back', pod })) report.changes.push(`gave ${what}`);
+      else throw new Failure('it has changed meanwhile', true);
+    } catch (error) {
+      if (isTransient(error)) report.passingFailure = error;
+      report.problems.push(`Cannot give ${what}: ${messageOf(error)}`);
+    }
+  }
+  return report;
+}

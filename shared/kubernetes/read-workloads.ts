@@ -1,0 +1,75 @@
+import { usesHash } from '../decide/selectors.js';
+import type { Selector } from '../model/cluster.js';
+import type { Deployment, HashUser, ReplicaSet, Workloads } from '../model/workloads.js';
+import { UPSTREAM } from '../names.js';
+import { SECOND } from '../time.js';
+import { allInOrder } from '../wait.js';
+import type { Kube } from './client.js';
+import { pathOf } from './paths.js';
+import type { WireClaim, WireDeployment, WireNetworkPolicy, WireObject, WireReplicaSet, WireService } from './wire.js';
+import { identityOf } from './wire.js';
+
+export function readDeployment(wire: WireDeployment): Deployment {
+  const { metadata, spec, status } = wire;
+  const replicas = spec?.replicas ?? 1;
+  const isRecreated = spec?.strategy?.type === 'Recreate';
+  const surge = String(spec?.strategy?.rollingUpdate?.maxSurge ?? '25%');
+  const amount = Number.parseInt(surge, 10);
+  return {
+    ...identityOf(wire),
+    replicas,
+    maxSurge: isRecreated ? 0 : surge.endsWith('%') ? Math.ceil((amount * replicas) / 100) : amount,
+    isRecreated,
+    isPaused: spec?.paused === true,
+    isRollingOut:
+      (status?.observedGeneration ?? 0) < (metadata?.generation ?? 0) ||
+      (status?.updatedReplicas ?? 0) < (status?.replicas ?? 0),
+    namesItsNode: Boolean(spec?.template.spec?.nodeName),
+    minReady: (spec?.minReadySeconds ?? 0) * SECOND,
+  };
+}
+
+export function readReplicaSet(wire: WireReplicaSet): ReplicaSet {
+  const owner = wire.metadata?.ownerReferences?.find(({ controller }) => controller);
+  return {
+    ...identityOf(wire),
+    deploymentUid: owner?.kind === 'Deployment' && owner.apiVersion.startsWith('apps/') ? owner.uid : undefined,
+    selectsOnHash: UPSTREAM.templateHash in (wire.spec?.selector.matchLabels ?? {}),
+    failure: wire.status?.conditions?.find(({ type, status }) => type === 'ReplicaFailure' && status === 'True')
+      ?.message,
+  };
+}
+
+/** What could be hurt when a pod of this namespace loses its hash, or runs twice. */
+export async function readSurroundings(kube: Kube, namespace: string): Promise<Workloads['surroundings']> {
+  const users = (kind: string, { metadata }: WireObject, selectors: readonly (Selector | undefined)[]): HashUser[] =>
+    selectors.flatMap((selector) =>
+      selector && usesHash(selector) ? [{ object: `${kind}/${namespace}/${metadata?.name}`, selector }] : [],
+    );
+  const [services, policies, claims] = await allInOrder([
+    kube.list(pathOf('services', { namespace }), (wire: WireService) =>
+      users('service', wire, [{ matchLabels: wire.spec?.selector }]),
+    ),
+    kube.list(pathOf('networkpolicies', { namespace }), (wire: WireNetworkPolicy) =>
+      users('networkpolicy', wire, selectorsOf(wire)),
+    ),
+    kube.list(pathOf('persistentvolumeclaims', { namespace }), (wire: WireClaim) =>
+      isShareable(wire) ? `${namespace}/${wire.metadata?.name}` : undefined,
+    ),
+  ]);
+  return { hashUsers: [...services.items, ...policies.items].flat(), shareableClaims: new Set(claims.items) };
+}
+
+function selectorsOf({ spec }: WireNetworkPolicy): (Selector | undefined)[] {
+  // client-node calls this field `_from`, but the server does not.
+  const sources = spec?.ingress?.flatMap((rule) => (rule as { from?: typeof rule._from }).from ?? []) ?? [];
+  const destinations = spec?.egress?.flatMap(({ to = [] }) => to) ?? [];
+  return [spec?.podSelector, ...[...sources, ...destinations].map(({ podSelector }) => podSelector)];
+}
+
+/** The claim of an ephemeral volume belongs to its pod, so the replacement gets another. */
+function isShareable({ metadata, spec }: WireClaim): boolean {
+  const modes = spec?.accessModes ?? [];
+  const isEphemeral = metadata?.ownerReferences?.some(({ kind, controller }) => kind === 'Pod' && controller) === true;
+  return isEphemeral || modes.includes('ReadWriteMany') || modes.join() === 'ReadOnlyMany';
+}

@@ -1,0 +1,62 @@
+import type { Identity, Pod, Selector } from './cluster.js';
+
+export interface Deployment extends Identity {
+  readonly replicas: number;
+  /** How many pods above `replicas` its owner allows. That is none with the Recreate strategy. */
+  readonly maxSurge: number;
+  readonly isRecreated: boolean;
+  readonly isPaused: boolean;
+  /** Its controller has not yet seen its latest spec, or has pods of an older template left. */
+  readonly isRollingOut: boolean;
+  readonly namesItsNode: boolean;
+  /** How long a new pod must have been Ready before it counts. */
+  readonly minReady: number;
+}
+
+export interface ReplicaSet extends Identity {
+  readonly deploymentUid?: string;
+  readonly selectsOnHash: boolean;
+  /** Why it cannot create a pod, such as a full quota. */
+  readonly failure?: string;
+}
+
+/** A Service or a NetworkPolicy that tells pods apart by their template's hash. */
+export interface HashUser {
+  readonly object: string;
+  readonly selector: Selector;
+}
+
+/** What has become of this process's latest try to detach a pod or put it back. */
+export type SurgeAttempt =
+  | { readonly kind: 'sending'; readonly workload: string }
+  /** Without a message, the pod had only changed meanwhile. */
+  | { readonly kind: 'failed'; readonly message?: string; readonly retryAt: number };
+
+/** What a surge needs to know of one namespace. */
+export interface Workloads {
+  /** The pods that have a controller, on every node, by `workloadOf`. */
+  readonly pods: ReadonlyMap<string, readonly Pod[]>;
+  /** Missing if they have not been read, or may not be. */
+  readonly controllers?: { readonly deployments: readonly Deployment[]; readonly replicaSets: readonly ReplicaSet[] };
+  /** Likewise. A claim is shareable if two nodes can mount it, or if each pod gets one of its own. */
+  readonly surroundings?: { readonly hashUsers: readonly HashUser[]; readonly shareableClaims: ReadonlySet<string> };
+  /** The server's words for a list that it has denied. */
+  readonly denial?: string;
+}
+
+/** Why a pod is not surged. The drain goes on without a surge. */
+export type SurgeObstacle =
+  | {
+      readonly kind:
+        | 'no-deployment'
+        | 'opted-out'
+        | 'recreate'
+        | 'no-max-surge'
+        | 'paused'
+        | 'scaled-to-zero'
+        | 'same-node';
+    }
+  | { readonly kind: 'never-move' | 'single-node-volume' | 'selects-hash'; readonly object: string };
+
+/** Why a surge cannot begin yet. The pod waits for it. */
+export type SurgeDelay = 'unsettled' | 'max-surge';

@@ -1,0 +1,123 @@
+import pLimit from 'p-limit';
+import { groupByWorkload } from '../decide/surge/replicas.js';
+import { messageOf } from '../errors.js';
+import { unless } from '../kubernetes/answer.js';
+import type { Kube } from '../kubernetes/client.js';
+import type { LiveList, Source } from '../kubernetes/live-list.js';
+import { pathOf } from '../kubernetes/paths.js';
+import { readPod } from '../kubernetes/read-pod.js';
+import { readDeployment, readReplicaSet, readSurroundings } from '../kubernetes/read-workloads.js';
+import type { WireDeployment, WireObject, WirePod, WireReplicaSet } from '../kubernetes/wire.js';
+import type { Identity, Pod } from '../model/cluster.js';
+import type { Deployment, ReplicaSet, SurgeAttempt, Workloads } from '../model/workloads.js';
+import { SECOND } from '../time.js';
+import { allInOrder } from '../wait.js';
+
+type MakeList = <Wire extends WireObject, T extends Identity>(source: Source<Wire, T>) => LiveList<Wire, T>;
+
+interface NamespaceLists {
+  readonly pods: LiveList<WirePod, Pod>;
+  readonly deployments: LiveList<WireDeployment, Deployment>;
+  readonly replicaSets: LiveList<WireReplicaSet, ReplicaSet>;
+  surroundings?: Workloads['surroundings'];
+  readingSurroundings?: Promise<void>;
+  denial?: { readonly message: string; readonly at: number };
+}
+
+const MOST_AT_ONCE = 4;
+/** Somebody may grant the missing right while a drain waits for it. */
+const DENIAL_LASTS = 30 * SECOND;
+
+/** The workloads of the namespaces that a drain is about to take pods from. */
+export class WorkloadLists {
+  /** By pod UID. The runners of one process share this, so that they do not detach two pods of a Deployment at once. */
+  readonly surgeAttempts = new Map<string, SurgeAttempt>();
+  private readonly namespaces = new Map<string, NamespaceLists>();
+  private readonly limit = pLimit(MOST_AT_ONCE);
+
+  constructor(
+    private readonly kube: Kube,
+    private readonly makeList: MakeList,
+  ) {}
+
+  /** Enough to tell whether these pods have other replicas. */
+  async loadReplicas(pods: readonly Pod[]): Promise<void> {
+    await this.limit.map(namespacesOf(pods), (namespace) => this.listsOf(namespace).pods.load());
+  }
+
+  /** All that a surge of these pods needs. A list that is denied becomes a reason, and no failure. */
+  async load(pods: readonly Pod[]): Promise<void> {
+    await this.limit.map(namespacesOf(pods), async (namespace) => {
+      const lists = this.listsOf(namespace);
+      if (lists.denial && Date.now() >= lists.denial.at + DENIAL_LASTS) lists.denial = undefined;
+      const unlessDenied = (loading: Promise<void>): Promise<void> =>
+        loading.catch((error: unknown) => {
+          unless(403)(error);
+          lists.denial = { message: messageOf(error), at: Date.now() };
+        });
+      const rest = lists.denial
+        ? []
+        : [lists.deployments.load(), lists.replicaSets.load(), this.loadSurroundings(namespace, lists)];
+      await allInOrder([lists.pods.load(), ...rest.map(unlessDenied)]);
+    });
+  }
+
+  /** Those of the namespaces of these pods that have been loaded. */
+  around(pods: readonly Pod[]): Map<string, Workloads> {
+    const views = new Map<string, Workloads>();
+    for (const namespace of this.namespaces.size > 0 ? namespacesOf(pods) : []) {
+      const lists = this.namespaces.get(namespace);
+      if (!lists?.pods.listedAt) continue;
+      const { deployments, replicaSets, surroundings, denial } = lists;
+      const controllers =
+        deployments.listedAt && replicaSets.listedAt
+          ? { deployments: deployments.items, replicaSets: replicaSets.items }
+          : undefined;
+      views.set(namespace, {
+        pods: groupByWorkload(lists.pods.items),
+        controllers,
+        surroundings,
+        denial: denial?.message,
+      });
+    }
+    return views;
+  }
+
+  follow(pods: readonly Pod[]): void {
+    for (const namespace of namespacesOf(pods)) {
+      const lists = this.namespaces.get(namespace);
+      for (const list of [lists?.pods, lists?.deployments, lists?.replicaSets]) list?.follow();
+    }
+  }
+
+  put(pod: Pod): void {
+    this.namespaces.get(pod.namespace)?.pods.put(pod);
+  }
+
+  private async loadSurroundings(namespace: string, lists: NamespaceLists): Promise<void> {
+    lists.readingSurroundings ??= readSurroundings(this.kube, namespace).then(
+      (surroundings) => {
+        lists.surroundings = surroundings;
+      },
+      (error: unknown) => {
+        lists.readingSurroundings = undefined;
+        throw error;
+      },
+    );
+    await lists.readingSurroundings;
+  }
+
+  private listsOf(namespace: string): NamespaceLists {
+    const lists = this.namespaces.get(namespace) ?? {
+      pods: this.makeList({ path: pathOf('pods', { namespace }), project: readPod }),
+      deployments: this.makeList({ path: pathOf('deployments', { namespace }), project: readDeployment }),
+      replicaSets: this.makeList({ path: pathOf('replicasets', { namespace }), project: readReplicaSet }),
+    };
+    this.namespaces.set(namespace, lists);
+    return lists;
+  }
+}
+
+function namespacesOf(pods: readonly Pod[]): string[] {
+  return [...new Set(pods.map(({ namespace }) => namespace))];
+}

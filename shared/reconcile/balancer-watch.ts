@@ -1,0 +1,135 @@
+import { isNotSetUp } from '../aws/calls.js';
+import { isOpen, recordedCauses } from '../decide/causes/states.js';
+import { departureOf, latestReading, TURN_LASTS } from '../decide/drain/balancers.js';
+import { standingCordon } from '../decide/nodes.js';
+import { mayWrite } from '../decide/safety.js';
+import { isTransient, messageOf } from '../errors.js';
+import { setBalancerReading, swapBalancerReading } from '../kubernetes/state.js';
+import { listBoundTargetGroups } from '../kubernetes/target-groups.js';
+import type { BalancerPoll, BalancerReading } from '../model/balancers.js';
+import type { Observer } from '../observe/observer.js';
+import { commonCluster } from '../observe/ownership.js';
+import type { Ports } from '../observe/ports.js';
+import { SECOND } from '../time.js';
+import { allInOrder } from '../wait.js';
+
+const ASKS_EVERY = 5 * SECOND;
+
+const watches = new WeakMap<Observer, BalancerWatch>();
+
+/** The runners of one process share a watch. */
+export function balancerWatchOf(ports: Ports, observer: Observer): BalancerWatch {
+  const watch = watches.get(observer) ?? new BalancerWatch(ports, observer);
+  watches.set(observer, watch);
+  return watch;
+}
+
+/**
+ * Asks the load balancers about every node that is leaving, and shares the answers through the state ConfigMap. Runners
+ * take turns, so fifty nodes in fifty functions cost AWS no more calls than one does.
+ */
+export class BalancerWatch {
+  poll: BalancerPoll = { isAsking: false };
+  private isSharing = true;
+
+  constructor(
+    private readonly ports: Ports,
+    private readonly observer: Observer,
+  ) {}
+
+  ask(): void {
+    if (this.poll.isAsking) return;
+    this.poll = { ...this.poll, isAsking: true };
+    this.takeTurn()
+      .then(
+        () => undefined,
+        (error: unknown) => {
+          this.remember({ ...this.latest, nextAt: this.ports.kube.now() + ASKS_EVERY });
+          return { message: messageOf(error), isNotSetUp: isNotSetUp(error) };
+        },
+      )
+      .then((failure) => {
+        this.poll = { ...this.poll, isAsking: false, failure };
+        this.observer.ring();
+      });
+  }
+
+  private get latest(): BalancerReading {
+    return latestReading(this.observer.snapshot({ balancerPoll: this.poll }));
+  }
+
+  private remember(reading: BalancerReading): void {
+    this.poll = { ...this.poll, reading };
+  }
+
+  private async takeTurn(): Promise<void> {
+    const { kube, aws } = this.ports;
+    const { observer } = this;
+    if (!(await this.claim())) return;
+    let claimedAt = kube.now();
+    const signal = AbortSignal.any([this.ports.signal, observer.stopped]);
+    const keepTurn = async (): Promise<void> => {
+      if (kube.now() < claimedAt + TURN_LASTS / 2) return;
+      claimedAt = kube.now();
+      await this.share({ ...this.latest, nextAt: claimedAt + TURN_LASTS });
+    };
+
+    const [bound] = await allInOrder([listBoundTargetGroups(kube), observer.nodes.refresh()]);
+    const { answers: known } = this.latest;
+    const departures = observer.nodes.items.flatMap((node) => {
+      const cordon = standingCordon(node);
+      if (cordon?.excludedAt === undefined || !recordedCauses(node).some(isOpen)) return [];
+      return [
+        {
+          key: departureOf(node, cordon),
+          instanceId: node.instanceId,
+          targets: [node.instanceId ?? [], cordon.podAddresses ?? []].flat(),
+        },
+      ];
+    });
+    const instanceIds = departures
+      .filter(({ key }) => known[key] !== null)
+      .flatMap(({ instanceId }) => instanceId ?? []);
+    const question = { clusterName: await this.clusterName(instanceIds, signal), bound, instanceIds };
+    const registered = await (await aws.balancers()).registrations(question, { signal, beforeCall: keepTurn });
+
+    const answers = departures.map(({ key, targets }) => [
+      key,
+      known[key] === null ? null : (targets.map((target) => registered.get(target)).find((each) => each) ?? null),
+    ]);
+    await this.share({ nextAt: kube.now() + ASKS_EVERY, answers: Object.fromEntries(answers) });
+  }
+
+  /** Says whether the turn is ours. Whoever may not write the ConfigMap asks without sharing. */
+  private async claim(): Promise<boolean> {
+    const { kube } = this.ports;
+    if (!this.isSharing) return true;
+    try {
+      const reading = { ...this.latest, nextAt: kube.now() + TURN_LASTS };
+      const written = await swapBalancerReading(kube, this.observer.snapshot().state, reading);
+      if (written) this.observer.state.put(written);
+      else await this.observer.state.refresh();
+      return written !== undefined;
+    } catch (error) {
+      if (isTransient(error)) throw error;
+      this.isSharing = false;
+      return true;
+    }
+  }
+
+  private async share(reading: BalancerReading): Promise<void> {
+    if (this.isSharing && mayWrite(this.observer.snapshot())) {
+      // The others ask for themselves if this does not reach them.
+      await setBalancerReading(this.ports.kube, reading).then(
+        (state) => this.observer.state.put(state),
+        () => {},
+      );
+    }
+    this.remember(reading);
+  }
+
+  private async clusterName(instanceIds: readonly string[], signal: AbortSignal): Promise<string | undefined> {
+    const { clusterName } = this.observer.snapshot().profile;
+    return clusterName ?? commonCluster((await (await this.ports.aws.ec2()).byIds(instanceIds, signal)).values());
+  }
+}

@@ -1,0 +1,75 @@
+import pLimit from 'p-limit';
+import { workloadOf } from '../decide/pods.js';
+import { isTransient, messageOf, retryAfterOf } from '../errors.js';
+import { patchDetachment } from '../kubernetes/detach.js';
+import type { SurgeAction } from '../model/decision.js';
+import type { SurgeAttempt } from '../model/workloads.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { SECOND } from '../time.js';
+import { LINGERS_AFTER, within, withoutHolding } from '../wait.js';
+
+const MOST_AT_ONCE = 16;
+const PAUSES = { changed: 100, passing: SECOND, refused: 10 * SECOND };
+
+export interface SurgerHost {
+  /** Asked just before each detachment, so that a pause or an undo stops those still in the queue. */
+  isHalted(): boolean;
+  onWritten(action: SurgeAction): void;
+  /** The write was not made, or it is not known whether it was. */
+  onDoubt(): void;
+}
+
+/** Detaches pods and puts them back, side by side, so that a webhook that hangs holds up no deadline. */
+export class Surger {
+  private readonly limit = pLimit(MOST_AT_ONCE);
+  private readonly inFlight = new Set<Promise<void>>();
+
+  constructor(
+    private readonly ports: Ports,
+    private readonly observer: Observer,
+    private readonly host: SurgerHost,
+  ) {}
+
+  get isBusy(): boolean {
+    return this.inFlight.size > 0;
+  }
+
+  send(action: SurgeAction): void {
+    const { surgeAttempts } = this.observer.workloads;
+    const { uid } = action.pod;
+    const workload = workloadOf(action.pod);
+    // The decision has not counted a detachment that is still on its way. It is made again once that has landed.
+    if ([...surgeAttempts.values()].some((attempt) => attempt.kind === 'sending' && attempt.workload === workload))
+      return;
+    surgeAttempts.set(uid, { kind: 'sending', workload });
+    const sent = withoutHolding(this.limit, () => this.write(action)).then((failure) => {
+      if (failure) surgeAttempts.set(uid, failure);
+      else surgeAttempts.delete(uid);
+      if (failure) this.host.onDoubt();
+      this.inFlight.delete(sent);
+      this.observer.ring();
+    });
+    this.inFlight.add(sent);
+  }
+
+  async settle(): Promise<void> {
+    await within(3 * LINGERS_AFTER, Promise.all(this.inFlight));
+  }
+
+  private async write(action: SurgeAction): Promise<SurgeAttempt | undefined> {
+    const { kube } = this.ports;
+    try {
+      if (action.kind === 'detach' && this.host.isHalted()) return undefined;
+      const pod = await patchDetachment(kube, action);
+      if (!pod) return { kind: 'failed', retryAt: kube.now() + PAUSES.changed };
+      this.observer.pods(pod.node ?? '').put(pod);
+      this.observer.workloads.put(pod);
+      this.host.onWritten(action);
+      return undefined;
+    } catch (error) {
+      const pause = Math.max(retryAfterOf(error), isTransient(error) ? PAUSES.passing : PAUSES.refused);
+      return { kind: 'failed', message: messageOf(error), retryAt: kube.now() + pause };
+    }
+  }
+}
