@@ -9,7 +9,7 @@ import { completeHook, decideHookWithoutNode, holdHook, waitingHook } from './ca
 import { halfwayOf, isDue, isVoluntary, KINDS_IN_ENDING_ORDER, policyOf } from './causes/index.js';
 import { refreshCauses } from './causes/refresh.js';
 import { earliestDeadline, isLive, isOpen, ofKind } from './causes/states.js';
-import { isStuckMachine } from './causes/stuck-machine.js';
+import { isStuck, isStuckMachine } from './causes/stuck-machine.js';
 import { cordonFor } from './drain/cordon.js';
 import { CORDON_ONLY, FORCED_STAGES, ORDERLY_STAGES } from './drain/index.js';
 import type { PodGroups } from './drain/pod-groups.js';
@@ -75,7 +75,7 @@ function decideWithoutNode(snapshot: Snapshot, causes: readonly Cause[]): Decisi
   const hook = awaitLostNode(snapshot, causes) ?? decideHookWithoutNode(waitingHook(causes, snapshot), snapshot);
   const machine = machineOf(snapshot);
   const stuck = causes.find(isStuckMachine);
-  if (!machine || !stuck) return hook;
+  if (!machine || !stuck || !isStuck(machine, snapshot)) return hook;
   const refusal = machineRefusal(machine, undefined) ?? whyKindIsOff(machine, snapshot);
   if (refusal) return combine(hook, { notes: [about(snapshot, refusal)] });
   return combine(hook, decideMachine(snapshot, machine), { unfinished: [stuck.kind] });

@@ -12,7 +12,7 @@ import { CAUSE_KINDS } from '../../shared/model/record.js';
 import { aCause, aNode, aSnapshot, BLOCKER_KINDS, NOW, seconds } from '../support/builders.js';
 import { anySnapshot, oneOf, time } from '../support/snapshots.js';
 
-const RUNS = { seed: 20_270_104, numRuns: 6000 };
+const RUNS = { seed: 20_270_104, numRuns: 9000 };
 /** Every decision that a runner would make from here, each with the snapshot that it was made on. */
 function decisionsFrom(start) {
   const made = [];
@@ -47,7 +47,9 @@ const unwritable = samples.flatMap((start) => {
 
 it('asks the pods of a node that cannot be cordoned only for AWS, and only at their last moment', () => {
   const asked = unwritable.flatMap(({ decision }) =>
-    decision.actions.filter(({ pod }) => pod && !pod.deletion).map(({ pod }) => ({ pod, ...decision.drain.options })),
+    decision.actions
+      .filter(({ pod, kind }) => pod && !pod.deletion && kind !== 'put-back')
+      .map(({ pod }) => ({ pod, ...decision.drain.options })),
   );
   expect(asked.length).toBeGreaterThan(20);
   const isEarly = ({ pod, isImposed, halfway, deadline }) =>
@@ -113,7 +115,7 @@ function rule(name, applies, check) {
   });
 }
 
-const touchesPod = (action) => 'pod' in action;
+const touchesPod = (action) => 'pod' in action && action.kind !== 'put-back';
 const isDown = ({ proof: it }) => ['stopped', 'terminated'].includes(it?.state);
 const hasFreshProof = (snapshot) => isDown(snapshot) && snapshot.proof.checkedAt >= seconds(-3);
 const open = ({ node }) => node?.record?.causes.filter(({ state }) => state === 'open') ?? [];
@@ -216,9 +218,9 @@ rule(
   ({ needsPlace }) => needsPlace,
 );
 rule(
-  'the brake and report mode let only a hook be completed or removed',
+  'the brake and report mode only let go',
   (_, { node, profile }) => node?.pausedAt || profile.mode === 'report',
-  ({ kind }) => kind === 'complete-hook' || kind === 'remove-hook',
+  ({ kind }) => ['complete-hook', 'remove-hook', 'put-back'].includes(kind),
 );
 rule(
   'a hook is not completed while there is both work and time left',
@@ -265,6 +267,59 @@ rule(
     isDown(snapshot) ||
     !snapshot.contents.pods.some(mustLeave),
 );
+
+const workloadIn = ({ contents }) => {
+  const { pods, controllers } = contents.workloads.get('shop');
+  return { ...controllers.deployments[0], other: pods.get('deployment/shop/api')[1] };
+};
+
+rule(
+  'a second copy runs only with the key, and where its owner allows one',
+  ({ kind }) => kind === 'detach',
+  ({ pod: it }, snapshot) => {
+    const { maxSurge, isRecreated, replicas } = workloadIn(snapshot);
+    const isAllowed = maxSurge > 0 && replicas > 0 && !isRecreated && it.annotations['drainward/surge'] !== 'false';
+    return snapshot.config.surge && isAllowed && it.claims.length === 0;
+  },
+);
+rule(
+  'a surged pod goes only once it is replaced, no longer wanted, or out of time',
+  (action, snapshot) => whileUp(action, snapshot) && action.pod.detached && snapshot.config.surge,
+  ({ pod: it }, snapshot) => {
+    const { other, maxSurge, isRecreated, replicas } = workloadIn(snapshot);
+    const hasTimedOut =
+      snapshot.node.record.cordon.surgedAt?.[it.uid] <= seconds(-600) &&
+      open(snapshot).some(({ kind }) => !['manual', 'rebalance'].includes(kind));
+    return (
+      other?.isReady || maxSurge === 0 || isRecreated || replicas === 0 || hasTimedOut || isLastMoment(it, snapshot)
+    );
+  },
+);
+rule(
+  'an instance is stopped only under a lone silent worker of ours, cordoned, with no instance store',
+  ({ kind }) => kind === 'stop',
+  (_, snapshot) => {
+    const { node, nodes, proof: it, config } = snapshot;
+    const isDue = config.fenceAfter <= 600_000 || open(snapshot).some(({ kind }) => kind === 'fence');
+    const isLone = nodes.length > 1 && nodes.filter(({ isReady }) => !isReady).length === 1;
+    const isSafe =
+      it.hasInstanceStore === false && it.checkedAt >= seconds(-3) && it.instance.clusters.includes('prod');
+    return isDue && isLone && isSafe && node.isCordoned && !node.isReady && !node.isControlPlane && !node.isUpdating;
+  },
+);
+
+it('leaves no pod detached without a drain that is surging it', () => {
+  const detached = decisions.filter(
+    ({ snapshot: { contents, node } }) => contents?.pods.some((pod) => pod.detached) && node.recordFault !== 'newer',
+  );
+  expect(detached.length).toBeGreaterThan(100);
+  const isForgotten = ({ snapshot, decision: { actions, blockers, drain, unfinished } }) =>
+    !(snapshot.config.surge && (drain || (unfinished.length > 0 && blockers.length === 0))) &&
+    // The removal of our hook comes alone, and another decision follows it at once.
+    !actions.some(({ kind, pod }) => pod?.detached || kind === 'remove-hook') &&
+    !blockers.some(({ kind }) => kind === 'not-put-back');
+  expect(detached.find(isForgotten)).toBeUndefined();
+});
 
 it('leaves our hook on no deleting Machine without either a write or a time to look again', () => {
   const hooked = decisions.filter(({ snapshot: { machine } }) => machine.hasOurHook && machine.deletedAt);

@@ -83,6 +83,23 @@ it("allows no wildcard action, no other call on every resource, and ends nothing
   ).toEqual([]);
 });
 
+it("grants stopping and the balancers' reads only with their keys, and stopping only on the cluster's instances", () => {
+  const keyed = newApp();
+  addStacks(keyed, [{ clusterName: 'prod', fenceAfter: '10m', waitForLoadBalancers: true }]);
+  Validations.of(keyed).addPlugins(new AwsSolutionsChecks(keyed));
+  const granting = (template, pattern) => statements(template).filter(({ Action }) => pattern.test(String(Action)));
+  const { template } = keyed.synth().stacks[0];
+
+  expect([openshift, eks].flatMap((it) => granting(it, /StopInstances|InstanceTypes|elasticloadbalancing/))).toEqual(
+    [],
+  );
+  expect(granting(template, /StopInstances/).map(({ Condition }) => Condition)).toEqual(
+    Array(2).fill({ StringEquals: { 'aws:ResourceTag/kubernetes.io/cluster/prod': 'owned' } }),
+  );
+  expect(granting(template, /elasticloadbalancing/)).toHaveLength(1);
+  expect(granting(template, /elasticloadbalancing:(?!Describe)/)).toEqual([]);
+});
+
 it('gives EKS access entries and no secret, a hook, and keeps its functions in the VPC active', () => {
   expect(all(eks, 'EKS::AccessEntry')).toMatchObject(
     Array(3).fill({ ClusterName: 'batch', KubernetesGroups: ['drainward'] }),

@@ -38,6 +38,21 @@ const WRITES = [
   ['set any other annotation on a claim', `${CLAIMS}/claim`, annotate('karpenter.sh/do-not-disrupt')],
 ];
 
+async function accountWith(config) {
+  const { server, ca } = sandbox.plane;
+  const account = new Api({ server, ca, ...(await installAccount(sandbox, config)) });
+  world.onCleanup(() => account.close());
+  return account;
+}
+
+async function expectPowers(account, writes, keys) {
+  const answer = async ([what, path, patch]) =>
+    `${what}: ${(await account.send('PATCH', `${path}?dryRun=All`, patch, 'application/merge-patch+json')).status}`;
+  await expect
+    .poll(() => Promise.all(writes.map(answer)))
+    .toEqual(writes.map(([what, , , needs]) => `${what}: ${needs?.every((key) => keys.includes(key)) ? 200 : 403}`));
+}
+
 it.each([[[]], [['machineHook']], [['cluster-api']], [['karpenter']], [['machineHook', 'cluster-api', 'karpenter']]])(
   'install with %j grants those powers and no other',
   async (keys) => {
@@ -59,16 +74,52 @@ it.each([[[]], [['machineHook']], [['cluster-api']], [['karpenter']], [['machine
       machineHook: keys.includes('machineHook'),
       machineKinds: ['openshift', ...keys.filter((key) => key !== 'machineHook')],
     };
-    const account = new Api({
-      server: sandbox.plane.server,
-      ca: sandbox.plane.ca,
-      ...(await installAccount(sandbox, config)),
-    });
-    world.onCleanup(() => account.close());
-    const answer = async ([what, path, patch]) =>
-      `${what}: ${(await account.send('PATCH', `${path}?dryRun=All`, patch, 'application/merge-patch+json')).status}`;
-    await expect
-      .poll(() => Promise.all(WRITES.map(answer)))
-      .toEqual(WRITES.map(([what, , , needs]) => `${what}: ${needs?.every((key) => keys.includes(key)) ? 200 : 403}`));
+    await expectPowers(await accountWith(config), WRITES, keys);
   },
 );
+
+it.each([[[]], [['surge']]])('install with %j allows only those changes to a pod', async (keys) => {
+  const on = (await nodes.add()).name;
+  const [owner, stranger] = [1, 2].map((number) => ({
+    apiVersion: 'example.com/v1',
+    kind: 'ReplicaSet',
+    name: 'web',
+    uid: `uid-${number}`,
+  }));
+  await Promise.all([
+    world.add.pod({ name: 'attached', on, labels: { 'pod-template-hash': 'abc' }, owner }),
+    world.add.pod({
+      name: 'detached',
+      on,
+      annotations: { 'drainward/hash': 'abc' },
+      owner: { ...owner, controller: false },
+    }),
+  ]);
+  const [attached, detached] = ['attached', 'detached'].map((name) => `/api/v1/namespaces/default/pods/${name}`);
+  const surge = (label, annotation, reference = owner, labels = {}) => ({
+    metadata: {
+      labels: { 'pod-template-hash': label, ...labels },
+      annotations: { 'drainward/hash': annotation },
+      ownerReferences: [{ ...reference, controller: label !== null }],
+    },
+  });
+  const account = await accountWith({ surge: keys.includes('surge') });
+  await expectPowers(
+    account,
+    [
+      ['detach', attached, surge(null, 'abc'), ['surge']],
+      ['put back', detached, surge('abc', null), []],
+      ['detach, and lose the hash', attached, surge(null, null)],
+      ['detach, and keep another hash', attached, surge(null, 'xyz')],
+      ['detach, and change a label', attached, surge(null, 'abc', owner, { app: 'other' })],
+      ['put back with another hash', detached, surge('xyz', null)],
+      ['put back to another owner', detached, surge('abc', null, stranger)],
+      ['change the stored hash', detached, annotate('drainward/hash')],
+      ['drop the owner', attached, { metadata: { ownerReferences: [] } }],
+    ],
+    keys,
+  );
+  const listed = async (path) => (await account.send('GET', path)).status === 200;
+  const lists = ['/api/v1/persistentvolumeclaims', '/apis/networking.k8s.io/v1/networkpolicies'];
+  expect(await Promise.all(lists.map(listed))).toEqual(lists.map(() => keys.includes('surge')));
+});

@@ -56,6 +56,42 @@ async function deletingMachine(node, options = {}) {
   return (patch) => rogue.patch('machines', `openshift-machine-api/${name}`, patch);
 }
 
+/** A Deployment's only pod on a cordoned node, taken from its ReplicaSet as a surge would take it. */
+async function detachLoneReplica({ cause = { kind: 'manual', surge: true }, ...options } = {}) {
+  const [node] = await nodes.addMany(2);
+  const [pod] = await add.deployment({ name: 'web', on: node.name, ...options });
+  const causes = cause ? [{ state: 'open', since: inSeconds(0), ...cause }] : [];
+  await api.patch('nodes', node.name, {
+    metadata: { annotations: { 'drainward/record': JSON.stringify({ causes, cordon: { at: inSeconds(0) } }) } },
+    spec: { unschedulable: true },
+  });
+  await sleep(LAG_MS + 100);
+  const { labels, ownerReferences, name } = pod.metadata;
+  await rogue.patch('pods', name, {
+    metadata: {
+      labels: { 'pod-template-hash': null },
+      annotations: { 'drainward/hash': labels['pod-template-hash'] },
+      ownerReferences: [{ ...ownerReferences[0], controller: false }],
+    },
+  });
+  return pod;
+}
+
+/** Cordons and stops nodes that each hold a database. */
+async function fence({ count = 1, others = 2, health = 'silent', instance = {} } = {}) {
+  const adding = Array.from({ length: count }, () => nodes.add({ instance: { group: undefined, ...instance } }));
+  const fenced = await Promise.all(adding);
+  await nodes.addMany(others);
+  for (const { name } of fenced) {
+    await add.pod({ name: `on-${name}`, on: name, owner: { kind: 'StatefulSet' } });
+    await sandbox.kubelets.setHealth(name, health);
+    await rogue.patch('nodes', name, { spec: { unschedulable: true } });
+  }
+  await sleep(LAG_MS + 100);
+  for (const { instanceId } of fenced) await new EC2(aws.clientConfig).stopInstances({ InstanceIds: [instanceId] });
+}
+const FENCING = { fenceAfterMs: 0, maxVoluntaryDrains: '100%' };
+
 const BREACHES = [
   [
     'DaemonSet pods are never evicted',
@@ -150,6 +186,12 @@ const BREACHES = [
         await rogue.patch('machines', `openshift-machine-api/${machine}`, { metadata: { annotations } });
       }
     },
+  ],
+  [
+    'No mass action on one symptom',
+    'fencing two nodes with one place',
+    () => fence({ count: 2, others: 8 }),
+    { fenceAfterMs: 0 },
   ],
   [
     'Force needs proof',
@@ -342,6 +384,37 @@ const BREACHES = [
       await rogue.patch('nodes', node.name, { spec: { unschedulable: null } });
     },
   ],
+  ...[
+    ['surging under the Recreate strategy', { rollout: { strategy: { type: 'Recreate' } } }],
+    ['surging a pod that has opted out', { annotations: { 'drainward/surge': 'false' } }],
+    ['surging with neither the flag nor the key', { cause: { kind: 'manual' } }],
+  ].map(([how, options]) => ['Two copies run only where the owner allows', how, () => detachLoneReplica(options)]),
+  [
+    'A replacement is Ready before a surged pod goes',
+    'evicting while it starts',
+    async () => {
+      const pod = await detachLoneReplica({ startMs: 3 * LAG_MS });
+      await sleep(200);
+      await rogue.evict(pod, uid(pod));
+    },
+  ],
+  ['No pod stays detached', 'leaving one after its cause', () => detachLoneReplica({ cause: null }), { surge: true }],
+  [
+    'Balancers drain before the release',
+    'completing a hook while a target drains',
+    async () => {
+      const [node] = await nodes.addMany(2);
+      await sandbox.balancers.add({ name: 'shop', kind: 'network', targets: [node.instanceId], drainMs: 60_000 });
+      await completeHook(node);
+    },
+    { waitForLoadBalancers: true },
+  ],
+  ...[
+    ['stopping one whose kubelet is alive', { health: 'unready' }, FENCING],
+    ['stopping one before fenceAfter', {}, { ...FENCING, fenceAfterMs: 3_600_000 }],
+    ['stopping one with an instance store', { instance: { type: 'm6id.large' } }, FENCING],
+    ['stopping two of four', { count: 2 }, FENCING],
+  ].map(([how, options, settings]) => ['A fence needs a lone silent node', how, () => fence(options), settings]),
   [
     'There is a brake',
     'evicting from a paused node',

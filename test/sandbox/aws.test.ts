@@ -1,10 +1,13 @@
 import { AutoScaling } from '@aws-sdk/client-auto-scaling';
 import { EC2, paginateDescribeInstances } from '@aws-sdk/client-ec2';
+import { ElasticLoadBalancing } from '@aws-sdk/client-elastic-load-balancing';
+import { ElasticLoadBalancingV2, paginateDescribeTargetGroups } from '@aws-sdk/client-elastic-load-balancing-v2';
 import { EventBridge } from '@aws-sdk/client-eventbridge';
 import { Lambda } from '@aws-sdk/client-lambda';
 import { SecretsManager } from '@aws-sdk/client-secrets-manager';
 import { SFN } from '@aws-sdk/client-sfn';
 import { afterAll, beforeEach, describe, expect, it } from 'vitest';
+import { targetGroupArn } from '../../sandbox/aws/balancers.js';
 import { startAws } from '../../sandbox/aws/index.js';
 
 const aws = await startAws();
@@ -66,6 +69,59 @@ describe('EC2', () => {
       accessKeyId: 'sandbox',
       targets: [{ id, state: 'running' }],
     });
+  });
+  it.each([
+    [{ spot: 'one-time' }, 'UnsupportedOperation'],
+    [{ hasInstanceStoreRoot: true }, 'UnsupportedOperation'],
+    [{ stopProtection: true }, 'OperationNotPermitted'],
+    [{ state: 'pending' }, 'IncorrectInstanceState'],
+  ])('refuses to stop %j, and then stops no other instance of the call', async (options, code) => {
+    const [plain, other] = [aws.addInstance({ stopMs: 100 }), aws.addInstance(options)];
+    expect(await failure(ec2.stopInstances({ InstanceIds: [plain.id, other.id] }))).toBe(code);
+    const { StoppingInstances } = await ec2.stopInstances({ InstanceIds: [plain.id] });
+    expect(StoppingInstances).toMatchObject([
+      { PreviousState: { Name: 'running' }, CurrentState: { Name: 'stopping' } },
+    ]);
+    await expect.poll(() => aws.instance(plain.id).state).toBe('stopped');
+  });
+});
+
+describe('Elastic Load Balancing', () => {
+  const [groups, classic] = [new ElasticLoadBalancingV2(once), new ElasticLoadBalancing(once)];
+  const addBalancer = (name, changes = {}) =>
+    aws.balancers.set(name, { name, isClassic: false, tags: {}, drainMs: 60_000, targets: [], ...changes });
+  // The rate limit counts the calls of the last second, whichever test made them.
+  beforeEach(() => new Promise((resolve) => setTimeout(resolve, 1000)));
+
+  it('pages, names a missing group, and limits tags to twenty resources', async () => {
+    for (const name of ['a', 'b', 'c']) addBalancer(name);
+    aws.limits.pageSize = 2;
+    const pages = [];
+    for await (const { TargetGroups } of paginateDescribeTargetGroups({ client: groups }, {}))
+      pages.push(TargetGroups.map(({ TargetGroupName }) => TargetGroupName));
+    expect(pages).toEqual([['a', 'b'], ['c']]);
+    expect(await failure(groups.describeTargetHealth({ TargetGroupArn: targetGroupArn('d') }))).toMatch(
+      /^TargetGroupNotFound/,
+    );
+    expect(await failure(groups.describeTags({ ResourceArns: Array(21).fill(targetGroupArn('a')) }))).toBe(
+      'ValidationError',
+    );
+  });
+
+  it("drops a draining instance from a classic balancer's list, though it is still in service", async () => {
+    const { id } = aws.addInstance();
+    addBalancer('old', { isClassic: true, targets: [{ id, port: 80, leftAt: Date.now() }] });
+    expect((await classic.describeLoadBalancers({})).LoadBalancerDescriptions[0].Instances).toEqual([]);
+    const health = await classic.describeInstanceHealth({ LoadBalancerName: 'old', Instances: [{ InstanceId: id }] });
+    expect(health.InstanceStates).toEqual([{ InstanceId: id, State: 'InService' }]);
+  });
+
+  it('throttles both generations together', async () => {
+    const burst = Array.from({ length: 10 }, () => [
+      groups.describeTargetGroups({}),
+      classic.describeLoadBalancers({}),
+    ]);
+    expect(await Promise.all(burst.flat().map(failure))).toContain('Throttling');
   });
 });
 

@@ -57,6 +57,8 @@ const pod = fc.record({
   ),
 });
 
+const SILENT_SINCE = seconds(-600);
+
 const DEADLINES = {
   hook: time(-60, 900),
   spot: time(-60, 900),
@@ -72,6 +74,7 @@ const cause = (kind) =>
       isPutOff: kind === 'maintenance' ? seldom(2) : fc.constant(undefined),
       force: seldom(),
       state: rarely(oneOf('drained', 'undone'), 'open'),
+      ...(kind === 'fence' && { occurrence: oneOf(new Date(SILENT_SINCE).toISOString()), isRequested: fc.boolean() }),
     })
     .map((fields) => aCause(kind, fields));
 
@@ -100,13 +103,15 @@ const proof = (...states) =>
       isOurs: rarely(oneOf(false), true),
       launchedAt: rarely(time(-300, -20), seconds(-90_000)),
       isManaged: seldom(8),
+      hasInstanceStore: rarely(oneOf(true, undefined), false),
+      tagKeys: oneOf([], ['aws:autoscaling:groupName']),
     })
-    .map(({ isOurs, launchedAt, isManaged, ...rest }) => ({
+    .map(({ isOurs, launchedAt, isManaged, tagKeys, ...rest }) => ({
       ...rest,
       instance:
         rest.state === 'unknown'
           ? undefined
-          : anInstance('i-a', rest.state, { launchedAt, isManaged, clusters: [isOurs ? 'prod' : 'other'] }),
+          : anInstance('i-a', rest.state, { launchedAt, isManaged, tagKeys, clusters: [isOurs ? 'prod' : 'other'] }),
     }));
 
 const anyProof = proof('running', 'running', 'stopping', 'stopped', 'terminated', 'unknown');
@@ -133,6 +138,7 @@ const facts = (kinds) => ({
   ),
   hook: mostly(oneOf('open'), oneOf('closed', undefined)),
   isScaledDown: mostly(fc.constant(kinds.includes('autoscaler')), fc.boolean()),
+  fenceAfter: mostly(oneOf(kinds.includes('fence') ? '5m' : undefined), oneOf(undefined, '5m', '1h')),
 });
 
 const cordon = fc.record({
@@ -157,7 +163,8 @@ const withCauses = (kinds) =>
         isControlPlane: seldom(12),
         isUpdating: seldom(8),
         refusesDisruption: seldom(12),
-        isReady: rarely(oneOf(false), true),
+        isReady: kinds.includes('fence') ? seldom(8) : rarely(oneOf(false), true),
+        readyChangedAt: oneOf(SILENT_SINCE),
         pausedAt: rarely(oneOf(NOW), undefined, 16),
       }),
       recordFault: rarely(oneOf('corrupt', 'newer'), undefined, 16),
@@ -173,9 +180,19 @@ const withCauses = (kinds) =>
 
 function assemble(drawn) {
   const { causes, pods, allowed, hasAttachment, isFresh, cordonedByOthers, cordon, node, recordFault, ...more } = drawn;
-  const { size, mode, loadBalancerDelay, maxVoluntaryDrains, machineHook, machineKinds, isScaledDown, ...rest } = more;
+  const {
+    size,
+    mode,
+    loadBalancerDelay,
+    maxVoluntaryDrains,
+    machineHook,
+    machineKinds,
+    isScaledDown,
+    fenceAfter,
+    ...rest
+  } = more;
   const base = aSnapshot({
-    config: { rebalance: 'drain', loadBalancerDelay, maxVoluntaryDrains, machineHook, machineKinds },
+    config: { rebalance: 'drain', loadBalancerDelay, maxVoluntaryDrains, machineHook, machineKinds, fenceAfter },
     pods: pods.map(({ attempt: _, ...fields }, index) => aPod(`p${index}`, fields)),
     attempts: pods.flatMap(({ attempt }, index) => (attempt ? [[`uid-p${index}`, attempt]] : [])),
     budgets: [
@@ -222,5 +239,94 @@ const lastRung = fc
     ...(hasNoNode && { node: undefined, contents: undefined, nodes: [aNode('b'), aNode('c')] }),
   }));
 
+const HASH = 'pod-template-hash';
+const replica = (name, changes = {}) =>
+  aPod(name, {
+    owner: { kind: 'ReplicaSet', name: 'api-1', uid: 'api-1' },
+    labels: { app: 'api', [HASH]: '1' },
+    ...changes,
+  });
+
+/** A Deployment with a pod on the node, at any point of a surge. */
+const surgeScene = fc.record({
+  isOn: rarely(oneOf(false), true),
+  isDetached: fc.boolean(),
+  wish: rarely(oneOf({ 'drainward/surge': 'true' }, { 'drainward/surge': 'false' }), {}),
+  claims: rarely(oneOf(['shop/disk']), []),
+  deployment: fc.record({
+    replicas: rarely(oneOf(0, 2), 1),
+    maxSurge: rarely(oneOf(0), 1),
+    isRecreated: seldom(8),
+    isRollingOut: seldom(8),
+    minReady: oneOf(0),
+  }),
+  other: oneOf(undefined, undefined, { isReady: true }, { isReady: false }, { isReady: false, trouble: 'no room' }),
+  attempt: rarely(oneOf({ kind: 'failed', message: 'no', retryAt: seconds(5) }), undefined, 3),
+  surgedAt: rarely(oneOf({ 'uid-api': seconds(-900) }), undefined, 3),
+});
+
+function withSurge([snapshot, { isOn, isDetached, wish, claims, deployment, other, attempt, surgedAt }]) {
+  const detached = isDetached && { labels: { app: 'api' }, detached: { hash: '1', since: seconds(-5) } };
+  const pod = replica('api', { annotations: wish, claims, ...detached });
+  const workloads = {
+    pods: new Map([['deployment/shop/api', [pod, ...(other ? [replica('other', { node: 'b', ...other })] : [])]]]),
+    controllers: {
+      deployments: [{ uid: 'api', ...deployment }],
+      replicaSets: [{ uid: 'api-1', deploymentUid: 'api', selectsOnHash: true }],
+    },
+    surroundings: { hashUsers: [], shareableClaims: new Set() },
+  };
+  const contents = snapshot.contents && {
+    ...snapshot.contents,
+    pods: [...snapshot.contents.pods, pod],
+    workloads: new Map([['shop', workloads]]),
+    surgeAttempts: new Map(attempt ? [[pod.uid, attempt]] : []),
+  };
+  return withCordon({ ...snapshot, contents, config: { ...snapshot.config, surge: isOn } }, { surgedAt });
+}
+
+function withCordon(snapshot, changes) {
+  const { node, nodes } = snapshot;
+  if (!node?.record) return snapshot;
+  const changed = { ...node, record: { ...node.record, cordon: { ...node.record.cordon, ...changes } } };
+  return { ...snapshot, node: changed, nodes: nodes.with(0, changed) };
+}
+
+/** What the balancers may have said of the node, or failed to. */
+const balancerPoll = fc
+  .record({
+    answer: oneOf(undefined, null, { balancer: 'shop', state: 'draining' }),
+    failure: rarely(fc.record({ message: oneOf('denied'), isNotSetUp: fc.boolean() }), undefined, 2),
+  })
+  .map(({ answer, failure }) => ({
+    failure,
+    reading: { nextAt: NOW, answers: { [`uid-a/${seconds(-10)}/0`]: answer } },
+  }));
+
+function withBalancers([snapshot, poll]) {
+  return { ...snapshot, balancerPoll: poll, config: { ...snapshot.config, waitForLoadBalancers: true } };
+}
+
+/** A fence needs a pod that cannot move, and little else may be wrong. */
+const fenced = fc
+  .tuple(
+    fc.shuffledSubarray(CAUSE_KINDS, { maxLength: 1 }).chain((other) => withCauses([...new Set(['fence', ...other])])),
+    seldom(),
+  )
+  .map(([snapshot, areManySilent]) => ({
+    ...snapshot,
+    nodes: [...snapshot.nodes, ...(areManySilent ? [aNode('z', { isReady: false })] : [])],
+    contents: snapshot.contents && {
+      ...snapshot.contents,
+      pods: [...snapshot.contents.pods, aPod('held', { owner: { kind: 'StatefulSet', name: 'held', uid: 'held' } })],
+    },
+  }));
+
 /** Any cluster, around a node with up to three causes. */
-export const anySnapshot = fc.oneof({ weight: 15, arbitrary: anyCauses }, { weight: 1, arbitrary: lastRung });
+export const anySnapshot = fc.oneof(
+  { weight: 15, arbitrary: anyCauses },
+  { weight: 1, arbitrary: lastRung },
+  { weight: 3, arbitrary: fc.tuple(anyCauses, surgeScene).map(withSurge) },
+  { weight: 2, arbitrary: fc.tuple(anyCauses, balancerPoll).map(withBalancers) },
+  { weight: 2, arbitrary: fenced },
+);

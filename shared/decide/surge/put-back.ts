@@ -39,7 +39,8 @@ export function putBack(
 
   const isKept = (pod: Pod): boolean => {
     if (!isSurging(causes, snapshot) || !leaving.includes(pod)) return false;
-    if (!made.drain?.options.surge) return true;
+    // A cause that waits for its facts is back in a moment. One that a blocker holds may wait for hours.
+    if (!made.drain?.options.surge) return made.blockers.length === 0;
     const { cordon, options } = made.drain;
     const context = { snapshot, contents, cordon, options, leavingNodes: leavingNodes(snapshot) };
     return ['waiting', 'ready'].includes(surgeOf(pod, scheduleOf(leaving, options).dueAt(pod), context).kind);
