@@ -315,8 +315,8 @@ it('leaves no pod detached without a drain that is surging it', () => {
   expect(detached.length).toBeGreaterThan(100);
   const isForgotten = ({ snapshot, decision: { actions, blockers, drain, unfinished } }) =>
     !(snapshot.config.surge && (drain || (unfinished.length > 0 && blockers.length === 0))) &&
-    // The removal of our hook comes alone, and another decision follows it at once.
-    !actions.some(({ kind, pod }) => pod?.detached || kind === 'remove-hook') &&
+    // A write to the Node or the Machine comes alone, and another decision follows it at once.
+    !actions.some(({ kind, pod }) => pod?.detached || kind === 'remove-hook' || kind === 'update-node') &&
     !blockers.some(({ kind }) => kind === 'not-put-back');
   expect(detached.find(isForgotten)).toBeUndefined();
 });
