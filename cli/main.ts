@@ -1,12 +1,13 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { printableLines } from '../shared/printable.js';
+import { COMPLETE } from './completion/scripts.js';
+import { ignoreClosedOutput, leave } from './process.js';
 import { buildProgram } from './program.js';
 
 const BAD_INPUT = 2;
 
-// A reader that has gone, such as `head`, must not stop a drain half-way.
-for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+ignoreClosedOutput();
 
 let exitCode = 0;
 const program = buildProgram(async (call) => {
@@ -17,7 +18,9 @@ for (const command of [program, ...program.commands]) {
 }
 
 try {
-  await program.parseAsync();
+  const [first, ...words] = process.argv.slice(2);
+  if (first === COMPLETE) exitCode = await (await import('./completion/complete.js')).complete(program, words);
+  else await program.parseAsync();
 } catch (error) {
   if (!(error instanceof CommanderError)) throw error;
   exitCode = error.exitCode === 0 ? 0 : BAD_INPUT;
@@ -27,5 +30,4 @@ try {
     );
   }
 }
-// Kept-alive connections would hold the process, so it leaves as soon as its output is written.
-process.stderr.write('', () => process.stdout.write('', () => process.exit(exitCode)));
+await leave(exitCode);

@@ -9,6 +9,11 @@ export interface Options {
   readonly json?: boolean;
   readonly timeout?: string;
   readonly remote?: boolean;
+  readonly selector?: string;
+  readonly maxUnavailable?: string;
+  readonly exec?: string;
+  readonly waitForReboot?: boolean;
+  readonly startOver?: boolean;
   readonly force?: boolean;
   readonly surge?: boolean;
   readonly deadline?: string;
@@ -27,7 +32,8 @@ export interface Call {
 
 type Flag = readonly [flags: string, description: string];
 
-const FORCE: Flag = ['--force', 'override budgets and opt-outs; every pod keeps its grace'];
+const SELECTOR: Flag = ['-l, --selector <selector>', 'pick the nodes by their labels, instead of naming them'];
+const FORCE: Flag = ['--force', "override budgets and opt-outs, unlike kubectl's; every pod keeps its grace"];
 const DEADLINE: Flag = ['--deadline <duration>', 'be done this long from now; budgets give way at the last moment'];
 const SURGE: Flag = ['--surge', "start a lone pod's replacement first, and evict the pod once that is Ready"];
 const REMOTE: Flag = ['--remote', 'ask the deployed function, which takes AWS access and no kubeconfig'];
@@ -35,16 +41,39 @@ const YES: Flag = ['-y, --yes', 'do not ask'];
 
 const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[]; example: string }[] = [
   {
-    usage: 'plan <target...>',
+    usage: 'plan [target...]',
     summary: 'show the order, the blockers, the outages and what would be lost; write nothing',
-    flags: [FORCE, SURGE, DEADLINE, REMOTE],
+    flags: [SELECTOR, FORCE, SURGE, DEADLINE, REMOTE],
     example: 'plan worker-1 --deadline 10m',
   },
   {
-    usage: 'drain <target...>',
+    usage: 'check [target...]',
+    summary: 'say whether every node could be drained now, and what is in the way; write nothing',
+    flags: [SELECTOR, SURGE],
+    example: 'check -l pool=general',
+  },
+  {
+    usage: 'drain [target...]',
     summary: 'drain in safe order, and leave the node cordoned',
-    flags: [FORCE, SURGE, DEADLINE, REMOTE],
+    flags: [SELECTOR, FORCE, SURGE, DEADLINE, REMOTE],
     example: 'drain worker-1 i-0123456789abcdef0 --timeout 5m',
+  },
+  {
+    usage: 'roll [target...]',
+    summary: 'drain nodes a few at a time, and go on only when their pods are Ready elsewhere',
+    flags: [
+      SELECTOR,
+      ['--max-unavailable <count>', 'how many nodes at a time, or a share such as 10%; 1 by default'],
+      [
+        '--exec <command>',
+        'run this in the shell for each drained node, and then put the node back; it gets DRAINWARD_NODE and DRAINWARD_INSTANCE_ID',
+      ],
+      ['--wait-for-reboot', 'after the command, wait until the node reports a new boot id'],
+      ['--start-over', 'forget how far the same command has come before'],
+      FORCE,
+      SURGE,
+    ],
+    example: `roll -l pool=general --wait-for-reboot --exec 'aws ec2 reboot-instances --instance-ids "$DRAINWARD_INSTANCE_ID"'`,
   },
   {
     usage: 'finish <target>',
@@ -64,18 +93,18 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
     example: 'fence worker-1',
   },
   {
-    usage: 'undo <target...>',
+    usage: 'undo [target...]',
     summary: 'stop a remediation, and restore the node',
-    flags: [REMOTE],
+    flags: [SELECTOR, REMOTE],
     example: 'undo worker-1',
   },
   {
     usage: 'pause [target...]',
     summary: 'hold all work, in the cluster or on a node',
-    flags: [REMOTE],
+    flags: [SELECTOR, REMOTE],
     example: 'pause',
   },
-  { usage: 'resume [target...]', summary: 'release the brake', flags: [REMOTE], example: 'resume worker-1' },
+  { usage: 'resume [target...]', summary: 'release the brake', flags: [SELECTOR, REMOTE], example: 'resume worker-1' },
   {
     usage: 'handle <file>',
     summary: 'run one EventBridge event to its end; - is standard input',
@@ -91,7 +120,7 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   {
     usage: 'status [target...]',
     summary: 'show remediations, their blockers and stuck Machines',
-    flags: [REMOTE],
+    flags: [SELECTOR, REMOTE],
     example: 'status --json',
   },
   {
@@ -119,6 +148,12 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
       YES,
     ],
     example: 'uninstall --yes',
+  },
+  {
+    usage: 'completion <shell>',
+    summary: 'print the completion script for bash, zsh or fish',
+    flags: [],
+    example: 'completion bash > ~/.local/share/bash-completion/completions/drainward',
   },
 ];
 

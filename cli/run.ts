@@ -1,13 +1,15 @@
-import { errorReport, type Report } from '../shared/model/report.js';
-import { printableLines, shellWord } from '../shared/printable.js';
+import { EXIT, errorReport, type Report } from '../shared/model/report.js';
+import { printableLines, quoted } from '../shared/printable.js';
+import { howToGoOn } from './command-lines.js';
 import { handle, request, sweep } from './commands/local.js';
+import { SCRIPTS } from './completion/scripts.js';
 import { openDisplay } from './output/open-display.js';
 import { renderReport } from './output/report.js';
+import { SIGNALS } from './process.js';
 import type { Call } from './program.js';
 import { openSession, type Session } from './session.js';
 
-const SIGNALS = { SIGINT: 130, SIGTERM: 143 } as const;
-const LEAVES_WORK = ['drain', 'finish', 'fence', 'handle', 'sweep'];
+const LEAVES_WORK = ['drain', 'roll', 'finish', 'fence', 'handle', 'sweep'];
 
 async function execute(session: Session): Promise<Report> {
   if (session.options.remote) return (await import('./commands/remote.js')).remote(session);
@@ -16,6 +18,10 @@ async function execute(session: Session): Promise<Report> {
       return handle(session);
     case 'sweep':
       return sweep(session);
+    case 'check':
+      return (await import('./commands/fleet.js')).checkCluster(session);
+    case 'roll':
+      return (await import('./commands/fleet.js')).rollPool(session);
     case 'doctor':
       return (await import('./commands/doctor.js')).doctor(session);
     case 'install':
@@ -29,6 +35,7 @@ async function execute(session: Session): Promise<Report> {
 
 /** Runs one command, prints its report, and gives the exit status. */
 export async function run(call: Call): Promise<number> {
+  if (call.command === 'completion') return printCompletion(call.args[0] ?? '');
   const display = await openDisplay(call.options);
   for (const [signal, status] of Object.entries(SIGNALS)) {
     process.once(signal, () => {
@@ -54,18 +61,12 @@ export async function run(call: Call): Promise<number> {
   return report.exitCode;
 }
 
-function howToGoOn({ command, args, options }: Call, subjects: ReadonlySet<string>): string {
-  const targets = ['drain', 'finish', 'fence'].includes(command) ? args : [...subjects];
-  const { kubeconfig, context, config, cluster, remote } = options;
-  const where = Object.entries({ kubeconfig, context, config, cluster }).flatMap(([flag, value]) =>
-    value ? [`--${flag}`, value] : [],
-  );
-  const line = (words: readonly string[]): string => ['drainward', ...words].map(shellWord).join(' ');
-  return [
-    'What was begun stays as it is, and a deployed sweep carries it on.',
-    `  To resume: ${line(process.argv.slice(2))}`,
-    ...(targets.length > 0
-      ? [`  To undo:   ${line(['undo', ...targets, ...where, ...(remote ? ['--remote'] : [])])}`]
-      : []),
-  ].join('\n');
+function printCompletion(shell: string): number {
+  const script = Object.hasOwn(SCRIPTS, shell) ? SCRIPTS[shell] : undefined;
+  if (script) process.stdout.write(script);
+  else
+    process.stderr.write(
+      `drainward: The shell must be ${Object.keys(SCRIPTS).join(' or ')} (it is ${quoted(shell)}).\n`,
+    );
+  return script ? EXIT.done : EXIT.badInput;
 }

@@ -3,7 +3,7 @@ import { loadConfig } from '../shared/config/clusters.js';
 import { DURATION_FORMAT, parseDuration } from '../shared/config/duration.js';
 import { BadInput } from '../shared/errors.js';
 import { Kube } from '../shared/kubernetes/client.js';
-import { connectByKubeconfig } from '../shared/kubernetes/kubeconfig.js';
+import { connectByKubeconfig } from '../shared/kubernetes/kubeconfig/connect.js';
 import { Transport } from '../shared/kubernetes/transport.js';
 import type { Ports } from '../shared/observe/ports.js';
 import { quoted } from '../shared/printable.js';
@@ -37,11 +37,13 @@ export async function openSession(call: Call, display: Display): Promise<Session
   const { command, options } = call;
   const timeout = durationOption('--timeout', options.timeout) ?? DEFAULT_TIMEOUTS[command] ?? Number.POSITIVE_INFINITY;
   const config = await loadConfig(options.config, options.cluster);
+  // A roll waits for a command that is running at the timeout, and must then be able to note that it has run.
+  const cutOff = command === 'roll' ? Number.POSITIVE_INFINITY : timeout;
   const ports: Ports = {
     config,
-    kube: new Kube(new Transport(() => connectByKubeconfig(options)), abortAfter(timeout + WIND_DOWN)),
+    kube: new Kube(new Transport(() => connectByKubeconfig(options)), abortAfter(cutOff + WIND_DOWN)),
     aws: lazyAws(),
-    signal: abortAfter(timeout + 2 * WIND_DOWN),
+    signal: abortAfter(cutOff + 2 * WIND_DOWN),
     report: (progress) => display.report(progress),
     show: display.show?.bind(display),
   };

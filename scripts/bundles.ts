@@ -42,8 +42,9 @@ const SELF_CONTAINED: esbuild.BuildOptions = {
 const BUILDERS: Record<Target, (outdir: string) => Promise<unknown>> = {
   async cli(outdir) {
     // Every `import()` becomes a chunk, which only the commands that need it load.
-    await esbuild.build({ ...SELF_CONTAINED, entryPoints: { drainward: 'cli/main.ts' }, splitting: true, outdir });
-    await chmod(join(outdir, 'drainward.js'), 0o755);
+    const entryPoints = { drainward: 'cli/main.ts', 'kubectl-safe_drain': 'cli/safe-drain/main.ts' };
+    await esbuild.build({ ...SELF_CONTAINED, entryPoints, splitting: true, outdir });
+    for (const name of Object.keys(entryPoints)) await chmod(join(outdir, `${name}.js`), 0o755);
   },
 
   functions: (outdir) =>

@@ -106,3 +106,7 @@ export const METRICS = {
   oldest: 'OldestRemediationSeconds',
 } as const;
 export type Metric = (typeof METRICS)[keyof typeof METRICS];
+
+export const MANAGED_BY = { 'app.kubernetes.io/managed-by': OURS };
+/** The ConfigMap in which each unfinished `roll` keeps its place. */
+export const ROLLS = { namespace: STATE.namespace, name: 'drainward-rolls' } as const;

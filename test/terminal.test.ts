@@ -47,3 +47,21 @@ it('shows the tiers and blockers live, with no control character from the cluste
   expect(screen).toContain(`applications   ${'█'.repeat(12)}${'▒'.repeat(12)} 1 gone, 1 blocked`);
   expect(screen).toContain('! pod/shop/web-2 is held\\u0007\n    Add a replica.');
 });
+
+it('shows how far a roll has come over the whole pool', () => {
+  vi.useFakeTimers();
+  const write = vi.spyOn(process.stdout, 'write').mockReturnValue(true);
+  const display = new LiveDisplay(plain);
+  const left = [
+    { name: 'b', step: 'returning' },
+    { name: 'c', step: 'waiting' },
+    { name: 'd', step: 'waiting' },
+  ];
+  display.showPool({ done: 1, left });
+  vi.advanceTimersByTime(100);
+  display.close();
+
+  expect(write.mock.calls.map(([text]) => text).join('')).toContain(
+    `Roll ${'█'.repeat(6)}${'▓'.repeat(6)}${'░'.repeat(12)} 1 done, 1 under way, 2 waiting\n  b: waiting for the node to come back`,
+  );
+});

@@ -2,7 +2,7 @@ import { hasCode, isNotSetUp } from '../../shared/aws/calls.js';
 import { invokeIntake } from '../../shared/aws/invoke.js';
 import { Secrets } from '../../shared/aws/secrets.js';
 import { messageOf } from '../../shared/errors.js';
-import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig.js';
+import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig/load.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
 import { secretName } from '../../shared/names.js';
 import { observing } from '../../shared/observe/observer.js';

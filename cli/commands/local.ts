@@ -7,18 +7,29 @@ import { parseJson } from '../../shared/input/document.js';
 import { readText, sourceName } from '../../shared/input/file.js';
 import type { Dispatch } from '../../shared/intake/intake.js';
 import { Intake } from '../../shared/intake/intake.js';
-import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig.js';
+import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig/load.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
 import { type Observer, observing } from '../../shared/observe/observer.js';
+import { howToPutBack } from '../../shared/text/results.js';
+import { undoLine } from '../command-lines.js';
 import { durationOption, type Session } from '../session.js';
 
 export function payloadOf({
   command,
   args,
-  options: { force, surge, takeOver, deadline, dryRun },
+  options: { selector, force, surge, takeOver, deadline, dryRun },
 }: Session): RequestPayload {
   durationOption('--deadline', deadline);
-  return { action: command as RequestPayload['action'], targets: [...args], force, surge, takeOver, deadline, dryRun };
+  return {
+    action: command as RequestPayload['action'],
+    targets: [...args],
+    selector,
+    force,
+    surge,
+    takeOver,
+    deadline,
+    dryRun,
+  };
 }
 
 function here({ ports, limits }: Session, observer: Observer): Dispatch {
@@ -27,7 +38,13 @@ function here({ ports, limits }: Session, observer: Observer): Dispatch {
 
 export async function request(session: Session): Promise<Report> {
   const parsed = parseRequest(payloadOf(session));
-  return observing(session.ports, (observer) => respond(session.ports, observer, parsed, here(session, observer)));
+  return observing(session.ports, async (observer) => {
+    const report = await respond(session.ports, observer, parsed, here(session, observer));
+    const drained = report.results?.filter(({ outcome }) => outcome === 'drained').map(({ target }) => target) ?? [];
+    if (parsed.action !== 'drain' || drained.length === 0) return report;
+    const isInstalled = observer.snapshot().state?.isInstalled === true;
+    return { ...report, notes: howToPutBack(undoLine(drained, session.options), isInstalled) };
+  });
 }
 
 export async function handle(session: Session): Promise<Report> {

@@ -5,7 +5,7 @@ import { EXIT, type Report, reportOf } from '../../shared/model/report.js';
 import type { Result } from '../../shared/model/result.js';
 import type { SubjectStatus } from '../../shared/model/status.js';
 import { sentence } from '../../shared/text/blockers.js';
-import { headline } from '../../shared/text/results.js';
+import { headline, overrideSentence } from '../../shared/text/results.js';
 import { outageSentence } from '../../shared/text/surge.js';
 import { SECOND } from '../../shared/time.js';
 import { backoff, sleep } from '../../shared/wait.js';
@@ -28,7 +28,8 @@ export async function remote(session: Session): Promise<Report> {
   const tell = (subject: string, text: string): void => {
     if (told.size < told.add(text).size) display.report({ kind: 'note', subject, text, at: Date.now() });
   };
-  const { outages } = report;
+  const { outages, overriddenBudgets } = report;
+  for (const budget of overriddenBudgets ?? []) tell(budget, overrideSentence(budget));
   for (const outage of outages ?? []) tell(outage.workload, `outage: ${outageSentence(outage)}`);
   for (const result of results) tell(result.target, headline(result));
   for (let poll = 0; results.some(isUnderWay) && Date.now() < limits.until; poll++) {
@@ -41,6 +42,7 @@ export async function remote(session: Session): Promise<Report> {
   }
   return reportOf({
     outages,
+    overriddenBudgets,
     results: results.map((result) => (isUnderWay(result) ? { ...result, outcome: 'blocked' } : result)),
   });
 }

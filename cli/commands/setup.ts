@@ -1,8 +1,7 @@
-import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline/promises';
 import { stringify } from 'yaml';
 import { BadInput, Failure } from '../../shared/errors.js';
-import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig.js';
+import { loadKubeconfig, readPem } from '../../shared/kubernetes/kubeconfig/load.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
 import { observing } from '../../shared/observe/observer.js';
 import { printable } from '../../shared/printable.js';
@@ -45,10 +44,11 @@ export function uninstall(session: Session): Promise<Report> {
 }
 
 async function endpointOf({ options }: Session): Promise<Endpoint> {
-  const { server = '', caData, caFile } = (await loadKubeconfig(options)).getCurrentCluster() ?? {};
+  const { cluster } = await loadKubeconfig(options);
+  const { server } = cluster;
   if (!server.startsWith('https://'))
     throw new BadInput(`The functions need an https address, and the kubeconfig gives ${server}.`);
-  return { server, ca: caFile ? await readFile(caFile, 'utf8') : caData && Buffer.from(caData, 'base64').toString() };
+  return { server, ca: await readPem(cluster['certificate-authority-data'], cluster['certificate-authority']) };
 }
 
 async function carryOut({ options, command, ports }: Session, { changes, notes }: Proposal): Promise<Report> {

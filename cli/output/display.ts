@@ -1,5 +1,6 @@
 import picocolors from 'picocolors';
 import type { Progress, View } from '../../shared/model/progress.js';
+import type { PoolView } from '../../shared/model/roll.js';
 import { printable } from '../../shared/printable.js';
 
 export type Style = ReturnType<typeof picocolors.createColors>;
@@ -7,11 +8,17 @@ export type Style = ReturnType<typeof picocolors.createColors>;
 /** Shows a command's progress while it runs. */
 export interface Display {
   readonly style: Style;
-  /** The nodes that have been worked on. */
+  /** The nodes that have been worked on, and not restored. */
   readonly subjects: ReadonlySet<string>;
   report(progress: Progress): void;
   show?(view: View): void;
+  showPool?(view: PoolView): void;
   close(): void;
+}
+
+export function trackSubject(subjects: Set<string>, { kind, subject }: Pick<Progress, 'kind' | 'subject'>): void {
+  if (kind === 'restored') subjects.delete(subject);
+  else if (kind !== 'guarded' && kind !== 'roll') subjects.add(subject);
 }
 
 export function clockTime(time: number): string {
@@ -25,7 +32,7 @@ export function plainDisplay(stream: NodeJS.WritableStream): Display {
     style: picocolors.createColors(false),
     subjects,
     report({ at, kind, subject, text }) {
-      if (kind !== 'guarded') subjects.add(subject);
+      trackSubject(subjects, { kind, subject });
       stream.write(`${printable(`${clockTime(at)} ${subject}  ${text}`)}\n`);
     },
     close() {},

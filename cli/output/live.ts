@@ -1,8 +1,10 @@
 import { createLogUpdate } from 'log-update';
 import { formatDuration } from '../../shared/config/duration.js';
 import type { PodState, Progress, ProgressKind, View } from '../../shared/model/progress.js';
+import type { PoolView } from '../../shared/model/roll.js';
 import { counted, printable } from '../../shared/printable.js';
-import { clockTime, type Display, type Style } from './display.js';
+import { clockTime, type Display, type Style, trackSubject } from './display.js';
+import { poolLines } from './pool.js';
 import { renderTimeline } from './timeline.js';
 
 const FRAME_MS = 100;
@@ -22,6 +24,7 @@ export class LiveDisplay implements Display {
   private readonly ended = new Set<string>();
   private readonly history: Progress[] = [];
   private readonly startedAt = Date.now();
+  private pool: PoolView | undefined;
   private timer: NodeJS.Timeout | undefined;
   private isClosed = false;
 
@@ -30,7 +33,7 @@ export class LiveDisplay implements Display {
   report(progress: Progress): void {
     const { kind, subject, text, at } = progress;
     if (this.isClosed) return;
-    if (kind !== 'guarded') this.subjects.add(subject);
+    trackSubject(this.subjects, progress);
     if (ENDINGS.includes(kind)) this.ended.add(subject);
     this.history.push(progress);
     // A job without a Node has no live view to show its blockers in.
@@ -43,6 +46,12 @@ export class LiveDisplay implements Display {
   show(view: View): void {
     if (this.isClosed) return;
     this.views.set(view.subject, view);
+    this.timer ??= setInterval(() => this.draw(), FRAME_MS).unref();
+  }
+
+  showPool(view: PoolView): void {
+    if (this.isClosed) return;
+    this.pool = view;
     this.timer ??= setInterval(() => this.draw(), FRAME_MS).unref();
   }
 
@@ -70,7 +79,7 @@ export class LiveDisplay implements Display {
         ...this.details(view),
       ];
     });
-    this.update(lines.join('\n'));
+    this.update([...(this.pool ? poolLines(this.pool, this.style) : []), ...lines].join('\n'));
   }
 
   private details({ tiers, blockers }: View): string[] {

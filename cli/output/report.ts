@@ -1,16 +1,21 @@
 import type { Explained } from '../../shared/model/blocker.js';
 import type { Check } from '../../shared/model/check.js';
+import type { Finding } from '../../shared/model/finding.js';
+import { isFinding } from '../../shared/model/finding.js';
 import type { Plan, PlannedRung } from '../../shared/model/plan.js';
 import type { Report } from '../../shared/model/report.js';
 import type { Result } from '../../shared/model/result.js';
 import type { Status, SubjectStatus } from '../../shared/model/status.js';
 import { counted, printable } from '../../shared/printable.js';
+import { MISFITS } from '../../shared/text/findings.js';
 import { headline } from '../../shared/text/results.js';
 import { outageSentence } from '../../shared/text/surge.js';
 import type { Style } from './display.js';
 
 /** Text from the cluster is made printable in one place, before any colour is added. */
 type Line = string | readonly [text: string, tone: 'bold' | 'dim' | 'green' | 'yellow' | 'red'];
+
+const MOST_NODES = 3;
 
 const STAYS = {
   daemonset: 'DaemonSet pod',
@@ -19,14 +24,6 @@ const STAYS = {
   skipped: 'asks to be skipped',
   returned: 'a replacement, not chased',
   needed: 'serves the mounts of a pod that stays',
-};
-
-const MISFITS = {
-  'no node': 'no other node is schedulable',
-  selector: 'no other node matches its selector',
-  taints: 'it does not tolerate the taints of the other nodes',
-  'volume zone': "no other node is in its volume's zone",
-  requests: 'no other node has room for its requests',
 };
 
 export function renderReport(report: Report, style: Style): string[] {
@@ -38,7 +35,9 @@ export function renderReport(report: Report, style: Style): string[] {
     ...plans.flatMap(planLines),
     ...(status ? statusLines(status) : []),
     ...checks.flatMap(checkLines),
-    ...findings.flatMap((finding) => blockerLines(finding, 'note')),
+    ...findings.flatMap((finding, index) =>
+      isFinding(finding) ? checkFindingLines(finding, findings[index - 1]) : blockerLines(finding, 'note'),
+    ),
     ...notes,
     ...problems.map((problem): Line => [`problem: ${problem}`, 'red']),
     ...(isIdleSweep ? ['Nothing to do.'] : []),
@@ -52,6 +51,19 @@ function blockerLines({ object, reason, remedy, since, givesWayAt }: Explained, 
   return [
     [`  ${label}: ${object} ${reason}${when}`, label === 'refused' ? 'red' : 'yellow'],
     [`    ${remedy}`, 'dim'],
+  ];
+}
+
+function checkFindingLines(finding: Finding, previous: Finding | Explained | undefined): Line[] {
+  const { workload, severity, object, reason, remedy, command, pods, nodes } = finding;
+  const isNew = !previous || !isFinding(previous) || previous.workload !== workload;
+  const where = `${nodes.slice(0, MOST_NODES).join(', ')}${nodes.length > MOST_NODES ? ` and ${nodes.length - MOST_NODES} more` : ''}`;
+  return [
+    ...(isNew ? [[workload, 'bold'] as const] : []),
+    [`  ${severity}: ${object} ${reason}`, severity === 'blocks' ? 'red' : 'yellow'],
+    ...(pods.length > 0 ? [[`    ${counted(pods.length, 'pod')} on ${where}`, 'dim'] as const] : []),
+    `    ${remedy.slice(0, -command.length - 1)}`,
+    `      ${command}`,
   ];
 }
 

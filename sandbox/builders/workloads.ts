@@ -48,6 +48,10 @@ export class Workloads {
       const pod = this.view.pods.get(keyOf(created));
       return pod?.metadata.uid === created.metadata.uid && pod.status?.phase === 'Running' && pod;
     };
+    if (options.claims && !(await waitFor(running, { timeoutMs: 10_000 }).catch(() => false))) {
+      // If the attach-detach controller hears of a pod before its node, it looks again only when the pod changes.
+      await this.api.patch('pods', keyOf(created), { metadata: { annotations: { 'sandbox/nudged': 'true' } } });
+    }
     return waitFor(running, { what: `pod ${name} to run` });
   }
 

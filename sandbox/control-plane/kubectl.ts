@@ -5,6 +5,7 @@ export interface KubectlOptions {
   /** @default 'kubectl' */
   readonly as?: Identity;
   readonly input?: string;
+  readonly env?: Record<string, string>;
 }
 
 export interface KubectlResult {
@@ -21,7 +22,7 @@ export function runKubectl(
   options: KubectlOptions = {},
 ): Promise<KubectlResult> {
   // Its own home, so that the user's settings and cache stay out of it.
-  const env = { KUBECONFIG: plane.kubeconfig(options.as ?? 'kubectl'), HOME: plane.workspace.folder };
+  const env = { KUBECONFIG: plane.kubeconfig(options.as ?? 'kubectl'), HOME: plane.workspace.folder, ...options.env };
   return new Promise((resolve, reject) => {
     const child = execFile(program, args, { env, maxBuffer: 2 ** 28 }, (error, stdout, stderr) => {
       if (child.exitCode === null || child.exitCode < 0) reject(error);

@@ -50,6 +50,11 @@ export async function findNode24(options: InstallOptions = {}): Promise<string> 
   return join(await condaEnvironment('node-24', ['nodejs=24'], options), 'node');
 }
 
+/** The folder with zsh and fish, for the tests of completion. */
+export function findShells(options: InstallOptions = {}): Promise<string> {
+  return condaEnvironment('shells', ['zsh', 'fish'], options);
+}
+
 /** Append cfn-lint's own arguments to `args`. */
 export async function findCfnLint(options: InstallOptions = {}): Promise<{ command: string; args: string[] }> {
   const folder = await condaEnvironment('cfn-lint', ['cfn-lint'], options);

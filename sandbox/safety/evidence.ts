@@ -38,6 +38,7 @@ export interface StoredCause {
   readonly until?: string;
   readonly surge?: boolean;
   readonly isRequested?: boolean;
+  readonly kubectl?: { readonly graceSeconds?: number };
   readonly force?: boolean;
 }
 

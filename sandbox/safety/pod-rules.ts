@@ -28,7 +28,8 @@ export function budgetsHold(evidence: Evidence): string[] {
     if (isDown(evidence.instanceState(nodes[0], receivedAt)) || deadlineLeavesNoTime(evidence, pod, receivedAt))
       return [];
     const grace = options.gracePeriodSeconds ?? Number.POSITIVE_INFINITY;
-    if (grace < (pod.spec?.terminationGracePeriodSeconds ?? 0))
+    const isAskedFor = causesOn(nodes).some(({ kubectl }) => kubectl?.graceSeconds === grace);
+    if (grace < (pod.spec?.terminationGracePeriodSeconds ?? 0) && !isAskedFor)
       return [`the grace of ${keyOf(pod)} was cut with no deadline near`];
     return verb === 'delete' && !isForced(evidence, pod, receivedAt)
       ? [`${keyOf(pod)} was deleted past the Eviction API, with no force and no deadline near`]

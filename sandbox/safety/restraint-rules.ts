@@ -28,9 +28,11 @@ export function drainsAreRationed(evidence: Evidence): string[] {
       at < evidence.halfwayOf(cause) || Date.parse(cause.deadline ?? '') - at > URGENT_MS + longestGrace;
     const isVoluntary = (cause: StoredCause): boolean =>
       cause.kind === 'rebalance' || (cause.kind === 'maintenance' && hasTime(cause));
-    const held = [...nodes.values()].filter(
-      (node) => node.spec?.unschedulable && recordOf(node).cordon && recordOf(node).causes?.every(isVoluntary),
-    );
+    // A cordon with no cause left is about to be lifted.
+    const held = [...nodes.values()].filter((node) => {
+      const { cordon, causes = [] } = recordOf(node);
+      return node.spec?.unschedulable && cordon && causes.length > 0 && causes.every(isVoluntary);
+    });
     const allowed = placesAmong(nodes.size, settings);
     if (held.length > allowed) return [`${held.length} voluntary drains ran at once, and ${allowed} may`];
   }

@@ -1,40 +1,45 @@
 import { whyNotDrain, whyPaused, whyReadOnly } from '../decide/safety.js';
 import { nameOf } from '../decide/targets.js';
 import type { Request } from '../events/request.js';
+import type { Node } from '../model/cluster.js';
+import type { Cause } from '../model/record.js';
+import type { Result } from '../model/result.js';
 import { plainResult } from '../model/result.js';
 import { referenceTo, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
-import { announceOutages } from './outages.js';
+import { forecast } from './forecast.js';
 import { type Accepted, causeFor, loadTargets, refused } from './targets.js';
 
 /** All or nothing: one refused target keeps the others from being touched. */
 export async function requestDrain(ports: Ports, observer: Observer, request: Request): Promise<Accepted> {
-  const subjects = await loadTargets(observer, request.targets);
+  const subjects = await loadTargets(observer, request);
   const nodes = subjects.flatMap(({ node }) => node ?? []);
   const cause = causeFor(request, observer.snapshot());
-  const refusals = nodes.flatMap((node) => {
-    const snapshot = observer.snapshot({ node });
-    const blocker = whyReadOnly(snapshot) ?? whyNotDrain(cause, node, nodes, snapshot) ?? whyPaused(snapshot);
-    return blocker ? [refused(node.name, blocker, snapshot)] : [];
-  });
+  const refusals = nodes.flatMap((node) => refusalToDrain(observer, cause, node, nodes) ?? []);
   if (refusals.length > 0) return { results: refusals, tasks: [] };
-  const { occurrence, since } = cause;
+
   return {
-    outages: await announceOutages(ports, observer, nodes, cause),
+    ...(await forecast(ports, observer, nodes, cause)),
     results: subjects
       .filter(({ node }) => !node)
       .map((subject) => plainResult(nameOf(subject), 'nothing', 'it has no Node')),
-    tasks: nodes.map(
-      (node): Task => ({
-        version: 1,
-        cause: 'manual',
-        occurrence,
-        since,
-        instanceId: node.instanceId,
-        node: referenceTo(node),
-        incoming: cause,
-      }),
-    ),
+    tasks: nodes.map((node) => ({ ...manualTask(node, cause), incoming: cause })),
   };
+}
+
+/** Why a person may not drain this node, with all of `together` out of service at once. */
+export function refusalToDrain(
+  observer: Observer,
+  cause: Cause,
+  node: Node,
+  together: readonly Node[],
+): Result | undefined {
+  const snapshot = observer.snapshot({ node });
+  const blocker = whyReadOnly(snapshot) ?? whyNotDrain(cause, node, together, snapshot) ?? whyPaused(snapshot);
+  return blocker && refused(node.name, blocker, snapshot);
+}
+
+export function manualTask(node: Node, { occurrence, since }: Cause): Task {
+  return { version: 1, cause: 'manual', occurrence, since, instanceId: node.instanceId, node: referenceTo(node) };
 }

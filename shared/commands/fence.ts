@@ -17,7 +17,7 @@ import { loadTargets, refused } from './targets.js';
 
 /** Checks every condition before anything is written, so that a refusal leaves no mark. */
 export async function requestFence(ports: Ports, observer: Observer, { targets }: Request): Promise<Accepted> {
-  const [subject = {}] = await loadTargets(observer, targets);
+  const [subject = {}] = await loadTargets(observer, { targets });
   const { node } = subject;
   if (!node?.instanceId)
     throw new BadInput(`${nameOf(subject)} has no ${node ? 'EC2 instance' : 'Node'}, so there is nothing to fence.`);

@@ -29,7 +29,7 @@ export async function loadFinishTarget(observer: Observer, { targets }: Request)
   if (!isKnown && observer.machines.all.some((machine) => machine.name === name && !acting.includes(machine))) {
     throw new Refused(`The Machine ${quoted(name)} belongs to another cluster, whose pods cannot be seen from here.`);
   }
-  const [target = {}] = await loadTargets(observer, targets);
+  const [target = {}] = await loadTargets(observer, { targets });
   if (!target.machine && !outOfReach(target.node, undefined)) {
     throw new BadInput(`${nameOf(target)} has no Machine to finish. To empty it, use drain.`);
   }

@@ -13,10 +13,10 @@ import { type Accepted, loadTargets, refused } from './targets.js';
 export async function requestBrake(
   { kube }: Ports,
   observer: Observer,
-  { action, targets }: Request,
+  { action, ...choice }: Request,
 ): Promise<Accepted> {
   const isOn = action === 'pause';
-  const subjects = await loadTargets(observer, targets);
+  const subjects = await loadTargets(observer, choice);
   const snapshot = observer.snapshot();
   const bare = subjects.find(({ node }) => !node);
   if (bare)

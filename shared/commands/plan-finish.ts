@@ -13,7 +13,7 @@ import { isoTime } from '../printable.js';
 import { explainAll } from '../text/blockers.js';
 import { explainOutage } from '../text/surge.js';
 import { loadFinishTarget, requestedRecord } from './finish.js';
-import { loadForOutages } from './outages.js';
+import { loadForOutages } from './forecast.js';
 import { snapshotWithContents } from './targets.js';
 
 /** What `finish --dry-run` shows. Like `plan`, it needs no AWS. */

@@ -1,25 +1,25 @@
 import { isSchedulable } from '../decide/nodes.js';
-import { estimateMisfits, withPod } from '../decide/plan/fit.js';
+import { demandOf, estimateMisfits, usedByNode } from '../decide/plan/fit.js';
 import { planDrain } from '../decide/plan/plan.js';
 import { unrestrained, whyNotDrain, whyPaused, whyReadOnly } from '../decide/safety.js';
 import { instanceOf, nameOf } from '../decide/targets.js';
 import type { Request } from '../events/request.js';
-import { readClaims } from '../kubernetes/claims.js';
+import { readClaims, readVolumeTerms } from '../kubernetes/claims.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
 import { readPod } from '../kubernetes/read-pod.js';
-import type { WirePod, WireVolume } from '../kubernetes/wire.js';
-import type { Node, NodeTerm, Pod, Resources } from '../model/cluster.js';
+import type { WirePod } from '../kubernetes/wire.js';
+import type { Node, Pod } from '../model/cluster.js';
 import type { Misfit, Plan } from '../model/plan.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { explainAll } from '../text/blockers.js';
 import { explainOutage } from '../text/surge.js';
-import { loadForOutages } from './outages.js';
+import { loadForOutages } from './forecast.js';
 import { causeFor, loadTargets } from './targets.js';
 
 export async function plan(ports: Ports, observer: Observer, request: Request): Promise<Plan[]> {
-  const subjects = await loadTargets(observer, request.targets);
+  const subjects = await loadTargets(observer, request);
   const nodes = subjects.flatMap(({ node }) => node ?? []);
   observer.expect(nodes.map(({ name }) => name));
   const cause = causeFor(request, observer.snapshot());
@@ -76,21 +76,11 @@ async function findMisfits(
   volumesByClaim: ReadonlyMap<string, string | undefined>,
 ): Promise<{ pod: Pod; why: Misfit }[]> {
   if (pods.length === 0) return [];
-  const usedBy = new Map<string, [string, Resources]>();
-  await kube.list(pathOf('pods'), (wire: WirePod) => {
-    const pod = readPod(wire);
-    if (pod.node) usedBy.set(pod.uid, [pod.node, withPod(undefined, pod)]);
-  });
-  const used = new Map<string, Record<string, number>>();
-  for (const [node, requests] of usedBy.values()) {
-    const sum = used.get(node) ?? {};
-    for (const [name, amount] of Object.entries(requests)) sum[name] = (sum[name] ?? 0) + amount;
-    used.set(node, sum);
-  }
-  const options = [...volumesByClaim].map(async ([claim, name]): Promise<[string, readonly NodeTerm[]]> => {
-    const volume = name ? await kube.find<WireVolume>(pathOf('persistentvolumes', { name })) : undefined;
-    return [claim, volume?.spec?.nodeAffinity?.required?.nodeSelectorTerms ?? []];
-  });
+  const { items } = await kube.list(pathOf('pods'), (wire: WirePod) => demandOf(readPod(wire)));
   const nodes = all.filter((node) => !targets.includes(node) && isSchedulable(node));
-  return estimateMisfits(pods, { nodes, used, termsByClaim: new Map(await Promise.all(options)) });
+  return estimateMisfits(pods, {
+    nodes,
+    used: usedByNode(items),
+    termsByClaim: await readVolumeTerms(kube, volumesByClaim),
+  });
 }

@@ -17,8 +17,8 @@ import { requestUndo } from './undo.js';
 
 /** Answers a person's request, from the command line or from an invoke. */
 export async function respond(ports: Ports, observer: Observer, request: Request, dispatch: Dispatch): Promise<Report> {
-  const seeThrough = async ({ results, tasks, outages }: Accepted): Promise<Report> =>
-    reportOf({ results: [...results, ...(await dispatch(tasks))], outages });
+  const seeThrough = async ({ results, tasks, ...forecast }: Accepted): Promise<Report> =>
+    reportOf({ results: [...results, ...(await dispatch(tasks))], ...forecast });
   switch (request.action) {
     case 'plan':
       return reportOf({ plans: await plan(ports, observer, request) });

@@ -11,7 +11,7 @@ import { nextRung } from '../decide/plan/next-rung.js';
 import { preview } from '../decide/plan/preview.js';
 import { podObject } from '../decide/pods.js';
 import { brakeOn, isReportOnly, machineRefusal, recordFaultNotes } from '../decide/safety.js';
-import { instanceOf, nameOf, type Subject } from '../decide/targets.js';
+import { instanceOf, isChosen, nameOf, type Subject } from '../decide/targets.js';
 import { messageOf } from '../errors.js';
 import type { Request } from '../events/request.js';
 import { findWebhookRefusal } from '../machines/write.js';
@@ -41,12 +41,12 @@ function isOfInterest({ node, machine }: Subject): boolean {
 }
 
 /** Reads only the cluster, so it needs no AWS. */
-export async function status(ports: Ports, observer: Observer, { targets }: Request): Promise<Status> {
+export async function status(ports: Ports, observer: Observer, request: Request): Promise<Status> {
   const [named, daemon] = await Promise.all([
-    loadTargets(observer, targets),
+    loadTargets(observer, request),
     readMcoDaemon(ports.kube).catch(messageOf),
   ]);
-  const subjects = targets.length > 0 ? named : observer.subjects().filter(isOfInterest);
+  const subjects = isChosen(request) ? named : observer.subjects().filter(isOfInterest);
   observer.expect(subjects.flatMap(({ node }) => node?.name ?? []));
   const snapshot = observer.snapshot();
   const { profile, state } = snapshot;

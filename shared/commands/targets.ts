@@ -1,5 +1,6 @@
 import { manualCause } from '../decide/causes/manual.js';
-import { resolveTargets, type Subject } from '../decide/targets.js';
+import type { Choice } from '../decide/targets.js';
+import { choose, type Subject } from '../decide/targets.js';
 import type { Request } from '../events/request.js';
 import { unless } from '../kubernetes/answer.js';
 import { readClaims } from '../kubernetes/claims.js';
@@ -18,13 +19,14 @@ import { allInOrder } from '../wait.js';
 export interface Accepted {
   readonly results: Result[];
   readonly tasks: Task[];
-  readonly outages?: Outage[];
+  readonly outages?: readonly Outage[];
+  readonly overriddenBudgets?: readonly string[];
 }
 
 /** Throws before anything is written if any target is unknown. Draining a node takes no right to read Machines. */
-export async function loadTargets(observer: Observer, targets: readonly string[]): Promise<Subject[]> {
+export async function loadTargets(observer: Observer, choice: Choice): Promise<Subject[]> {
   await allInOrder([observer.load({ withMachines: false }), observer.machines.load().catch(unless(403))]);
-  return resolveTargets(targets, observer.subjects());
+  return choose(choice, observer.subjects());
 }
 
 /** For a command that only looks. It takes any recorded hook to be open, since it does not ask AWS. */
@@ -41,7 +43,7 @@ export async function snapshotWithContents({ kube }: Ports, observer: Observer, 
 }
 
 /** The key is stored with the cause as the flag is, so that a sweep with another configuration carries the surge on. */
-export function causeFor(request: Request, { now, config }: Snapshot): Cause {
+export function causeFor(request: Pick<Request, 'force' | 'surge' | 'deadline'>, { now, config }: Snapshot): Cause {
   return manualCause({ ...request, surge: request.surge || config.surge }, now);
 }
 

@@ -1,8 +1,8 @@
 import { whyNotUndo } from '../decide/safety.js';
-import { instanceOf, nameOf } from '../decide/targets.js';
+import { nameOf } from '../decide/targets.js';
 import type { Request } from '../events/request.js';
 import { keepMcoGuard } from '../guards/mco.js';
-import { referenceTo, type Task } from '../model/task.js';
+import { reviewTask } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import { decidingAfresh } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
@@ -11,7 +11,7 @@ import { type Accepted, loadTargets, refused } from './targets.js';
 
 /** Works under the brake too: pausing and then undoing is how a person backs out. */
 export async function requestUndo(ports: Ports, observer: Observer, request: Request): Promise<Accepted> {
-  const subjects = await loadTargets(observer, request.targets);
+  const subjects = await loadTargets(observer, request);
   const refusals = subjects.flatMap((subject) => {
     const snapshot = observer.snapshot(subject);
     const refusal = whyNotUndo(snapshot);
@@ -25,14 +25,7 @@ export async function requestUndo(ports: Ports, observer: Observer, request: Req
       undoSubject(ports, observer, subject, { forgets: false }),
     );
     const node = subject.node && observer.nodes.get(subject.node.uid);
-    const task: Task = {
-      version: 1,
-      cause: 'review',
-      occurrence: 'review',
-      since: ports.kube.now(),
-      instanceId: instanceOf(subject),
-    };
-    if (node?.record?.cordon) accepted.tasks.push({ ...task, node: referenceTo(node) });
+    if (node?.record?.cordon) accepted.tasks.push(reviewTask(node, ports.kube.now()));
     else accepted.results.push(result);
   }
   if (subjects.some(({ machine }) => machine?.deletedAt !== undefined)) await keepMcoGuard(ports, observer);

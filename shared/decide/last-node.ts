@@ -22,7 +22,7 @@ export function rivalsBackOutBy(node: Node): number | undefined {
  */
 export function asLastNode(node: Node, snapshot: Snapshot): 'refuse' | 'wait' | undefined {
   const { now, nodes, contents } = snapshot;
-  if (!leavesNoNode([node], nodes)) return undefined;
+  if (snapshot.profile.hidesNodes || !leavesNoNode([node], nodes)) return undefined;
   const cordon = standingCordon(node);
   if (!cordon) return 'refuse';
   if (recordedCauses(node).some((cause) => isLive(cause) && policyOf(cause).isCertain(cause, snapshot)))

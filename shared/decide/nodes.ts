@@ -1,7 +1,7 @@
 import type { Node, Profile, Taint } from '../model/cluster.js';
 import type { Cordon } from '../model/record.js';
 import { OURS, UPSTREAM } from '../names.js';
-import { SECOND } from '../time.js';
+import { MINUTE, SECOND } from '../time.js';
 
 const REPELLING_TAINTS: readonly string[] = [
   ...UPSTREAM.controlPlaneRoles,
@@ -60,13 +60,13 @@ export function leavesNoNode(leaving: readonly Node[], nodes: readonly Node[]): 
 }
 
 /** One worker under a hosted control plane is no single-node cluster: the cluster outlives it. */
-export function isSingleNode(nodes: readonly Node[], { flavour }: Profile): boolean {
+export function isSingleNode(nodes: readonly Node[], { flavour, hidesNodes }: Profile): boolean {
   const [first] = nodes;
   // One instance can have registered under two names.
   const isAlone =
     first !== undefined &&
     nodes.every((node) => node === first || (node.instanceId && node.instanceId === first.instanceId));
-  return isAlone && flavour !== 'hosted-openshift' && flavour !== 'eks';
+  return isAlone && !hidesNodes && flavour !== 'hosted-openshift' && flavour !== 'eks';
 }
 
 /** The cordon in our record, unless somebody has lifted it. */
@@ -76,3 +76,6 @@ export function standingCordon(node: Node): Cordon | undefined {
 
 /** The scheduler may still be binding pods this long after a cordon. */
 export const SETTLE = 2 * SECOND;
+
+/** A kubelet whose Node is deleted can register it again, with its pods still running. Kubernetes gives it about this long. */
+export const REGISTERS_WITHIN = MINUTE;

@@ -36,3 +36,8 @@ export function pauseAfterRefusal(refusedFor: number, refusedPods: number): numb
   if (refusedFor < FIRST_PAUSE / 2) return FIRST_PAUSE;
   return Math.min(LONGEST_PAUSE, Math.max(FIRST_PAUSE, refusedFor / 3, (refusedPods / ASKS_A_SECOND) * SECOND));
 }
+
+/** A runner that may not read budgets can learn that one has room only by asking again. */
+export function pauseWithoutBudgets(refusedPods: number): number {
+  return Math.min(LONGEST_PAUSE, Math.max(1, refusedPods / 2) * SECOND);
+}

@@ -2,7 +2,6 @@ import type { Node } from '../model/cluster.js';
 import type { Decision, Snapshot } from '../model/decision.js';
 import { combine, machineOf, NO_CONTENTS } from '../model/decision.js';
 import type { Cause, Cordon } from '../model/record.js';
-import { MINUTE } from '../time.js';
 import { about } from './about.js';
 import { keepsTaint } from './causes/dead-instance.js';
 import { completeHook, decideHookWithoutNode, holdHook, waitingHook } from './causes/hook.js';
@@ -16,11 +15,12 @@ import type { PodGroups } from './drain/pod-groups.js';
 import { groupPods } from './drain/pod-groups.js';
 import type { Drain, DrainOptions } from './drain/stage.js';
 import { runStages } from './drain/stage.js';
+import { skipTimes, underKubectlTerms } from './kubectl-terms.js';
 import { lettingGo, unlessRefused, whileHolding } from './machines/letting-go.js';
 import { decideMachine } from './machines/rungs.js';
 import type { Marks } from './marks.js';
 import { updateFor } from './marks.js';
-import { standingCordon } from './nodes.js';
+import { REGISTERS_WITHIN, standingCordon } from './nodes.js';
 import { mustStayCordoned } from './other-drainers.js';
 import type { Partition } from './partition.js';
 import { partitionCauses } from './partition.js';
@@ -47,12 +47,13 @@ export function decide(snapshot: Snapshot): Remediation {
   return snapshot.unwritten ? decideUnwritten(snapshot, decideAsRead) : decideAsRead(snapshot);
 }
 
-function decideAsRead(snapshot: Snapshot): Remediation {
-  const causes = refreshCauses(snapshot);
+function decideAsRead(asRead: Snapshot): Remediation {
+  const causes = refreshCauses(asRead);
+  const snapshot = underKubectlTerms(asRead, causes);
   const pods = groupPods(snapshot);
   const made = decideWithinLimits(snapshot, causes, pods);
   const letGo = unlessRefused(combine({ actions: [lettingGo(snapshot) ?? []].flat() }), snapshot);
-  const whole = combine(unlessRefused(made, snapshot), whileHolding(snapshot), letGo);
+  const whole = combine(unlessRefused(made, snapshot), whileHolding(snapshot), letGo, { wakeAt: skipTimes(snapshot) });
   const actions = letGo.actions.length > 0 ? letGo.actions : whole.actions;
   return { ...made, ...combine({ ...whole, actions }, putBack(snapshot, causes, pods, made)), causes, pods };
 }
@@ -80,9 +81,6 @@ function decideWithoutNode(snapshot: Snapshot, causes: readonly Cause[]): Decisi
   if (refusal) return combine(hook, { notes: [about(snapshot, refusal)] });
   return combine(hook, decideMachine(snapshot, machine), { unfinished: [stuck.kind] });
 }
-
-/** A kubelet whose Node is deleted can register it again, with its pods still running. Kubernetes gives it about this long. */
-const REGISTERS_WITHIN = MINUTE;
 
 function awaitLostNode(snapshot: Snapshot, causes: readonly Cause[]): Decision | undefined {
   const { now, nodeLostAt, proof } = snapshot;
@@ -154,6 +152,7 @@ function optionsOf(active: readonly Cause[], cordon: Cordon, snapshot: Snapshot)
     isUncordoned: snapshot.unwritten?.update.cordon === true,
     force: active.some((cause) => policyOf(cause).overridesBudgets(cause, snapshot)),
     isCertain: active.some((cause) => policyOf(cause).isCertain(cause, snapshot)),
+    terms: snapshot.terms,
     isVoluntary: active.every((cause) => isVoluntary(cause, snapshot)),
   };
 }

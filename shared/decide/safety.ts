@@ -168,7 +168,7 @@ export function whyNotDrain(
   targets: readonly Node[],
   snapshot: Snapshot,
 ): Blocker | undefined {
-  const takesTheLast = isSchedulable(node) && leavesNoNode(targets, snapshot.nodes);
+  const takesTheLast = !snapshot.profile.hidesNodes && isSchedulable(node) && leavesNoNode(targets, snapshot.nodes);
   const reason = whyRefused(cause, node, snapshot) ?? (takesTheLast ? ({ kind: 'last-node' } as const) : undefined);
   return reason && about(snapshot, reason);
 }

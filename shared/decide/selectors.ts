@@ -17,12 +17,17 @@ export function meets(labels: Labels, { key, operator, values = [] }: Requiremen
     case 'DoesNotExist':
       return value === undefined;
     case 'Gt':
-      return Number(value) > Number(values[0]);
+      return wholeNumber(value) > wholeNumber(values[0]);
     case 'Lt':
-      return Number(value) < Number(values[0]);
+      return wholeNumber(value) < wholeNumber(values[0]);
     default:
       return false;
   }
+}
+
+/** Kubernetes compares nothing else, so an empty label is not less than 1. */
+function wholeNumber(text: string | undefined): number {
+  return /^[+-]?\d+$/.test(text ?? '') ? Number(text) : Number.NaN;
 }
 
 export function selects({ matchLabels = {}, matchExpressions = [] }: Selector, labels: Labels): boolean {

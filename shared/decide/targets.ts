@@ -1,3 +1,4 @@
+import { parseSelector } from '../config/selector.js';
 import { BadInput } from '../errors.js';
 import { suggestion } from '../input/suggest.js';
 import type { Machine, Node } from '../model/cluster.js';
@@ -5,6 +6,7 @@ import { parseProviderId } from '../model/instance.js';
 import { quoted } from '../printable.js';
 import { machineFor } from './machines/pairing.js';
 import { liveliest } from './nodes.js';
+import { selects } from './selectors.js';
 
 /** At least one of the two. */
 export interface Subject {
@@ -28,6 +30,35 @@ export function nameOf({ node, machine }: Subject): string {
 
 export function instanceOf({ node, machine }: Subject): string | undefined {
   return node?.instanceId ?? machine?.instanceId;
+}
+
+/** Nodes as a person names them: one by one, or by a label selector. */
+export interface Choice {
+  readonly targets: readonly string[];
+  readonly selector?: string;
+}
+
+/** Throws before anything is done, so that a mistyped selector is not taken for work that is finished. */
+export function choose({ targets, selector }: Choice, subjects: readonly Subject[]): Subject[] {
+  if (selector === undefined) return resolveTargets(targets, subjects);
+  const wanted = parseSelector(selector);
+  const matches = subjects.filter(({ node }) => node && selects(wanted, node.labels));
+  if (matches.length === 0) throw new BadInput(`No node matches the selector ${quoted(selector)}.`);
+  return matches;
+}
+
+/** Refuses a choice that is faulty whatever the cluster holds. */
+export function checkChoice(command: string, { targets, selector }: Choice, { isNeeded }: { isNeeded: boolean }): void {
+  if (selector === undefined) {
+    if (isNeeded && targets.length === 0) throw new BadInput(`${command} needs a target or a selector.`);
+    return;
+  }
+  if (targets.length > 0) throw new BadInput(`${command} takes either targets or a selector, not both.`);
+  parseSelector(selector);
+}
+
+export function isChosen({ targets, selector }: Choice): boolean {
+  return targets.length > 0 || selector !== undefined;
 }
 
 /** Names every target that is unknown or ambiguous in one error. Targets that mean the same node count once. */

@@ -2,8 +2,10 @@ import type { Node } from '../model/cluster.js';
 import type { NodeUpdate } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { policyOf } from './causes/index.js';
-import { isLive } from './causes/states.js';
+import { isManual } from './causes/manual.js';
+import { isLive, recordedCauses } from './causes/states.js';
 import { updateFor } from './marks.js';
+import { isOurTaint, standingCordon } from './nodes.js';
 import { mustStayCordoned } from './other-drainers.js';
 
 function undone(causes: readonly Cause[]): Cause[] {
@@ -23,4 +25,22 @@ export function decideUndo(
   const causes = forgets ? [] : undone(node.record?.causes ?? []);
   const update = updateFor(node, { causes, cordon, isOutOfService: false, staysCordoned });
   return update ?? (node.recordFault ? { kind: 'update-node', node, record: undefined } : undefined);
+}
+
+/**
+ * The write that forgets a person's drain and, unlike `undo`, no other cause. Unless the node `staysCordoned`, the next
+ * decision puts it back in service if nothing else holds it.
+ */
+export function decideEndOfDrain(node: Node, { staysCordoned }: { staysCordoned: boolean }): NodeUpdate | undefined {
+  const causes = recordedCauses(node).filter((cause) => !isManual(cause));
+  const standing = standingCordon(node);
+  // A node that was left out of its load balancers keeps the record, which is how the label is taken off again.
+  const isNeeded = causes.some(isLive) || standing?.excludedAt !== undefined;
+  const cordon = staysCordoned ? (standing && isNeeded ? { ...standing, ours: false } : undefined) : standing;
+  return updateFor(node, {
+    causes,
+    cordon,
+    isOutOfService: node.taints.some(isOurTaint),
+    staysCordoned: staysCordoned && node.isCordoned,
+  });
 }

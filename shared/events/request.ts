@@ -1,5 +1,7 @@
 import * as z from 'zod';
 import { duration } from '../config/schema.js';
+import type { Choice } from '../decide/targets.js';
+import { checkChoice } from '../decide/targets.js';
 import { BadInput } from '../errors.js';
 import { validate } from '../input/validate.js';
 
@@ -10,6 +12,7 @@ const requestSchema = z.strictObject({
   action: z.enum(['plan', 'drain', 'finish', 'fence', 'undo', 'pause', 'resume', 'status', 'doctor']),
   target: target.optional(),
   targets: z.array(target).max(MOST_TARGETS).optional(),
+  selector: z.string().optional(),
   force: z.boolean().optional(),
   surge: z.boolean().optional(),
   takeOver: z.boolean().optional(),
@@ -21,9 +24,8 @@ export type RequestPayload = z.input<typeof requestSchema>;
 type Action = RequestPayload['action'];
 
 /** A person's request, from the command line or from an invoke. `deadline` counts from now. */
-export interface Request {
+export interface Request extends Choice {
   readonly action: Action;
-  readonly targets: readonly string[];
   readonly force?: boolean;
   readonly surge?: boolean;
   readonly takeOver?: boolean;
@@ -32,14 +34,14 @@ export interface Request {
 }
 
 const RULES: Record<Action, { least: number; most: number; options: readonly string[] }> = {
-  plan: { least: 1, most: MOST_TARGETS, options: ['force', 'surge', 'deadline'] },
-  drain: { least: 1, most: MOST_TARGETS, options: ['force', 'surge', 'deadline'] },
+  plan: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline'] },
+  drain: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline'] },
   fence: { least: 1, most: 1, options: [] },
   finish: { least: 1, most: 1, options: ['force', 'takeOver', 'dryRun'] },
-  undo: { least: 1, most: MOST_TARGETS, options: [] },
-  pause: { least: 0, most: MOST_TARGETS, options: [] },
-  resume: { least: 0, most: MOST_TARGETS, options: [] },
-  status: { least: 0, most: MOST_TARGETS, options: [] },
+  undo: { least: 1, most: MOST_TARGETS, options: ['selector'] },
+  pause: { least: 0, most: MOST_TARGETS, options: ['selector'] },
+  resume: { least: 0, most: MOST_TARGETS, options: ['selector'] },
+  status: { least: 0, most: MOST_TARGETS, options: ['selector'] },
   doctor: { least: 0, most: 0, options: [] },
 };
 
@@ -51,7 +53,8 @@ export function parseRequest(payload: unknown): Request {
   const { action, target: one, targets: many = [], ...options } = validate(requestSchema, payload, 'the request');
   const targets = one === undefined ? many : [one, ...many];
   const { least, most, options: allowed } = RULES[action];
-  if (targets.length < least) throw new BadInput(`${action} needs a target.`);
+  if (allowed.includes('selector')) checkChoice(action, { ...options, targets }, { isNeeded: least > 0 });
+  else if (targets.length < least) throw new BadInput(`${action} needs a target.`);
   if (targets.length > most) throw new BadInput(`${action} takes ${most === 0 ? 'no target' : `at most ${most}`}.`);
   const [stray] = Object.entries(options).filter(([key, value]) => value !== undefined && !allowed.includes(key));
   if (stray) throw new BadInput(`${action} does not take ${stray[0]}.`);

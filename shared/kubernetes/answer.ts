@@ -46,7 +46,11 @@ export function admissionRefuser(answer: Answer): 'webhook' | 'failed-webhook' |
 
 export function isBudgetRefusal(answer: Answer): boolean {
   if (answer.status === 429) return hasCause(answer, 'DisruptionBudget') || /disruption budget/i.test(answer.text);
-  return answer.status === 500 && answer.text.includes('more than one PodDisruptionBudget');
+  return answer.status === 500 && isAboutTwoBudgets(answer.text);
+}
+
+export function isAboutTwoBudgets(message: string): boolean {
+  return message.includes('more than one PodDisruptionBudget');
 }
 
 export function retryAfter({ headers }: Answer): number | undefined {

@@ -1,10 +1,12 @@
 import { Failure, messageOf } from '../errors.js';
 import { SECOND } from '../time.js';
 import { type Answer, ApiFailure, unless } from './answer.js';
+import type { Resource } from './paths.js';
 import type { Request, Transport } from './transport.js';
 
 export interface Query {
   readonly fieldSelector?: string;
+  readonly labelSelector?: string;
 }
 
 export interface ListOptions extends Query {
@@ -33,7 +35,14 @@ export class Kube {
   constructor(
     private readonly transport: Transport,
     readonly signal: AbortSignal,
+    /** 0 asks for each list in one piece. */
+    private readonly pageSize: number = PAGE_SIZE,
   ) {}
+
+  /** Whether a kind that we may not list has been taken to be empty. Only a `LimitedKube` does that. */
+  isHidden(_resource: Resource): boolean {
+    return false;
+  }
 
   get server(): string {
     return this.transport.server;
@@ -105,7 +114,7 @@ export class Kube {
     const { metadataOnly, ...query } = options;
     const accept = metadataOnly ? METADATA_ONLY : undefined;
     for (let next: string | undefined; ; ) {
-      const parameters = search({ ...query, limit: String(PAGE_SIZE), continue: next });
+      const parameters = search({ ...query, limit: String(this.pageSize), continue: next });
       const page = await this.request<Page<Wire>>({ method: 'GET', path: path + parameters, accept });
       // Some other server's JSON must not pass for an empty cluster.
       if (page?.items === undefined) throw new Failure(`${this.server} answered ${path} with no list`);

@@ -1,4 +1,4 @@
-import { pauseAfterRefusal } from '../decide/pacing.js';
+import { pauseAfterRefusal, pauseWithoutBudgets } from '../decide/pacing.js';
 import { isTransient, messageOf } from '../errors.js';
 import type { Reply } from '../model/attempt.js';
 import { refusedSince } from '../model/attempt.js';
@@ -17,24 +17,29 @@ export interface Asked {
   readonly graceSeconds: number;
   readonly budgetVersions: string;
   readonly wasDeletion?: boolean;
+  /** The server judges the request, and changes nothing. */
+  readonly isDryRun?: boolean;
   readonly lastReply?: Reply;
   /** For a pod that an earlier step of the same task was refused. */
   readonly refusedSince?: number;
   /** How many of the node's pods are being refused. */
   readonly refusedPods?: number;
+  readonly seesBudgets?: boolean;
 }
 
 /** Evicts or deletes that very pod, never a namesake, once, and says what the answer means. */
 export async function askPod(kube: Kube, action: PodAction, asked: Asked): Promise<Reply> {
   const { pod, graceSeconds } = action;
-  const deleteOptions = { preconditions: { uid: pod.uid }, gracePeriodSeconds: graceSeconds };
+  const dryRun = asked.isDryRun ? ['All'] : undefined;
+  const query = dryRun ? '?dryRun=All' : '';
+  const deleteOptions = { preconditions: { uid: pod.uid }, gracePeriodSeconds: graceSeconds, dryRun };
   const metadata = { name: pod.name, namespace: pod.namespace };
   const request =
     action.kind === 'delete'
-      ? ({ method: 'DELETE', path: pathOf('pods', pod), body: deleteOptions } as const)
+      ? ({ method: 'DELETE', path: pathOf('pods', pod) + query, body: deleteOptions } as const)
       : ({
           method: 'POST',
-          path: `${pathOf('pods', pod)}/eviction`,
+          path: `${pathOf('pods', pod)}/eviction${query}`,
           body: { apiVersion: 'policy/v1', kind: 'Eviction', metadata, deleteOptions },
         } as const);
   const answer = await kube.send(request).catch((error: unknown): Answer => {
@@ -42,14 +47,14 @@ export async function askPod(kube: Kube, action: PodAction, asked: Asked): Promi
     // A request that gets no answer may be about this pod alone, so it is treated as a gateway's timeout.
     return { status: 504, headers: {}, text: messageOf(error) };
   });
-  const reply = meaningOf(answer, { ...asked, now: kube.now() });
+  const reply = meaningOf(answer, { ...asked, now: kube.now(), seesBudgets: !kube.isHidden('poddisruptionbudgets') });
   if (!reply) throw kube.failure(answer, request);
   return reply;
 }
 
 /** Nothing if the trouble is not with this pod, but with our access. */
 export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply | undefined {
-  const { now, graceSeconds, budgetVersions, wasDeletion, lastReply, refusedPods = 1 } = asked;
+  const { now, graceSeconds, budgetVersions, wasDeletion, lastReply, refusedPods = 1, seesBudgets = true } = asked;
   const { status } = answer;
   const timing = (
     since: number,
@@ -79,7 +84,7 @@ export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply
       kind: 'budget',
       budgetVersions,
       message: causes[0]?.message ?? message,
-      ...timing(since, retryAfter(answer)),
+      ...timing(since, retryAfter(answer) ?? (seesBudgets ? undefined : pauseWithoutBudgets(refusedPods))),
     };
 
   const failingSince = lastReply?.kind === 'refused' ? lastReply.since : now;

@@ -47,3 +47,9 @@ export function setNodeFinalizer(kube: Kube, { kind, node, finalizer }: Finalize
   const others = node.finalizers.filter((each) => each !== finalizer);
   return patchNode(kube, node, { finalizers: kind === 'add-node-finalizer' ? [...others, finalizer] : others });
 }
+
+/** A cordon with no record, as kubectl makes it. */
+export async function cordonPlainly(kube: Kube, node: Node, { isDryRun }: { isDryRun: boolean }): Promise<Node> {
+  const patch = { metadata: { uid: node.uid }, spec: { unschedulable: true } };
+  return readNode(await kube.patch<WireNode>(pathOf('nodes', node) + (isDryRun ? '?dryRun=All' : ''), patch));
+}

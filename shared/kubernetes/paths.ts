@@ -12,6 +12,7 @@ const KINDS = {
   daemonsets: '/apis/apps/v1',
   deployments: '/apis/apps/v1',
   replicasets: '/apis/apps/v1',
+  statefulsets: '/apis/apps/v1',
   networkpolicies: '/apis/networking.k8s.io/v1',
   targetgroupbindings: '/apis/elbv2.k8s.aws/v1beta1',
   poddisruptionbudgets: '/apis/policy/v1',

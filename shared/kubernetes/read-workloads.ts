@@ -4,7 +4,9 @@ import type { Deployment, HashUser, ReplicaSet, Workloads } from '../model/workl
 import { UPSTREAM } from '../names.js';
 import { SECOND } from '../time.js';
 import { allInOrder } from '../wait.js';
+import { unless } from './answer.js';
 import type { Kube } from './client.js';
+import type { Resource } from './paths.js';
 import { pathOf } from './paths.js';
 import type { WireClaim, WireDeployment, WireNetworkPolicy, WireObject, WireReplicaSet, WireService } from './wire.js';
 import { identityOf } from './wire.js';
@@ -40,11 +42,16 @@ export function readReplicaSet(wire: WireReplicaSet): ReplicaSet {
   };
 }
 
-/** What could be hurt when a pod of this namespace loses its hash, or runs twice. */
-export async function readSurroundings(kube: Kube, namespace: string): Promise<Workloads['surroundings']> {
-  const users = (kind: string, { metadata }: WireObject, selectors: readonly (Selector | undefined)[]): HashUser[] =>
+export interface Surroundings extends NonNullable<Workloads['surroundings']> {
+  readonly volumesByClaim: ReadonlyMap<string, string | undefined>;
+}
+
+/** What could be hurt when a pod loses its hash, or runs twice. Without a namespace, it reads them all. */
+export async function readSurroundings(kube: Kube, namespace?: string): Promise<Surroundings> {
+  const keyOf = ({ metadata }: WireObject): string => `${metadata?.namespace}/${metadata?.name}`;
+  const users = (kind: string, wire: WireObject, selectors: readonly (Selector | undefined)[]): HashUser[] =>
     selectors.flatMap((selector) =>
-      selector && usesHash(selector) ? [{ object: `${kind}/${namespace}/${metadata?.name}`, selector }] : [],
+      selector && usesHash(selector) ? [{ object: `${kind}/${keyOf(wire)}`, selector }] : [],
     );
   const [services, policies, claims] = await allInOrder([
     kube.list(pathOf('services', { namespace }), (wire: WireService) =>
@@ -53,11 +60,17 @@ export async function readSurroundings(kube: Kube, namespace: string): Promise<W
     kube.list(pathOf('networkpolicies', { namespace }), (wire: WireNetworkPolicy) =>
       users('networkpolicy', wire, selectorsOf(wire)),
     ),
-    kube.list(pathOf('persistentvolumeclaims', { namespace }), (wire: WireClaim) =>
-      isShareable(wire) ? `${namespace}/${wire.metadata?.name}` : undefined,
-    ),
+    kube.list(pathOf('persistentvolumeclaims', { namespace }), (wire: WireClaim) => ({
+      key: keyOf(wire),
+      volume: wire.spec?.volumeName || undefined,
+      isShareable: isShareable(wire),
+    })),
   ]);
-  return { hashUsers: [...services.items, ...policies.items].flat(), shareableClaims: new Set(claims.items) };
+  return {
+    hashUsers: [...services.items, ...policies.items].flat(),
+    shareableClaims: new Set(claims.items.filter((claim) => claim.isShareable).map(({ key }) => key)),
+    volumesByClaim: new Map(claims.items.map(({ key, volume }) => [key, volume])),
+  };
 }
 
 function selectorsOf({ spec }: WireNetworkPolicy): (Selector | undefined)[] {
@@ -72,4 +85,20 @@ function isShareable({ metadata, spec }: WireClaim): boolean {
   const modes = spec?.accessModes ?? [];
   const isEphemeral = metadata?.ownerReferences?.some(({ kind, controller }) => kind === 'Pod' && controller) === true;
   return isEphemeral || modes.includes('ReadWriteMany') || modes.join() === 'ReadOnlyMany';
+}
+
+const SCALABLE: Record<string, Resource> = {
+  deployment: 'deployments',
+  replicaset: 'replicasets',
+  statefulset: 'statefulsets',
+};
+
+/** How many pods a workload such as `deployment/shop/web` wants now. Nothing if that cannot be known. */
+export async function readWantedReplicas(kube: Kube, workload: string): Promise<number | undefined> {
+  const [kind = '', namespace, name] = workload.split('/');
+  const resource = Object.hasOwn(SCALABLE, kind) ? SCALABLE[kind] : undefined;
+  if (!resource) return undefined;
+  return kube
+    .find<{ spec?: { replicas?: number } }>(pathOf(resource, { namespace, name }))
+    .then((wire) => (wire ? wire.spec?.replicas : 0), unless(403));
 }

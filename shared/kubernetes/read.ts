@@ -1,8 +1,9 @@
+import { hasLabels } from '../decide/selectors.js';
 import { readBalancerReading } from '../model/balancers.js';
 import type { Attachment, Budget, Labels, LocalService, Node, SharedState } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
 import { readNodeRecord } from '../model/record.js';
-import { CLUSTER_API, KEYS, UPSTREAM } from '../names.js';
+import { CLUSTER_API, KEYS, MANAGED_BY, UPSTREAM } from '../names.js';
 import { isMcoUpdating, isSriovUpdating } from './node-updates.js';
 import { parseResources } from './quantity.js';
 import {
@@ -69,6 +70,7 @@ export function readState(wire: WireObject): SharedState {
     ...identity,
     pausedAt: pausedAt(annotations, identity.createdAt),
     places,
+    isInstalled: hasLabels(wire.metadata?.labels ?? {}, MANAGED_BY),
     balancers: readBalancerReading(annotations[KEYS.balancers]),
   };
 }

@@ -10,8 +10,10 @@ import { type Answer, admissionRefuser, retryAfter } from './answer.js';
 export interface Connection {
   readonly server: string;
   readonly headers: OutgoingHttpHeaders;
-  /** Keeps connections alive, and carries the CA. */
+  /** Keeps connections alive. */
   readonly agent: Agent;
+  /** Given with each request, because a proxy's agent would apply its own options to the proxy. */
+  readonly tls?: Pick<https.RequestOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
   readonly expiresAt?: number;
 }
 
@@ -67,7 +69,7 @@ export class Transport {
 
   send(request: Request): Promise<Answer> {
     if (!isWrite(request)) return this.limit(() => this.retrying(request, readAnswer));
-    return withoutHolding(request.path.endsWith('/eviction') ? this.evictionLimit : this.limit, () =>
+    return withoutHolding(/\/eviction(\?|$)/.test(request.path) ? this.evictionLimit : this.limit, () =>
       this.once(request),
     );
   }
@@ -155,7 +157,7 @@ export class Transport {
     const sentAt = Date.now();
     return new Promise((resolve, reject) => {
       const timeout = this.silenceLimit ?? SILENCE_LIMITS[isWrite(request) ? 'write' : 'read'];
-      const options = { method, headers, agent, signal, timeout };
+      const options = { ...connection.tls, method, headers, agent, signal, timeout };
       const outgoing = (server.startsWith('http:') ? http : https).request(server.replace(/\/+$/, '') + path, options);
       outgoing.on('timeout', () => outgoing.destroy(new Error('no answer in time')));
       outgoing.on('error', reject).on('response', (response) => {

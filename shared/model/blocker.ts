@@ -54,6 +54,8 @@ export type Reason =
   | { kind: 'no-place' }
   | { kind: 'node-unwritable'; message: string }
   | { kind: 'node-deleted'; until: number }
+  | { kind: 'not-ready-elsewhere'; ready: number; needed: number; message?: string }
+  | { kind: 'node-not-back'; awaits: 'reboot' | 'ready' }
   | { kind: 'record-full' }
   | { kind: 'node-updating' }
   | { kind: 'node-do-not-disrupt' }

@@ -172,6 +172,8 @@ export interface SharedState extends Identity {
   readonly pausedAt?: number;
   /** UIDs of the Nodes that have claimed a place for a voluntary drain. */
   readonly places: readonly string[];
+  /** `install` has made it, so a sweep may be deployed. */
+  readonly isInstalled: boolean;
   readonly balancers?: BalancerReading;
 }
 
@@ -179,5 +181,7 @@ export interface Profile {
   readonly flavour: 'kubernetes' | 'eks' | 'openshift' | 'hosted-openshift';
   readonly isManaged: boolean;
   readonly mode: 'enforce' | 'report';
+  /** The caller may read only the Nodes that it has named, so nothing is known of the others. */
+  readonly hidesNodes?: boolean;
   readonly clusterName?: string;
 }

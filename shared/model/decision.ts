@@ -4,7 +4,7 @@ import type { BalancerPoll } from './balancers.js';
 import type { Blocker } from './blocker.js';
 import type { Attachment, Budget, LocalService, Machine, Node, Pod, Profile, SharedState } from './cluster.js';
 import type { InstanceProof } from './instance.js';
-import type { Cause, CauseKind, MachineRecord, NodeRecord } from './record.js';
+import type { Cause, CauseKind, KubectlTerms, MachineRecord, NodeRecord } from './record.js';
 import type { SurgeAttempt, Workloads } from './workloads.js';
 
 export interface NodeContents {
@@ -70,6 +70,8 @@ export interface Snapshot {
   readonly balancerPoll?: BalancerPoll;
   /** EC2 has told this runner that the instance cannot be stopped. */
   readonly stopRefusal?: string;
+  /** Set while `kubectl safe-drain` is the only reason for the drain. The pods are then as these terms see them. */
+  readonly terms?: KubectlTerms;
 }
 
 /** A write to the Node that has failed, or still hangs, in a drain that cannot wait for it. */
@@ -189,6 +191,6 @@ export function isMachineAction(action: Action): action is MachineAction {
   return 'machine' in action;
 }
 
-export function machineOf({ machine }: Snapshot): Machine | undefined {
+export function machineOf({ machine }: Pick<Snapshot, 'machine'>): Machine | undefined {
   return machine === 'none' ? undefined : machine;
 }

@@ -23,6 +23,7 @@ export type ProgressKind =
   | 'node-deleted'
   | 'finalizer-removed'
   | 'guarded'
+  | 'roll'
   | 'warning';
 
 /** One thing that has happened. `text` stands by itself. */

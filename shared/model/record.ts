@@ -31,14 +31,33 @@ const version = z.number().int().min(1).max(NEWEST_VERSION);
 
 /** The lowest version that can hold these causes, so that older readers are locked out only when they must be. */
 export function versionFor(causes: readonly Cause[]): number {
-  // The first release could read a cause with `surge`, but would go on to evict the pods that wait for a replacement.
-  return Math.max(1, ...causes.map(({ kind, surge, state }) => (surge && state === 'open' ? 2 : CAUSE_VERSIONS[kind])));
+  // The first release could read a cause with `surge` or `kubectl`, but would go on to evict pods that these spare.
+  const versionOf = ({ kind, surge, kubectl, state }: Cause): number =>
+    (surge || kubectl) && state === 'open' ? 2 : CAUSE_VERSIONS[kind];
+  return Math.max(1, ...causes.map(versionOf));
 }
 
 /** Keeps the fields that a newer drainward has added. They stay out of the type, so that a misspelt name is an error. */
 function extensible<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape> {
   return z.looseObject(shape) as z.ZodObject<Shape>;
 }
+
+/** What the flags of `kubectl safe-drain` say. They are stored, so that a sweep that takes over keeps to them. */
+const kubectlTermsSchema = extensible({
+  podSelector: extensible({
+    matchExpressions: z.array(
+      extensible({ key: z.string(), operator: z.string(), values: z.array(z.string()).optional() }),
+    ),
+  }).optional(),
+  graceSeconds: z.number().optional(),
+  /** A pod that is this long past its grace is not waited for. */
+  skipsAfterSeconds: z.number().optional(),
+  allowsBarePods: z.boolean().optional(),
+  allowsEmptyDirs: z.boolean().optional(),
+  /** Pods are deleted instead of evicted. */
+  deletes: z.boolean().optional(),
+});
+export type KubectlTerms = z.output<typeof kubectlTermsSchema>;
 
 export const causeSchema = extensible({
   kind: z.enum(CAUSE_KINDS),
@@ -54,6 +73,7 @@ export const causeSchema = extensible({
   until: instant.optional(),
   force: z.boolean().optional(),
   surge: z.boolean().optional(),
+  kubectl: kubectlTermsSchema.optional(),
   /** A person has asked for this fence. */
   isRequested: z.boolean().optional(),
   /** Why EC2 would not stop the instance. */

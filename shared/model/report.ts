@@ -1,6 +1,8 @@
 import { BadInput, messageOf, Refused } from '../errors.js';
 import type { Explained } from './blocker.js';
 import type { Check } from './check.js';
+import type { Finding } from './finding.js';
+import { isFinding } from './finding.js';
 import type { Outage, Plan } from './plan.js';
 import type { Result } from './result.js';
 import type { Status } from './status.js';
@@ -17,23 +19,26 @@ export interface Report {
   readonly plans?: readonly Plan[];
   /** What `drain` foretold before it began. */
   readonly outages?: readonly Outage[];
+  /** The budgets that `drain --force` found in its way. */
+  readonly overriddenBudgets?: readonly string[];
   readonly status?: Status;
   readonly checks?: readonly Check[];
   readonly changes?: readonly string[];
-  readonly findings?: readonly Explained[];
+  readonly findings?: readonly (Explained | Finding)[];
   readonly notes?: readonly string[];
   readonly problems?: readonly string[];
   readonly manifests?: readonly object[];
 }
 
 export function reportOf(parts: Omit<Report, 'version' | 'exitCode'>): Report {
-  const { results = [], plans = [], checks = [], problems = [] } = parts;
+  const { results = [], plans = [], checks = [], problems = [], findings = [] } = parts;
   const has = (...outcomes: Result['outcome'][]): boolean => results.some(({ outcome }) => outcomes.includes(outcome));
   const exitCode = (): ExitCode => {
     if (has('failed', 'undone') || problems.length > 0 || checks.some(({ status }) => status === 'failed'))
       return EXIT.failed;
     if (has('refused') || plans.some(({ refusal }) => refusal)) return EXIT.refused;
-    return has('blocked') ? EXIT.blocked : EXIT.done;
+    const wouldBlock = findings.some((finding) => isFinding(finding) && finding.severity === 'blocks');
+    return has('blocked') || wouldBlock ? EXIT.blocked : EXIT.done;
   };
   return { version: 1, exitCode: exitCode(), ...parts };
 }

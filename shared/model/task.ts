@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { MACHINE_KIND_NAMES } from '../config/schema.js';
-import type { Machine } from './cluster.js';
+import type { Machine, Node } from './cluster.js';
 import { CAUSE_KINDS, causeSchema, instant } from './record.js';
 
 /** The input of an execution, and what each step hands to the next. It points at work; the cluster holds the work. */
@@ -60,4 +60,15 @@ export function referenceIfDeleting(machine: Machine | undefined): Task['machine
 
 export function referenceTo(object: { name: string; uid: string } | undefined): Task['node'] {
   return object && { name: object.name, uid: object.uid };
+}
+
+export function reviewTask(node: Node, since: number): Task {
+  return {
+    version: 1,
+    cause: 'review',
+    occurrence: 'review',
+    since,
+    instanceId: node.instanceId,
+    node: referenceTo(node),
+  };
 }

@@ -175,10 +175,11 @@ export class Observer {
   }
 
   /** Reads one Node again, which in a large cluster costs far less than the list. */
-  async reread(node: Node): Promise<void> {
+  async reread(node: Pick<Node, 'name' | 'uid'>): Promise<void> {
     const wire = await this.ports.kube.find<WireNode>(pathOf('nodes', node));
     const fresh = wire && readNode(wire);
-    if (fresh?.uid !== node.uid) this.nodes.remove(node);
+    const known = this.nodes.get(node.uid);
+    if (known && fresh?.uid !== node.uid) this.nodes.remove(known);
     if (fresh) this.nodes.put(fresh);
   }
 
@@ -195,7 +196,7 @@ export class Observer {
     );
     const [profile, services] = await allInOrder([readProfile(kube, config, nodes), listLocalServices(kube)]);
     await nodesLoaded;
-    this.profile = profile;
+    this.profile = kube.isHidden('nodes') ? { ...profile, hidesNodes: true } : profile;
     this.localServices = services;
   }
 

@@ -1,6 +1,8 @@
 import type { Aws } from '../aws/index.js';
 import type { Config } from '../config/schema.js';
 import type { Kube } from '../kubernetes/client.js';
+import type { Reply } from '../model/attempt.js';
+import type { PodAction } from '../model/decision.js';
 import type { Progress, View } from '../model/progress.js';
 
 /** All that the core needs from its host, which is a function or the CLI. */
@@ -12,6 +14,8 @@ export interface Ports {
   readonly signal: AbortSignal;
   report(progress: Progress): void;
   show?(view: View): void;
+  /** For a host that prints every answer to an eviction, as kubectl does. */
+  replied?(action: PodAction, reply: Reply): void;
 }
 
 export function say(ports: Ports, progress: Omit<Progress, 'at'>): void {

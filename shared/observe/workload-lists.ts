@@ -45,6 +45,14 @@ export class WorkloadLists {
     await this.limit.map(namespacesOf(pods), (namespace) => this.listsOf(namespace).pods.load());
   }
 
+  /** Every pod of these namespaces. With `follows`, a watch keeps them current for the next call. */
+  async podsIn(namespaces: readonly string[], { follows = false } = {}): Promise<Pod[]> {
+    const lists = [...new Set(namespaces)].map((namespace) => this.listsOf(namespace).pods);
+    await this.limit.map(lists, (list) => (list.isFollowed ? list.load() : list.refresh()));
+    for (const list of follows ? lists : []) list.follow();
+    return lists.flatMap(({ items }) => items);
+  }
+
   /** All that a surge of these pods needs. A list that is denied becomes a reason, and no failure. */
   async load(pods: readonly Pod[]): Promise<void> {
     await this.limit.map(namespacesOf(pods), async (namespace) => {

@@ -51,7 +51,7 @@ export async function undoSubject(
 }
 
 /** This comes after the Node's record, so that no runner detaches a pod again. */
-async function putBackAll(ports: Ports, observer: Observer, node: Node | undefined): Promise<boolean> {
+export async function putBackAll(ports: Ports, observer: Observer, node: Node | undefined): Promise<boolean> {
   if (!node) return false;
   const reporter = new ProgressReporter(ports, () => node.name);
   for (;;) {

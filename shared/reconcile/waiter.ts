@@ -3,7 +3,7 @@ import type { Remediation } from '../decide/remediation.js';
 import { mayBelongToDeployment } from '../decide/surge/replicas.js';
 import { fieldIs } from '../kubernetes/paths.js';
 import { lastReplyOf } from '../model/attempt.js';
-import type { BlockerKind } from '../model/blocker.js';
+import type { Blocker, BlockerKind } from '../model/blocker.js';
 import { needsAttention } from '../model/blocker.js';
 import { type Decision, machineOf, type Snapshot } from '../model/decision.js';
 import type { Observer } from '../observe/observer.js';
@@ -19,6 +19,8 @@ export interface Limits {
   readonly idleAfter?: number;
   /** Stop then even if a timer is close, because nobody has been told yet that the work is blocked. */
   readonly hasNewsToTell?: boolean;
+  /** Stop at once if it is true of every blocker. */
+  readonly isHopeless?: (blocker: Blocker) => boolean;
   /** How long to bear with a cluster or an AWS that keeps failing. */
   readonly patience: number;
 }
@@ -75,7 +77,8 @@ export class Waiter {
       isAboutToMove || work.evictor.isBusy || work.surger.isBusy
         ? LONGEST_SLEEP
         : (limits.idleAfter ?? MINUTE + idleFor) - idleFor;
-    const timeLeft = ports.kube.signal.aborted ? 0 : Math.min(limits.until - Date.now(), idleLeft);
+    const isHopeless = limits.isHopeless && decision.blockers.length > 0 && decision.blockers.every(limits.isHopeless);
+    const timeLeft = ports.kube.signal.aborted || isHopeless ? 0 : Math.min(limits.until - Date.now(), idleLeft);
     if (idleFor >= STALLED_AFTER || timeLeft <= 0) work.reporter.stalled(snapshot, decision.blockers);
     if (timeLeft <= 0) {
       if (!work.evictor.isBusy || ports.kube.signal.aborted || this.hasAwaitedReplies) return false;

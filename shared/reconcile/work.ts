@@ -66,6 +66,7 @@ export class Work {
       isHalted: (action) => this.isHalted(action),
       onReply: (action, reply) => {
         if (reply?.kind === 'accepted' && reply.since === reply.at) this.reporter.asked(action);
+        if (reply) ports.replied?.(action, reply);
         if (reply?.kind === 'conflict') this.mustRelist = true;
         onChange();
       },

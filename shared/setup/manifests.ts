@@ -1,6 +1,7 @@
 import type { Resource } from '../kubernetes/paths.js';
-import { ACCOUNT, OURS, STATE } from '../names.js';
+import { ACCOUNT, MANAGED_BY, OURS, ROLLS, STATE } from '../names.js';
 import { admissionPolicySpec } from './admission-policy.js';
+import { ROLE_FOR_PEOPLE, rightsOfPeople } from './people.js';
 import type { Powers } from './permissions.js';
 import { PERMISSIONS, type Permission, permissionsFor } from './permissions.js';
 
@@ -16,7 +17,6 @@ export interface Part {
   readonly manifest: Manifest;
 }
 
-export const MANAGED_BY = { 'app.kubernetes.io/managed-by': OURS };
 export const TOKEN_SECRET = { namespace: ACCOUNT.namespace, name: 'drainward-token' };
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -32,7 +32,7 @@ function part(
   return { resource, manifest: { apiVersion, kind, metadata: { ...metadata, labels: MANAGED_BY }, ...body } };
 }
 
-function rulesFor(permissions: readonly Permission[]): object[] {
+function rulesFor(permissions: readonly Omit<Permission, 'why'>[]): object[] {
   return permissions.map(({ group, resource, verbs, name }) => ({
     apiGroups: [group],
     resources: [resource],
@@ -91,6 +91,14 @@ export function manifests({
     ),
     ...(withToken ? [part('secrets', 'v1', 'Secret', token, { type: 'kubernetes.io/service-account-token' })] : []),
     part('configmaps', 'v1', 'ConfigMap', STATE),
+    part('configmaps', 'v1', 'ConfigMap', ROLLS),
+    part(
+      'clusterroles',
+      `${RBAC}/v1`,
+      'ClusterRole',
+      { name: ROLE_FOR_PEOPLE },
+      { rules: rulesFor(rightsOfPeople(powers)) },
+    ),
     part(
       'clusterroles',
       `${RBAC}/v1`,

@@ -9,14 +9,14 @@ import { unless } from '../kubernetes/answer.js';
 import { setNodeBrake } from '../kubernetes/nodes.js';
 import { pathOf } from '../kubernetes/paths.js';
 import type { WireObject } from '../kubernetes/wire.js';
-import { STATE } from '../names.js';
+import { MANAGED_BY, STATE } from '../names.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { withoutAffinity } from '../openshift/mco-affinity.js';
 import { undoSubject } from '../reconcile/undo.js';
 import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
 import { clusterGroups } from './groups.js';
-import { describePart, MANAGED_BY, manifests, type Part, satisfies } from './manifests.js';
+import { describePart, manifests, type Part, satisfies } from './manifests.js';
 import { powersOf } from './permissions.js';
 
 /** The account's rights go last, so that an `uninstall` that fails half-way leaves the functions able to work. */

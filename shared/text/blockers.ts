@@ -3,7 +3,7 @@ import type { Registration } from '../model/balancers.js';
 import type { Blocker, Explained } from '../model/blocker.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import { KEYS, UPSTREAM } from '../names.js';
-import { isoTime, quoted, shellWord, shortened } from '../printable.js';
+import { counted, isoTime, quoted, shellWord, shortened } from '../printable.js';
 import { FENCE_OBSTACLES } from './fence.js';
 import { surgeWords } from './surge.js';
 
@@ -298,6 +298,16 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
         'is not being deleted, and finish never starts a deletion',
         `To start one: oc delete ${object}${namespaceFlag}`,
       ];
+    case 'not-ready-elsewhere':
+      return [
+        `has ${blocker.ready} of the ${counted(blocker.needed, 'Ready pod')} that it had before the drain${blocker.message ? `: ${shortened(blocker.message, LONGEST_MESSAGE)}` : ''}`,
+        `The roll goes on when they are Ready. To give the node back instead, stop the roll and run: drainward undo ${target}`,
+      ];
+    case 'node-not-back':
+      return [
+        blocker.awaits === 'reboot' ? 'has not reported a new boot id yet' : 'is not Ready yet',
+        `The roll goes on when it is back. To see why it is not: kubectl describe ${object}`,
+      ];
     case 'report-mode':
       return ['is left alone, because the mode is report', 'Set mode: enforce in the configuration to act.'];
     case 'returned':
@@ -323,7 +333,11 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
   }
 }
 
-export function explainAll(blockers: readonly Blocker[], snapshot: Snapshot, target: string): Explained[] {
+export function explainAll(
+  blockers: readonly Blocker[],
+  snapshot: Pick<Snapshot, 'machine'>,
+  target: string,
+): Explained[] {
   const machine = machineOf(snapshot);
   const command = machine?.deletedAt === undefined ? `drain ${shellWord(target)}` : `finish ${shellWord(machine.name)}`;
   const namespaceFlag = machine?.namespace ? ` -n ${shellWord(machine.namespace)}` : '';

@@ -25,3 +25,15 @@ export function headline({ target, outcome, message, notes }: Result): string {
   const isUncordoned = outcome === 'drained' && notes.some(({ kind }) => kind === 'node-unwritable');
   return `${target} ${isUncordoned ? 'is drained, but could not be cordoned' : OUTCOMES[outcome]}${message ? `: ${message}` : ''}`;
 }
+
+export function overrideSentence(budget: string): string {
+  return `--force will override PodDisruptionBudget ${budget}, which kubectl's --force would not`;
+}
+
+/** Only the sweep takes our load balancer label off a node that somebody has uncordoned. */
+export function howToPutBack(undo: string, isInstalled: boolean): string[] {
+  const warning = isInstalled
+    ? 'kubectl uncordon is enough only while the sweep is deployed.'
+    : 'No sweep is deployed, so kubectl uncordon would leave the node out of its load balancers.';
+  return [`To put it back in service: ${undo}`, warning];
+}

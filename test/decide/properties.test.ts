@@ -99,8 +99,15 @@ describe('the generated snapshots reach', () => {
       ),
     });
     const rare = [...unwritable, { snapshot: flooded, decision: decide(flooded) }];
-    // `undo`, `finish` and `status` say these, and their own tests reach them.
-    const fromCommands = ['stays-cordoned', 'machine-hook-held', 'machine-out-of-reach', 'mco-rollout-stalled'];
+    // `undo`, `finish`, `status` and `roll` say these, and their own tests reach them.
+    const fromCommands = [
+      'stays-cordoned',
+      'machine-hook-held',
+      'machine-out-of-reach',
+      'mco-rollout-stalled',
+      'not-ready-elsewhere',
+      'node-not-back',
+    ];
     const decided = BLOCKER_KINDS.filter((kind) => !fromCommands.includes(kind));
     expect(unreached(decided, reachedBy, [...decisions, ...rare])).toEqual([]);
   });

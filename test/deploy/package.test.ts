@@ -47,10 +47,20 @@ it('installs from its tarball with no other package, drains a node, and gives a 
   await run('npm', ['install', '--offline', '--no-audit', join(source, tarball)], project);
   expect(readdirSync(join(project, 'node_modules')).filter((name) => !name.startsWith('.'))).toEqual(['drainward']);
 
-  const [node] = await world.nodes.addMany(2);
+  const [node, second] = await world.nodes.addMany(3);
   await world.add.pod({ name: 'app', on: node.name });
   expect(await world.cli(['drain', node.name], { bin: join(project, 'node_modules/.bin/drainward') })).toExitWith(0);
   expect(await world.podsOn(node)).toEqual([]);
+
+  const bins = join(project, 'node_modules/.bin');
+  const installed = (...args) => world.cli(args, { bin: join(bins, 'drainward') });
+  expect(await installed('check', second.name)).toExitWith(0);
+  expect(await installed('roll', node.name, '--exec', 'true')).toExitWith(0);
+  expect(await world.isCordoned(node)).toBe(false);
+  expect((await installed('completion', 'bash')).stdout).toContain('complete -F');
+  const env = { PATH: `${bins}:${process.env.PATH}` };
+  const plugin = await world.sandbox.kubectl(['safe-drain', second.name], { as: 'drainward', env });
+  expect(plugin.stdout).toContain(`node/${second.name} drained`);
 
   for (const name of ['aws-cdk-lib', 'constructs', '@types'])
     symlinkSync(join(ROOT, 'node_modules', name), join(project, 'node_modules', name));

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { EXCLUSION, names, useSandbox } from '../support/sandbox.js';
 
-const world = await useSandbox();
+const world = await useSandbox({ byHand: true });
 const { sandbox, api, add, nodes, cli, start, configure, removals, writes, podsOn, isCordoned } = world;
 
 const NO_AWS = { env: { AWS_ACCESS_KEY_ID: '', AWS_SECRET_ACCESS_KEY: '' } };

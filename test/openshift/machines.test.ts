@@ -4,7 +4,7 @@ import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { MCO_DAEMON } from '../../sandbox/openshift/operators.js';
 import { useSandbox } from '../support/sandbox.js';
 
-const world = await useSandbox({ openshift: true });
+const world = await useSandbox({ openshift: true, byHand: true });
 const { sandbox, aws, api, add, nodes, openshift, cli, configure, writes, calls } = world;
 
 const SKIP_DRAIN = 'machine.openshift.io/exclude-node-draining';

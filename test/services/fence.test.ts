@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { useSandbox } from '../support/sandbox.js';
 
-const world = await useSandbox();
+const world = await useSandbox({ byHand: true });
 const { sandbox, aws, add, nodes, cli, configure, calls, podsOn, writes } = world;
 
 const stateOf = ({ instanceId }) => aws.instance(instanceId).state;

@@ -30,6 +30,23 @@ export async function installAccount(sandbox, config = {}) {
   return { token };
 }
 
+/** An account with the rights of this ClusterRole, and no others. */
+export async function accountWith(sandbox, name, role) {
+  const { api } = sandbox;
+  await api.create('serviceaccounts', { metadata: { name } });
+  await api.create('clusterrolebindings', {
+    metadata: { name },
+    roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: role },
+    subjects: [{ kind: 'ServiceAccount', name, namespace: 'default' }],
+  });
+  const path = `/api/v1/namespaces/default/serviceaccounts/${name}/token`;
+  const { token } = (await api.request('POST', path, { spec: { expirationSeconds: 36_000 } })).status;
+  await waitFor(async () => (await sandbox.kubectl(['auth', 'can-i', 'get', 'nodes'], { as: { token } })).status === 0);
+  return { token };
+}
+
+const BY_HAND = ['plan', 'check', 'drain', 'roll', 'finish', 'fence', 'undo', 'pause', 'resume', 'status'];
+
 export function checkerSettings(config) {
   const milliseconds = (key) => (config[key] ? parseDuration(config[key]) : undefined);
   return {
@@ -45,12 +62,14 @@ export function checkerSettings(config) {
 
 /**
  * One sandbox for a test file. Commands run as the installed service account, unless `installed` is false. It may
- * be the configuration to install with. After each test the safety checker judges all that happened, and the cluster is reset.
+ * be the configuration to install with. With `byHand`, the commands for people run under the ClusterRole for people.
+ * After each test the safety checker judges all that happened, and the cluster is reset.
  */
-export async function useSandbox({ installed = {}, ...options } = {}) {
+export async function useSandbox({ installed = {}, byHand = false, ...options } = {}) {
   const sandbox = await Sandbox.start(options);
   afterAll(() => sandbox.stop());
   const identity = installed ? await installAccount(sandbox, installed) : 'drainward';
+  const person = byHand ? await accountWith(sandbox, 'on-call', 'drainward-operator') : identity;
   await sandbox.keepAsBaseline();
   await sandbox.reset();
   let config = {};
@@ -70,13 +89,13 @@ export async function useSandbox({ installed = {}, ...options } = {}) {
   });
 
   const file = (content) => sandbox.plane.workspace.write(`input-${++files}`, content);
-  function start(args, { as = identity, env = {}, ...rest } = {}) {
+  function start(args, { as = BY_HAND.includes(args[0]) ? person : identity, env = {}, ...rest } = {}) {
     const run = startCli([...args, '--config', file(config)], { env: { ...sandbox.env(as), ...env }, ...rest });
     cleanups.push(() => run.child.kill('SIGKILL') && run.done.catch(() => {}));
     return run;
   }
   const cli = (args, more = {}) => start(args, more).done;
-  const isProduct = ({ user }) => user === ACCOUNT_USER || user === 'drainward';
+  const isProduct = ({ user }) => user.startsWith('system:serviceaccount:') || user === 'drainward';
   const requests = async () => (await sandbox.audit.read()).filter(isProduct);
   const writes = async () =>
     (await requests()).filter(
@@ -87,6 +106,7 @@ export async function useSandbox({ installed = {}, ...options } = {}) {
   return {
     sandbox,
     identity,
+    person,
     aws: sandbox.aws,
     api: sandbox.api,
     add: sandbox.add,

@@ -1,7 +1,8 @@
+import type { Node } from '../../model/cluster.js';
 import type { Cause } from '../../model/record.js';
 import { isoTime } from '../../printable.js';
 import type { CausePolicy } from './policy.js';
-import { earliestDeadline, isLive, isOpen, wasUncordonedSince } from './states.js';
+import { earliestDeadline, isLive, isOpen, recordedCauses, wasUncordonedSince } from './states.js';
 
 /** A person has run `drain`. */
 export const MANUAL: CausePolicy = {
@@ -62,4 +63,13 @@ export function manualCause(
     surge: surge || undefined,
     deadline: deadline === undefined ? undefined : now + deadline,
   };
+}
+
+export function isManual({ kind }: Cause): boolean {
+  return kind === 'manual';
+}
+
+/** A person's drain has ended, and nobody has called it off since. */
+export function isDrainedByHand(node: Node): boolean {
+  return node.isCordoned && recordedCauses(node).some((cause) => isManual(cause) && cause.state === 'drained');
 }

@@ -57,6 +57,7 @@ export function askToLeave(pod: Pod, turn: Turn): Part {
 
   const surge = turn.awaitSurge();
   if (surge) return surge;
+  if (options.terms?.deletes) return deletion(pod, turn);
 
   const budgets = budgetsOf(pod, contents.budgets);
   const refusal = attempt?.kind === 'budget' ? attempt : undefined;
@@ -121,7 +122,7 @@ function blocked(pod: Pod, reason: Reason, { options }: Turn, wakeAt?: number): 
 
 function eviction(pod: Pod, { contents, options, deadline }: Turn, isOnlySignal?: true): PodAction {
   const grace = graceWithin(pod, deadline, options.now);
-  const isOwnGrace = grace === fullGrace(pod) && pod.graceSeconds > 0;
+  const isOwnGrace = grace === fullGrace(pod) && pod.graceSeconds > 0 && options.terms?.graceSeconds === undefined;
   const budget = budgetsOf(pod, contents.budgets)[0]?.key;
   return { kind: 'evict', pod, graceSeconds: isOwnGrace ? undefined : grace, budget, isOnlySignal };
 }

@@ -60,3 +60,13 @@ export function budgetsReason(pod: Pod, budgets: readonly Budget[], givesWayAt?:
   const { key, healthy, desired } = budget;
   return { kind: 'budget', budget: key, healthy, desired, isUnready: !pod.isReady, givesWayAt };
 }
+
+/** The budgets that cannot let all these pods go at once. */
+export function budgetsWithoutRoom(pods: readonly Pod[], all: readonly Budget[]): string[] {
+  const spent: Spent = new Map();
+  const short = pods.flatMap((pod) => {
+    const budgets = budgetsOf(pod, all);
+    return pod.deletion || spend(pod, budgets, spent) ? [] : budgets.map(({ key }) => key);
+  });
+  return [...new Set(short)].sort();
+}

@@ -15,7 +15,8 @@ export function cordonFor(node: Node, snapshot: Snapshot, pods: PodGroups, cause
   const cordon = standing
     ? forCauses(standing, causeKeys)
     : { at: snapshot.now, ours: !node.isCordoned, bootId: node.bootId };
-  const mustExclude = cordon.excludedAt === undefined && !mayServeLocalTraffic(snapshot, pods);
+  // A script that ends with `kubectl uncordon` would leave our label on the node.
+  const mustExclude = cordon.excludedAt === undefined && !snapshot.terms && !mayServeLocalTraffic(snapshot, pods);
   return mustExclude ? { ...cordon, excludedAt: snapshot.now } : cordon;
 }
 

@@ -2,7 +2,7 @@ import type { Blocker } from '../../model/blocker.js';
 import type { Node, Pod } from '../../model/cluster.js';
 import type { Decision, NodeContents, Snapshot } from '../../model/decision.js';
 import { combine } from '../../model/decision.js';
-import type { Cordon } from '../../model/record.js';
+import type { Cordon, KubectlTerms } from '../../model/record.js';
 import type { Marks } from '../marks.js';
 import type { PodGroups } from './pod-groups.js';
 
@@ -19,6 +19,7 @@ export interface DrainOptions {
   readonly force: boolean;
   /** Whether pods are surged, and if so whether the wait for a replacement ends after `surgeTimeout`. */
   readonly surge?: 'limited' | 'unlimited';
+  readonly terms?: KubectlTerms;
   /** The node goes whatever its pods say. */
   readonly isCertain: boolean;
   /** Every cause is drainward's own choice, so the drain needs a place. */

@@ -12,8 +12,20 @@ export interface Room {
   readonly termsByClaim: ReadonlyMap<string, readonly NodeTerm[]>;
 }
 
-export function withPod(used: Resources | undefined, pod: Pod): Resources {
-  if (isFinished(pod)) return used ?? {};
+type Demand = Pick<Pod, 'node' | 'requests'>;
+
+/** All that the estimate needs of a pod that stays where it is. */
+export function demandOf(pod: Pod): Demand | undefined {
+  return isFinished(pod) ? undefined : { node: pod.node, requests: pod.requests };
+}
+
+export function usedByNode(demands: readonly Demand[]): Map<string, Resources> {
+  const used = new Map<string, Resources>();
+  for (const demand of demands) if (demand.node) used.set(demand.node, withPod(used.get(demand.node), demand));
+  return used;
+}
+
+function withPod(used: Resources | undefined, pod: Demand): Resources {
   const sum: Record<string, number> = { ...used, pods: (used?.pods ?? 0) + 1 };
   for (const [name, amount] of Object.entries(pod.requests)) sum[name] = (sum[name] ?? 0) + amount;
   return sum;
@@ -21,28 +33,31 @@ export function withPod(used: Resources | undefined, pod: Pod): Resources {
 
 /** Places the largest pods first, each on the first node with room. The scheduler weighs much more than this. */
 export function estimateMisfits(pods: readonly Pod[], room: Room): { pod: Pod; why: Misfit }[] {
-  const used = new Map(room.used);
+  const changed = new Map<string, Resources>();
+  const usedOn = ({ name }: Node): Resources | undefined => changed.get(name) ?? room.used.get(name);
   const bySize = (a: Pod, b: Pod): number =>
     (b.requests.memory ?? 0) - (a.requests.memory ?? 0) || (b.requests.cpu ?? 0) - (a.requests.cpu ?? 0);
   return pods.toSorted(bySize).flatMap((pod) => {
     const filters: [Misfit, (node: Node) => boolean][] = [
-      ['no node', () => true],
       ['selector', (node) => hasLabels(node.labels, pod.nodeSelector) && meetsAny(node, pod.nodeTerms)],
       [
         'taints',
         (node) => node.taints.every((it) => it.effect === 'PreferNoSchedule' || tolerates(pod.tolerations, it)),
       ],
       ['volume zone', (node) => pod.claims.every((claim) => meetsAny(node, room.termsByClaim.get(claim) ?? []))],
-      ['requests', (node) => hasRoom(node, used.get(node.name), pod)],
+      ['requests', (node) => hasRoom(node, usedOn(node), pod)],
     ];
-    let candidates = room.nodes;
-    for (const [why, fits] of filters) {
-      candidates = candidates.filter(fits);
-      if (candidates.length === 0) return [{ pod, why }];
+    // The reason is the last filter that any node has come to.
+    let furthest = -1;
+    for (const node of room.nodes) {
+      const failed = filters.findIndex(([, fits]) => !fits(node));
+      if (failed < 0) {
+        changed.set(node.name, withPod(usedOn(node), pod));
+        return [];
+      }
+      furthest = Math.max(furthest, failed);
     }
-    const name = candidates[0]?.name ?? '';
-    used.set(name, withPod(used.get(name), pod));
-    return [];
+    return [{ pod, why: filters[furthest]?.[0] ?? 'no node' }];
   });
 }
 
@@ -54,8 +69,7 @@ function meetsAny(node: Node, terms: readonly NodeTerm[]): boolean {
 }
 
 function hasRoom(node: Node, used: Resources | undefined, pod: Pod): boolean {
-  const after = withPod(used, pod);
-  return ['pods', ...Object.keys(pod.requests)].every(
-    (name) => (after[name] ?? 0) <= (node.allocatable[name] ?? 0) + 1e-9,
-  );
+  const fits = (name: string, amount: number): boolean =>
+    (used?.[name] ?? 0) + amount <= (node.allocatable[name] ?? 0) + 1e-9;
+  return fits('pods', 1) && Object.entries(pod.requests).every(([name, amount]) => fits(name, amount));
 }

@@ -1,3 +1,4 @@
+import { groupBy } from '../../group.js';
 import type { Pod } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { Deployment, ReplicaSet, Workloads } from '../../model/workloads.js';
@@ -45,12 +46,5 @@ export function mayBelongToDeployment(pod: Pod): boolean {
 }
 
 export function groupByWorkload(pods: readonly Pod[]): Map<string, Pod[]> {
-  const groups = new Map<string, Pod[]>();
-  for (const pod of pods) {
-    const workload = workloadOf(pod);
-    const group = groups.get(workload);
-    if (group) group.push(pod);
-    else groups.set(workload, [pod]);
-  }
-  return groups;
+  return groupBy(pods, workloadOf);
 }

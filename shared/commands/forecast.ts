@@ -1,3 +1,4 @@
+import { budgetsWithoutRoom } from '../decide/drain/budgets.js';
 import { groupPods } from '../decide/drain/pod-groups.js';
 import { foretellOutages, isServicePod } from '../decide/plan/outages.js';
 import { stayReason } from '../decide/pods.js';
@@ -6,9 +7,11 @@ import { messageOf } from '../errors.js';
 import type { Node, Pod } from '../model/cluster.js';
 import type { Outage } from '../model/plan.js';
 import type { Cause } from '../model/record.js';
+import type { Report } from '../model/report.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { say } from '../observe/ports.js';
+import { overrideSentence } from '../text/results.js';
 import { explainOutage, outageSentence } from '../text/surge.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
@@ -37,13 +40,13 @@ export async function loadForOutages(
   await observer.workloads.load(pods.filter((pod) => mayBelongToDeployment(pod) && (cause.surge || isLone(pod))));
 }
 
-/** Tells of the outages that a drain of these nodes is about to cause. */
-export async function announceOutages(
+/** Tells of the outages that a drain of these nodes is about to cause, and of the budgets that it will override. */
+export async function forecast(
   ports: Ports,
   observer: Observer,
   nodes: readonly Node[],
   cause: Cause,
-): Promise<Outage[]> {
+): Promise<Pick<Report, 'outages' | 'overriddenBudgets'>> {
   const alsoLeaving = nodes.map(({ name }) => name);
   observer.expect(alsoLeaving);
   const patience = Math.min(LONGEST_FORECAST, ((cause.deadline ?? Number.POSITIVE_INFINITY) - cause.since) / 10);
@@ -51,7 +54,7 @@ export async function announceOutages(
   const problem = (await within(patience, loading)) ?? 'the cluster is slow to answer';
   if (problem) {
     say(ports, { kind: 'warning', subject: alsoLeaving[0] ?? '', text: `cannot foretell outages: ${problem}` });
-    return [];
+    return { outages: [], overriddenBudgets: await announceOverrides(ports, observer, nodes, cause, patience) };
   }
 
   const options = { force: cause.force === true, surge: cause.surge ? 'unlimited' : undefined } as const;
@@ -64,5 +67,29 @@ export async function announceOutages(
       if (!known) say(ports, { kind: 'outage', subject: node.name, text: `outage: ${outageSentence(outage)}` });
     }
   }
-  return [...outages.values()];
+  const overriddenBudgets = await announceOverrides(ports, observer, nodes, cause, patience);
+  return { outages: [...outages.values()], overriddenBudgets };
+}
+
+/** To kubectl, --force means something else, and leaves budgets alone. So what ours does is said before it is done. */
+async function announceOverrides(
+  ports: Ports,
+  observer: Observer,
+  nodes: readonly Node[],
+  { force }: Cause,
+  patience: number,
+): Promise<string[] | undefined> {
+  if (!force) return undefined;
+  const subject = nodes[0]?.name ?? '';
+  const loading = Promise.all(nodes.map(({ name }) => observer.loadContents(name)));
+  if (!(await within(patience, loading).catch(() => undefined))) {
+    say(ports, { kind: 'warning', subject, text: '--force will override every PodDisruptionBudget in its way' });
+    return undefined;
+  }
+  const leaving = nodes.flatMap(
+    (node) => groupPods(observer.snapshot({ node, contents: observer.contents(node.name) })).leaving,
+  );
+  const budgets = budgetsWithoutRoom(leaving, observer.budgets.items);
+  for (const budget of budgets) say(ports, { kind: 'warning', subject, text: overrideSentence(budget) });
+  return budgets;
 }

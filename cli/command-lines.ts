@@ -1,0 +1,30 @@
+import { shellWord } from '../shared/printable.js';
+import type { Call, Options } from './program.js';
+
+export function flagsFor(values: Record<string, string | undefined>): string[] {
+  return Object.entries(values).flatMap(([flag, value]) => (value ? [`--${flag}`, value] : []));
+}
+
+/** The flags that take another command to the same cluster. */
+export function whereFlags({ kubeconfig, context, config, cluster, remote }: Options): string[] {
+  return [...flagsFor({ kubeconfig, context, config, cluster }), ...(remote ? ['--remote'] : [])];
+}
+
+export function commandLine(words: readonly string[]): string {
+  return ['drainward', ...words].map(shellWord).join(' ');
+}
+
+export function undoLine(targets: readonly string[], options: Options): string {
+  return commandLine(['undo', ...targets, ...whereFlags(options)]);
+}
+
+export function howToGoOn({ command, args, options }: Call, subjects: ReadonlySet<string>): string {
+  const targets = ['drain', 'finish', 'fence'].includes(command) && args.length > 0 ? args : [...subjects];
+  return [
+    command === 'roll'
+      ? 'The roll has stopped. A deployed sweep finishes a drain that has begun, but takes no other node.'
+      : 'What was begun stays as it is, and a deployed sweep carries it on.',
+    `  To resume: ${commandLine(process.argv.slice(2).filter((word) => word !== '--start-over'))}`,
+    ...(targets.length > 0 ? [`  To undo:   ${undoLine(targets, options)}`] : []),
+  ].join('\n');
+}

@@ -1,0 +1,14 @@
+import { Kube } from '../../shared/kubernetes/client.js';
+import { connectByKubeconfig } from '../../shared/kubernetes/kubeconfig/connect.js';
+import type { KubeconfigChoice } from '../../shared/kubernetes/kubeconfig/load.js';
+import { pathOf } from '../../shared/kubernetes/paths.js';
+import { Transport } from '../../shared/kubernetes/transport.js';
+import type { WireObject } from '../../shared/kubernetes/wire.js';
+import { abortAfter, within } from '../../shared/wait.js';
+
+export async function listNodeNames(choice: KubeconfigChoice, patience: number): Promise<string[]> {
+  const kube = new Kube(new Transport(() => connectByKubeconfig(choice)), abortAfter(patience));
+  const listing = kube.list(pathOf('nodes'), (wire: WireObject) => wire.metadata?.name, { metadataOnly: true });
+  // An exec plugin that waits for a login does not heed the signal.
+  return (await within(patience, listing))?.items ?? [];
+}

@@ -1,0 +1,57 @@
+#!/usr/bin/env node
+import { lazyAws } from '../../shared/aws/index.js';
+import { NotFound, safeDrain } from '../../shared/commands/safe-drain/index.js';
+import type { SafeDrain } from '../../shared/commands/safe-drain/request.js';
+import { parseConfig } from '../../shared/config/schema.js';
+import { messageOf } from '../../shared/errors.js';
+import { connectByKubeconfig } from '../../shared/kubernetes/kubeconfig/connect.js';
+import { LimitedKube } from '../../shared/kubernetes/limited-kube.js';
+import { Transport } from '../../shared/kubernetes/transport.js';
+import { observing } from '../../shared/observe/observer.js';
+import { SECOND } from '../../shared/time.js';
+import { abortAfter, within } from '../../shared/wait.js';
+import { ignoreClosedOutput, leave, SIGNALS } from '../process.js';
+import { HELP, parseFlags } from './flags.js';
+import { printer, printLine } from './printer.js';
+
+/** How long an interrupted drain may take to say, on the Node, that it has stopped. */
+const CLEAN_UP_WITHIN = 5 * SECOND;
+
+async function main(): Promise<boolean> {
+  const invocation = parseFlags(process.argv.slice(2));
+  if (!invocation) {
+    process.stdout.write(`${HELP}\n`);
+    return true;
+  }
+  const { request, choice, pageSize, requestTimeout } = invocation;
+  const { out, err, ...listeners } = printer(request);
+  const signal = abortAfter(Number.POSITIVE_INFINITY);
+  const kube = new LimitedKube(new Transport(() => connectByKubeconfig(choice), requestTimeout), signal, pageSize);
+  const ports = { config: parseConfig({}), kube, aws: lazyAws(), signal, ...listeners };
+
+  let cleanUp: (() => Promise<void>) | undefined;
+  let interruption: Promise<never> | undefined;
+  for (const [name, status] of Object.entries(SIGNALS)) {
+    process.once(name, () => {
+      const cleaning = cleanUp?.().catch((error: unknown) => err(`error: ${messageOf(error)}`));
+      interruption ??= within(CLEAN_UP_WITHIN, Promise.resolve(cleaning)).then(() => leave(status));
+    });
+  }
+  const onInterrupt: SafeDrain['onInterrupt'] = (next) => {
+    cleanUp = next;
+  };
+  const isInterrupted = (): boolean => interruption !== undefined;
+  const isDone = await observing(ports, (observer) =>
+    safeDrain({ request, ports, out, err, onInterrupt, isInterrupted }, observer),
+  );
+  return interruption ?? isDone;
+}
+
+ignoreClosedOutput();
+const isDone = await main().catch((error: unknown) => {
+  printLine(process.stderr)(
+    `${error instanceof NotFound ? 'Error from server (NotFound)' : 'error'}: ${messageOf(error)}`,
+  );
+  return false;
+});
+await leave(isDone ? 0 : 1);

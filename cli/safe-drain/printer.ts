@@ -1,0 +1,27 @@
+import type { SafeDrain, SafeDrainRequest } from '../../shared/commands/safe-drain/request.js';
+import { dryRunSuffix } from '../../shared/commands/safe-drain/request.js';
+import type { Ports } from '../../shared/observe/ports.js';
+import { printable } from '../../shared/printable.js';
+import { evictionError } from '../../shared/text/kubectl.js';
+
+export function printLine(stream: NodeJS.WritableStream): (line: string) => void {
+  return (line) => void stream.write(`${printable(line)}\n`);
+}
+
+/** Turns a drain's progress into kubectl's lines. What kubectl has no line for goes to standard error. */
+export function printer(request: SafeDrainRequest): Pick<SafeDrain, 'out' | 'err'> & Pick<Ports, 'report' | 'replied'> {
+  const [out, err] = [printLine(process.stdout), printLine(process.stderr)];
+  return {
+    out,
+    err,
+    report({ kind, text, object = '' }) {
+      if (kind === 'gone') out(`pod/${object.split('/')[2]} ${request.terms.deletes ? 'deleted' : 'evicted'}`);
+      else if (['blocked', 'note', 'warning', 'surged', 'put-back'].includes(kind)) err(text);
+    },
+    replied({ kind, pod }, reply) {
+      if (kind === 'evict') out(`evicting pod ${pod.key}${dryRunSuffix(request)}`);
+      if (reply.kind === 'budget' || reply.kind === 'refused')
+        err(evictionError(pod, reply.message, reply.retryAt - reply.at));
+    },
+  };
+}

@@ -1,0 +1,51 @@
+import { groupSnags, snagsOf } from '../decide/plan/snags.js';
+import { isReportOnly } from '../decide/safety.js';
+import type { Choice } from '../decide/targets.js';
+import { checkChoice, choose, isChosen } from '../decide/targets.js';
+import { BadInput } from '../errors.js';
+import { unless } from '../kubernetes/answer.js';
+import type { Report } from '../model/report.js';
+import { reportOf } from '../model/report.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+import { survey } from '../observe/survey.js';
+import { counted } from '../printable.js';
+import type { Reach } from '../text/findings.js';
+import { explainSnags } from '../text/findings.js';
+import { allInOrder } from '../wait.js';
+import { causeFor } from './targets.js';
+
+export interface CheckRequest extends Choice {
+  readonly surge?: boolean;
+  readonly reach: Reach;
+}
+
+/** Judges each node as if it alone were drained now. Without a choice, it takes every worker. */
+export async function check(ports: Ports, observer: Observer, request: CheckRequest): Promise<Report> {
+  checkChoice('check', request, { isNeeded: false });
+  const [{ snapshotOf, room }] = await allInOrder([
+    survey(ports, observer),
+    request.targets.length > 0 && observer.machines.load().catch(unless(403)),
+  ]);
+  const all = observer.nodes.items;
+  const workers = all.filter(({ isControlPlane }) => !isControlPlane);
+  const chosen = isChosen(request) ? choose(request, observer.subjects()).flatMap(({ node }) => node ?? []) : undefined;
+  // A cluster of control-plane nodes alone must not pass for one that can be drained.
+  const nodes = chosen ?? (workers.length > 0 ? workers : all);
+  const [first] = nodes;
+  if (!first) throw new BadInput('There is no node to check.');
+
+  const snapshot = snapshotOf(first);
+  const cause = causeFor(request, snapshot);
+  const snags = nodes.flatMap((node) => snagsOf(node, snapshotOf(node), cause, room));
+  const findings = groupSnags(snags).flatMap((group) => explainSnags(group, snapshot, request.reach));
+  const blocked = new Set(findings.filter(({ severity }) => severity === 'blocks').flatMap((finding) => finding.nodes));
+  const leftOut = chosen ? 0 : all.length - nodes.length;
+  const notes = [
+    `${nodes.length - blocked.size} of ${counted(nodes.length, 'node')} could be drained now.`,
+    leftOut > 0 &&
+      `That leaves out ${counted(leftOut, 'control-plane node')}, which drainward does not drain on request.`,
+    isReportOnly(snapshot.profile) && 'The mode is report, so drainward itself would drain none.',
+  ];
+  return reportOf({ findings, notes: notes.filter((note) => note !== false) });
+}

@@ -1,0 +1,123 @@
+import { leavesNoNode } from '../../decide/nodes.js';
+import { mostAtOnce } from '../../decide/roll.js';
+import { whyReadOnly } from '../../decide/safety.js';
+import { checkChoice } from '../../decide/targets.js';
+import { BadInput } from '../../errors.js';
+import type { Node } from '../../model/cluster.js';
+import type { Report } from '../../model/report.js';
+import { reportOf } from '../../model/report.js';
+import type { Result } from '../../model/result.js';
+import { plainResult } from '../../model/result.js';
+import type { Roll, RollStep, RollTurn } from '../../model/roll.js';
+import { type Observer, observing } from '../../observe/observer.js';
+import type { Ports } from '../../observe/ports.js';
+import { say } from '../../observe/ports.js';
+import { counted, isoTime } from '../../printable.js';
+import { refusalToDrain } from '../drain.js';
+import { causeFor, loadTargets, refused } from '../targets.js';
+import { Journal } from './journal.js';
+import type { RollHost, RollRequest } from './request.js';
+import { keyOfRoll } from './request.js';
+import type { Rolling } from './turn.js';
+import { NodeTurn } from './turn.js';
+
+/** Drains nodes a few at a time, or goes on with the same command's unfinished roll. */
+export async function roll(ports: Ports, observer: Observer, request: RollRequest, host: RollHost): Promise<Report> {
+  checkChoice('roll', request, { isNeeded: true });
+  const { kube } = ports;
+  const key = keyOfRoll(request);
+  const earlier = request.startsOver ? undefined : await Journal.find(kube, key);
+  await observer.load({ withMachines: false });
+  // The command may have changed the labels that chose the nodes, or removed a node, so a resumed roll keeps its list.
+  const nodes = earlier
+    ? earlier.left.flatMap(({ uid }) => observer.nodes.get(uid) ?? [])
+    : (await loadTargets(observer, request)).flatMap(({ node }) => node ?? []);
+  const refusals = whyNotRoll(observer, request, nodes, earlier);
+  if (refusals.length > 0) return reportOf({ results: refusals });
+
+  const left = nodes.map(({ name, uid, instanceId }) => ({ name, uid, instanceId }));
+  const journal = await Journal.open(kube, key, { resumes: earlier !== undefined, left });
+  if (earlier) {
+    const text = `going on with the roll that began at ${isoTime(earlier.startedAt)}: ${tally(journal.roll)}. To begin again instead, add --start-over`;
+    say(ports, { kind: 'roll', subject: 'roll', text });
+  }
+  const results = await takeTurns({ ports, request, host, journal }, observer);
+  if (journal.roll.left.length === 0) await journal.close();
+  return reportOf({ results, notes: [`${tally(journal.roll)}.`] });
+}
+
+function tally({ done, left }: Roll): string {
+  return `${done} of ${counted(done + left.length, 'node')} done`;
+}
+
+/** All or nothing, so that a roll does not stop at its last node for a reason that was known at its first. */
+function whyNotRoll(
+  observer: Observer,
+  request: RollRequest,
+  nodes: readonly Node[],
+  earlier: Roll | undefined,
+): Result[] {
+  const nameless = request.waitsForReboot && nodes.find(({ bootId }) => !bootId);
+  if (nameless) throw new BadInput(`node/${nameless.name} reports no boot id, so --wait-for-reboot would never end.`);
+  const cause = causeFor(request, observer.snapshot());
+  const hasBegun = new Set(earlier?.left.filter(({ phase }) => phase).map(({ uid }) => uid));
+  return nodes.flatMap((node) => {
+    const snapshot = observer.snapshot({ node });
+    const readOnly = whyReadOnly(snapshot);
+    if (readOnly) return [refused(node.name, readOnly, snapshot)];
+    // With a command, each node is back before the last is taken, and one that is out now may be all that is missing.
+    if (request.exec && hasBegun.size > 0) return [];
+    return refusalToDrain(observer, cause, node, request.exec ? [node] : nodes) ?? [];
+  });
+}
+
+/** After a failure no new turn begins, and those under way are seen to their end. */
+async function takeTurns(rolling: Omit<Rolling, 'onStep'>, observer: Observer): Promise<Result[]> {
+  const { ports, request, host, journal } = rolling;
+  const most = mostAtOnce(request.maxUnavailable, journal.roll.done + journal.roll.left.length);
+  const queue = journal.roll.left.toSorted((a, b) => Number(!a.phase) - Number(!b.phase));
+  const steps = new Map<string, RollStep>();
+  const active = new Map<RollTurn, Promise<void>>();
+  const results: Result[] = [];
+  let hasStopped = false;
+
+  const show = (): void => {
+    const { done, left } = journal.roll;
+    host.show({ done, left: left.map(({ name, uid }) => ({ name, step: steps.get(uid) ?? 'waiting' })) });
+  };
+  const take = async (turn: RollTurn): Promise<void> => {
+    const onStep = (step: RollStep): void => {
+      steps.set(turn.uid, step);
+      show();
+    };
+    results.push(await observing(ports, (own) => new NodeTurn({ ...rolling, onStep }, own, turn).take()));
+    const isDone = !journal.roll.left.some(({ uid }) => uid === turn.uid);
+    hasStopped ||= !isDone;
+    onStep(isDone ? 'done' : 'stopped');
+    if (isDone)
+      say(ports, { kind: 'roll', subject: turn.name, text: `done with node/${turn.name}: ${tally(journal.roll)}` });
+    active.delete(turn);
+  };
+  /** However many may be out at once, one node stays in service. */
+  const hasRoomFor = (next: RollTurn): boolean => {
+    const out = [...active.keys(), next].flatMap(({ uid }) => observer.nodes.get(uid) ?? []);
+    return active.size === 0 || (active.size < most && !leavesNoNode(out, observer.nodes.items));
+  };
+
+  show();
+  for (const turn of queue) {
+    while (!hasRoomFor(turn)) {
+      await Promise.race(active.values());
+      // Each drain checks for itself too, so an old list can only make the roll slower.
+      if (most > 1) await observer.nodes.refresh().catch(() => {});
+    }
+    if (hasStopped) break;
+    if (Date.now() >= host.limits.until) {
+      results.push(plainResult(turn.name, 'blocked', 'its turn had not come by the timeout'));
+      break;
+    }
+    active.set(turn, take(turn));
+  }
+  await Promise.all(active.values());
+  return results;
+}

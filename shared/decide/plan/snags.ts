@@ -1,0 +1,110 @@
+import { groupBy } from '../../group.js';
+import type { Blocker } from '../../model/blocker.js';
+import type { Budget, Node, Pod } from '../../model/cluster.js';
+import type { Snapshot } from '../../model/decision.js';
+import { NO_CONTENTS } from '../../model/decision.js';
+import type { Severity } from '../../model/finding.js';
+import { SEVERITIES } from '../../model/finding.js';
+import type { Misfit } from '../../model/plan.js';
+import type { Cause } from '../../model/record.js';
+import { budgetsOf, covers, neverAllows } from '../drain/budgets.js';
+import { isSilent } from '../nodes.js';
+import { podObject, workloadOf } from '../pods.js';
+import { unrestrained, whyNotDrain, whyPaused } from '../safety.js';
+import type { Room } from './fit.js';
+import { estimateMisfits } from './fit.js';
+import type { ForetoldOutage } from './outages.js';
+import { planDrain } from './plan.js';
+
+export type Trouble =
+  | { readonly kind: 'blocker'; readonly blocker: Blocker }
+  | {
+      readonly kind: 'budget';
+      readonly budget: Budget;
+      /** It has no room at full health, has none now, or has room only until a replacement fails to start. */
+      readonly when: 'always' | 'now' | 'later';
+      readonly surgeWouldHelp: boolean;
+    }
+  | { readonly kind: 'outage'; readonly outage: ForetoldOutage }
+  | { readonly kind: 'misfit'; readonly why: Misfit }
+  | { readonly kind: 'empty-dir' }
+  | { readonly kind: 'silent-node' };
+
+/** One thing that would go wrong in one node's drain. */
+export interface Snag {
+  readonly trouble: Trouble;
+  readonly node: string;
+  readonly pod?: Pod;
+}
+
+/** What a person's drain of this node, and of no other, would meet. */
+export function snagsOf(node: Node, snapshot: Snapshot, cause: Cause, room: Room): Snag[] {
+  const ofNode = (blocker: Blocker | undefined): Snag[] =>
+    blocker ? [{ trouble: { kind: 'blocker', blocker }, node: node.name }] : [];
+  const refusal = whyNotDrain(cause, node, [node], snapshot);
+  if (refusal) return ofNode(refusal);
+
+  const { blockers, leaving, outages } = planDrain(unrestrained({ ...snapshot, incoming: [cause] }));
+  const { pods, budgets } = snapshot.contents ?? NO_CONTENTS;
+  const moving = leaving.filter(({ deletion }) => !deletion);
+  const others = { ...room, nodes: room.nodes.filter(({ uid }) => uid !== node.uid) };
+  const misfits = estimateMisfits(
+    moving.filter(({ owner }) => owner),
+    others,
+  );
+  const ofPod = (pod: Pod, trouble: Trouble): Snag => ({ trouble, node: node.name, pod });
+
+  const held = blockers.flatMap((blocker): Snag[] => {
+    const pod = pods.find((each) => podObject(each) === blocker.object);
+    if (!pod) return blocker.kind === 'record' ? [] : ofNode(blocker);
+    if (blocker.kind === 'surge-delayed' && blocker.why === 'max-surge') return [];
+    const [budget] = budgetsOf(pod, budgets);
+    if (blocker.kind !== 'budget' || !budget) return [ofPod(pod, { kind: 'blocker', blocker })];
+    // A budget with room only makes its pods take turns.
+    const hasRoom = budget.allowed > 0;
+    if (hasRoom && !misfits.some((misfit) => covers(budget, misfit.pod))) return [];
+    const when = hasRoom ? 'later' : neverAllows(budget) ? 'always' : 'now';
+    const surgeWouldHelp = outages.some(({ heldBy, hindrance }) => heldBy === budget.key && !hindrance);
+    return [ofPod(pod, { kind: 'budget', budget, when, surgeWouldHelp })];
+  });
+  return [
+    ...ofNode(whyPaused(snapshot)),
+    ...(isSilent(node) && leaving.length > 0 ? [{ trouble: { kind: 'silent-node' }, node: node.name } as const] : []),
+    ...held,
+    ...outages
+      .filter(({ heldBy }) => !heldBy)
+      .flatMap((outage) => outage.pods.map((pod) => ofPod(pod, { kind: 'outage', outage }))),
+    ...misfits.map(({ pod, why }) => ofPod(pod, { kind: 'misfit', why })),
+    ...moving.filter(({ emptyDirs }) => emptyDirs.length > 0).map((pod) => ofPod(pod, { kind: 'empty-dir' })),
+  ];
+}
+
+export function severityOf({ trouble: { kind } }: Snag): Severity {
+  if (kind === 'empty-dir') return 'loss';
+  return kind === 'outage' || kind === 'misfit' ? 'outage' : 'blocks';
+}
+
+export function workloadOfSnag({ pod, node, trouble }: Snag): string {
+  if (pod) return workloadOf(pod);
+  const isClusterBrake =
+    trouble.kind === 'blocker' && trouble.blocker.kind === 'paused' && trouble.blocker.scope === 'cluster';
+  return isClusterBrake ? 'cluster' : `node/${node}`;
+}
+
+function sortOf({ trouble }: Snag): string {
+  if (trouble.kind === 'blocker') return trouble.blocker.kind;
+  if (trouble.kind === 'budget') return `budget ${trouble.budget.key}`;
+  return trouble.kind === 'misfit' ? `misfit ${trouble.why}` : trouble.kind;
+}
+
+/** Snags of one sort in one workload make a group. The worst workload comes first, and within it the worst group. */
+export function groupSnags(snags: readonly Snag[]): Snag[][] {
+  const rank = ([first]: readonly Snag[]): number => (first ? SEVERITIES.indexOf(severityOf(first)) : 0);
+  const workloads = [...groupBy(snags, workloadOfSnag)].map(([name, own]) => ({
+    name,
+    groups: [...groupBy(own, sortOf).values()].sort((a, b) => rank(a) - rank(b)),
+  }));
+  return workloads
+    .sort((a, b) => rank(a.groups[0] ?? []) - rank(b.groups[0] ?? []) || (a.name < b.name ? -1 : 1))
+    .flatMap(({ groups }) => groups);
+}

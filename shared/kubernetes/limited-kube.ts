@@ -1,0 +1,68 @@
+import { STATE } from '../names.js';
+import { SECOND } from '../time.js';
+import { sleep } from '../wait.js';
+import { unless } from './answer.js';
+import type { ListOptions, Query, WatchEvent } from './client.js';
+import { Kube } from './client.js';
+import type { Resource } from './paths.js';
+import { pathOf } from './paths.js';
+
+/** The lists that a drain can do without. */
+const OPTIONAL = [
+  pathOf('services'),
+  pathOf('poddisruptionbudgets'),
+  pathOf('volumeattachments'),
+  pathOf('configmaps', { namespace: STATE.namespace }),
+];
+const OPTIONAL_OBJECT = /\/(infrastructures|persistentvolumeclaims)\/[^/]+$|^\/api\/v1\/namespaces\/[^/]+$/;
+/** Without a watch, what ends a wait is read often, and the rest seldom. */
+const POLLS: Record<string, number> = { [pathOf('pods')]: SECOND / 2, [pathOf('poddisruptionbudgets')]: SECOND };
+const SLOW_POLL = 4 * SECOND;
+
+/** For a caller that may have only the rights of `kubectl drain`. It uses any others that it has. */
+export class LimitedKube extends Kube {
+  /** The Nodes to read one by one, if they may not be listed. */
+  nodeNames: readonly string[] = [];
+  private readonly hidden = new Set<string>();
+  private readonly unwatchable = new Set<string>();
+
+  override isHidden(resource: Resource): boolean {
+    return this.hidden.has(pathOf(resource));
+  }
+
+  override find<T>(path: string): Promise<T | undefined> {
+    return super.find<T>(path).catch(OPTIONAL_OBJECT.test(path) ? unless(403) : undefined);
+  }
+
+  override async list<Wire, T>(
+    path: string,
+    project: (object: Wire) => T | undefined,
+    options?: ListOptions,
+  ): Promise<{ items: T[]; version: string }> {
+    const isByName = path === pathOf('nodes') && this.nodeNames.length > 0;
+    if (!isByName && !OPTIONAL.includes(path)) return super.list(path, project, options);
+    const list = this.hidden.has(path) ? undefined : await super.list(path, project, options).catch(unless(403));
+    if (list) return list;
+    this.hidden.add(path);
+    const named = await Promise.all(
+      (isByName ? this.nodeNames : []).map((name) => this.find<Wire>(pathOf('nodes', { name }))),
+    );
+    // No object is newer than this, so a Node that has been deleted is not kept.
+    return { items: named.flatMap((wire) => (wire && project(wire)) ?? []), version: '9'.repeat(20) };
+  }
+
+  /** A watch that is denied seems to expire after a moment, which makes its reader list again. */
+  override async watch<Wire>(
+    path: string,
+    options: Query & { version: string; signal: AbortSignal },
+    onEvent: (event: WatchEvent<Wire>) => void,
+  ): Promise<void> {
+    if (!this.unwatchable.has(path) && !this.hidden.has(path)) {
+      const hasEnded = await super.watch(path, options, onEvent).then(() => true, unless(403));
+      if (hasEnded) return;
+      this.unwatchable.add(path);
+    }
+    await sleep(POLLS[path] ?? SLOW_POLL, options.signal);
+    throw this.failure({ status: 410, headers: {}, text: 'watching is not allowed' }, { method: 'GET', path });
+  }
+}

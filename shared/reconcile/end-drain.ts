@@ -1,0 +1,22 @@
+import { decideEndOfDrain } from '../decide/undo.js';
+import { updateNode } from '../kubernetes/nodes.js';
+import type { Node } from '../model/cluster.js';
+import type { Observer } from '../observe/observer.js';
+import type { Ports } from '../observe/ports.js';
+
+/** Writes `decideEndOfDrain`, and gives the Node as it then is. The brake and a newer record are the caller's to check. */
+export async function endDrain(
+  { kube }: Ports,
+  observer: Observer,
+  { uid }: Pick<Node, 'uid'>,
+  options: { staysCordoned: boolean },
+): Promise<Node | undefined> {
+  for (;;) {
+    const node = observer.nodes.get(uid);
+    const update = node && decideEndOfDrain(node, options);
+    if (!update) return node;
+    const written = await updateNode(kube, update);
+    if (written) observer.nodes.put(written);
+    else await observer.reread(node);
+  }
+}

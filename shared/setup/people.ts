@@ -1,0 +1,36 @@
+import { ROLLS, STATE } from '../names.js';
+import type { Permission, Powers } from './permissions.js';
+import { permissionsFor } from './permissions.js';
+
+/** `install` binds it to nobody. */
+export const ROLE_FOR_PEOPLE = 'drainward-operator';
+
+type Right = Omit<Permission, 'why'>;
+
+/** What plan, check, drain, roll, finish, fence, undo, pause, resume, status and kubectl safe-drain need. */
+const RIGHTS: readonly Right[] = [
+  { group: '', resource: 'nodes', verbs: ['get', 'list', 'watch', 'patch', 'delete'] },
+  { group: '', resource: 'pods', verbs: ['list', 'watch', 'patch', 'delete'] },
+  { group: '', resource: 'pods/eviction', verbs: ['create'] },
+  { group: '', resource: 'services', verbs: ['list'] },
+  { group: '', resource: 'persistentvolumeclaims', verbs: ['get', 'list'] },
+  { group: '', resource: 'persistentvolumes', verbs: ['get', 'list'] },
+  { group: '', resource: 'events', verbs: ['create'] },
+  { group: '', resource: 'namespaces', verbs: ['get'], name: 'openshift-validation-webhook' },
+  { group: '', resource: 'configmaps', verbs: ['get', 'list', 'watch', 'patch'], name: STATE.name },
+  { group: '', resource: 'configmaps', verbs: ['get', 'patch'], name: ROLLS.name },
+  { group: 'apps', resource: 'deployments', verbs: ['get', 'list', 'watch'] },
+  { group: 'apps', resource: 'replicasets', verbs: ['get', 'list', 'watch'] },
+  { group: 'apps', resource: 'statefulsets', verbs: ['get'] },
+  { group: 'apps', resource: 'daemonsets', verbs: ['get'] },
+  { group: 'policy', resource: 'poddisruptionbudgets', verbs: ['list', 'watch'] },
+  { group: 'networking.k8s.io', resource: 'networkpolicies', verbs: ['list'] },
+  { group: 'storage.k8s.io', resource: 'volumeattachments', verbs: ['list', 'watch'] },
+];
+
+/** People need these just as the functions do, each with the same key. */
+const SHARED = ['machines', 'nodeclaims', 'targetgroupbindings', 'infrastructures', 'clusteroperators'];
+
+export function rightsOfPeople(powers: Powers): Right[] {
+  return [...RIGHTS, ...permissionsFor(powers).filter(({ resource }) => SHARED.includes(resource))];
+}

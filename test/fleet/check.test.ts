@@ -1,0 +1,125 @@
+import { execFile } from 'node:child_process';
+import { dirname } from 'node:path';
+import { promisify } from 'node:util';
+import { expect, it } from 'vitest';
+import { useSandbox } from '../support/sandbox.js';
+
+const world = await useSandbox({ byHand: true });
+const { sandbox, add, nodes, cli, api } = world;
+
+const summary = (run) => run.json.findings.map(({ workload, kind, severity }) => `${severity} ${workload} ${kind}`);
+const EMPTY_DIR = { volumes: [{ name: 'cache', emptyDir: {} }] };
+const paste = (command) =>
+  promisify(execFile)('/bin/sh', ['-c', command], {
+    env: { ...sandbox.env('kubectl'), PATH: dirname(sandbox.programs.kubectl) },
+  });
+
+it('groups what it finds by workload, worst first, and its remedies clear the way when they are pasted', async () => {
+  const [a, b] = await nodes.addMany(3);
+  await Promise.all([
+    add.deployment({ name: 'lone', on: a.name, spec: EMPTY_DIR }),
+    add.deployment({ name: 'held', on: a.name }),
+    add.statefulSet({ name: 'db', replicas: 2, on: b.name }),
+    add.deployment({ name: 'turns', replicas: 3, on: b.name }),
+    add.pod({ name: 'bare', on: b.name, bare: true }),
+    add.pod({
+      name: 'job',
+      on: a.name,
+      annotations: { 'karpenter.sh/do-not-disrupt': 'true' },
+      spec: { restartPolicy: 'Never' },
+    }),
+    add.daemonSet({ name: 'logs' }),
+  ]);
+  await Promise.all([
+    add.budget({ name: 'held', minAvailable: 1 }),
+    add.budget({ name: 'db', maxUnavailable: 0 }),
+    add.budget({ name: 'turns', maxUnavailable: 1 }),
+  ]);
+
+  const run = await cli(['check', '--json']);
+  expect(run).toExitWith(3);
+  expect(summary(run)).toEqual([
+    'blocks deployment/default/held budget',
+    'blocks pod/default/bare bare-pod',
+    'blocks statefulset/default/db budget',
+    'blocks widget/default/job do-not-disrupt',
+    'outage deployment/default/lone outage',
+    'loss deployment/default/lone empty-dir',
+  ]);
+  expect(run.json.findings[2]).toMatchObject({ pods: ['default/db-0', 'default/db-1'], nodes: [b.name] });
+  expect(run.json.notes[0]).toBe('1 of 3 nodes could be drained now.');
+  expect(await world.writes()).toEqual([]);
+  expect((await cli(['check'])).stdout).toContain('pod/default/bare\n  blocks: pod/default/bare ');
+
+  for (const { command } of run.json.findings) await paste(command);
+  await expect.poll(async () => (await cli(['check'])).status).toBe(0);
+  expect(await cli(['drain', b.name])).toExitWith(0);
+});
+
+it('finds two budgets, a budget with no room now, pods that fit nowhere and a silent node', async () => {
+  const big = await nodes.add({ labels: { gpu: 'yes' } });
+  const [other, silent] = await nodes.addMany(2);
+  await Promise.all([
+    add.deployment({ name: 'twice', replicas: 2, on: other.name }),
+    add.deployment({ name: 'model', replicas: 2, spec: { nodeSelector: { gpu: 'yes' } } }),
+    add.pod({ name: 'sick', on: other.name, crashLoops: true }),
+    add.pod({ name: 'frozen', on: silent.name, spec: { restartPolicy: 'Never' } }),
+  ]);
+  await Promise.all([
+    add.budget({ name: 'one', app: 'twice', maxUnavailable: 1 }),
+    add.budget({ name: 'two', app: 'twice', maxUnavailable: 1 }),
+    add.budget({ name: 'model', maxUnavailable: 1 }),
+  ]);
+  await add.pod({ name: 'well', on: big.name, labels: { app: 'sick' } });
+  await add.budget({ name: 'sick', minAvailable: 1 });
+  await sandbox.kubelets.setHealth(silent.name, 'silent');
+
+  const run = await cli(['check', '--json', '--context', 'sandbox']);
+  expect(summary(run).filter((line) => !line.endsWith(' outage'))).toEqual([
+    'blocks deployment/default/model budget',
+    'outage deployment/default/model misfit',
+    'blocks deployment/default/twice overlapping-budgets',
+    `blocks node/${silent.name} silent-node`,
+    'blocks widget/default/well budget',
+  ]);
+  expect(run.json.findings[0].reason).toContain('a replacement may fit nowhere');
+  expect(run.json.findings.at(-1).reason).toContain('allows no eviction now');
+  expect(run.json.findings.filter(({ command }) => !command.endsWith(' --context sandbox'))).toEqual([]);
+});
+
+it('passes with --surge where a surge clears the way, and takes a selector', async () => {
+  const [node] = await nodes.addMany(2, { labels: { pool: 'a' } });
+  await nodes.add({ labels: { pool: 'b' } });
+  await nodes.add({ controlPlane: true });
+  await add.deployment({ name: 'held', on: node.name });
+  await add.budget({ name: 'held', minAvailable: 1 });
+
+  expect(await cli(['check', '-l', 'pool=a'])).toExitWith(3);
+  expect(await cli(['check', '-l', 'pool in (b, c)'])).toExitWith(0);
+  const run = await cli(['check', '--surge', '--json']);
+  expect([run.status, run.json.findings]).toEqual([0, []]);
+  expect(run.json.notes[1]).toContain('leaves out 1 control-plane node');
+});
+
+it('counts the brake and the last node as in the way', async () => {
+  const [node, other] = await nodes.addMany(2);
+  await cli(['pause']);
+  expect(summary(await cli(['check', '--json']))).toEqual(['blocks cluster paused']);
+  await cli(['resume']);
+  await api.patch('nodes', other.name, { spec: { unschedulable: true } });
+  expect(summary(await cli(['check', '--json']))).toEqual([`blocks node/${node.name} last-node`]);
+});
+
+it('reads each kind once, however many nodes and namespaces there are', async () => {
+  const many = await nodes.addMany(12);
+  await Promise.all(
+    many.map(async ({ name }) => {
+      await add.namespace(name);
+      await add.deployment({ name: 'app', namespace: name, on: name });
+    }),
+  );
+  expect((await cli(['check', '--json'])).json.findings).toHaveLength(12);
+  const kinds = (await world.requests()).map(({ resource }) => resource);
+  expect(kinds).toContain('pods');
+  expect(kinds).toEqual([...new Set(kinds)]);
+});

@@ -1,0 +1,43 @@
+import { expect, it } from 'vitest';
+import { stageStuckMachine } from '../../sandbox/incidents/stuck-machine.js';
+import { useSandbox } from '../support/sandbox.js';
+
+const world = await useSandbox({ openshift: true, byHand: true });
+const { sandbox, add, nodes, api, cli, openshift } = world;
+
+it('the ClusterRole for people grants nothing that the commands by hand do not use', async () => {
+  world.configure({ overdueAfter: '1s' });
+  const { machine } = await stageStuckMachine(sandbox, { size: 3 });
+  openshift.machineController.stop();
+  const [surged, rolled, forced] = await nodes.addMany(3);
+  await add.csiPlugin();
+  const slow = { on: rolled.name, startMs: 5000 };
+
+  await Promise.all([
+    add.deployment({ name: 'lone', on: surged.name, startMs: 500 }),
+    add.statefulSet({ name: 'data', on: surged.name, claims: [await add.claim()] }),
+    add.deployment({ name: 'web', ...slow }),
+    add.statefulSet({ name: 'db', ...slow }),
+    add.pod({ name: 'plain', on: rolled.name, owner: { apiVersion: 'apps/v1', kind: 'ReplicaSet' } }),
+    add.pod({ name: 'held', on: forced.name }),
+  ]);
+  await add.budget({ name: 'held', minAvailable: 1 });
+
+  expect(await cli(['check'])).toExitWith(3);
+  const runs = await Promise.all([
+    cli(['plan', surged.name]).then(() => cli(['drain', surged.name, '--surge'])),
+    cli(['roll', rolled.name]),
+    cli(['drain', forced.name, '--timeout', '3s']).then(() => cli(['drain', forced.name, '--force'])),
+    cli(['finish', machine, '--take-over']),
+  ]);
+  for (const run of runs) expect(run).toExitWith(0);
+  for (const command of ['pause', 'resume', 'status']) expect(await cli([command])).toExitWith(0);
+
+  const used = (await world.requests())
+    .filter(({ code }) => code !== 403)
+    .map(({ verb, resource, subresource }) => `${verb} ${resource}${subresource ? `/${subresource}` : ''}`);
+  const { rules } = await api.get('clusterroles', 'drainward-operator');
+  const granted = rules.flatMap(({ verbs, resources }) => verbs.map((verb) => `${verb} ${resources[0]}`));
+  expect(granted.filter((right) => !used.includes(right))).toEqual([]);
+  expect((await sandbox.kubectl(['get', 'secrets', '-A'], { as: world.person })).stderr).toContain('forbidden');
+});
