@@ -42,6 +42,7 @@ export interface Workloads {
   readonly surroundings?: { readonly hashUsers: readonly HashUser[]; readonly shareableClaims: ReadonlySet<string> };
   /** The server's words for a list that it has denied. */
   readonly denial?: string;
+  readonly asksAgainAt?: number;
 }
 
 /** Why a pod is not surged. The drain goes on without a surge. */

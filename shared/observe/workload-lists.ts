@@ -11,7 +11,7 @@ import type { WireDeployment, WireObject, WirePod, WireReplicaSet } from '../kub
 import type { Identity, Pod } from '../model/cluster.js';
 import type { Deployment, ReplicaSet, SurgeAttempt, Workloads } from '../model/workloads.js';
 import { SECOND } from '../time.js';
-import { allInOrder } from '../wait.js';
+import { allInOrder, backoff } from '../wait.js';
 
 type MakeList = <Wire extends WireObject, T extends Identity>(source: Source<Wire, T>) => LiveList<Wire, T>;
 
@@ -21,12 +21,13 @@ interface NamespaceLists {
   readonly replicaSets: LiveList<WireReplicaSet, ReplicaSet>;
   surroundings?: Workloads['surroundings'];
   readingSurroundings?: Promise<void>;
-  denial?: { readonly message: string; readonly at: number };
+  denial?: { readonly message: string; readonly until: number };
+  denials: number;
 }
 
 const MOST_AT_ONCE = 4;
-/** Somebody may grant the missing right while a drain waits for it. */
-const DENIAL_LASTS = 30 * SECOND;
+/** A denial can pass at once, as after the server's restart, or when somebody grants the right. */
+const LONGEST_DENIAL = 30 * SECOND;
 
 /** The workloads of the namespaces that a drain is about to take pods from. */
 export class WorkloadLists {
@@ -57,11 +58,14 @@ export class WorkloadLists {
   async load(pods: readonly Pod[]): Promise<void> {
     await this.limit.map(namespacesOf(pods), async (namespace) => {
       const lists = this.listsOf(namespace);
-      if (lists.denial && Date.now() >= lists.denial.at + DENIAL_LASTS) lists.denial = undefined;
+      if (lists.denial && Date.now() >= lists.denial.until) lists.denial = undefined;
       const unlessDenied = (loading: Promise<void>): Promise<void> =>
         loading.catch((error: unknown) => {
           unless(403)(error);
-          lists.denial = { message: messageOf(error), at: Date.now() };
+          lists.denial ??= {
+            message: messageOf(error),
+            until: Date.now() + backoff(lists.denials++, SECOND, LONGEST_DENIAL),
+          };
         });
       const rest = lists.denial
         ? []
@@ -86,6 +90,7 @@ export class WorkloadLists {
         controllers,
         surroundings,
         denial: denial?.message,
+        asksAgainAt: denial && this.kube.now() + Math.max(1, denial.until - Date.now()),
       });
     }
     return views;
@@ -120,6 +125,7 @@ export class WorkloadLists {
       pods: this.makeList({ path: pathOf('pods', { namespace }), project: readPod }),
       deployments: this.makeList({ path: pathOf('deployments', { namespace }), project: readDeployment }),
       replicaSets: this.makeList({ path: pathOf('replicasets', { namespace }), project: readReplicaSet }),
+      denials: 0,
     };
     this.namespaces.set(namespace, lists);
     return lists;

@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { podTemplate, preferring } from '../../sandbox/builders/pod-template.js';
 import { stageStuckMachine } from '../../sandbox/incidents/stuck-machine.js';
 import { useSandbox } from '../support/sandbox.js';
 
@@ -13,15 +14,24 @@ it('the ClusterRole for people grants nothing that the commands by hand do not u
   await add.csiPlugin();
   const slow = { on: rolled.name, startMs: 5000 };
 
+  const template = preferring(rolled.name, podTemplate({ name: 'plain', ...slow }));
   await Promise.all([
     add.deployment({ name: 'lone', on: surged.name, startMs: 500 }),
     add.statefulSet({ name: 'data', on: surged.name, claims: [await add.claim()] }),
     add.deployment({ name: 'web', ...slow }),
     add.statefulSet({ name: 'db', ...slow }),
-    add.pod({ name: 'plain', on: rolled.name, owner: { apiVersion: 'apps/v1', kind: 'ReplicaSet' } }),
+    api.create('replicasets', {
+      metadata: { name: 'plain' },
+      spec: { selector: { matchLabels: { app: 'plain' } }, template },
+    }),
     add.pod({ name: 'held', on: forced.name }),
   ]);
   await add.budget({ name: 'held', minAvailable: 1 });
+
+  await expect.poll(() => add.podsOf('plain')[0]?.status.phase).toBe('Running');
+  // The sweep leaves a note for the MCO, which `finish` takes off.
+  await cli(['sweep', '--timeout', '0s']);
+  const before = (await world.requests()).length;
 
   expect(await cli(['check'])).toExitWith(3);
   const runs = await Promise.all([
@@ -34,6 +44,7 @@ it('the ClusterRole for people grants nothing that the commands by hand do not u
   for (const command of ['pause', 'resume', 'status']) expect(await cli([command])).toExitWith(0);
 
   const used = (await world.requests())
+    .slice(before)
     .filter(({ code }) => code !== 403)
     .map(({ verb, resource, subresource }) => `${verb} ${resource}${subresource ? `/${subresource}` : ''}`);
   const { rules } = await api.get('clusterroles', 'drainward-operator');

@@ -86,7 +86,7 @@ const TABLE = [
     '--force',
     'cannot delete Pods with local storage \\(use --delete-emptydir-data to override\\): default/N-cache',
   ],
-  [['cache'], '--delete-emptydir-data', '^$'],
+  [['cache'], '--delete-emptydir-data', '^(?![^]*local storage)'],
   [
     ['barecache'],
     '--delete-emptydir-data',

@@ -329,3 +329,14 @@ describe('a write that does not go through', () => {
     expect(await podsOn(node)).toEqual([]);
   });
 });
+
+it('asks again soon when a list that the surge needs has been denied in passing', async () => {
+  const [node] = await world.nodes.addMany(2);
+  await world.add.deployment({ name: 'lone', on: node.name });
+  let denials = 3;
+  const { options } = await world.through(({ path }) =>
+    path.includes('/networkpolicies') && denials-- > 0 ? '403' : undefined,
+  );
+  expect(await world.cli(['drain', node.name, '--surge', '--timeout', '28s'], options)).toExitWith(0);
+  expect(denials).toBeLessThan(0);
+});

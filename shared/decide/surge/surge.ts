@@ -139,7 +139,7 @@ function troubleWith(pod: Pod, attached: readonly Pod[], workloads: Workloads): 
 
 function unread(workloads: Workloads | undefined, now: number): Wait {
   return workloads?.denial
-    ? { reason: { kind: 'surge-refused', message: workloads.denial } }
+    ? { reason: { kind: 'surge-refused', message: workloads.denial }, wakeAt: [workloads.asksAgainAt ?? []].flat() }
     : { wakeAt: [now + READ_WITHIN] };
 }
 
