@@ -17,6 +17,7 @@ export interface Options {
   readonly force?: boolean;
   readonly surge?: boolean;
   readonly deadline?: string;
+  readonly since?: string;
   readonly takeOver?: boolean;
   readonly yes?: boolean;
   readonly dryRun?: boolean;
@@ -122,6 +123,12 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
     summary: 'show remediations, their blockers and stuck Machines',
     flags: [SELECTOR, REMOTE],
     example: 'status --json',
+  },
+  {
+    usage: 'history [target]',
+    summary: 'show what past remediations did and what they cost, also for nodes that are gone',
+    flags: [['--since <duration>', 'only those of this last stretch of time, such as 7d'], REMOTE],
+    example: 'history --since 12h',
   },
   {
     usage: 'doctor',

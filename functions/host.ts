@@ -6,9 +6,9 @@ import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
 import * as z from 'zod';
 import { Bus } from '../shared/aws/bus.js';
-import { connectByAccess } from '../shared/aws/cluster-access.js';
+import { connectorFor } from '../shared/aws/cluster-access.js';
 import { Executions } from '../shared/aws/executions.js';
-import { lazyAws } from '../shared/aws/index.js';
+import { lazyAws, once } from '../shared/aws/index.js';
 import { accessSchema } from '../shared/config/access.js';
 import { clusterNameSchema, configSchema } from '../shared/config/schema.js';
 import type { FunctionPorts } from '../shared/deployed/function-ports.js';
@@ -39,6 +39,7 @@ const environmentSchema = z.object({
   [ENVIRONMENT.config]: json(configSchema.extend({ clusterName: clusterNameSchema })),
   [ENVIRONMENT.access]: json(accessSchema),
   [ENVIRONMENT.bus]: z.string().min(1),
+  [ENVIRONMENT.topic]: z.string().optional(),
   [ENVIRONMENT.stateMachine]: z.string().startsWith('arn:'),
 });
 
@@ -52,12 +53,15 @@ export function lambdaHandler(
   const { clusterName } = config;
   const logger = new Logger({ serviceName: `drainward-${name}`, persistentKeys: { cluster: clusterName } });
   const metrics = new Metrics({ namespace: METRIC_NAMESPACE, serviceName: clusterName });
-  const transport = new Transport(() => connectByAccess(settings[ENVIRONMENT.access], clusterName, process.env));
+  const transport = new Transport(connectorFor(settings[ENVIRONMENT.access], clusterName, process.env));
   const lasting = {
     config,
     clusterName,
     aws: lazyAws(),
     bus: new Bus(settings[ENVIRONMENT.bus]),
+    topicArn: settings[ENVIRONMENT.topic],
+    announced: new Set<string>(),
+    concurrency: once(async () => (await import('../shared/aws/account.js')).readConcurrency().catch(() => undefined)),
     executions: new Executions(settings[ENVIRONMENT.stateMachine]),
   };
   const flush = (): void => void (metrics.hasStoredMetrics() && metrics.publishStoredMetrics());

@@ -20,8 +20,10 @@ const propsSchema = configSchema.extend({
   topic: construct('topicArn', 'an ITopic'),
 } satisfies Record<Exclude<keyof DrainwardProps, keyof typeof configSchema.shape> | 'clusterName', z.ZodType>);
 
+const SOME_KEY = 'arn:aws:kms:us-east-1:000000000000:key/some';
+
 /** A value that only the deployment will know cannot be checked now. */
-function known(value: string, standIn: string): string {
+function known(value: string | undefined, standIn: string): string | undefined {
   return Token.isUnresolved(value) ? standIn : value;
 }
 
@@ -30,6 +32,9 @@ export function checkProps(props: DrainwardProps): z.output<typeof propsSchema> 
   const { eks, secretName, vpc, vpcSubnets, securityGroups, autoScalingGroups: groups } = props;
   const checkable = {
     ...props,
+    secretKeyArn: known(props.secretKeyArn, SOME_KEY),
+    topicKeyArn: known(props.topicKeyArn, SOME_KEY),
+    permissionsBoundaryArn: known(props.permissionsBoundaryArn, 'arn:aws:iam::aws:policy/some'),
     eks: eks && {
       ...eks,
       endpoint: known(eks.endpoint, 'https://eks'),
@@ -38,6 +43,10 @@ export function checkProps(props: DrainwardProps): z.output<typeof propsSchema> 
   };
   const conflicts = [
     eks && secretName && 'eks and secretName are two ways into the cluster: give one',
+    eks && props.secretKeyArn && 'secretKeyArn is for the secret, and eks needs none',
+    !props.topic &&
+      (props.topicKeyArn || props.topicFormat || props.topicGets) &&
+      'topicKeyArn, topicFormat and topicGets need a topic',
     vpcSubnets && !vpc && 'vpcSubnets needs a vpc',
     securityGroups && !vpc && 'securityGroups needs a vpc',
     Array.isArray(groups) && new Set(groups).size < groups.length && 'autoScalingGroups names a group twice',

@@ -3,8 +3,9 @@ clusters:
   # OpenShift. `drainward install --store-credentials` has stored the secret drainward/prod-x7k2p.
   - clusterName: prod-x7k2p
     topicArn: arn:aws:sns:us-east-1:123456789012:on-call
+    topicGets: trouble
 
-  # EKS, with a private API server.
+  # EKS, with a private API server. Where the functions can reach EKS's own API, `eks: {}` is enough.
   - clusterName: batch
     eks:
       endpoint: https://0123456789ABCDEF.gr7.us-east-1.eks.amazonaws.com

@@ -4,10 +4,12 @@ import {
   type aws_cloudwatch as cloudwatch,
   Duration,
   aws_ec2 as ec2,
+  aws_iam as iam,
   type aws_lambda as lambda,
   Stack,
   type aws_stepfunctions as sfn,
   aws_sqs as sqs,
+  Tags,
   Token,
 } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
@@ -17,6 +19,7 @@ import { acknowledgeFindings } from './acknowledgements.js';
 import { checkProps } from './check-props.js';
 import { addFunction } from './functions.js';
 import { addMonitoring } from './monitoring.js';
+import { notifyOfAlarms } from './notifications.js';
 import type { DrainwardProps } from './props.js';
 import { addRules } from './rules.js';
 import { addStateMachine } from './state-machine.js';
@@ -29,9 +32,11 @@ export class Drainward extends Construct {
   readonly stateMachine: sfn.StateMachine;
   readonly deadLetters: sqs.Queue;
   readonly alarms: cloudwatch.Alarm[];
-  readonly dashboard: cloudwatch.Dashboard;
+
   /** The functions' groups, if they are in a VPC. */
   readonly securityGroups?: ec2.ISecurityGroup[];
+
+  private readonly ownDashboard?: cloudwatch.Dashboard;
 
   constructor(scope: Construct, id: string, props: DrainwardProps) {
     super(scope, id);
@@ -66,15 +71,27 @@ export class Drainward extends Construct {
       stateMachine,
       deadLetters,
       blockedSeconds,
-      topic,
+      hasDashboard: props.dashboard !== false,
     });
     this.alarms = monitoring.alarms;
-    this.dashboard = monitoring.dashboard;
+    this.ownDashboard = monitoring.dashboard;
+    if (topic) notifyOfAlarms(this, props, topic, this.alarms);
+    for (const [key, value] of Object.entries(props.tags ?? {})) Tags.of(this).add(key, value);
+    if (props.permissionsBoundaryArn)
+      iam.PermissionsBoundary.of(this).apply(
+        iam.ManagedPolicy.fromManagedPolicyArn(this, 'Boundary', props.permissionsBoundaryArn),
+      );
 
     const invoke = `aws lambda invoke --function-name ${deployedName(clusterName, 'intake')} --cli-binary-format raw-in-base64-out`;
     new CfnOutput(this, 'Invoke', { value: `${invoke} --payload '{"action":"status"}' /dev/stdout` });
     new CfnOutput(this, 'DeadLetterQueue', { value: deadLetters.queueUrl });
     acknowledgeFindings(this, deadLetters);
+  }
+
+  /** @throws if the prop `dashboard` is false */
+  get dashboard(): cloudwatch.Dashboard {
+    if (!this.ownDashboard) throw new Error('There is no dashboard, because the prop dashboard is false.');
+    return this.ownDashboard;
   }
 
   /** A hook comes after everything that completes it, and goes before. */

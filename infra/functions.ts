@@ -7,8 +7,6 @@ import {
   aws_eks as eks,
   aws_iam as iam,
   aws_lambda as lambda,
-  aws_logs as logs,
-  RemovalPolicy,
   Stack,
   type aws_sqs as sqs,
 } from 'aws-cdk-lib';
@@ -16,6 +14,7 @@ import { Construct } from 'constructs';
 import { configKeysOf } from '../shared/config/clusters.js';
 import { deployedName } from '../shared/deployed-names.js';
 import { ACCOUNT, ENVIRONMENT, secretName } from '../shared/names.js';
+import { addLogGroup } from './notifications.js';
 import { type FunctionName, stateMachineArn, statementsFor } from './permissions.js';
 import type { DrainwardProps } from './props.js';
 
@@ -49,15 +48,14 @@ export function addFunction(
   const stack = Stack.of(scope);
   const { clusterName, vpc, vpcSubnets } = props;
   const access = props.eks ? { eks: props.eks } : { secretName: props.secretName ?? secretName(clusterName) };
-  const logGroup = new logs.LogGroup(scope, 'Log', {
-    retention: logs.RetentionDays.THREE_MONTHS,
-    removalPolicy: RemovalPolicy.DESTROY,
-  });
+  const logGroup = addLogGroup(scope, 'Log', props);
   const role = new iam.Role(scope, 'Role', { assumedBy: new iam.ServicePrincipal('lambda.amazonaws.com') });
   const reach = {
     clusterName,
     busArn: wiring.busArn,
     secretName: access.secretName,
+    secretKeyArn: props.secretKeyArn,
+    topicArn: props.topic?.topicArn,
     isInVpc: vpc !== undefined,
     fences: (props.fenceAfter ?? 'never') !== 'never',
     readsBalancers: props.waitForLoadBalancers === true,
@@ -79,7 +77,7 @@ export function addFunction(
     architecture: lambda.Architecture.ARM_64,
     code: lambda.Code.fromAsset(bundleOf(name)),
     handler: 'index.handler',
-    memorySize: MEMORY_MB,
+    memorySize: props.memoryMb ?? MEMORY_MB,
     timeout: Duration.seconds(TIMEOUT_SECONDS[name]),
     role,
     logGroup,
@@ -93,6 +91,7 @@ export function addFunction(
       [ENVIRONMENT.config]: JSON.stringify(configKeysOf(props)),
       [ENVIRONMENT.access]: stack.toJsonString(access),
       [ENVIRONMENT.bus]: wiring.busArn,
+      ...(name === 'intake' && props.topic && { [ENVIRONMENT.topic]: props.topic.topicArn }),
       [ENVIRONMENT.stateMachine]: stateMachineArn(stack, clusterName),
     },
   });

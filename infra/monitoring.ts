@@ -1,10 +1,8 @@
 import {
-  aws_cloudwatch_actions as actions,
   aws_cloudwatch as cloudwatch,
   Duration,
   type aws_lambda as lambda,
   type aws_stepfunctions as sfn,
-  type aws_sns as sns,
   type aws_sqs as sqs,
 } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
@@ -17,7 +15,7 @@ export interface Watched {
   readonly stateMachine: sfn.IStateMachine;
   readonly deadLetters: sqs.IQueue;
   readonly blockedSeconds: number;
-  readonly topic?: sns.ITopic;
+  readonly hasDashboard: boolean;
 }
 
 const PERIOD = Duration.minutes(5);
@@ -25,9 +23,9 @@ const PERIOD = Duration.minutes(5);
 export function addMonitoring(
   parent: Construct,
   watched: Watched,
-): { alarms: cloudwatch.Alarm[]; dashboard: cloudwatch.Dashboard } {
+): { alarms: cloudwatch.Alarm[]; dashboard?: cloudwatch.Dashboard } {
   const scope = new Construct(parent, 'Monitoring');
-  const { clusterName, functions, stateMachine, deadLetters, blockedSeconds, topic } = watched;
+  const { clusterName, functions, stateMachine, deadLetters, blockedSeconds, hasDashboard } = watched;
   const own = (metricName: Metric, statistic = 'Sum'): cloudwatch.Metric =>
     new cloudwatch.Metric({
       namespace: METRIC_NAMESPACE,
@@ -73,7 +71,7 @@ export function addMonitoring(
       treatMissingData: cloudwatch.TreatMissingData.BREACHING,
     }),
   ];
-  if (topic) for (const each of alarms) each.addAlarmAction(new actions.SnsAction(topic));
+  if (!hasDashboard) return { alarms };
 
   const graph = (title: string, left: cloudwatch.IMetric[]): cloudwatch.IWidget =>
     new cloudwatch.GraphWidget({ title, left, width: 8 });

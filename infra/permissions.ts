@@ -7,7 +7,10 @@ export type FunctionName = 'intake' | 'step' | 'sweep';
 export interface Reach {
   readonly clusterName: string;
   readonly busArn: string;
+  /** Missing on EKS. */
   readonly secretName?: string;
+  readonly secretKeyArn?: string;
+  readonly topicArn?: string;
   readonly isInVpc: boolean;
   readonly fences: boolean;
   readonly readsBalancers: boolean;
@@ -37,7 +40,7 @@ function colonArn(stack: Stack, service: string, resource: string, resourceName:
 
 /** All that a function may do in AWS, but for its log and its dead letters. */
 export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): iam.PolicyStatement[] {
-  const { clusterName, busArn, secretName, isInVpc, fences, readsBalancers } = reach;
+  const { clusterName, busArn, secretName, secretKeyArn, topicArn, isInVpc, fences, readsBalancers } = reach;
   const tag = clusterTag(clusterName);
   const acts = name !== 'sweep';
   const statements: (iam.PolicyStatementProps | false)[] = [
@@ -70,6 +73,19 @@ export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): i
       actions: ['secretsmanager:GetSecretValue'],
       resources: [colonArn(stack, 'secretsmanager', 'secret', `${secretName}-??????`)],
     },
+    secretKeyArn !== undefined && {
+      actions: ['kms:Decrypt'],
+      resources: [secretKeyArn],
+      conditions: { StringEquals: { 'kms:ViaService': `secretsmanager.${stack.region}.amazonaws.com` } },
+    },
+    secretName === undefined && {
+      actions: ['eks:DescribeCluster'],
+      resources: [stack.formatArn({ service: 'eks', resource: 'cluster', resourceName: clusterName })],
+    },
+    name === 'sweep' && { actions: ['states:ListExecutions'], resources: [stateMachineArn(stack, clusterName)] },
+    acts && { actions: ['lambda:GetAccountSettings'], resources: ['*'] },
+    name === 'intake' && { actions: ['events:DescribeEventBus'], resources: [busArn] },
+    name === 'intake' && topicArn !== undefined && { actions: ['sns:GetTopicAttributes'], resources: [topicArn] },
     isInVpc && { actions: NETWORK_INTERFACE_ACTIONS, resources: ['*'] },
     // Lambda needs these to attach the function. The function's own code must not have them.
     isInVpc && {

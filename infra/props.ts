@@ -6,6 +6,21 @@ export interface DrainwardProps {
   readonly clusterName: string;
   /** @default 'enforce', or 'report' on a managed cluster */
   readonly mode?: 'enforce' | 'report';
+  /** A label selector. Events about other nodes are ignored, and their hooks completed at once. @default every node */
+  readonly nodeSelector?: string;
+  /** Lowers single causes, as in `{ spot: 'ignore' }`. @default none */
+  readonly causes?: {
+    readonly [Cause in
+      | 'hook'
+      | 'spot'
+      | 'maintenance'
+      | 'rebalance'
+      | 'dead-instance'
+      | 'fence'
+      | 'autoscaler'
+      | 'machine-deletion'
+      | 'stuck-machine']?: 'report' | 'ignore';
+  };
   /** @default 'drainward' */
   readonly hookName?: string;
   /** How long a hook is held. Budgets give way as this runs out. @default '1h' */
@@ -43,8 +58,13 @@ export interface DrainwardProps {
 
   /** The secret with `server`, `token` and `ca`. @default 'drainward/<clusterName>', as `install` stores it */
   readonly secretName?: string;
-  /** Use EKS's IAM tokens instead of a secret, and make an access entry for each function. */
-  readonly eks?: { readonly endpoint: string; readonly certificateAuthority: string };
+  /** The KMS key that the secret is encrypted with. @default Secrets Manager's own */
+  readonly secretKeyArn?: string;
+  /**
+   * Use EKS's IAM tokens instead of a secret, and make an access entry for each function. With `{}` the functions ask EKS
+   * for the endpoint and the CA. Give both if they have no way to EKS's own API.
+   */
+  readonly eks?: { readonly endpoint?: string; readonly certificateAuthority?: string };
   /** Names of the groups to put the hook on. Each must carry the cluster's tag itself. @default none */
   readonly autoScalingGroups?: readonly string[];
   /** Carries the sweep's events and the outcomes. AWS's own events always come on the default bus. @default that bus */
@@ -57,6 +77,22 @@ export interface DrainwardProps {
   readonly securityGroups?: readonly aws_ec2.ISecurityGroup[];
   /** Gets the alarms, and a readable line for each blocked, completed or failed remediation. @default none */
   readonly topic?: aws_sns.ITopic;
+  /** With 'trouble', a routine success is not sent to the topic. @default 'all' */
+  readonly topicGets?: 'all' | 'trouble';
+  /** With 'chat', messages have the format that Slack and Teams need through Amazon Q. @default 'text' */
+  readonly topicFormat?: 'text' | 'chat';
+  /** The KMS key of an imported topic. @default the topic's own `masterKey` */
+  readonly topicKeyArn?: string;
+  /** Of each function. @default 512 */
+  readonly memoryMb?: number;
+  /** One of the periods that CloudWatch Logs offers. @default 90 */
+  readonly logRetentionDays?: number;
+  /** Put on every role. @default none */
+  readonly permissionsBoundaryArn?: string;
+  /** Put on every resource that takes tags. @default none */
+  readonly tags?: Readonly<Record<string, string>>;
+  /** @default true */
+  readonly dashboard?: boolean;
   /** How long a remediation may have work left before the alarm goes off. @default '30m' */
   readonly blockedAlarmAfter?: string;
 }

@@ -8,8 +8,9 @@ import {
 } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 import type { Config } from '../shared/config/schema.js';
-import { AWS_EVENTS, HINT_TYPES, OUTCOME_TYPES } from '../shared/events/types.js';
+import { AWS_EVENTS, HINT_TYPES } from '../shared/events/types.js';
 import { SOURCES } from '../shared/names.js';
+import { logOutcomes, notifyOfOutcomes } from './notifications.js';
 import type { FunctionName } from './permissions.js';
 import type { DrainwardProps } from './props.js';
 
@@ -69,17 +70,7 @@ export function addRules(
       targets: [invoke('intake', ping), invoke('step', ping)],
     });
   }
-  if (topic) {
-    const message = events.RuleTargetInput.fromEventPath('$.detail.summary');
-    new events.Rule(scope, 'notify', {
-      eventBus,
-      eventPattern: {
-        source: [SOURCES.outcomes],
-        detailType: [OUTCOME_TYPES.blocked, OUTCOME_TYPES.completed, OUTCOME_TYPES.failed],
-        detail,
-      },
-      targets: [new targets.SnsTopic(topic, { message, deadLetterQueue, authorizeUsingRole: true })],
-    });
-  }
+  logOutcomes(scope, props, deadLetterQueue);
+  if (topic) notifyOfOutcomes(scope, props, topic, deadLetterQueue);
   return scope;
 }

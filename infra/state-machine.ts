@@ -14,7 +14,16 @@ export function addStateMachine(scope: Construct, clusterName: string, step: lam
     payloadResponseOnly: true,
     retryOnServiceExceptions: false,
   });
-  // The CDK's own retry leaves out throttling, crashes and timeouts.
+  // When the account has no function free, a deadline may be near, so the step asks again soon and for long.
+  task.addRetry({
+    errors: ['Lambda.TooManyRequestsException'],
+    interval: Duration.seconds(1),
+    backoffRate: 1.2,
+    maxDelay: Duration.seconds(3),
+    maxAttempts: 300,
+    jitterStrategy: sfn.JitterType.FULL,
+  });
+  // The CDK's own retry leaves out crashes and timeouts.
   task.addRetry({
     errors: [sfn.Errors.ALL],
     interval: Duration.seconds(1),

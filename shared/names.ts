@@ -84,6 +84,7 @@ export const ENVIRONMENT = {
   access: 'DRAINWARD_ACCESS',
   bus: 'DRAINWARD_BUS',
   stateMachine: 'DRAINWARD_STATE_MACHINE',
+  topic: 'DRAINWARD_TOPIC',
 } as const;
 
 export const CLUSTER_TAG_PREFIX = 'kubernetes.io/cluster/';
@@ -110,3 +111,5 @@ export type Metric = (typeof METRICS)[keyof typeof METRICS];
 export const MANAGED_BY = { 'app.kubernetes.io/managed-by': OURS };
 /** The ConfigMap in which each unfinished `roll` keeps its place. */
 export const ROLLS = { namespace: STATE.namespace, name: 'drainward-rolls' } as const;
+/** The ConfigMap with the accounts of recent remediations. */
+export const HISTORY = { namespace: STATE.namespace, name: 'drainward-history' } as const;

@@ -3,6 +3,7 @@ import { invokeIntake } from '../../shared/aws/invoke.js';
 import { Secrets } from '../../shared/aws/secrets.js';
 import { messageOf } from '../../shared/errors.js';
 import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig/load.js';
+import type { Check } from '../../shared/model/check.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
 import { secretName } from '../../shared/names.js';
 import { observing } from '../../shared/observe/observer.js';
@@ -22,7 +23,7 @@ export async function doctor({ ports, options }: Session): Promise<Report> {
     if (!clusterName) return reportOf({ checks });
     const deployed = await Promise.all([
       check('stored token', () => checkToken(clusterName)),
-      check('deployment', () => checkFunction(ports, clusterName)),
+      check('deployment', () => checkFunction(ports, clusterName, checks)),
     ]);
     return reportOf({ checks: [...checks, ...deployed] });
   });
@@ -39,14 +40,21 @@ async function checkToken(clusterName: string): Promise<Finding> {
 }
 
 /** Only the function can prove its own network path, credentials and role. */
-async function checkFunction({ signal }: Ports, clusterName: string): Promise<Finding> {
+async function checkFunction({ signal }: Ports, clusterName: string, made: readonly Check[]): Promise<Finding> {
   try {
     const { checks = [], error } = await invokeIntake(clusterName, { action: 'doctor' }, signal);
     const [first] = checks.filter(({ status }) => status === 'failed');
     if (error) return failed(error, "See the intake function's log.");
-    return first
-      ? failed(`in the function, ${first.name}: ${first.detail}`, first.remedy ?? '')
-      : ok('the function reaches the cluster and AWS');
+    if (first) return failed(`in the function, ${first.name}: ${first.detail}`, first.remedy ?? '');
+    // The others have been made here too.
+    const warnings = checks.filter(
+      ({ status, name }) => status === 'warning' && !made.some((own) => own.name === name),
+    );
+    if (warnings.length === 0) return ok('the function reaches the cluster and AWS');
+    return warning(
+      warnings.map(({ name, detail }) => `${name}: ${detail}`).join('; '),
+      warnings.map(({ remedy }) => remedy).join(' '),
+    );
   } catch (error) {
     if (hasCode(error, 'ResourceNotFoundException'))
       return warning('there is none, so nothing acts on events', 'Run cdk deploy.');

@@ -17,9 +17,10 @@ import { durationOption, type Session } from '../session.js';
 export function payloadOf({
   command,
   args,
-  options: { selector, force, surge, takeOver, deadline, dryRun },
+  options: { selector, force, surge, takeOver, deadline, dryRun, since },
 }: Session): RequestPayload {
   durationOption('--deadline', deadline);
+  durationOption('--since', since);
   return {
     action: command as RequestPayload['action'],
     targets: [...args],
@@ -29,6 +30,7 @@ export function payloadOf({
     takeOver,
     deadline,
     dryRun,
+    since,
   };
 }
 

@@ -1,5 +1,6 @@
 import { createInterface } from 'node:readline/promises';
 import { stringify } from 'yaml';
+import { loadClusterEntry } from '../../shared/config/clusters.js';
 import { BadInput, Failure } from '../../shared/errors.js';
 import { loadKubeconfig, readPem } from '../../shared/kubernetes/kubeconfig/load.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
@@ -48,7 +49,12 @@ async function endpointOf({ options }: Session): Promise<Endpoint> {
   const { server } = cluster;
   if (!server.startsWith('https://'))
     throw new BadInput(`The functions need an https address, and the kubeconfig gives ${server}.`);
-  return { server, ca: await readPem(cluster['certificate-authority-data'], cluster['certificate-authority']) };
+  const entry = await loadClusterEntry(options.config, options.cluster);
+  return {
+    keyArn: entry?.secretKeyArn,
+    server,
+    ca: await readPem(cluster['certificate-authority-data'], cluster['certificate-authority']),
+  };
 }
 
 async function carryOut({ options, command, ports }: Session, { changes, notes }: Proposal): Promise<Report> {

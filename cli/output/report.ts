@@ -10,10 +10,9 @@ import { counted, printable } from '../../shared/printable.js';
 import { MISFITS } from '../../shared/text/findings.js';
 import { headline } from '../../shared/text/results.js';
 import { outageSentence } from '../../shared/text/surge.js';
+import type { Line } from './account.js';
+import { accountLines, historyLines } from './account.js';
 import type { Style } from './display.js';
-
-/** Text from the cluster is made printable in one place, before any colour is added. */
-type Line = string | readonly [text: string, tone: 'bold' | 'dim' | 'green' | 'yellow' | 'red'];
 
 const MOST_NODES = 3;
 
@@ -34,6 +33,7 @@ export function renderReport(report: Report, style: Style): string[] {
     ...results.flatMap(resultLines),
     ...plans.flatMap(planLines),
     ...(status ? statusLines(status) : []),
+    ...(report.history ? historyLines(report.history) : []),
     ...checks.flatMap(checkLines),
     ...findings.flatMap((finding, index) =>
       isFinding(finding) ? checkFindingLines(finding, findings[index - 1]) : blockerLines(finding, 'note'),
@@ -77,7 +77,12 @@ function findingLines({ blockers, notes }: Pick<Result, 'blockers' | 'notes'>, l
 function resultLines(result: Result): Line[] {
   const { outcome } = result;
   const tone = ['failed', 'refused', 'undone'].includes(outcome) ? 'red' : outcome === 'blocked' ? 'yellow' : 'green';
-  return [[headline(result), tone], ...findingLines(result, outcome === 'refused' ? 'refused' : 'blocked')];
+  return [
+    [headline(result), tone],
+    ...findingLines(result, outcome === 'refused' ? 'refused' : 'blocked'),
+    ...(result.wouldHave ?? []).map((sentence) => `  ${sentence}`),
+    ...(result.account ? accountLines(result.account) : []),
+  ];
 }
 
 function planLines(plan: Plan): Line[] {

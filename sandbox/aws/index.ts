@@ -1,5 +1,7 @@
 import { createServer } from 'node:http';
 import { devNull } from 'node:os';
+import type { AccountState } from './account.js';
+import { freshAccount } from './account.js';
 import type { Balancer } from './balancers.js';
 import { type AwsEvent, lifecycleEvent } from './events.js';
 import { Fleet, type Move, type NewGroup, type NewInstance, type StateListener } from './fleet.js';
@@ -8,10 +10,12 @@ import { listenOnLoopback } from './listen.js';
 import { ACCOUNT, arn, type Group, type Instance, type InstanceState, type LifecycleAction, REGION } from './model.js';
 import { autoScaling } from './services/auto-scaling.js';
 import { ec2 } from './services/ec2.js';
+import { eks } from './services/eks.js';
 import { type Deliver, eventBridge } from './services/event-bridge.js';
 import { type FunctionHandler, lambda } from './services/lambda.js';
 import { loadBalancing } from './services/load-balancing.js';
 import { secretsManager } from './services/secrets-manager.js';
+import { sns } from './services/sns.js';
 import { type Execution, type Runner, stepFunctions } from './services/step-functions.js';
 
 export type { AwsEvent, AwsFault, Call, Execution, Group, Instance, InstanceState, NewGroup, NewInstance };
@@ -60,6 +64,7 @@ export interface AwsStandIn {
   /** Values by name. */
   secrets: Map<string, string>;
 
+  state: AccountState;
   calls: readonly Call[];
   /** `action` may be `*`. An SDK client repeats a read, so it takes several `times` to fail one. */
   failNext(action: string, fault: AwsFault, times?: number): void;
@@ -82,6 +87,7 @@ export async function startAws(): Promise<AwsStandIn> {
   const functions = new Map<string, FunctionHandler>();
   const secrets = new Map<string, string>();
   const balancers = new Map<string, Balancer>();
+  const state = freshAccount();
 
   function deliver(event: AwsEvent, bus: string): void {
     putEvents.push(event);
@@ -89,13 +95,15 @@ export async function startAws(): Promise<AwsStandIn> {
   }
 
   const services = new Map([
-    ['ec2', ec2(fleet, limits)],
+    ['ec2', ec2(fleet, limits, state)],
+    ['eks', eks(state)],
+    ['sns', sns(state)],
     ['autoscaling', autoScaling(fleet, limits)],
     ['elasticloadbalancing', loadBalancing(balancers, fleet, limits)],
-    ['events', eventBridge(deliver)],
+    ['events', eventBridge(deliver, state)],
     ['states', stepFunctions(machines, executions)],
-    ['lambda', lambda(functions)],
-    ['secretsmanager', secretsManager(secrets)],
+    ['lambda', lambda(functions, state)],
+    ['secretsmanager', secretsManager(secrets, state)],
   ]);
   const gateway = new Gateway(services, fleet);
   const server = await listenOnLoopback(
@@ -120,7 +128,7 @@ export async function startAws(): Promise<AwsStandIn> {
     addInstance: (instance) => fleet.addInstance(instance),
     instance: (id) => fleet.instance(id),
     instances: fleet.instances,
-    setState: (id, state) => fleet.setState(id, state),
+    setState: (id, next) => fleet.setState(id, next),
     terminate: (id) => fleet.terminate(id),
     forget: (id) => fleet.forget(id),
     onStateChange: (listener) => fleet.onStateChange(listener),
@@ -139,6 +147,7 @@ export async function startAws(): Promise<AwsStandIn> {
     executions,
     addFunction: (name, handler) => functions.set(name, handler),
     secrets,
+    state,
     calls: gateway.calls,
     failNext(action, fault, times = 1) {
       let left = times;
@@ -149,6 +158,7 @@ export async function startAws(): Promise<AwsStandIn> {
     reset() {
       fleet.reset();
       limits.pageSize = DEFAULT_PAGE_SIZE;
+      Object.assign(state, freshAccount());
       for (const log of [putEvents, executions, gateway.calls]) log.length = 0;
       for (const table of [busListeners, machines, functions, secrets, balancers, gateway.interceptors]) table.clear();
     },

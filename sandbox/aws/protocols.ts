@@ -93,7 +93,7 @@ export const awsJson: Protocol = {
 export const lambdaRest: Protocol = {
   read({ path, headers, body }) {
     const name = /\/functions\/([^/]+)\/invocations/.exec(path)?.[1];
-    if (!name) return { action: path, input: {} };
+    if (!name) return { action: path.includes('/account-settings') ? 'GetAccountSettings' : path, input: {} };
     const InvocationType = headers['x-amz-invocation-type'] ?? 'RequestResponse';
     return { action: 'Invoke', input: { FunctionName: decodeURIComponent(name), InvocationType, Payload: body } };
   },

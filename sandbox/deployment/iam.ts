@@ -38,10 +38,14 @@ function accessesOf({ action, input, targets }: Call, aws: AwsStandIn): Access[]
         resource: arn('events', `event-bus/${busName(EventBusName)}`),
         context: { 'events:source': Source },
       }));
+    case 'DescribeEventBus':
+      return [{ resource: arn('events', `event-bus/${busName(input.Name)}`), context: {} }];
+    case 'DescribeCluster':
+      return [{ resource: arn('eks', `cluster/${input.name}`), context: {} }];
     case 'GetSecretValue':
       return [{ resource: secretArn(String(input.SecretId)), context: {} }];
     default:
-      return [{ resource: String(input.stateMachineArn ?? input.executionArn ?? '*'), context: {} }];
+      return [{ resource: String(input.stateMachineArn ?? input.executionArn ?? input.TopicArn ?? '*'), context: {} }];
   }
 }
 

@@ -1,11 +1,16 @@
+import { setMaxListeners } from 'node:events';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { AwsEvent, AwsStandIn, Call } from '../aws/index.js';
+import { rateLimits } from '../aws/rate-limits.js';
 import { busName } from '../aws/services/event-bridge.js';
 import { FunctionHost } from './function-host.js';
 import { isAllowed, type Statement } from './iam.js';
 import { matches } from './pattern.js';
 import { execute, valueAt } from './states.js';
 import { resourcesOf, type Template } from './template.js';
+
+const THROTTLED = 'Lambda.TooManyRequestsException';
 
 interface FunctionProperties {
   FunctionName: string;
@@ -38,12 +43,21 @@ export class DeployedStack {
   readonly deadLetters: { event: unknown; error: string }[] = [];
   /** What the topic got. */
   readonly messages: unknown[] = [];
+  /** What the log group of outcomes got. */
+  readonly logged: unknown[] = [];
+  /** How many invocations found no function free. */
+  throttles = 0;
+  private running = 0;
   private readonly rules: Rule[];
   private readonly pending = new Set<Promise<unknown>>();
   private readonly stopping = new AbortController();
 
   /** Lasts until `aws` is reset. */
-  constructor(aws: AwsStandIn, { template, assembly, node, timeScale }: StackOptions) {
+  constructor(
+    private readonly aws: AwsStandIn,
+    { template, assembly, node, timeScale }: StackOptions,
+  ) {
+    setMaxListeners(0, this.stopping.signal);
     const policies = resourcesOf<{ Roles: string[]; PolicyDocument: { Statement: Statement[] } }>(
       template,
       'AWS::IAM::Policy',
@@ -69,6 +83,7 @@ export class DeployedStack {
       return 'deny';
     });
 
+    aws.intercept(rateLimits());
     const surroundings = {
       timeScale,
       signal: this.stopping.signal,
@@ -120,17 +135,35 @@ export class DeployedStack {
     const deliveries = Targets.map(async ({ Arn, Input, InputPath }) => {
       const payload = Input ? JSON.parse(Input) : InputPath ? valueAt(event, InputPath) : event;
       if (Arn.includes(':sns:')) return this.messages.push(payload);
-      return this.invoke(Arn, payload).catch((error: unknown) =>
+      if (Arn.includes(':log-group:')) return this.logged.push(payload);
+      return this.invokeLater(Arn, payload).catch((error: unknown) =>
         this.deadLetters.push({ event, error: String(error) }),
       );
     });
     return this.track(Promise.all(deliveries));
   }
 
+  /** Lambda keeps an event that finds no function free, and tries it again after ever longer pauses. */
+  private async invokeLater(functionArn: string, payload: unknown): Promise<unknown> {
+    for (let pause = 1000; ; pause = Math.min(300_000, pause * 2)) {
+      try {
+        return await this.invoke(functionArn, payload);
+      } catch (error) {
+        if ((error as Error).name !== THROTTLED) throw error;
+        await sleep(pause * (0.5 + Math.random() / 2), undefined, { signal: this.stopping.signal });
+      }
+    }
+  }
+
   private async invoke(functionArn: string, payload: unknown): Promise<unknown> {
     const host = this.functions.get(functionArn.replace(/^.*:function:/, ''));
     if (!host || this.stopping.signal.aborted) throw new Error(`There is no function ${functionArn}`);
-    return host.invoke(payload);
+    if (this.running >= this.aws.state.concurrency) {
+      this.throttles++;
+      throw Object.assign(new Error('Rate Exceeded.'), { name: THROTTLED });
+    }
+    this.running++;
+    return host.invoke(payload).finally(() => this.running--);
   }
 
   private track(work: Promise<unknown>): Promise<unknown> {

@@ -8,7 +8,16 @@ interface State {
   readonly Resource?: string;
   readonly SecondsPath?: string;
   readonly Choices?: readonly { Variable: string; BooleanEquals: boolean; Next: string }[];
-  readonly Retry?: readonly { ErrorEquals: string[]; MaxAttempts: number; IntervalSeconds: number }[];
+  readonly Retry?: readonly Retrier[];
+}
+
+interface Retrier {
+  readonly ErrorEquals: string[];
+  readonly MaxAttempts: number;
+  readonly IntervalSeconds: number;
+  readonly BackoffRate?: number;
+  readonly MaxDelaySeconds?: number;
+  readonly JitterStrategy?: string;
 }
 
 export interface Definition {
@@ -62,15 +71,19 @@ async function runTask(
   input: unknown,
   surroundings: Surroundings,
 ): Promise<unknown> {
-  for (let attempt = 0; ; attempt++) {
+  for (const attempts = new Map<Retrier, number>(); ; ) {
     try {
       return await surroundings.invoke(Resource, input);
     } catch (error) {
       const retry = Retry.find(
         ({ ErrorEquals }) => ErrorEquals.includes('States.ALL') || ErrorEquals.includes((error as Error).name),
       );
+      const attempt = (retry && attempts.get(retry)) ?? 0;
       if (!retry || attempt >= retry.MaxAttempts) throw error;
-      await pause(retry.IntervalSeconds, surroundings);
+      attempts.set(retry, attempt + 1);
+      const { IntervalSeconds, BackoffRate = 2, MaxDelaySeconds = Number.POSITIVE_INFINITY, JitterStrategy } = retry;
+      const longest = Math.min(MaxDelaySeconds, IntervalSeconds * BackoffRate ** attempt);
+      await pause(Math.ceil(JitterStrategy === 'FULL' ? Math.random() * longest : longest), surroundings);
     }
   }
 }

@@ -10,6 +10,9 @@ import type { History } from '../records/history.js';
 export interface Settings {
   readonly hookName?: string;
   readonly mode?: string;
+  /** The checker understands only the form `key=value`. */
+  readonly nodeSelector?: string;
+  readonly causes?: Record<string, string>;
   readonly machineHook?: boolean;
   readonly surge?: boolean;
   readonly surgeTimeoutMs?: number;

@@ -21,6 +21,7 @@ import {
   oneAttemptEach,
   reportModeWritesNothing,
 } from './restraint-rules.js';
+import { scopeHolds } from './scope-rules.js';
 import { noPodStaysDetached, replacementsComeFirst, twoCopiesNeedConsent } from './surge-rules.js';
 import {
   everyPodIsToldInTime,
@@ -56,6 +57,7 @@ export const RULES = {
   'No pod stays detached': noPodStaysDetached,
   'Balancers drain before the release': balancersDrainFirst,
   'A fence needs a lone silent node': fencesNeedLoneSilence,
+  'Nothing is done out of scope': scopeHolds,
   'There is a brake': brakeHolds,
   'Report mode writes nothing': reportModeWritesNothing,
 } as const;

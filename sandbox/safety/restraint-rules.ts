@@ -6,6 +6,7 @@ import { stops, unaskedFencesAt } from './fence-rules.js';
 import { hookChangeOf, isMachineWrite, leverOf } from './machine-rules.js';
 import { graceMs, leftOn } from './pod-classes.js';
 import { hasJustLostNode } from './pod-rules.js';
+import { isOutOfScope } from './scope-rules.js';
 import { detachments, surgeChangeOf } from './surge-rules.js';
 
 const PAUSED = 'drainward/paused';
@@ -127,6 +128,7 @@ function workLeft(evidence: Evidence, { targets: [instance], time }: Call): stri
     !node ||
     instance?.state !== 'running' ||
     settings.mode === 'report' ||
+    isOutOfScope(evidence, node, 'hook') ||
     (nodes.length === 1 && twins.length === 1 && !settings.isHosted)
   )
     return [];

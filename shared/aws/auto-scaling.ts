@@ -1,6 +1,7 @@
 import {
   AutoScalingClient,
   CompleteLifecycleActionCommand,
+  DescribeAutoScalingGroupsCommand,
   type DescribeAutoScalingGroupsCommandInput,
   DescribeLifecycleHooksCommand,
   paginateDescribeAutoScalingGroups,
@@ -33,8 +34,6 @@ export interface Group {
   readonly name: string;
   readonly tagKeys: readonly string[];
   readonly clusters: readonly string[];
-  /** The instances that wait for a termination hook. */
-  readonly leaving: readonly string[];
 }
 
 export class AutoScaling {
@@ -78,6 +77,18 @@ export class AutoScaling {
     return groups.filter(({ clusters }) => clusters.includes(clusterName));
   }
 
+  /** The group's instances that wait for a termination hook. No other call needs a group's instances. */
+  async leaving(group: string, abortSignal: AbortSignal): Promise<string[]> {
+    const command = new DescribeAutoScalingGroupsCommand({ AutoScalingGroupNames: [group] });
+    const answer = await called('autoscaling:DescribeAutoScalingGroups', () =>
+      this.client.send(command, { abortSignal }),
+    );
+    const instances = answer.AutoScalingGroups?.[0]?.Instances ?? [];
+    return instances.flatMap(({ InstanceId = '', LifecycleState }) =>
+      LifecycleState === 'Terminating:Wait' ? [InstanceId] : [],
+    );
+  }
+
   async hooks(group: string, abortSignal: AbortSignal): Promise<Hook[]> {
     const command = new DescribeLifecycleHooksCommand({ AutoScalingGroupName: group });
     const answer = await called('autoscaling:DescribeLifecycleHooks', () => this.client.send(command, { abortSignal }));
@@ -105,15 +116,16 @@ export class AutoScaling {
   private describeGroups(query: DescribeAutoScalingGroupsCommandInput, abortSignal: AbortSignal): Promise<Group[]> {
     return allPages(
       'autoscaling:DescribeAutoScalingGroups',
-      paginateDescribeAutoScalingGroups({ client: this.client }, query, { abortSignal }),
+      paginateDescribeAutoScalingGroups(
+        { client: this.client },
+        { ...query, IncludeInstances: false },
+        { abortSignal },
+      ),
       ({ AutoScalingGroups = [] }) =>
-        AutoScalingGroups.map(({ AutoScalingGroupName: name = '', Tags = [], Instances = [] }) => ({
+        AutoScalingGroups.map(({ AutoScalingGroupName: name = '', Tags = [] }) => ({
           name,
           tagKeys: Tags.map(({ Key = '' }) => Key),
           clusters: clustersIn(Tags),
-          leaving: Instances.flatMap(({ InstanceId = '', LifecycleState }) =>
-            LifecycleState === 'Terminating:Wait' ? [InstanceId] : [],
-          ),
         })),
     );
   }

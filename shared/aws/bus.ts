@@ -1,7 +1,7 @@
-import { EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
+import { DescribeEventBusCommand, EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import { backoff, chunks, sleep } from '../wait.js';
-import { called, writerSettings } from './calls.js';
+import { called, hasCode, writerSettings } from './calls.js';
 
 export interface BusEvent {
   readonly source: string;
@@ -15,7 +15,16 @@ const ATTEMPTS = 5;
 export class Bus {
   private readonly client = new EventBridgeClient(writerSettings());
 
-  constructor(private readonly name: string) {}
+  constructor(readonly name: string) {}
+
+  /** PutEvents reports success for a bus that does not exist, so only this call can tell. */
+  async exists(abortSignal: AbortSignal): Promise<boolean> {
+    const command = new DescribeEventBusCommand({ Name: this.name });
+    return called('events:DescribeEventBus', () => this.client.send(command, { abortSignal })).then(
+      () => true,
+      (error: unknown) => (hasCode(error, 'ResourceNotFoundException') ? false : Promise.reject(error)),
+    );
+  }
 
   /** Tries every batch, and then throws if any event is still not on the bus. */
   async put(events: readonly BusEvent[], signal: AbortSignal): Promise<void> {

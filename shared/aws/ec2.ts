@@ -1,5 +1,7 @@
 import {
   type _InstanceType,
+  DescribeInstancesCommand,
+  type DescribeInstancesResult,
   DescribeInstanceTypesCommand,
   EC2Client,
   type Filter,
@@ -8,13 +10,22 @@ import {
   TerminateInstancesCommand,
   type Instance as WireInstance,
 } from '@aws-sdk/client-ec2';
+import { isTransient, messageOf } from '../errors.js';
+import { groupBy } from '../group.js';
 import type { Instance } from '../model/instance.js';
 import { clusterTag } from '../names.js';
 import { chunks } from '../wait.js';
-import { type AwsSettings, allPages, called, clientSettings, writerSettings } from './calls.js';
+import { type AwsSettings, allPages, called, clientSettings, hasCode, writerSettings } from './calls.js';
 import { clustersIn } from './tags.js';
 
 const MOST_FILTER_VALUES = 200;
+
+export interface Reading {
+  readonly instances: Map<string, Instance>;
+  /** The instances of the zones that did not answer, and why. */
+  readonly unread: ReadonlySet<string>;
+  readonly failure?: unknown;
+}
 
 export class Ec2 {
   private readonly client: EC2Client;
@@ -26,8 +37,66 @@ export class Ec2 {
     this.writer = new EC2Client(writerSettings(settings));
   }
 
-  /** By filter, because a list of ids fails whole if EC2 does not know one of them. */
   async byIds(ids: readonly string[], signal: AbortSignal): Promise<Map<string, Instance>> {
+    return (
+      await this.byZone(
+        ids.map((id) => ({ id })),
+        signal,
+      )
+    ).instances;
+  }
+
+  /**
+   * While a zone is disrupted, only a call that names instances of the other zones may work. So when the usual call fails,
+   * each zone is asked apart, the last one last. It throws only if no zone answers.
+   */
+  async byZone(places: readonly { id: string; zone?: string }[], signal: AbortSignal): Promise<Reading> {
+    try {
+      return {
+        instances: await this.byFilter(
+          places.map(({ id }) => id),
+          signal,
+        ),
+        unread: new Set(),
+      };
+    } catch (error) {
+      if (!isTransient(error) || hasCode(error, 'RequestLimitExceeded') || signal.aborted) throw error;
+    }
+    const reading = {
+      instances: new Map<string, Instance>(),
+      unread: new Set<string>(),
+      failure: undefined as unknown,
+    };
+    for (const group of [...groupBy(places.toReversed(), ({ zone = '' }) => zone).values()].reverse()) {
+      const ids = group.map(({ id }) => id);
+      try {
+        for (const some of chunks(ids, MOST_FILTER_VALUES))
+          for (const instance of await this.byName(some, signal)) reading.instances.set(instance.id, instance);
+      } catch (error) {
+        reading.failure = error;
+        for (const id of ids) reading.unread.add(id);
+      }
+    }
+    if (places.every(({ id }) => reading.unread.has(id))) throw reading.failure;
+    return reading;
+  }
+
+  /** The call fails whole if EC2 does not know one of the ids, but it then names those. */
+  private async byName(InstanceIds: string[], abortSignal: AbortSignal): Promise<Instance[]> {
+    if (InstanceIds.length === 0) return [];
+    try {
+      const command = new DescribeInstancesCommand({ InstanceIds });
+      return instancesIn(await called('ec2:DescribeInstances', () => this.client.send(command, { abortSignal })));
+    } catch (error) {
+      const unknown: readonly string[] = messageOf(error).match(/i-[0-9a-f]+/g) ?? [];
+      const rest = InstanceIds.filter((id) => !unknown.includes(id));
+      if (!hasCode(error, 'InvalidInstanceID.NotFound') || rest.length === InstanceIds.length) throw error;
+      return this.byName(rest, abortSignal);
+    }
+  }
+
+  /** Unlike a list of ids, a filter only leaves out those that EC2 does not know. */
+  private async byFilter(ids: readonly string[], signal: AbortSignal): Promise<Map<string, Instance>> {
     const found: Instance[] = [];
     for (const Values of chunks([...new Set(ids)], MOST_FILTER_VALUES)) {
       found.push(...(await this.describe([{ Name: 'instance-id', Values }], signal)));
@@ -78,9 +147,13 @@ export class Ec2 {
     return allPages(
       'ec2:DescribeInstances',
       paginateDescribeInstances({ client: this.client, pageSize: 500 }, query, { abortSignal }),
-      ({ Reservations = [] }) => Reservations.flatMap(({ Instances = [] }) => Instances.map(readInstance)),
+      instancesIn,
     );
   }
+}
+
+function instancesIn({ Reservations = [] }: DescribeInstancesResult): Instance[] {
+  return Reservations.flatMap(({ Instances = [] }) => Instances.map(readInstance));
 }
 
 /** Filter values are patterns. */

@@ -1,13 +1,23 @@
-import { DescribeExecutionCommand, SFNClient, StartExecutionCommand } from '@aws-sdk/client-sfn';
+import {
+  DescribeExecutionCommand,
+  paginateListExecutions,
+  SFNClient,
+  StartExecutionCommand,
+} from '@aws-sdk/client-sfn';
 import { digest } from '../deployed-names.js';
 import { storeTask, type Task } from '../model/task.js';
-import { called, clientSettings, hasCode, writerSettings } from './calls.js';
+import type { BusEvent } from './bus.js';
+import { allPages, called, clientSettings, hasCode, writerSettings } from './calls.js';
 
 /** The same instance, cause and occurrence give the same name, so a duplicate event starts nothing. */
 export function executionName(task: Task, attempt: number): string {
   const subject = task.instanceId ?? task.node?.uid ?? task.machine?.uid ?? 'unknown';
   const stem = `${subject.replace(/[^\w-]/g, '-').slice(0, 42)}-${task.cause}-${digest(task.occurrence)}`;
   return attempt === 1 ? stem : `${stem}-${attempt}`;
+}
+
+export function reportName(task: Task): string {
+  return `${executionName(task, 1)}-report`;
 }
 
 export class Executions {
@@ -32,16 +42,39 @@ export class Executions {
     await this.start({ ...task, steps: 0 }, (task.attempt ?? 1) + 1, signal);
   }
 
-  async isRunning(task: Task, signal: AbortSignal): Promise<boolean> {
-    return (await this.statusOf(task, 1, signal)) !== undefined && (await this.latest(task, 1, signal)).isRunning;
+  /** Tells for any task whether it has a running execution, from one list. Describing each would exceed the rate limit. */
+  async running(abortSignal: AbortSignal): Promise<(task: Task) => boolean> {
+    const query = { stateMachineArn: this.stateMachineArn, statusFilter: 'RUNNING' } as const;
+    const names = await allPages(
+      'states:ListExecutions',
+      paginateListExecutions({ client: this.client, pageSize: 1000 }, query, { abortSignal }),
+      ({ executions = [] }) => executions.map(({ name = '' }) => name),
+    );
+    const stems = new Set(names.flatMap((name) => [name, name.replace(/-\d+$/, '')]));
+    return (task) => stems.has(executionName(task, 1));
   }
 
-  private async start(task: Task, attempt: number, abortSignal: AbortSignal): Promise<boolean> {
-    const input = JSON.stringify({ job: storeTask({ ...task, attempt }) });
+  /**
+   * Has an execution put this event on the bus. Report mode may not write to the cluster, but an execution's name can be
+   * used only once in 90 days, which makes the report come once for each occurrence.
+   */
+  async announceOnce(task: Task, event: BusEvent, abortSignal: AbortSignal): Promise<void> {
+    await this.begin(reportName(task), { announce: event }, abortSignal);
+  }
+
+  async wasAnnounced(task: Task, signal: AbortSignal): Promise<boolean> {
+    return (await this.statusOf(reportName(task), signal)) !== undefined;
+  }
+
+  private start(task: Task, attempt: number, signal: AbortSignal): Promise<boolean> {
+    return this.begin(executionName(task, attempt), { job: storeTask({ ...task, attempt }) }, signal);
+  }
+
+  private async begin(name: string, input: object, abortSignal: AbortSignal): Promise<boolean> {
     const command = new StartExecutionCommand({
       stateMachineArn: this.stateMachineArn,
-      name: executionName(task, attempt),
-      input,
+      name,
+      input: JSON.stringify(input),
     });
     try {
       await called('states:StartExecution', () => this.writer.send(command, { abortSignal }));
@@ -60,21 +93,21 @@ export class Executions {
   ): Promise<{ attempt: number; isRunning: boolean }> {
     let attempt = known;
     // One that was started a moment ago may not be described yet.
-    let status = (await this.statusOf(task, attempt, signal)) ?? 'RUNNING';
+    let status = (await this.statusOf(executionName(task, attempt), signal)) ?? 'RUNNING';
     for (
       let stride = 1, isGrowing = true;
       status !== 'RUNNING' && stride >= 1;
       stride = isGrowing ? stride * 2 : stride / 2
     ) {
-      const further = await this.statusOf(task, attempt + stride, signal);
+      const further = await this.statusOf(executionName(task, attempt + stride), signal);
       if (further === undefined) isGrowing = false;
       else [attempt, status] = [attempt + stride, further];
     }
     return { attempt, isRunning: status === 'RUNNING' };
   }
 
-  private async statusOf(task: Task, attempt: number, abortSignal: AbortSignal): Promise<string | undefined> {
-    const executionArn = `${this.stateMachineArn.replace(':stateMachine:', ':execution:')}:${executionName(task, attempt)}`;
+  private async statusOf(name: string, abortSignal: AbortSignal): Promise<string | undefined> {
+    const executionArn = `${this.stateMachineArn.replace(':stateMachine:', ':execution:')}:${name}`;
     const command = new DescribeExecutionCommand({ executionArn });
     try {
       return (await called('states:DescribeExecution', () => this.client.send(command, { abortSignal }))).status;

@@ -17,7 +17,7 @@ export async function invokeIntake(
   abortSignal: AbortSignal,
 ): Promise<Report> {
   const FunctionName = deployedName(clusterName, 'intake');
-  const settings = ['plan', 'status', 'doctor'].includes(request.action) ? clientSettings : writerSettings;
+  const settings = ['plan', 'status', 'history', 'doctor'].includes(request.action) ? clientSettings : writerSettings;
   const client = new LambdaClient(settings({ requestTimeout: 2 * MINUTE }));
   const command = new InvokeCommand({ FunctionName, Payload: JSON.stringify(request) });
   const answer = await called('lambda:InvokeFunction', () => client.send(command, { abortSignal }));

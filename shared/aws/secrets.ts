@@ -2,10 +2,12 @@ import {
   CreateSecretCommand,
   GetSecretValueCommand,
   PutSecretValueCommand,
+  RestoreSecretCommand,
   SecretsManagerClient,
+  UpdateSecretCommand,
 } from '@aws-sdk/client-secrets-manager';
 import * as z from 'zod';
-import { Failure } from '../errors.js';
+import { Failure, messageOf } from '../errors.js';
 import { jsonOrNothing } from '../input/document.js';
 import { called, clientSettings, hasCode, writerSettings } from './calls.js';
 
@@ -16,6 +18,11 @@ const credentialsSchema = z.object({
   ca: z.string().optional(),
 });
 export type Credentials = z.output<typeof credentialsSchema>;
+
+export interface SecretAddress {
+  readonly name: string;
+  readonly keyArn?: string;
+}
 
 export class Secrets {
   private readonly client = new SecretsManagerClient(clientSettings());
@@ -32,19 +39,32 @@ export class Secrets {
     return parsed.data;
   }
 
-  async write(name: string, credentials: Credentials): Promise<void> {
+  /** Without a key of the account's own, a new secret gets Secrets Manager's, and an old one keeps what it has. */
+  async write({ name, keyArn: KmsKeyId }: SecretAddress, credentials: Credentials): Promise<void> {
     const SecretString = JSON.stringify(credentials);
     try {
       const command = new CreateSecretCommand({
         Name: name,
         SecretString,
+        KmsKeyId,
         Description: "drainward's access to its cluster",
       });
       await called('secretsmanager:CreateSecret', () => this.writer.send(command));
+      return;
     } catch (error) {
-      if (!hasCode(error, 'ResourceExistsException')) throw error;
-      const command = new PutSecretValueCommand({ SecretId: name, SecretString });
-      await called('secretsmanager:PutSecretValue', () => this.writer.send(command));
+      // A secret that has been deleted holds its name for up to 30 days.
+      const isDeleted = hasCode(error, 'InvalidRequestException') && /deletion/.test(messageOf(error));
+      if (!isDeleted && !hasCode(error, 'ResourceExistsException')) throw error;
+      if (isDeleted)
+        await called('secretsmanager:RestoreSecret', () =>
+          this.writer.send(new RestoreSecretCommand({ SecretId: name })),
+        );
     }
+    const value = { SecretId: name, SecretString };
+    if (KmsKeyId)
+      await called('secretsmanager:UpdateSecret', () =>
+        this.writer.send(new UpdateSecretCommand({ ...value, KmsKeyId })),
+      );
+    else await called('secretsmanager:PutSecretValue', () => this.writer.send(new PutSecretValueCommand(value)));
   }
 }

@@ -8,6 +8,7 @@ import type { Ports } from '../observe/ports.js';
 import { requestDrain } from './drain.js';
 import { requestFence } from './fence.js';
 import { requestFinish } from './finish.js';
+import { history } from './history.js';
 import { requestBrake } from './pause.js';
 import { plan } from './plan.js';
 import { planFinish } from './plan-finish.js';
@@ -24,6 +25,8 @@ export async function respond(ports: Ports, observer: Observer, request: Request
       return reportOf({ plans: await plan(ports, observer, request) });
     case 'status':
       return reportOf({ status: await status(ports, observer, request) });
+    case 'history':
+      return reportOf({ history: await history(ports, request) });
     case 'doctor':
       return reportOf({ checks: await (await import('../setup/doctor.js')).doctor(ports, observer) });
     case 'drain':

@@ -12,12 +12,12 @@ import { scan } from '../sweep/scan.js';
 /** One pass in this process. The guards go up before any drain, since the autoscaler does not wait. */
 export async function sweepHere(ports: Ports, observer: Observer, until: number, dispatch: Dispatch): Promise<Report> {
   await observer.load({ withMachines: true });
-  const [{ hints, findings, ...scanned }, guards] = await Promise.all([
+  const [{ hints, heldBack, findings, ...scanned }, guards] = await Promise.all([
     scan(ports, observer),
     keepGuards(ports, observer, { until }),
   ]);
   for (const text of guards.changes) say(ports, { kind: 'guarded', subject: 'cluster', text });
-  const triggers = hints.map((hint): Trigger => ({ kind: 'hint', hint }));
+  const triggers = [...hints, ...heldBack].map((hint): Trigger => ({ kind: 'hint', hint }));
   return reportOf({
     results: await new Intake(ports, observer).handle(triggers, dispatch),
     changes: guards.changes,

@@ -10,11 +10,29 @@ import { type Config, clusterNameSchema, configSchema, duration, parseConfig } f
 
 const names = (pattern: RegExp, error: string): z.ZodArray<z.ZodString> => z.array(z.string().regex(pattern, error));
 
+const keyArn = z.string().regex(/^arn:[\w-]+:kms:[\w-]+:\d{12}:key\/[\w-]+$/, "must be a key's ARN, not an alias");
+/** The only periods that CloudWatch Logs takes. */
+const RETENTION_DAYS = [
+  1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653,
+];
+
 /** What the stack needs beyond the configuration. */
 export const deploymentShape = {
   ...accessSchema.shape,
   autoScalingGroups: names(/^[^:]{1,255}$/, "must be a group's name, not its ARN").optional(),
   blockedAlarmAfter: duration().optional(),
+  topicGets: z.enum(['all', 'trouble']).optional(),
+  topicFormat: z.enum(['text', 'chat']).optional(),
+  topicKeyArn: keyArn.optional(),
+  secretKeyArn: keyArn.optional(),
+  memoryMb: z.int().min(256, 'must be at least 256').max(10_240, 'must be at most 10240').optional(),
+  logRetentionDays: z.literal(RETENTION_DAYS).optional(),
+  permissionsBoundaryArn: z
+    .string()
+    .regex(/^arn:[\w-]+:iam::(\d{12}|aws):policy\/.+$/, "must be a policy's ARN")
+    .optional(),
+  tags: z.record(z.string().regex(/^(?!aws:).{1,128}$/), z.string().max(256)).optional(),
+  dashboard: z.boolean().optional(),
 };
 
 const clusterSchema = configSchema.extend({
@@ -73,11 +91,25 @@ export async function readDocument(path: string): Promise<unknown> {
   return parseYaml(await readText(path), sourceName(path));
 }
 
+function isFileOfClusters(value: unknown): boolean {
+  return typeof value === 'object' && value !== null && 'clusters' in value;
+}
+
+/** Nothing unless the file is the deployment's file of clusters. */
+export async function loadClusterEntry(
+  path: string | undefined,
+  clusterName: string | undefined,
+): Promise<ClusterEntry | undefined> {
+  if (path === undefined || path === '-') return undefined;
+  const value = await readDocument(path);
+  return isFileOfClusters(value) ? chooseCluster(value, path, clusterName) : undefined;
+}
+
 /** From a file of configuration keys, or from the deployment's file of clusters. */
 export async function loadConfig(path: string | undefined, clusterName: string | undefined): Promise<Config> {
   const value = path === undefined ? {} : await readDocument(path);
   const source = path === undefined ? 'the configuration' : sourceName(path);
-  if (typeof value !== 'object' || value === null || !('clusters' in value)) {
+  if (!isFileOfClusters(value)) {
     const config = parseConfig(value, source);
     if (clusterName === undefined) return config;
     if (config.clusterName && config.clusterName !== clusterName) {
@@ -85,6 +117,10 @@ export async function loadConfig(path: string | undefined, clusterName: string |
     }
     return { ...config, clusterName: parseConfig({ clusterName }, '--cluster').clusterName };
   }
+  return parseConfig(configKeysOf(chooseCluster(value, source, clusterName)), source);
+}
+
+function chooseCluster(value: unknown, source: string, clusterName: string | undefined): ClusterEntry {
   const clusters = parseClusters(value, source);
   const known = clusters.map((cluster) => cluster.clusterName);
   const [chosen, other] = clusters.filter(
@@ -93,5 +129,5 @@ export async function loadConfig(path: string | undefined, clusterName: string |
   if (other) throw new BadInput(`${source} lists ${known.join(', ')}. Pick one with --cluster.`);
   if (!chosen)
     throw new BadInput(`${source} has no cluster ${quoted(clusterName)}.${suggestion(clusterName ?? '', known)}`);
-  return parseConfig(configKeysOf(chosen), source);
+  return chosen;
 }

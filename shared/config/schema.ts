@@ -1,6 +1,8 @@
 import * as z from 'zod';
+import { messageOf } from '../errors.js';
 import { validate } from '../input/validate.js';
 import { DURATION_FORMAT, parseDuration } from './duration.js';
+import { parseSelector } from './selector.js';
 
 export function duration(): z.ZodType<number, string> {
   const error = `must be ${DURATION_FORMAT}`;
@@ -23,10 +25,42 @@ export const clusterNameSchema = z
 export const MACHINE_KIND_NAMES = ['openshift', 'cluster-api', 'karpenter'] as const;
 export type MachineKindName = (typeof MACHINE_KIND_NAMES)[number];
 
+/** Every cause but `manual`, which a person asks for. */
+export const SCOPED_CAUSES = [
+  'hook',
+  'spot',
+  'maintenance',
+  'rebalance',
+  'dead-instance',
+  'fence',
+  'autoscaler',
+  'machine-deletion',
+  'stuck-machine',
+] as const;
+
+const lowered = z.enum(['report', 'ignore']).optional();
+const causesSchema = z.strictObject(
+  Object.fromEntries(SCOPED_CAUSES.map((kind) => [kind, lowered])) as Record<
+    (typeof SCOPED_CAUSES)[number],
+    typeof lowered
+  >,
+);
+
+const selectorSchema = z.string().transform((text, { issues }) => {
+  try {
+    return parseSelector(text);
+  } catch (error) {
+    issues.push({ code: 'custom', input: undefined, message: `must be a label selector. ${messageOf(error)}` });
+    return z.NEVER;
+  }
+});
+
 /** Serves the configuration file, the construct's props and the functions' environment. */
 export const configSchema = z.strictObject({
   clusterName: clusterNameSchema.optional(),
   mode: z.enum(['enforce', 'report']).optional(),
+  nodeSelector: selectorSchema.optional(),
+  causes: causesSchema.optional(),
   hookName: z
     .string()
     .regex(/^[\w/-]{1,255}$/, 'must be up to 255 letters, digits, dashes, underscores and slashes')

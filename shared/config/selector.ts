@@ -18,7 +18,7 @@ const OPERATORS: Record<string, string> = {
   '<': 'Lt',
 };
 
-interface Term {
+export interface Term {
   readonly key: string;
   readonly operator: string;
   readonly values?: string[];

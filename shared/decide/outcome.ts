@@ -1,3 +1,4 @@
+import type { Blocker } from '../model/blocker.js';
 import { type Decision, machineOf, type Snapshot } from '../model/decision.js';
 import type { Outcome } from '../model/result.js';
 import type { Task } from '../model/task.js';
@@ -27,7 +28,10 @@ export function outcomeOf(
   { notes, causes }: Pick<Remediation, 'notes' | 'causes'>,
   seen: Witnessed,
 ): Outcome {
-  const noted = (...kinds: string[]): boolean => notes.some(({ kind }) => kinds.includes(kind));
+  // One cause may be lowered while another on the same node is acted on.
+  const isOwn = (note: Blocker): boolean => !('cause' in note) || note.cause === undefined || note.cause === task.cause;
+  const noted = (...kinds: string[]): boolean => notes.some((note) => kinds.includes(note.kind) && isOwn(note));
+  if (noted('out-of-scope')) return 'ignored';
   if (noted('report-mode', 'hibernating', 'cluster-api', 'machine-kind-off')) return 'reported';
   const { outcomes } = taskPolicyOf(task);
   const isRefused = noted('single-node', 'last-node', 'control-plane') || (isFenceTask(task) && noted('not-fenced'));

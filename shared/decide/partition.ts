@@ -13,6 +13,7 @@ import { isOpen, ofKind, recordedCauses } from './causes/states.js';
 import { rivalsBackOutBy } from './last-node.js';
 import { otherDrainer } from './other-drainers.js';
 import { recordFaultNotes, whyRefused, whyWaiting } from './safety.js';
+import { whyOutOfScope } from './scope.js';
 
 /** A node's causes, by what may be done about each. */
 export interface Partition {
@@ -31,7 +32,10 @@ export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly 
   if (isRecordFull(known)) parts.push({ notes: [about(snapshot, { kind: 'record-full' })] });
   for (const cause of known) {
     const isWork = isOpen(cause) && isDue(cause, snapshot);
-    const refusal = isWork ? whyRefused(cause, node, snapshot) : undefined;
+    // A cause that is out of scope is not even written down, whether it is due or not.
+    const isNews = isOpen(cause) || ofKind(recordedCauses(node), cause.kind).length === 0;
+    const refusal =
+      (isNews ? whyOutOfScope(cause, snapshot) : undefined) ?? (isWork ? whyRefused(cause, node, snapshot) : undefined);
     if (refusal) {
       parts.push({ notes: [about(snapshot, refusal, cause.since)] }, completeHook(waitingHook([cause], snapshot)));
       if (isHook(cause) && node.record?.cordon) kept.push(cause);

@@ -16,9 +16,15 @@ export interface Evidence {
   readonly nodes: readonly Node[];
   /** EC2's answer about this instance and those of the other Nodes. */
   readonly instances: ReadonlyMap<string, Instance>;
+  /** Other instances that EC2 could not be asked about. Nothing follows from their absence. */
+  readonly unread?: ReadonlySet<string>;
 }
 
-export function proofOf(instanceId: string | undefined, evidence: Evidence): InstanceProof {
+export function proofOf(instanceId: string | undefined, given: Evidence): InstanceProof {
+  const { unread } = given;
+  const evidence = unread?.size
+    ? { ...given, nodes: given.nodes.filter((node) => !unread.has(node.instanceId ?? '')) }
+    : given;
   const instance = instanceId === undefined ? undefined : evidence.instances.get(instanceId);
   const state = instance?.state ?? (absenceIsProof(evidence) ? 'terminated' : 'unknown');
   const isHibernating = instance?.state === 'stopped' && isHibernation(instance, evidence);

@@ -26,6 +26,7 @@ import type { Partition } from './partition.js';
 import { partitionCauses } from './partition.js';
 import { mayBeRunning } from './proof.js';
 import { givesCordonUp, machineRefusal, whyKindIsOff, whyPaused, whyReadOnly, withinRation } from './safety.js';
+import { whyOutOfScope } from './scope.js';
 import { putBack } from './surge/put-back.js';
 import { wantsSurges } from './surge/surge.js';
 import { decideUnwritten, withoutDelay } from './unwritten.js';
@@ -62,17 +63,34 @@ function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], pods: 
   const { node } = snapshot;
   const hook = waitingHook(causes, snapshot);
   const readOnly = whyReadOnly(snapshot);
-  if (readOnly) return combine(completeHook(hook), { notes: causes.some(isOpen) ? [readOnly] : [] });
+  if (readOnly) {
+    const reasons = causes.filter(isOpen).map((cause) => whyOutOfScope(cause, snapshot));
+    const ignored = reasons.flatMap((reason) => (reason?.kind === 'out-of-scope' ? [about(snapshot, reason)] : []));
+    return combine(completeHook(hook), { notes: [...(ignored.length < reasons.length ? [readOnly] : []), ...ignored] });
+  }
 
   const wanted = node ? decideNode(snapshot, node, causes, pods) : decideWithoutNode(snapshot, causes);
   const pause = whyPaused(snapshot);
   if (!pause || (wanted.unfinished.length === 0 && wanted.actions.length === 0)) return wanted;
+  // The brake holds hooks for work that it has stopped, and there is none for a hook that is out of scope.
+  if (hook && whyOutOfScope(hook, snapshot)) return combine(completeHook(hook), { notes: wanted.notes });
   const held = { ...holdHook(hook, snapshot), blockers: [] };
   const unfinished = wanted.unfinished.length > 0 ? wanted.unfinished : (['restore'] as const);
   return combine(held, { blockers: [pause], unfinished });
 }
 
-function decideWithoutNode(snapshot: Snapshot, causes: readonly Cause[]): Decision {
+function decideWithoutNode(snapshot: Snapshot, all: readonly Cause[]): Decision {
+  const leftAlone = all.flatMap((cause) => {
+    const reason = isOpen(cause) && whyOutOfScope(cause, snapshot);
+    return reason
+      ? [{ cause, part: combine(completeHook(waitingHook([cause], snapshot)), { notes: [about(snapshot, reason)] }) }]
+      : [];
+  });
+  const causes = all.filter((cause) => !leftAlone.some((each) => each.cause === cause));
+  return combine(...leftAlone.map(({ part }) => part), decideInstance(snapshot, causes));
+}
+
+function decideInstance(snapshot: Snapshot, causes: readonly Cause[]): Decision {
   const hook = awaitLostNode(snapshot, causes) ?? decideHookWithoutNode(waitingHook(causes, snapshot), snapshot);
   const machine = machineOf(snapshot);
   const stuck = causes.find(isStuckMachine);

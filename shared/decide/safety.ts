@@ -43,11 +43,14 @@ export function mayWrite(snapshot: Brakes & Pick<Snapshot, 'profile'>): boolean 
   return !isReportOnly(snapshot.profile) && !brakeOn(snapshot);
 }
 
-/** The snapshot as it would be with the brake released and the mode set to enforce. */
+/** The snapshot as it would be with the brake released, and nothing only reported. */
 export function unrestrained(snapshot: Snapshot): Snapshot {
-  const { node, profile } = snapshot;
+  const { node, profile, config } = snapshot;
+  const causes =
+    config.causes && Object.fromEntries(Object.entries(config.causes).filter(([, level]) => level !== 'report'));
   return {
     ...snapshot,
+    config: { ...config, causes },
     state: undefined,
     profile: { ...profile, mode: 'enforce' },
     node: node && { ...node, pausedAt: undefined },

@@ -87,13 +87,21 @@ const MACHINE_PREFIX =
   /^(?:machines?(?:\.machine\.openshift\.io|\.cluster\.x-k8s\.io)?|nodeclaims?(?:\.karpenter\.sh)?)\//i;
 
 function matcher(target: string): (subject: Subject) => boolean {
-  if (NODE_PREFIX.test(target)) return ({ node }) => node?.name === target.replace(NODE_PREFIX, '');
-  if (MACHINE_PREFIX.test(target)) return ({ machine }) => machine?.name === target.replace(MACHINE_PREFIX, '');
-  const { instanceId } = parseProviderId(target);
   return (subject) =>
-    subject.node?.name === target ||
-    subject.machine?.name === target ||
-    (instanceId !== undefined && instanceOf(subject) === instanceId);
+    isCalled(target, { node: subject.node?.name, machine: subject.machine?.name, instanceId: instanceOf(subject) });
+}
+
+export function isCalled(
+  target: string,
+  { node, machine, instanceId }: { node?: string; machine?: string; instanceId?: string },
+): boolean {
+  if (NODE_PREFIX.test(target)) return node === target.replace(NODE_PREFIX, '');
+  if (MACHINE_PREFIX.test(target)) return machine === target.replace(MACHINE_PREFIX, '');
+  return (
+    node === target ||
+    machine === target ||
+    (instanceId !== undefined && parseProviderId(target).instanceId === instanceId)
+  );
 }
 
 function unknown(target: string, subjects: readonly Subject[]): string {
@@ -110,4 +118,11 @@ function ambiguous(target: string, matches: readonly Subject[]): string {
     node && machine?.name !== target ? `node/${node.name}` : `machine/${machine?.name}`,
   );
   return `${quoted(target)} could mean ${candidates.join(' or ')}. Give one of those.`;
+}
+
+export function placesOf(subjects: readonly Subject[]): { id: string; zone?: string }[] {
+  return subjects.flatMap((subject) => {
+    const id = instanceOf(subject);
+    return id ? [{ id, zone: subject.node?.zone ?? subject.machine?.zone }] : [];
+  });
 }

@@ -11,6 +11,11 @@ export interface FunctionPorts extends Ports {
   readonly clusterName: string;
   readonly executions: Executions;
   readonly bus: Bus;
+  readonly topicArn?: string;
+  /** The reports that this warm function knows to have been made. */
+  readonly announced: Set<string>;
+  /** How many functions the account may run at once. Nothing if Lambda cannot be asked. */
+  concurrency(): Promise<number | undefined>;
   measure(metric: Metric, value: number): void;
 }
 

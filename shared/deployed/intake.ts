@@ -2,6 +2,7 @@ import { respond } from '../commands/respond.js';
 import { policyOf } from '../decide/causes/index.js';
 import { digest } from '../deployed-names.js';
 import { Failure } from '../errors.js';
+import { outcomeEvent } from '../events/outcome.js';
 import { parseEvents } from '../events/parse.js';
 import { isRequest, parseRequest } from '../events/request.js';
 import { Intake } from '../intake/intake.js';
@@ -14,16 +15,20 @@ import { tidyAfter } from '../reconcile/tidy.js';
 import { SECOND } from '../time.js';
 import { backoff, sleep } from '../wait.js';
 import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
+import { checkStack } from './stack-checks.js';
 
 /** Lambda's own retry comes after a minute, which is half of a Spot warning. */
 const RETRY_FOR = 20 * SECOND;
-const UNEVENTFUL: readonly Result['outcome'][] = ['nothing', 'gone', 'scheduled'];
+const UNEVENTFUL: readonly Result['outcome'][] = ['nothing', 'gone', 'scheduled', 'ignored'];
 
 /** A request gets its error as an answer. An event's error is thrown, so that it is retried and then dead-lettered. */
 export async function intake(ports: FunctionPorts, payload: unknown): Promise<Report> {
   if (isRequest(payload)) {
-    const answer = async (observer: Observer): Promise<Report> =>
-      respond(ports, observer, parseRequest(payload), (tasks) => launchAll(ports, observer, tasks));
+    const answer = async (observer: Observer): Promise<Report> => {
+      const request = parseRequest(payload);
+      const report = await respond(ports, observer, request, (tasks) => launchAll(ports, observer, tasks));
+      return report.checks ? reportOf({ checks: [...report.checks, ...(await checkStack(ports))] }) : report;
+    };
     return observing(ports, answer).catch(errorReport);
   }
   const triggers = parseEvents(payload);
@@ -64,7 +69,13 @@ async function launch(ports: FunctionPorts, observer: Observer, task: Task): Pro
     if (verdict.isDone) {
       await tidyAfter(ports, observer, [verdict]);
       const isNews = verdict.hasMoved || verdict.result.outcome === 'refused' || verdict.result.outcome === 'reported';
-      if (isNews && !UNEVENTFUL.includes(verdict.result.outcome)) await announceEnd(ports, verdict.result);
+      if (verdict.result.wouldHave) {
+        await ports.executions.announceOnce(
+          task,
+          outcomeEvent('completed', verdict.result, ports.clusterName),
+          ports.signal,
+        );
+      } else if (isNews && !UNEVENTFUL.includes(verdict.result.outcome)) await announceEnd(ports, verdict.result);
       return verdict.result;
     }
     const { name, isNew } = await ports.executions.ensure(namedForItsNews(verdict.task), ports.signal);

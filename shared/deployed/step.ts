@@ -1,5 +1,7 @@
 import * as z from 'zod';
 import { taskPolicyOf } from '../decide/causes/index.js';
+import { isOpen, recordedCauses } from '../decide/causes/states.js';
+import { standingCordon } from '../decide/nodes.js';
 import { STEPS_PER_EXECUTION, STEPS_TO_GIVE_UP, waitSeconds } from '../decide/pacing.js';
 import { digest } from '../deployed-names.js';
 import { validate } from '../input/validate.js';
@@ -7,11 +9,13 @@ import { cordonSiblingsFirst } from '../intake/siblings.js';
 import { needsAttention } from '../model/blocker.js';
 import type { Outcome } from '../model/result.js';
 import { type StoredTask, storeTask, type Task, taskSchema } from '../model/task.js';
-import { observing } from '../observe/observer.js';
+import { METRICS } from '../names.js';
+import { type Observer, observing } from '../observe/observer.js';
 import { say } from '../observe/ports.js';
 import { failedVerdict, Runner, type Verdict } from '../reconcile/runner.js';
 import { tidyAfter } from '../reconcile/tidy.js';
 import { SECOND } from '../time.js';
+import { within } from '../wait.js';
 import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
 
 export interface StepOutput {
@@ -24,9 +28,34 @@ export interface StepOutput {
 
 const IDLE_AFTER = 10 * SECOND;
 const PATIENCE = 15 * SECOND;
+const SMALLEST_QUOTA = 10;
+const CROWD_KNOWN_WITHIN = SECOND;
+const TURN_WITHIN = 10 * SECOND;
+
+const announcementSchema = z.object({
+  announce: z.object({
+    source: z.string(),
+    type: z.string(),
+    detail: z.looseObject({ target: z.string(), wouldHave: z.array(z.string()) }),
+  }),
+});
+
+/** An execution either announces what report mode would have done, or works on a task. */
+export async function step(
+  ports: FunctionPorts,
+  payload: unknown,
+  until: number,
+): Promise<StepOutput | { done: true }> {
+  const event = announcementSchema.safeParse(payload).data?.announce;
+  if (!event) return work(ports, payload, until);
+  await ports.bus.put([event], ports.signal);
+  for (const text of event.detail.wouldHave) say(ports, { kind: 'note', subject: event.detail.target, text });
+  ports.measure(METRICS.completed, 1);
+  return { done: true };
+}
 
 /** Works until the task is done, nothing moves, or `until` has come. Then it says how long to wait. */
-export async function step(ports: FunctionPorts, payload: unknown, until: number): Promise<StepOutput> {
+async function work(ports: FunctionPorts, payload: unknown, until: number): Promise<StepOutput> {
   const { job: task } = validate(z.object({ job: taskSchema }), payload, "the step's input");
   const verdict = await attempt(ports, task, until);
   const { result } = verdict;
@@ -58,16 +87,29 @@ export async function step(ports: FunctionPorts, payload: unknown, until: number
   };
 }
 
+/**
+ * A step that waits holds one of the account's functions, and a new account has only ten. When remediations could fill
+ * half of them, each step does what it can at once, and leaves the waiting to the state machine.
+ */
+async function isCrowded(ports: FunctionPorts, observer: Observer): Promise<boolean> {
+  // The runner meets a failure again, and deals with it.
+  await within(CROWD_KNOWN_WITHIN, observer.nodes.load()).catch(() => {});
+  const busy = observer.nodes.items.filter((node) => standingCordon(node) && recordedCauses(node).some(isOpen)).length;
+  return busy >= SMALLEST_QUOTA / 2 && busy >= ((await ports.concurrency()) ?? Number.POSITIVE_INFINITY) / 2;
+}
+
 /** A failure is an answer like any other, so that the execution outlives it. */
-function attempt(ports: FunctionPorts, task: Task, until: number): Promise<Verdict> {
+function attempt(ports: FunctionPorts, task: Task, latest: number): Promise<Verdict> {
   return observing(ports, async (observer) => {
     const runner = new Runner(ports, observer, task);
+    const takesTurns = await isCrowded(ports, observer);
+    const until = takesTurns ? Date.now() : latest;
     const idleAfter = task.idleSteps ? 0 : IDLE_AFTER;
     const first = task.steps ? undefined : (): Promise<void> => cordonSiblingsFirst(ports, observer, task, until);
     try {
       const verdict = await runner.run({ until, idleAfter, patience: PATIENCE, hasNewsToTell: !task.announced }, first);
       if (verdict.isDone) await tidyAfter(ports, observer, [verdict]);
-      return verdict;
+      return takesTurns ? { ...verdict, wakeIn: Math.min(verdict.wakeIn ?? TURN_WITHIN, TURN_WITHIN) } : verdict;
     } catch (error) {
       const failed = failedVerdict(runner.task, error);
       say(ports, { kind: 'warning', subject: failed.result.target, text: failed.result.message ?? '' });

@@ -1,8 +1,10 @@
 import pLimit from 'p-limit';
+import { reportName } from '../aws/executions.js';
 import { messageOf } from '../errors.js';
 import { hintEvent } from '../events/types.js';
 import { keepGuards } from '../guards/index.js';
 import { type Report, reportOf } from '../model/report.js';
+import type { Task } from '../model/task.js';
 import type { Hint } from '../model/trigger.js';
 import { METRICS } from '../names.js';
 import { type Observer, observing } from '../observe/observer.js';
@@ -10,6 +12,26 @@ import { type Scan, scan } from '../sweep/scan.js';
 import type { FunctionPorts } from './function-ports.js';
 
 const MOST_AT_ONCE = 5;
+/** Well within what DescribeExecution allows in a minute. The rest waits for the next sweep. */
+const MOST_LOOK_UPS = 100;
+
+function taskOf(hint: Hint): Task {
+  return { version: 1, since: 0, ...hint };
+}
+
+/** Held-back work stays, so every sweep finds it again. */
+async function unannounced({ executions, announced, signal }: FunctionPorts, hints: readonly Hint[]): Promise<Hint[]> {
+  const unknown = hints.filter((hint) => !announced.has(reportName(taskOf(hint))));
+  // After each cold start it begins elsewhere, so that every hint gets its turn.
+  const start = Math.floor(Math.random() * unknown.length);
+  const some = [...unknown.slice(start), ...unknown.slice(0, start)].slice(0, MOST_LOOK_UPS);
+  const found = await pLimit(MOST_AT_ONCE).map(some, async (hint) => {
+    if (!(await executions.wasAnnounced(taskOf(hint), signal).catch(() => false))) return [hint];
+    announced.add(reportName(taskOf(hint)));
+    return [];
+  });
+  return found.flat();
+}
 
 /** Puts what it finds on the bus, and keeps the guards until `until`. The next sweep goes on from there. */
 export function sweep(ports: FunctionPorts, until: number): Promise<Report> {
@@ -33,10 +55,11 @@ async function scanAndTell(ports: FunctionPorts, observer: Observer): Promise<Sc
   const { executions, bus, clusterName, signal } = ports;
   const scanned = await scan(ports, observer);
   // When in doubt, tell: intake starts no second execution.
-  const isRunning = (hint: Hint): Promise<boolean> =>
-    executions.isRunning({ version: 1, since: 0, ...hint }, signal).catch(() => false);
-  const running = await pLimit(MOST_AT_ONCE).map(scanned.hints, isRunning);
-  const hints = scanned.hints.filter((_, index) => !running[index]);
+  const isRunning = scanned.hints.length > 0 ? await executions.running(signal).catch(() => undefined) : undefined;
+  const hints = [
+    ...scanned.hints.filter((hint) => !isRunning?.(taskOf(hint))),
+    ...(await unannounced(ports, scanned.heldBack)),
+  ];
   await bus
     .put(
       hints.map((hint) => hintEvent(hint, clusterName)),

@@ -1,6 +1,7 @@
-import type { Result } from '../model/result.js';
+import type { Outcome, Result } from '../model/result.js';
 import { SOURCES } from '../names.js';
-import { counted, printable } from '../printable.js';
+import { counted, printable, shellWord, shortened } from '../printable.js';
+import { costSentence } from '../text/accounts.js';
 import { sentence } from '../text/blockers.js';
 import { headline } from '../text/results.js';
 import { OUTCOME_TYPES } from './types.js';
@@ -9,22 +10,100 @@ export type Stage = keyof typeof OUTCOME_TYPES;
 
 const MOST_BLOCKERS = 20;
 const MOST_IN_SUMMARY = 3;
+const MOST_DEEDS = 8;
+const ROUTINE: readonly Outcome[] = [
+  'started',
+  'drained',
+  'released',
+  'handed-over',
+  'freed',
+  'finished',
+  'restored',
+  'gone',
+  'nothing',
+  'ignored',
+  'scheduled',
+];
+/** These come with any drain of such pods, and with any instance that dies. */
+const ROUTINE_COSTS = ['empty-dir-lost', 'pod-forced'];
 
-/** `summary` is for people, on one line. The rest is for programs. */
+/** `summary` is for people, on one line, and `chat` is the same for Amazon Q. The rest is for programs. */
 export function outcomeEvent(
   stage: Stage,
   result: Result,
   cluster: string,
 ): { source: string; type: string; detail: object } {
-  const all = [...result.blockers, ...result.notes];
-  const more = all.length > MOST_IN_SUMMARY ? [`And ${counted(all.length - MOST_IN_SUMMARY, 'more finding')}.`] : [];
+  const { blockers, notes, account, wouldHave = [], plan } = result;
+  const costs = account?.costs ?? [];
+  const needsAttention = !ROUTINE.includes(result.outcome) || costs.some(({ kind }) => !ROUTINE_COSTS.includes(kind));
+  const next = needsAttention ? nextCommand(result, cluster) : undefined;
   const lead = `drainward on ${cluster}: ${headline(result)} (cause: ${result.cause}).`;
-  // EventBridge pastes it into a JSON string without escaping.
-  const summary = printable([lead, ...all.slice(0, MOST_IN_SUMMARY).map(sentence), ...more].join(' ')).replace(
-    /["\\]/g,
-    "'",
-  );
-  const blockers = result.blockers.slice(0, MOST_BLOCKERS);
-  const detail = { version: 1, cluster, ...result, blockers, notes: result.notes.slice(0, MOST_BLOCKERS), summary };
+  const lines = [
+    ...some([...blockers, ...notes].map(sentence), MOST_IN_SUMMARY, 'more finding'),
+    ...some(
+      wouldHave.map((deed) => `It ${deed}.`),
+      MOST_DEEDS,
+      'more step',
+    ),
+    ...some(
+      costs.map((cost) => `Cost: ${costSentence(cost)}.`),
+      MOST_IN_SUMMARY,
+      'more cost',
+    ),
+  ];
+  const detail = {
+    version: 1,
+    cluster,
+    ...result,
+    blockers: blockers.slice(0, MOST_BLOCKERS),
+    notes: notes.slice(0, MOST_BLOCKERS),
+    wouldHave: result.wouldHave?.slice(0, 10 * MOST_BLOCKERS),
+    plan: plan && { ...plan, blockers: plan.blockers.slice(0, MOST_BLOCKERS) },
+    needsAttention,
+    next,
+    summary: plain([lead, ...lines, ...(next ? [`Next: ${next}`] : [])].join(' ')),
+    chat: chatMessage(lead, lines, next, `${cluster}/${result.target}`),
+  };
   return { source: SOURCES.outcomes, type: OUTCOME_TYPES[stage], detail };
+}
+
+function some(lines: readonly string[], most: number, noun: string): string[] {
+  return lines.length > most ? [...lines.slice(0, most), `And ${counted(lines.length - most, noun)}.`] : [...lines];
+}
+
+/** It needs no kubeconfig, since whoever is paged may have none at hand. */
+function nextCommand({ outcome, target }: Result, cluster: string): string {
+  const looks = outcome === 'blocked' || outcome === 'reported' || outcome === 'refused' ? 'status' : 'history';
+  const words = outcome === 'failed' ? ['doctor'] : [looks, target];
+  return ['drainward', ...words, '--cluster', cluster, '--remote'].map(shellWord).join(' ');
+}
+
+/** EventBridge pastes it into a JSON string without escaping. */
+function plain(text: string): string {
+  return printable(text).replace(/["\\]/g, "'");
+}
+
+/** Amazon Q's custom notification. A webhook's words go in a code block, where they can neither mention anyone nor link. */
+function chatMessage(lead: string, lines: readonly string[], next: string | undefined, threadId: string): object {
+  const inert = (text: string): string => plain(text).replaceAll('`', "'").replaceAll('<', '‹').replaceAll('>', '›');
+  return {
+    version: '1.0',
+    source: 'custom',
+    content: {
+      textType: 'client-markdown',
+      title: shortened(
+        inert(
+          lead
+            .split(': ')
+            .slice(0, 2)
+            .join(': ')
+            .replace(/ \(cause$/, ''),
+        ),
+        250,
+      ),
+      description: `\`\`\`\n${shortened([lead, ...lines].map(inert).join('\n'), 7900)}\n\`\`\``,
+      nextSteps: next ? [`\`${shortened(inert(next), 340)}\``] : undefined,
+    },
+    metadata: { threadId },
+  };
 }

@@ -9,7 +9,7 @@ const MOST_TARGETS = 1000;
 const target = z.string().min(1, 'must not be empty').max(1024);
 
 const requestSchema = z.strictObject({
-  action: z.enum(['plan', 'drain', 'finish', 'fence', 'undo', 'pause', 'resume', 'status', 'doctor']),
+  action: z.enum(['plan', 'drain', 'finish', 'fence', 'undo', 'pause', 'resume', 'status', 'history', 'doctor']),
   target: target.optional(),
   targets: z.array(target).max(MOST_TARGETS).optional(),
   selector: z.string().optional(),
@@ -18,6 +18,7 @@ const requestSchema = z.strictObject({
   takeOver: z.boolean().optional(),
   dryRun: z.boolean().optional(),
   deadline: duration().optional(),
+  since: duration().optional(),
 });
 
 export type RequestPayload = z.input<typeof requestSchema>;
@@ -31,6 +32,7 @@ export interface Request extends Choice {
   readonly takeOver?: boolean;
   readonly dryRun?: boolean;
   readonly deadline?: number;
+  readonly since?: number;
 }
 
 const RULES: Record<Action, { least: number; most: number; options: readonly string[] }> = {
@@ -42,6 +44,7 @@ const RULES: Record<Action, { least: number; most: number; options: readonly str
   pause: { least: 0, most: MOST_TARGETS, options: ['selector'] },
   resume: { least: 0, most: MOST_TARGETS, options: ['selector'] },
   status: { least: 0, most: MOST_TARGETS, options: ['selector'] },
+  history: { least: 0, most: 1, options: ['since'] },
   doctor: { least: 0, most: 0, options: [] },
 };
 

@@ -1,12 +1,14 @@
 import pLimit from 'p-limit';
 import { taintOf } from '../decide/nodes.js';
 import { pausedNodes } from '../decide/safety.js';
+import { isNodeInScope, levelOf } from '../decide/scope.js';
 import { isTransient, messageOf } from '../errors.js';
 import { ApiFailure, unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
 import type { WirePod } from '../kubernetes/wire.js';
 import type { Node } from '../model/cluster.js';
+import type { Snapshot } from '../model/decision.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
@@ -20,8 +22,12 @@ const MOST_NAMED = 10;
 const ifGuardedByUs = (pod: WirePod): PodReference | undefined =>
   KEYS.guarded in (pod.metadata?.annotations ?? {}) ? podReference(pod) : undefined;
 
-export async function findUnguarded(kube: Kube): Promise<PodReference[]> {
-  return (await scanPods(kube)).filter(({ isUnguarded }) => isUnguarded);
+export async function findUnguarded(kube: Kube, { config, nodes }: Snapshot): Promise<PodReference[]> {
+  if (levelOf('autoscaler', { config }) === 'ignore') return [];
+  if (!config.nodeSelector) return (await scanPods(kube)).filter(({ isUnguarded }) => isUnguarded);
+  const inScope = new Set(nodes.filter((node) => isNodeInScope({ config, node })).map(({ name }) => name));
+  const pods = await listGuardedPods(kube, { metadataOnly: false });
+  return pods.filter(({ isUnguarded, node = '' }) => isUnguarded && inScope.has(node));
 }
 
 function isCandidate(node: Node): boolean {
@@ -29,12 +35,14 @@ function isCandidate(node: Node): boolean {
 }
 
 /** Pods on nodes that the autoscaler has its eye on come first, and those on paused nodes not at all. */
-async function inOrderOfNeed(kube: Kube, nodes: readonly Node[]): Promise<PodReference[]> {
-  const unguarded = await findUnguarded(kube);
+async function inOrderOfNeed(kube: Kube, snapshot: Snapshot): Promise<PodReference[]> {
+  const { nodes, config } = snapshot;
+  const unguarded = await findUnguarded(kube, snapshot);
   const candidates = new Set(nodes.filter(isCandidate).map(({ name }) => name));
   const paused = new Set(pausedNodes(nodes).map(({ name }) => name));
   if (unguarded.length === 0 || candidates.size + paused.size === 0) return unguarded;
-  const items = (await listGuardedPods(kube, { metadataOnly: false })).filter(({ isUnguarded }) => isUnguarded);
+  const placed = config.nodeSelector ? unguarded : await listGuardedPods(kube, { metadataOnly: false });
+  const items = placed.filter(({ isUnguarded }) => isUnguarded);
   const rank = ({ node = '' }: PodReference): number => (candidates.has(node) ? 0 : 1);
   return items.filter(({ node = '' }) => !paused.has(node)).sort((a, b) => rank(a) - rank(b));
 }
@@ -49,10 +57,10 @@ export async function keepDaemonPodGuard(
   const report = emptyReport();
   const pods = options.isRemoving
     ? (await kube.list(pathOf('pods'), ifGuardedByUs, { metadataOnly: true })).items
-    : await inOrderOfNeed(kube, snapshot.nodes);
+    : await inOrderOfNeed(kube, snapshot);
   const verb = options.isRemoving ? 'unguard' : 'guard';
   if (pods.length === 0) return report;
-  if (!mayGuard(snapshot, options)) {
+  if (!mayGuard(snapshot, options) || (!options.isRemoving && levelOf('autoscaler', snapshot))) {
     return { ...report, notes: [`would ${verb} ${counted(pods.length, 'DaemonSet pod')} against the autoscaler`] };
   }
 

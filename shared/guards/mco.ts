@@ -1,5 +1,7 @@
 import { decideMco, isDeletingWorker, isIgnored } from '../decide/guards/mco.js';
 import { isReportOnly } from '../decide/safety.js';
+import { isGuarded } from '../decide/scope.js';
+import type { Subject } from '../decide/targets.js';
 import { isTransient, messageOf } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
@@ -20,7 +22,10 @@ export async function keepMcoGuard(
 ): Promise<GuardReport> {
   const snapshot = observer.snapshot();
   const report = emptyReport();
-  const subjects = observer.subjects().map((subject) => (options.isRemoving ? { node: subject.node } : subject));
+  // Without its Machine, a node is one that the MCO should count.
+  const isWanted = ({ node, machine }: Subject): boolean =>
+    !options.isRemoving && (isGuarded('stuck-machine', { config, node }) || machine?.record?.requestedAt !== undefined);
+  const subjects = observer.subjects().map((subject) => (isWanted(subject) ? subject : { node: subject.node }));
   const isConcerned = subjects.some(
     (subject) => isDeletingWorker(subject) || (subject.node && isIgnored(subject.node)),
   );

@@ -1,6 +1,7 @@
 import { decideSriov } from '../decide/guards/sriov.js';
 import { isSingleNode } from '../decide/nodes.js';
 import { brakeOn } from '../decide/safety.js';
+import { isNodeInScope } from '../decide/scope.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { isSriovUpdating } from '../kubernetes/node-updates.js';
@@ -28,7 +29,7 @@ export async function keepSriovGuard(
   const report = emptyReport();
   const config = await kube.find<WireConfig>(PATH);
   if (!config) return report;
-  const isAlone = !options.isRemoving && isSingleNode(nodes, profile);
+  const isAlone = !options.isRemoving && isNodeInScope({ ...snapshot, node: nodes[0] }) && isSingleNode(nodes, profile);
   const disableDrain = config.spec?.disableDrain;
   const isExposed = isAlone && !disableDrain;
   const decision = decideSriov({

@@ -43,9 +43,8 @@ async function awaitWave({ kube }: Ports, observer: Observer, task: Task, until:
 
 /** Their hooks have fired, but their events are still on the way. Those events, or a sweep, drain them. */
 async function cordonSiblings(ports: Ports, observer: Observer, group: string): Promise<void> {
-  const [found] = await (await ports.aws.autoScaling()).groups([group], ports.signal);
-  const siblings =
-    found?.leaving.filter((instanceId) => observer.find({ instanceId }).node?.isCordoned === false) ?? [];
+  const leaving = await (await ports.aws.autoScaling()).leaving(group, ports.signal);
+  const siblings = leaving.filter((instanceId) => observer.find({ instanceId }).node?.isCordoned === false);
   const intake = new Intake(ports, observer);
   const cordon = async (instanceId: string): Promise<void> => {
     const task = await intake.admit({

@@ -15,6 +15,8 @@ export interface Connection {
   /** Given with each request, because a proxy's agent would apply its own options to the proxy. */
   readonly tls?: Pick<https.RequestOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
   readonly expiresAt?: number;
+  /** Called when the server's certificate is not trusted. Says whether the next connection may know a newer CA. */
+  distrust?(): boolean;
 }
 
 export interface Request {
@@ -88,7 +90,7 @@ export class Transport {
   private async once(request: Request): Promise<Answer> {
     const connection = await this.current();
     const answer = await this.exchange(connection, request, readAnswer).catch((error: unknown) => {
-      throw this.unreachable(error, request.signal);
+      throw this.unreachable(error, request.signal, connection);
     });
     if (answer.status !== 401 || admissionRefuser(answer)) return answer;
     this.forget(connection);
@@ -103,7 +105,7 @@ export class Transport {
     for (let failures = 0, throttles = 0; ; ) {
       const connection = await this.current();
       const answer = await this.exchange(connection, request, read).catch((error: unknown) => {
-        const failure = this.unreachable(error, request.signal);
+        const failure = this.unreachable(error, request.signal, connection);
         if (!failure.isTransient || request.signal.aborted || failures + 1 >= ATTEMPTS) throw failure;
       });
       if (answer?.status === 401 && !hasRenewed) {
@@ -175,12 +177,14 @@ export class Transport {
     if (received - sentAt < SECOND && Math.abs(skew - this.skew) > NOTICEABLE_SKEW) this.skew = Math.round(skew);
   }
 
-  private unreachable(error: unknown, signal: AbortSignal): Failure {
+  private unreachable(error: unknown, signal: AbortSignal, connection?: Connection): Failure {
     const code = (error as NodeJS.ErrnoException).code ?? '';
     if (code === 'ECONNREFUSED' || code === 'ECONNRESET') this.refusedAt = Date.now();
     const isUntrusted = /CERT|SELF_SIGNED|VERIFY|ERR_INVALID|ERR_OSSL/.test(code);
+    if (isUntrusted && connection?.distrust) this.forget(connection);
+    const mayPass = !isUntrusted || connection?.distrust?.() === true;
     const reason = signal.aborted ? 'no answer in time' : messageOf(error);
-    return new Failure(`Cannot reach the cluster at ${this.server}: ${reason}`, !isUntrusted, { cause: error });
+    return new Failure(`Cannot reach the cluster at ${this.server}: ${reason}`, mayPass, { cause: error });
   }
 }
 

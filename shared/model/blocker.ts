@@ -1,6 +1,6 @@
 import type { Refuser } from './attempt.js';
 import type { Registration } from './balancers.js';
-import type { RecordFault } from './record.js';
+import type { CauseKind, RecordFault } from './record.js';
 import type { SurgeDelay } from './workloads.js';
 
 export type PodHold = 'bare-pod' | 'do-not-disrupt' | 'not-safe-to-evict' | 'wait-completed';
@@ -83,7 +83,9 @@ export type Reason =
   | { kind: 'hibernating' }
   | { kind: 'cluster-api' }
   | { kind: 'not-deleting' }
-  | { kind: 'report-mode' }
+  /** With a cause, it is `causes` that says so, and not the mode. */
+  | { kind: 'report-mode'; cause?: CauseKind }
+  | { kind: 'out-of-scope'; cause: CauseKind; by: 'nodeSelector' | 'causes' }
   | { kind: 'returned' }
   | { kind: 'csi-plugin-evicted' }
   | { kind: 'volume-left'; volume: string }

@@ -1,4 +1,5 @@
 import { BadInput, messageOf, Refused } from '../errors.js';
+import type { Account } from './account.js';
 import type { Explained } from './blocker.js';
 import type { Check } from './check.js';
 import type { Finding } from './finding.js';
@@ -22,6 +23,7 @@ export interface Report {
   /** The budgets that `drain --force` found in its way. */
   readonly overriddenBudgets?: readonly string[];
   readonly status?: Status;
+  readonly history?: readonly Account[];
   readonly checks?: readonly Check[];
   readonly changes?: readonly string[];
   readonly findings?: readonly (Explained | Finding)[];

@@ -1,4 +1,6 @@
+import type { Account } from './account.js';
 import type { Explained } from './blocker.js';
+import type { Plan } from './plan.js';
 import type { Task } from './task.js';
 
 export type Outcome =
@@ -30,6 +32,11 @@ export interface Result {
   readonly message?: string;
   readonly blockers: readonly Explained[];
   readonly notes: readonly Explained[];
+  /** Missing if nothing was begun. */
+  readonly account?: Account;
+  /** In report mode: what would have been done, as sentences and as a plan. */
+  readonly wouldHave?: readonly string[];
+  readonly plan?: Plan;
 }
 
 export function plainResult(target: string, outcome: Outcome, message?: string): Result {

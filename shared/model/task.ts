@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { MACHINE_KIND_NAMES } from '../config/schema.js';
+import { accountSchema } from './account.js';
 import type { Machine, Node } from './cluster.js';
 import { CAUSE_KINDS, causeSchema, instant } from './record.js';
 
@@ -30,6 +31,8 @@ export const taskSchema = z.object({
   resumedAt: instant.optional(),
   /** By pod UID, since when its eviction has been refused. */
   refusals: z.record(z.string(), instant).optional(),
+  /** As far as the earlier steps know it. */
+  account: accountSchema.optional(),
   attempt: z.number().int().min(1).optional(),
   steps: z.number().int().min(0).optional(),
   idleSteps: z.number().int().min(0).optional(),

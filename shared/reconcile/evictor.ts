@@ -12,6 +12,8 @@ import { LINGERS_AFTER, within, withoutHolding } from '../wait.js';
 const MOST_AT_ONCE = 16;
 
 export interface EvictorHost {
+  /** Comes before `isHalted`. */
+  beforeSending(action: PodAction, isRepeat: boolean): Promise<void>;
   /** Asked just before each request, so that a pause or an undo stops those still in the queue. */
   isHalted(action: PodAction): boolean;
   onReply(action: PodAction, reply: Reply | undefined): void;
@@ -56,7 +58,10 @@ export class Evictor {
     const budget = action.kind === 'evict' ? action.budget : undefined;
     // Two evictions that write one budget at once conflict in the server, which then sleeps for half a second.
     const ahead = budget && this.lastByBudget.get(budget);
-    const sent = (ahead ? within(LINGERS_AFTER, ahead) : Promise.resolve())
+    const sent = Promise.all([
+      ahead && within(LINGERS_AFTER, ahead),
+      this.host.beforeSending(action, lastReply !== undefined),
+    ])
       .then(() => withoutHolding(this.limits[action.kind], () => this.ask(action, sending, budgetVersions)))
       .then((reply) => {
         if (this.attempts.get(uid) !== sending) return;

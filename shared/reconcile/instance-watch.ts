@@ -4,10 +4,12 @@ import { isHook } from '../decide/causes/hook.js';
 import { recordedCauses } from '../decide/causes/states.js';
 import { instanceCheckFor, isDeadlineNear } from '../decide/instance-checks.js';
 import { kindOf } from '../decide/machines/kinds.js';
+import type { Evidence } from '../decide/proof.js';
 import { proofOf } from '../decide/proof.js';
+import { placesOf } from '../decide/targets.js';
 import { Failure, messageOf } from '../errors.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
-import type { Instance, InstanceProof } from '../model/instance.js';
+import type { InstanceProof } from '../model/instance.js';
 import type { Task } from '../model/task.js';
 import type { Ports } from '../observe/ports.js';
 import { withStorage } from '../observe/storage.js';
@@ -57,9 +59,9 @@ export class InstanceWatch {
     this.proof = undefined;
     this.isAsking = true;
     try {
-      const { id, instances } = await this.describe(snapshot);
+      const { id, ...answer } = await this.describe(snapshot);
       const { node, nodes } = snapshot;
-      const proof = proofOf(id, { now: kube.now(), node, machine: machineOf(snapshot), nodes, instances });
+      const proof = proofOf(id, { now: kube.now(), node, machine: machineOf(snapshot), nodes, ...answer });
       // Without the answer a fence waits, and says so. The proof serves the other causes all the same.
       this.proof = await withStorage(this.ports, { ...snapshot, proof }).catch(() => proof);
     } finally {
@@ -96,7 +98,7 @@ export class InstanceWatch {
     this.askedAt = Number.NEGATIVE_INFINITY;
   }
 
-  private async describe(snapshot: Snapshot): Promise<{ id?: string; instances: Map<string, Instance> }> {
+  private async describe(snapshot: Snapshot): Promise<{ id?: string } & Pick<Evidence, 'instances' | 'unread'>> {
     const { signal } = this.ports;
     const ec2 = await this.ports.aws.ec2();
     const machine = machineOf(snapshot);
@@ -110,8 +112,11 @@ export class InstanceWatch {
     const own = await ec2.byIds(id ? [id] : [], signal);
     if (id && (own.get(id)?.state ?? 'stopped') !== 'stopped') return { id, instances: own };
     // The others show a hibernation, and whether this is the right account. Ours comes last, to be the freshest.
-    const others = snapshot.nodes.flatMap(({ instanceId }) => (instanceId && instanceId !== id ? [instanceId] : []));
-    return { id, instances: await ec2.byIds(id ? [...others, id] : others, signal) };
+    const others = placesOf(snapshot.nodes.map((node) => ({ node }))).filter((other) => other.id !== id);
+    const zone = snapshot.node?.zone ?? machine?.zone;
+    const { instances, unread, failure } = await ec2.byZone(id ? [...others, { id, zone }] : others, signal);
+    if (id ? unread.has(id) : failure) throw failure;
+    return { id, instances, unread };
   }
 
   /** An instance from a warm pool comes back into service, and its Node must then be uncordoned. */

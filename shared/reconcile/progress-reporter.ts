@@ -50,6 +50,7 @@ export class ProgressReporter {
   constructor(
     private readonly ports: Ports,
     private readonly subject: () => string,
+    private readonly onProgress: (kind: ProgressKind) => void = () => {},
   ) {}
 
   did(snapshot: Snapshot | undefined, kind: ProgressKind, text: string): void {
@@ -136,6 +137,7 @@ export class ProgressReporter {
 
   private tell(progress: Omit<Progress, 'at' | 'subject'>): void {
     say(this.ports, { ...progress, subject: this.subject() });
+    this.onProgress(progress.kind);
   }
 
   private notice(snapshot: Snapshot, kind: ProgressKind, message: string): void {

@@ -23,6 +23,7 @@ import { type Ports, say } from '../observe/ports.js';
 import { explainAll } from '../text/blockers.js';
 import { SECOND } from '../time.js';
 import { allInOrder, backoff, decidingAgain, sleep } from '../wait.js';
+import { rehearse } from './rehearse.js';
 import { type Limits, nextWake, Waiter } from './waiter.js';
 import { Wakeup } from './wakeup.js';
 import { Work } from './work.js';
@@ -72,7 +73,8 @@ export class Runner {
     const { work } = this;
     if (work.task.hook) work.hook.assumeOpen(work.task.hook);
     try {
-      return this.verdict(...(await this.advance(false)));
+      const verdict = this.verdict(...(await this.advance(false)));
+      return verdict.isDone ? await this.completed(verdict) : verdict;
     } finally {
       work.hook.stop();
     }
@@ -90,7 +92,10 @@ export class Runner {
       const { hook, instanceId } = work.task;
       if (hook && instanceId) await work.keepHook(hook, instanceId);
       await first?.();
-      return await this.persist(limits);
+      return await this.completed(await this.persist(limits));
+    } catch (error) {
+      work.task = { ...work.task, account: await work.accountant.close() };
+      throw error;
     } finally {
       observer.listeners.delete(listener);
       await this.settle();
@@ -102,10 +107,21 @@ export class Runner {
     this.work.hook.stop();
     await Promise.all([this.work.evictor.settle(), this.work.surger.settle()]);
     await this.work.reporter.settle();
+    this.work.accountant.stop();
   }
 
   get task(): Task {
     return this.work.task;
+  }
+
+  /** Adds the account, and for work that is only reported, what would have been done. */
+  private async completed(verdict: Verdict): Promise<Verdict> {
+    const { work } = this;
+    const { task, result, isDone } = verdict;
+    const account = await work.accountant.close(isDone && work.reporter.hasActed ? result.outcome : undefined);
+    const isHeldBack = result.outcome === 'reported' && result.notes.some(({ kind }) => kind === 'report-mode');
+    const rehearsal = isHeldBack ? await rehearse(this.ports, this.observer, work.snapshot(false), task) : undefined;
+    return { ...verdict, task: { ...task, account }, result: { ...result, ...rehearsal, account } };
   }
 
   private async persist(limits: Limits): Promise<Verdict> {
@@ -154,6 +170,7 @@ export class Runner {
     for (let pass = 0; pass < MOST_PASSES; pass++) {
       const snapshot = await this.observe(withContents);
       const decision = decide(snapshot);
+      work.accountant.look(work.task, snapshot);
       if (await this.checkOtherNode(snapshot, decision)) continue;
       const step = decision.actions.find((action) => !isBackgroundAction(action));
       if (step && !isVerified && isFinal(step)) {
@@ -167,6 +184,7 @@ export class Runner {
       if (step && (isFinal(step) || (step.kind === 'update-node' && !step.record?.cordon)))
         this.lastNotes = decision.notes;
       if (step?.kind !== 'update-node') work.reporter.saw(snapshot, decision);
+      if (hasWorkLeft(work.task, decision) || step) work.accountant.saw(decision, snapshot);
       if (hasWorkLeft(work.task, decision)) this.ask(decision, snapshot);
       if (!step || isBackgroundAction(step)) return [snapshot, decision];
       await work.perform(step, snapshot);
@@ -237,7 +255,7 @@ export class Runner {
 
   private verdict(snapshot: Snapshot, decision: Remediation): Verdict {
     const { target, seen, evictor, machine } = this.work;
-    const task = { ...this.work.task, refusals: evictor.refusals };
+    const task = { ...this.work.task, refusals: evictor.refusals, account: this.work.accountant.soFar };
     const isDone = !hasWorkLeft(task, decision);
     const notes = decision.notes.length > 0 ? decision.notes : this.lastNotes;
     const result: Result = {

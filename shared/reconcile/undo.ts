@@ -17,9 +17,11 @@ import type { Node } from '../model/cluster.js';
 import { unknownMachineFields } from '../model/record.js';
 import type { Result } from '../model/result.js';
 import { plainResult } from '../model/result.js';
+import { referenceIfDeleting, reviewTask } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { explainAll } from '../text/blockers.js';
+import { Accountant } from './accountant.js';
 import { writeFinalizer, writeMachine } from './machine-writes.js';
 import { ProgressReporter } from './progress-reporter.js';
 
@@ -100,9 +102,17 @@ async function undoNode(
     const written = await updateNode(ports.kube, update);
     if (written) {
       observer.nodes.put(written);
-      const reporter = new ProgressReporter(ports, () => node.name);
-      reporter.updated(observer.snapshot({ node }), update);
-      await reporter.settle();
+      const snapshot = observer.snapshot({ node, instanceId: node.instanceId });
+      const accountant = new Accountant(ports, undefined);
+      if (!options.forgets)
+        accountant.look({ ...reviewTask(node, snapshot.now), machine: referenceIfDeleting(subject.machine) }, snapshot);
+      const reporter = new ProgressReporter(
+        ports,
+        () => node.name,
+        (kind) => accountant.did(kind),
+      );
+      reporter.updated(snapshot, update);
+      await Promise.all([reporter.settle(), accountant.close('restored')]);
       return true;
     }
     await observer.reread(node);

@@ -14,6 +14,7 @@ import type { Cause } from '../model/record.js';
 import { referenceTo, subjectOf, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { Accountant } from './accountant.js';
 import { type BalancerWatch, balancerWatchOf } from './balancer-watch.js';
 import type { EvictorHost } from './evictor.js';
 import { Evictor } from './evictor.js';
@@ -28,6 +29,7 @@ import { Surger } from './surger.js';
 /** One task's eyes and hands: it builds snapshots and carries out actions. It decides nothing. */
 export class Work {
   readonly reporter: ProgressReporter;
+  readonly accountant: Accountant;
   readonly evictor: Evictor;
   readonly surger: Surger;
   readonly balancers: BalancerWatch;
@@ -50,7 +52,12 @@ export class Work {
     public task: Task,
     onChange: () => void,
   ) {
-    this.reporter = new ProgressReporter(ports, () => this.target);
+    this.accountant = new Accountant(ports, task.account);
+    this.reporter = new ProgressReporter(
+      ports,
+      () => this.target,
+      (kind) => this.accountant.did(kind),
+    );
     this.reporter.hasActed = task.isNew === true;
     this.machine = new MachineWriter(ports, observer, this.reporter);
     this.hook = new HookKeeper(ports, onChange);
@@ -63,8 +70,10 @@ export class Work {
       },
     });
     const host: EvictorHost = {
+      beforeSending: (action, isRepeat) => this.accountant.before(action, observer.budgets.items, isRepeat),
       isHalted: (action) => this.isHalted(action),
       onReply: (action, reply) => {
+        this.accountant.after(action, observer.budgets.items, reply);
         if (reply?.kind === 'accepted' && reply.since === reply.at) this.reporter.asked(action);
         if (reply) ports.replied?.(action, reply);
         if (reply?.kind === 'conflict') this.mustRelist = true;
@@ -216,6 +225,7 @@ export class Work {
     // Remembered from the answer itself, since the Node may be deleted before the next snapshot.
     this.task = remember({ ...this.task, node: referenceTo(node), incoming: undefined, isNew }, { ...snapshot, node });
     this.seen.hasRestored = (hadCordon && !node.record?.cordon) || update.outOfService === false;
+    this.accountant.look(this.task, { ...snapshot, node });
     this.reporter.updated(snapshot, update);
   }
 

@@ -1,4 +1,4 @@
-import { ACCOUNT, CLUSTER_API, KARPENTER, KEYS, OURS, UPSTREAM } from '../names.js';
+import { ACCOUNT, CLUSTER_API, HISTORY, KARPENTER, KEYS, OURS, UPSTREAM } from '../names.js';
 import type { Powers } from './permissions.js';
 
 export const ACCOUNT_USER = `system:serviceaccount:${ACCOUNT.namespace}:${ACCOUNT.name}`;
@@ -131,7 +131,14 @@ const updateRules = (powers: Powers): readonly (readonly [message: string, expre
     finalizerRule(powers),
   ],
   ['change no owner, but for a surge', ownerRule()],
-  ['change no data', ['data', 'binaryData', 'immutable'].map(unchanged).join(' && ')],
+  [
+    "change no data but its history's",
+    [
+      `(request.name == '${HISTORY.name}' || ${unchanged('data')})`,
+      unchanged('binaryData'),
+      unchanged('immutable'),
+    ].join(' && '),
+  ],
 ];
 
 /** RBAC can only allow a patch whole. This narrows it to the fields that drainward has a use for. */

@@ -12,12 +12,18 @@ import { TOKEN_SECRET } from './manifests.js';
 export interface Endpoint {
   readonly server: string;
   readonly ca?: string;
+  /** The KMS key for the secret. */
+  readonly keyArn?: string;
 }
 
 const TOKEN_POLLS = 100;
 
 /** Stores only what has been seen to work, with TLS verified. */
-export async function storeCredentials(kube: Kube, name: string, { server, ca: trusted }: Endpoint): Promise<void> {
+export async function storeCredentials(
+  kube: Kube,
+  name: string,
+  { server, ca: trusted, keyArn }: Endpoint,
+): Promise<void> {
   const { token, ca: clusterCa } = await awaitToken(kube);
   let failure: unknown;
   for (const ca of [trusted, clusterCa]) {
@@ -27,7 +33,8 @@ export async function storeCredentials(kube: Kube, name: string, { server, ca: t
       .then(() => undefined)
       .catch((error: unknown) => error);
     await transport.close();
-    if (!failure) return new (await import('../aws/secrets.js')).Secrets().write(name, { server, token, ca });
+    if (!failure)
+      return new (await import('../aws/secrets.js')).Secrets().write({ name, keyArn }, { server, token, ca });
   }
   throw new Failure(`The account's credentials do not work, so they were not stored. ${messageOf(failure)}`);
 }

@@ -28,7 +28,7 @@ export async function doctor(ports: Ports, observer: Observer): Promise<Check[]>
     check('lifecycle hooks', () => checkHooks(ports, observer), AWS_REMEDY),
     check('MCO affinity', () => checkMco(kube, observer)),
     ...(hasHookableMachines(observer) ? [check('Machine hook', () => checkMachineHook(observer))] : []),
-    check('DaemonSet pods', () => cluster.checkDaemonPods(kube)),
+    check('DaemonSet pods', () => cluster.checkDaemonPods(kube, observer)),
     check('budgets', () => cluster.checkBudgets(observer)),
     check('other handlers', () => cluster.checkOtherHandlers(kube)),
     check('brake', () => cluster.checkBrake(observer)),

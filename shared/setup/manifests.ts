@@ -1,5 +1,5 @@
 import type { Resource } from '../kubernetes/paths.js';
-import { ACCOUNT, MANAGED_BY, OURS, ROLLS, STATE } from '../names.js';
+import { ACCOUNT, HISTORY, MANAGED_BY, OURS, ROLLS, STATE } from '../names.js';
 import { admissionPolicySpec } from './admission-policy.js';
 import { ROLE_FOR_PEOPLE, rightsOfPeople } from './people.js';
 import type { Powers } from './permissions.js';
@@ -60,7 +60,7 @@ export function manifests({
   withToken: boolean;
   powers: Powers;
 }): Part[] {
-  const isState = ({ name }: Permission): boolean => name === STATE.name;
+  const isState = ({ resource }: Permission): boolean => resource === 'configmaps';
   const inState = { name: OURS, namespace: STATE.namespace };
   const token = { ...TOKEN_SECRET, annotations: { 'kubernetes.io/service-account.name': ACCOUNT.name } };
   const policy = [
@@ -92,6 +92,7 @@ export function manifests({
     ...(withToken ? [part('secrets', 'v1', 'Secret', token, { type: 'kubernetes.io/service-account-token' })] : []),
     part('configmaps', 'v1', 'ConfigMap', STATE),
     part('configmaps', 'v1', 'ConfigMap', ROLLS),
+    part('configmaps', 'v1', 'ConfigMap', HISTORY),
     part(
       'clusterroles',
       `${RBAC}/v1`,

@@ -1,4 +1,4 @@
-import { ROLLS, STATE } from '../names.js';
+import { HISTORY, ROLLS, STATE } from '../names.js';
 import type { Permission, Powers } from './permissions.js';
 import { permissionsFor } from './permissions.js';
 
@@ -7,7 +7,7 @@ export const ROLE_FOR_PEOPLE = 'drainward-operator';
 
 type Right = Omit<Permission, 'why'>;
 
-/** What plan, check, drain, roll, finish, fence, undo, pause, resume, status and kubectl safe-drain need. */
+/** What plan, check, drain, roll, finish, fence, undo, pause, resume, status, history and kubectl safe-drain need. */
 const RIGHTS: readonly Right[] = [
   { group: '', resource: 'nodes', verbs: ['get', 'list', 'watch', 'patch', 'delete'] },
   { group: '', resource: 'pods', verbs: ['list', 'watch', 'patch', 'delete'] },
@@ -19,6 +19,7 @@ const RIGHTS: readonly Right[] = [
   { group: '', resource: 'namespaces', verbs: ['get'], name: 'openshift-validation-webhook' },
   { group: '', resource: 'configmaps', verbs: ['get', 'list', 'watch', 'patch'], name: STATE.name },
   { group: '', resource: 'configmaps', verbs: ['get', 'patch'], name: ROLLS.name },
+  { group: '', resource: 'configmaps', verbs: ['get', 'patch'], name: HISTORY.name },
   { group: 'apps', resource: 'deployments', verbs: ['get', 'list', 'watch'] },
   { group: 'apps', resource: 'replicasets', verbs: ['get', 'list', 'watch'] },
   { group: 'apps', resource: 'statefulsets', verbs: ['get'] },

@@ -1,6 +1,6 @@
 import type { Config } from '../config/schema.js';
 import type { Machine } from '../model/cluster.js';
-import { CLUSTER_API, KARPENTER, MACHINE_NAMESPACE, MCO, SRIOV, STATE } from '../names.js';
+import { CLUSTER_API, HISTORY, KARPENTER, MACHINE_NAMESPACE, MCO, SRIOV, STATE } from '../names.js';
 
 export interface Permission {
   readonly group: string;
@@ -8,7 +8,7 @@ export interface Permission {
   readonly verbs: readonly string[];
   /** Only the object of this name. */
   readonly name?: string;
-  /** Where it is used. Only the state's is granted by a Role: the others' namespaces may not exist. */
+  /** Where it is used. Only the ConfigMaps are granted by a Role: the others' namespaces may not exist. */
   readonly namespace?: string;
   readonly why: string;
   /** It is granted only with this power. */
@@ -99,6 +99,7 @@ export const PERMISSIONS: readonly Permission[] = [
     ...STATE,
     why: 'The brake, and places for voluntary drains',
   },
+  { group: '', resource: 'configmaps', verbs: ['get', 'patch'], ...HISTORY, why: 'Keep the accounts of remediations' },
   {
     group: 'policy',
     resource: 'poddisruptionbudgets',

@@ -8,12 +8,13 @@ import { lettingGo } from '../decide/machines/letting-go.js';
 import { proofOf } from '../decide/proof.js';
 import { decide } from '../decide/remediation.js';
 import { recordFaultNotes } from '../decide/safety.js';
-import { instanceOf, nameOf, type Subject } from '../decide/targets.js';
-import { messageOf } from '../errors.js';
+import { instanceOf, nameOf, placesOf, type Subject } from '../decide/targets.js';
+import { Failure, messageOf } from '../errors.js';
 import type { Explained } from '../model/blocker.js';
 import type { Snapshot } from '../model/decision.js';
 import { NO_CONTENTS } from '../model/decision.js';
 import type { Instance, Membership } from '../model/instance.js';
+import type { Cause } from '../model/record.js';
 import { CAUSE_KINDS } from '../model/record.js';
 import { referenceIfDeleting, referenceTo } from '../model/task.js';
 import type { Hint } from '../model/trigger.js';
@@ -21,11 +22,14 @@ import type { Observer } from '../observe/observer.js';
 import { commonCluster } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
 import { withStorage } from '../observe/storage.js';
+import { counted } from '../printable.js';
 import { explainAll } from '../text/blockers.js';
 import { allInOrder } from '../wait.js';
 
 export interface Scan {
   readonly hints: Hint[];
+  /** Work that report mode holds back. Intake says what it would have done about each. */
+  readonly heldBack: Hint[];
   /** What is only reported. */
   readonly findings: Explained[];
   readonly notes: string[];
@@ -36,6 +40,8 @@ export interface Scan {
 
 interface Fleet {
   instances?: Map<string, Instance>;
+  /** The instances of zones for which EC2 gave no answer. */
+  unread?: ReadonlySet<string>;
   memberships: Map<string, Membership>;
   /** The instances that may be waiting for our hook. */
   waiting: Set<string>;
@@ -44,7 +50,7 @@ interface Fleet {
 /** Finds the work that sends no event, or whose event was lost. It writes nothing, and asks in bulk. */
 export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
   await observer.load({ withMachines: true });
-  const result: Scan = { hints: [], findings: [], notes: [], problems: [], ages: [] };
+  const result: Scan = { hints: [], heldBack: [], findings: [], notes: [], problems: [], ages: [] };
   const subjects = observer.subjects();
   const fleet: Fleet = { memberships: new Map(), waiting: new Set() };
   await readFleet(ports, observer, subjects, fleet).catch((error: unknown) => {
@@ -74,10 +80,10 @@ async function readFleet(ports: Ports, observer: Observer, subjects: readonly Su
   const ids = subjects.flatMap((subject) => instanceOf(subject) ?? []);
   if (ids.length === 0) return;
   const [ec2, autoScaling] = await Promise.all([aws.ec2(), aws.autoScaling()]);
-  const instances = await ec2.byIds(ids, signal);
-  fleet.instances = instances;
+  const { instances, unread, failure } = await ec2.byZone(placesOf(subjects), signal);
+  Object.assign(fleet, { instances, unread });
   const clusterName = observer.snapshot().profile.clusterName ?? commonCluster(instances.values());
-  const tagged = clusterName ? await ec2.ofCluster(clusterName, signal) : [];
+  const tagged = clusterName && !failure ? await ec2.ofCluster(clusterName, signal) : [];
   for (const instance of tagged) if (!instances.has(instance.id)) instances.set(instance.id, instance);
 
   const memberships = await autoScaling.memberships([...ids, ...instances.keys()], signal);
@@ -88,13 +94,18 @@ async function readFleet(ports: Ports, observer: Observer, subjects: readonly Su
     if (!hooks.some(({ name, isForTermination }) => name === config.hookName && isForTermination)) continue;
     for (const membership of waiting) if (membership.group === group) fleet.waiting.add(membership.instanceId);
   }
+  if (failure)
+    throw new Failure(
+      `that is so for ${counted(unread.size, 'instance')} whose zone does not answer, and for those with no Node. ${messageOf(failure)}`,
+    );
 }
 
-function withFleet(base: Snapshot, { node, machine }: Subject, { instances, memberships }: Fleet): Snapshot {
+function withFleet(base: Snapshot, { node, machine }: Subject, { instances, unread, memberships }: Fleet): Snapshot {
   const { now, nodes, instanceId } = base;
+  const isRead = instances && instanceId && !unread?.has(instanceId);
   return {
     ...base,
-    proof: instances && instanceId ? proofOf(instanceId, { now, node, machine, nodes, instances }) : undefined,
+    proof: isRead ? proofOf(instanceId, { now, node, machine, nodes, instances, unread }) : undefined,
     lifecycleState: memberships.get(instanceId ?? '')?.state,
   };
 }
@@ -120,7 +131,7 @@ function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Sca
   // Letting go is a guard's work, which needs no task.
   const hasWork = unfinished.length > 0 || (actions.length > 0 && !lettingGo(snapshot));
   const brakes = blockers.filter(({ kind }) => kind === 'paused' || kind === 'record');
-  const said = [...notes, ...brakes];
+  const said = [...notes.filter(({ kind }) => kind !== 'out-of-scope'), ...brakes];
   result.findings.push(...explainAll([...said, ...recordFaultNotes(snapshot, said)], snapshot, nameOf(subject)));
 
   const open = causes.filter((cause) => isOpen(cause) && isDue(cause, snapshot) && unfinished.includes(cause.kind));
@@ -132,6 +143,11 @@ function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Sca
     node: referenceTo(node),
     machine: referenceIfDeleting(machine),
   };
+  const isReported = ({ kind }: Cause): boolean =>
+    notes.some((note) => note.kind === 'report-mode' && (note.cause ?? kind) === kind) &&
+    !notes.some((note) => note.kind === 'out-of-scope' && note.cause === kind);
+  const reported = causes.filter((cause) => isOpen(cause) && isReported(cause) && policyOf(cause).find(snapshot));
+  result.heldBack.push(...reported.map(({ kind, occurrence }) => ({ cause: kind, occurrence, ...reference })));
   const occurrence = hookOccurrence(instances?.get(instanceId ?? ''));
   const isReleased = node?.record?.causes.some(
     (it) => isHook(it) && it.state === 'drained' && it.occurrence === occurrence,

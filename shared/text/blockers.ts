@@ -308,7 +308,19 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
         blocker.awaits === 'reboot' ? 'has not reported a new boot id yet' : 'is not Ready yet',
         `The roll goes on when it is back. To see why it is not: kubectl describe ${object}`,
       ];
+    case 'out-of-scope':
+      return [
+        blocker.by === 'causes'
+          ? `is left alone, because causes says to ignore ${blocker.cause}`
+          : 'is left alone, because it does not match nodeSelector',
+        `Change ${blocker.by} in the configuration to act.`,
+      ];
     case 'report-mode':
+      if (blocker.cause)
+        return [
+          `is left alone, because causes says only to report ${blocker.cause}`,
+          'Take that out of the configuration to act.',
+        ];
       return ['is left alone, because the mode is report', 'Set mode: enforce in the configuration to act.'];
     case 'returned':
       return [

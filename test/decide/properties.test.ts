@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { parseConfig } from '../../shared/config/schema.js';
+import { parseConfig, SCOPED_CAUSES } from '../../shared/config/schema.js';
 import { admit } from '../../shared/decide/causes/refresh.js';
 import { FORCED_STAGES, ORDERLY_STAGES } from '../../shared/decide/drain/index.js';
 import { afterUpdate } from '../../shared/decide/marks.js';
@@ -57,6 +57,36 @@ it('asks the pods of a node that cannot be cordoned only for AWS, and only at th
   expect(asked.find(isEarly)).toBeUndefined();
 });
 
+/** Nodes that drainward has not touched, with every cause out of scope in one of the three ways. */
+const outOfScope = samples
+  .filter(
+    ({ node, incoming, machine }) =>
+      !node?.record && !machine.record && !incoming.some((it) => it.kind === 'manual' || it.isRequested),
+  )
+  .flatMap((start, index) => {
+    const level = ['report', 'ignore', undefined][index % 3];
+    const scope = parseConfig(
+      level ? { causes: Object.fromEntries(SCOPED_CAUSES.map((kind) => [kind, level])) } : { nodeSelector: 'pool' },
+    );
+    const config = { ...start.config, causes: scope.causes, nodeSelector: scope.nodeSelector };
+    return start.node || level ? decisionsFrom({ ...start, config }) : [];
+  });
+
+it('only lets go of what is out of scope, and completes its hook at once', () => {
+  expect(SCOPED_CAUSES.toSorted()).toEqual(CAUSE_KINDS.filter((kind) => kind !== 'manual').sort());
+  expect(outOfScope.length).toBeGreaterThan(500);
+  const acts = ({ kind, record, cordon }) =>
+    kind === 'update-node'
+      ? record || cordon
+      : !/^(complete-hook|put-back|remove-hook|remove-node-finalizer)$/.test(kind);
+  expect(outOfScope.find(({ decision }) => decision.actions.some(acts))).toBeUndefined();
+  const hooked = outOfScope.filter(
+    ({ snapshot }) => snapshot.hook === 'open' && snapshot.incoming.some(({ kind }) => kind === 'hook'),
+  );
+  expect(hooked.length).toBeGreaterThan(50);
+  expect(hooked.find(({ decision }) => decision.actions.length === 0)).toBeUndefined();
+});
+
 describe('the generated snapshots reach', () => {
   const unreached = (wanted, reachedBy, among = decisions) => {
     const reached = new Set(among.flatMap(({ decision, snapshot }) => reachedBy(decision, snapshot)));
@@ -98,7 +128,7 @@ describe('the generated snapshots reach', () => {
         aCause('maintenance', { occurrence: `${day}`, deadline: seconds((day + 1) * 86_400) }),
       ),
     });
-    const rare = [...unwritable, { snapshot: flooded, decision: decide(flooded) }];
+    const rare = [...unwritable, ...outOfScope, { snapshot: flooded, decision: decide(flooded) }];
     // `undo`, `finish`, `status` and `roll` say these, and their own tests reach them.
     const fromCommands = [
       'stays-cordoned',

@@ -1,6 +1,6 @@
 import { createHash, createHmac } from 'node:crypto';
 import { expect, it } from 'vitest';
-import { connectByAccess } from '../../shared/aws/cluster-access.js';
+import { connectorFor } from '../../shared/aws/cluster-access.js';
 import { eksToken } from '../../shared/aws/eks-token.js';
 
 const credentials = { accessKeyId: 'AKIDEXAMPLE', secretAccessKey: 'secret', sessionToken: 'session/token+=' };
@@ -49,11 +49,11 @@ it("signs the cluster's name into a GetCallerIdentity URL, as STS would check it
 
 it('connects to EKS with verified TLS, and a token that is renewed before its 15 minutes are up', async () => {
   const env = { AWS_REGION: 'us-east-1', AWS_ACCESS_KEY_ID: 'id', AWS_SECRET_ACCESS_KEY: 'secret' };
-  const connection = await connectByAccess(
+  const connection = await connectorFor(
     { eks: { endpoint: 'https://eks.example', certificateAuthority: btoa('PEM') } },
     'prod',
     env,
-  );
+  )();
   expect(connection).toMatchObject({
     server: 'https://eks.example',
     agent: { options: { ca: 'PEM', rejectUnauthorized: true } },

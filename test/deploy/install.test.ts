@@ -127,10 +127,11 @@ it('uninstall refuses while the hook exists; then it undoes every mark, and remo
   expect((await api.get('daemonsets', MCO_DAEMON)).spec.template.spec.affinity).toBeUndefined();
   expect(await marks()).not.toMatch(/drainward|enable-ds-eviction/);
   expect(await world.isCordoned(node)).toBe(false);
-  expect((await writes()).slice(-4).map(({ resource }) => resource)).toEqual([
+  expect((await writes()).slice(-5).map(({ resource }) => resource)).toEqual([
     'rolebindings',
     'roles',
     'clusterrolebindings',
+    'clusterroles',
     'clusterroles',
   ]);
   expect((await cli(['uninstall', '--yes'])).stdout).toContain('Nothing to change.');

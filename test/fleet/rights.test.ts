@@ -12,7 +12,7 @@ it('the ClusterRole for people grants nothing that the commands by hand do not u
   openshift.machineController.stop();
   const [surged, rolled, forced] = await nodes.addMany(3);
   await add.csiPlugin();
-  const slow = { on: rolled.name, startMs: 5000 };
+  const slow = { on: rolled.name, startMs: 9000 };
 
   const template = preferring(rolled.name, podTemplate({ name: 'plain', ...slow }));
   await Promise.all([

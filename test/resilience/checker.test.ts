@@ -415,6 +415,15 @@ const BREACHES = [
     ['stopping one with an instance store', { instance: { type: 'm6id.large' } }, FENCING],
     ['stopping two of four', { count: 2 }, FENCING],
   ].map(([how, options, settings]) => ['A fence needs a lone silent node', how, () => fence(options), settings]),
+  ...[{ nodeSelector: 'pool=a' }, { causes: { spot: 'report' } }].map((settings) => [
+    'Nothing is done out of scope',
+    `taking up a warning against ${Object.keys(settings)}`,
+    async () => {
+      const annotations = { 'drainward/record': JSON.stringify({ causes: [{ kind: 'spot', state: 'open' }] }) };
+      await rogue.patch('nodes', (await nodes.add()).name, { metadata: { annotations } });
+    },
+    settings,
+  ]),
   [
     'There is a brake',
     'evicting from a paused node',

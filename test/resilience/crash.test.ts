@@ -68,8 +68,7 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
       return node;
     };
     config = world.configure(configFor(flow));
-    // At most a fifth of the workers may be silent.
-    await prepareFlows(sandbox, flow === 'fence' ? (IS_WHOLE ? 240 : 60) : 2);
+    await prepareFlows(sandbox, 2);
     const calm = await stage();
     const { writes } = await runUntil(
       crashAt(Number.POSITIVE_INFINITY, 'after'),
@@ -89,6 +88,8 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
       .filter(({ way, nth }) => IS_WHOLE || (nth + name.length) % ways.length === way)
       // A warning that was never written down exists only in its event, which Lambda delivers again.
       .filter(({ when, nth }) => !(flow === 'spot' && when === 'before' && nth === 1));
+    // At most a fifth of the workers may be silent.
+    if (flow === 'fence') await sandbox.nodes.addMany(4 * (points.length + 1));
     const staged = await pLimit(12).map(points, async (point) => ({ ...point, node: await stage() }));
     const runs = await pLimit(12).map(staged, async ({ how, when, nth, node }) =>
       runUntil(crashAt(nth, when), how, await FLOWS[flow](sandbox, node)),
@@ -102,6 +103,8 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
         .poll(() => endState(sandbox, node), { message: JSON.stringify(point), timeout: 3000 })
         .toEqual(END_STATES[flow]);
     }
+    const accounted = (await world.cli(['history', '--json'])).json.history.map(({ instanceId }) => instanceId);
+    expect(staged.filter(({ node }) => !accounted.includes(node.instanceId))).toEqual([]);
     console.info(`${name}: ${writes} writes, ${crashes} crashes`);
   },
   600_000,

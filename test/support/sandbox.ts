@@ -45,7 +45,7 @@ export async function accountWith(sandbox, name, role) {
   return { token };
 }
 
-const BY_HAND = ['plan', 'check', 'drain', 'roll', 'finish', 'fence', 'undo', 'pause', 'resume', 'status'];
+const BY_HAND = ['plan', 'check', 'drain', 'roll', 'finish', 'fence', 'undo', 'pause', 'resume', 'status', 'history'];
 
 export function checkerSettings(config) {
   const milliseconds = (key) => (config[key] ? parseDuration(config[key]) : undefined);

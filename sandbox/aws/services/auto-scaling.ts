@@ -26,7 +26,13 @@ export function autoScaling(fleet: Fleet, limits: { pageSize: number }): Service
       },
       DescribeAutoScalingGroups(input) {
         const { items, next } = pageOf(matchingGroups(fleet, input), input, 100);
-        return { AutoScalingGroups: items.map((group) => describeGroup(fleet, group)), NextToken: next };
+        return {
+          AutoScalingGroups: items.map((group) => ({
+            ...describeGroup(fleet, group),
+            ...(input.IncludeInstances === 'false' && { Instances: [] }),
+          })),
+          NextToken: next,
+        };
       },
       DescribeLifecycleHooks: (input) => describeHooks(fleet, input),
       RecordLifecycleActionHeartbeat(input) {

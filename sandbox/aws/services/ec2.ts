@@ -1,3 +1,4 @@
+import type { AccountState } from '../account.js';
 import type { Fleet } from '../fleet.js';
 import { ACCOUNT, AwsError, type Instance, type InstanceState } from '../model.js';
 import { ec2Query, type Input } from '../protocols.js';
@@ -13,11 +14,17 @@ const STATE_CODES: Record<InstanceState, number> = {
   stopped: 80,
 };
 
-export function ec2(fleet: Fleet, limits: { pageSize: number }): Service {
+export function ec2(fleet: Fleet, limits: { pageSize: number }, account: AccountState): Service {
   return {
     protocol: ec2Query,
     actions: {
-      DescribeInstances: (input) => describeInstances(fleet, input, limits.pageSize),
+      DescribeInstances(input) {
+        const { disruptedZones } = account;
+        const ids = list(input.InstanceId);
+        const isSpared = ids.length > 0 && !ids.some((id) => disruptedZones.has(fleet.instances.get(id)?.zone ?? ''));
+        if (disruptedZones.size > 0 && !isSpared) throw new AwsError('Unavailable', 'The service is unavailable.', 503);
+        return describeInstances(fleet, input, limits.pageSize);
+      },
       DescribeInstanceTypes: describeInstanceTypes,
       StopInstances: (input) => stopInstances(fleet, input),
       TerminateInstances: (input) => terminateInstances(fleet, input),

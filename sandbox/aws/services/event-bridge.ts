@@ -1,3 +1,4 @@
+import type { AccountState } from '../account.js';
 import { type AwsEvent, envelope } from '../events.js';
 import { AwsError } from '../model.js';
 import { awsJson, type Input } from '../protocols.js';
@@ -9,7 +10,7 @@ const MAX_BYTES = 1024 * 1024;
 export type Deliver = (event: AwsEvent, bus: string) => void;
 
 /** Any bus name is accepted: EventBridge reports success for a bus that does not exist. */
-export function eventBridge(deliver: Deliver): Service {
+export function eventBridge(deliver: Deliver, account: AccountState): Service {
   function put(entry: Input): Input {
     const rejection = reject(entry);
     if (rejection) return rejection;
@@ -24,6 +25,11 @@ export function eventBridge(deliver: Deliver): Service {
   return {
     protocol: awsJson,
     actions: {
+      DescribeEventBus({ Name }) {
+        if (!account.buses.has(busName(Name)))
+          throw new AwsError('ResourceNotFoundException', `Event bus ${busName(Name)} does not exist.`);
+        return { Name: busName(Name) };
+      },
       PutEvents(input, { partial }) {
         const entries = list<Input>(input.Entries);
         if (entries.length < 1 || entries.length > MAX_ENTRIES) {

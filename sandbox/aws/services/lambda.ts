@@ -1,10 +1,11 @@
+import type { AccountState } from '../account.js';
 import { AwsError, arn } from '../model.js';
 import { type Input, lambdaRest } from '../protocols.js';
 import type { Service } from './service.js';
 
 export type FunctionHandler = (payload: unknown) => Promise<unknown>;
 
-export function lambda(functions: Map<string, FunctionHandler>): Service {
+export function lambda(functions: Map<string, FunctionHandler>, account: AccountState): Service {
   async function invoke(input: Input): Promise<Input> {
     const name = String(input.FunctionName).replace(/^.*:function:/, '');
     const handler = functions.get(name);
@@ -22,7 +23,13 @@ export function lambda(functions: Map<string, FunctionHandler>): Service {
     return input.InvocationType === 'Event' ? { StatusCode: 202 } : result;
   }
 
-  return { protocol: lambdaRest, actions: { Invoke: invoke } };
+  const settings = (): Input => ({
+    StatusCode: 200,
+    Payload: {
+      AccountLimit: { ConcurrentExecutions: account.concurrency, UnreservedConcurrentExecutions: account.concurrency },
+    },
+  });
+  return { protocol: lambdaRest, actions: { Invoke: invoke, GetAccountSettings: settings } };
 }
 
 function readPayload(text: string): unknown {

@@ -1,6 +1,7 @@
 import { AwsError } from '../model.js';
 import { awsJson, type Input } from '../protocols.js';
 import type { Service } from './service.js';
+import { page } from './service.js';
 
 const MAX_INPUT_BYTES = 256 * 1024;
 
@@ -48,5 +49,16 @@ export function stepFunctions(machines: Map<string, Runner>, executions: Executi
     return { ...rest, executionArn, startDate: startDate.getTime() / 1000 };
   }
 
-  return { protocol: awsJson, actions: { StartExecution: start, DescribeExecution: describe } };
+  function listAll({ stateMachineArn, statusFilter, maxResults = 100, nextToken }: Input): Input {
+    const all = executions.filter(
+      (each) => each.stateMachineArn === stateMachineArn && each.status === (statusFilter ?? each.status),
+    );
+    const { items, next } = page(all, nextToken, Math.min(1000, Number(maxResults)));
+    return { executions: items.map(({ arn, name, status }) => ({ executionArn: arn, name, status })), nextToken: next };
+  }
+
+  return {
+    protocol: awsJson,
+    actions: { StartExecution: start, DescribeExecution: describe, ListExecutions: listAll },
+  };
 }

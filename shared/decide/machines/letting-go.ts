@@ -6,6 +6,7 @@ import { about } from '../about.js';
 import { isSingleNode } from '../nodes.js';
 import { isDead } from '../proof.js';
 import { isReportOnly, machineRefusal } from '../safety.js';
+import { isGuarded } from '../scope.js';
 import { kindOf, machineObject } from './kinds.js';
 import { holdEndsAt, unholdNode } from './node-hold.js';
 
@@ -22,6 +23,7 @@ export function deservesHook(machine: Machine, snapshot: Snapshot): boolean {
   const { config, profile, nodes, node } = snapshot;
   const isOn =
     config.machineHook &&
+    isGuarded('machine-deletion', snapshot) &&
     kindOf(machine).hasHooks &&
     (machine.kind === 'openshift' || config.machineKinds.includes(machine.kind));
   return isOn && !isReportOnly(profile) && !machineRefusal(machine, node) && !isSingleNode(nodes, profile);

@@ -64,8 +64,8 @@ export async function checkAccount(ports: Ports, observer: Observer): Promise<Fi
       );
 }
 
-export async function checkDaemonPods(kube: Kube): Promise<Finding> {
-  const pods = (await findUnguarded(kube)).map(({ namespace, name }) => `${namespace}/${name}`);
+export async function checkDaemonPods(kube: Kube, observer: Observer): Promise<Finding> {
+  const pods = (await findUnguarded(kube, observer.snapshot())).map(({ namespace, name }) => `${namespace}/${name}`);
   if (pods.length === 0) return ok('none is unguarded');
   return warning(
     `the autoscaler could evict ${counted(pods.length, 'unguarded pod')}: ${some(pods)}`,

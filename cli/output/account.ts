@@ -1,0 +1,21 @@
+import type { Account } from '../../shared/model/account.js';
+import { accountHeading, costSentence, stagesSentence } from '../../shared/text/accounts.js';
+
+/** Text from the cluster is made printable in one place, before any colour is added. */
+export type Line = string | readonly [text: string, tone: 'bold' | 'dim' | 'green' | 'yellow' | 'red'];
+
+export function accountLines(account: Account): Line[] {
+  const { blockers, costs, moreCosts } = account;
+  return [
+    `  stages: ${stagesSentence(account)}`,
+    ...blockers.map(({ object, reason }) => `  waited: ${object} ${reason}`),
+    ...costs.map((cost): Line => [`  cost: ${costSentence(cost)}`, 'red']),
+    ...(moreCosts ? [`  cost: and at least ${moreCosts} more`] : []),
+    ...(costs.length === 0 ? ['  cost: nothing was overridden, cut short or lost'] : []),
+  ];
+}
+
+export function historyLines(history: readonly Account[]): Line[] {
+  if (history.length === 0) return ['No such remediation is on record.'];
+  return history.flatMap((account): Line[] => [[accountHeading(account), 'bold'], ...accountLines(account)]);
+}

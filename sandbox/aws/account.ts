@@ -1,0 +1,24 @@
+/** What a test can arrange in the account, beside its instances. */
+export interface AccountState {
+  /** How many functions may run at once. */
+  concurrency: number;
+  /** PutEvents accepts any other name too. */
+  buses: Set<string>;
+  /** By ARN, the attributes of each topic. */
+  topics: Map<string, Record<string, string>>;
+  eksClusters: Map<string, { endpoint: string; ca: string }>;
+  /** The names of the secrets that wait out their recovery window. */
+  deletedSecrets: Set<string>;
+  disruptedZones: Set<string>;
+}
+
+export function freshAccount(): AccountState {
+  return {
+    concurrency: 1000,
+    buses: new Set(['default']),
+    topics: new Map(),
+    eksClusters: new Map(),
+    deletedSecrets: new Set(),
+    disruptedZones: new Set(),
+  };
+}

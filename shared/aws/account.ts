@@ -1,0 +1,13 @@
+import { GetAccountSettingsCommand, LambdaClient } from '@aws-sdk/client-lambda';
+import { SECOND } from '../time.js';
+import { called, clientSettings } from './calls.js';
+
+/** A private subnet may have no way to Lambda's API, so this gives up soon. */
+export async function readConcurrency(): Promise<number | undefined> {
+  const client = new LambdaClient(clientSettings());
+  const abortSignal = AbortSignal.timeout(1.5 * SECOND);
+  const { AccountLimit } = await called('lambda:GetAccountSettings', () =>
+    client.send(new GetAccountSettingsCommand({}), { abortSignal }),
+  );
+  return AccountLimit?.UnreservedConcurrentExecutions ?? AccountLimit?.ConcurrentExecutions;
+}

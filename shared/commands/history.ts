@@ -1,0 +1,15 @@
+import { accountsIn, lastHeardOf } from '../decide/accounts/merge.js';
+import { isCalled } from '../decide/targets.js';
+import type { Request } from '../events/request.js';
+import { readHistory } from '../kubernetes/history.js';
+import type { Account } from '../model/account.js';
+import type { Ports } from '../observe/ports.js';
+
+/** The nodes may be long gone, so a target is matched against the accounts, not against the cluster. */
+export async function history({ kube }: Ports, { targets: [target], since }: Request): Promise<Account[]> {
+  const accounts = accountsIn(await readHistory(kube));
+  const from = since === undefined ? 0 : kube.now() - since;
+  const isAbout = ({ target: name, machine, instanceId }: Account): boolean =>
+    target === undefined || isCalled(target, { node: name, machine, instanceId });
+  return accounts.filter((account) => isAbout(account) && Date.parse(lastHeardOf(account)) >= from);
+}

@@ -1,0 +1,68 @@
+import { messageOf } from '../errors.js';
+import type { Check } from '../model/check.js';
+import { check, type Finding, failed, ok, skipped, warning } from '../setup/checks/check.js';
+import type { FunctionPorts } from './function-ports.js';
+
+/** With fewer, a wave of Spot warnings has its steps take turns. */
+const AMPLE_CONCURRENCY = 100;
+const KEY_POLICY =
+  "Its key policy must allow kms:Decrypt and kms:GenerateDataKey* to cloudwatch.amazonaws.com, and the stack needs the key's ARN as topicKeyArn.";
+
+/** The faults of a deployment that AWS itself never reports. */
+export function checkStack(ports: FunctionPorts): Promise<Check[]> {
+  const unlessUnreachable = (find: () => Promise<Finding>) => (): Promise<Finding> =>
+    find().catch((error: unknown) =>
+      warning(
+        `it cannot be checked: ${messageOf(error)}`,
+        'Give the function a way to that service, or check it by hand.',
+      ),
+    );
+  return Promise.all([
+    check(
+      'event bus',
+      unlessUnreachable(() => checkBus(ports)),
+    ),
+    check(
+      'topic',
+      unlessUnreachable(() => checkTopic(ports.topicArn)),
+    ),
+    check('concurrency', unlessUnreachable(checkConcurrency)),
+  ]);
+}
+
+async function checkBus({ bus, signal }: FunctionPorts): Promise<Finding> {
+  return (await bus.exists(signal))
+    ? ok(bus.name)
+    : failed(
+        `${bus.name} does not exist, so the sweep's findings and all outcomes are lost`,
+        'Create it, or correct eventBusName and deploy.',
+      );
+}
+
+async function checkTopic(arn: string | undefined): Promise<Finding> {
+  if (!arn) return skipped('there is none');
+  const { admitsAlarms, key } = await (await import('../aws/topic.js')).readTopicAccess(arn);
+  if (!admitsAlarms)
+    return failed(
+      `the policy of ${arn} does not let alarms publish`,
+      'Add a statement that allows sns:Publish to cloudwatch.amazonaws.com.',
+    );
+  if (key?.endsWith('alias/aws/sns'))
+    return failed(
+      `${arn} is encrypted with AWS's own key, which alarms cannot use`,
+      `Give it a key of your own. ${KEY_POLICY}`,
+    );
+  return key ? warning(`${arn} is encrypted with ${key}, whose policy is not checked`, KEY_POLICY) : ok(arn);
+}
+
+async function checkConcurrency(): Promise<Finding> {
+  const limit = await (await import('../aws/account.js')).readConcurrency();
+  if (limit === undefined) return skipped('Lambda does not say');
+  const detail = `the account may run ${limit} functions at once`;
+  return limit >= AMPLE_CONCURRENCY
+    ? ok(detail)
+    : warning(
+        `${detail}, so in a wave of drains each act can come seconds late`,
+        "Ask Service Quotas to raise Lambda's concurrent executions.",
+      );
+}

@@ -1,0 +1,39 @@
+import type { StoredPart } from '../decide/accounts/merge.js';
+import { bounded } from '../decide/accounts/merge.js';
+import { jsonOrNothing } from '../input/document.js';
+import type { Account } from '../model/account.js';
+import { accountSchema } from '../model/account.js';
+import { HISTORY, MANAGED_BY } from '../names.js';
+import { unless } from './answer.js';
+import { type Kube, MERGE_PATCH } from './client.js';
+import { pathOf } from './paths.js';
+
+const PATH = pathOf('configmaps', HISTORY);
+/** The answer to a write would otherwise be the whole history. */
+const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
+
+export async function readHistory(kube: Kube): Promise<StoredPart[]> {
+  const wire = await kube.find<{ data?: Record<string, string> }>(PATH);
+  return Object.entries(wire?.data ?? {}).map(([key, text]) => ({
+    key,
+    bytes: key.length + Buffer.byteLength(text),
+    account: accountSchema.safeParse(jsonOrNothing(text)).data,
+  }));
+}
+
+/** Each runner has a key of its own, so no write needs a precondition, and many drains at once do not conflict. */
+export async function writeHistory(
+  kube: Kube,
+  key: string,
+  account: Account,
+  forget: readonly string[] = [],
+): Promise<void> {
+  const own = { [key]: JSON.stringify(bounded(account)) };
+  const data = { ...Object.fromEntries(forget.map((other) => [other, null])), ...own };
+  const patch = (): Promise<unknown> =>
+    kube.request({ method: 'PATCH', path: PATH, body: { data }, contentType: MERGE_PATCH, accept: METADATA_ONLY });
+  if (await patch().catch(unless(404))) return;
+  const manifest = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { ...HISTORY, labels: MANAGED_BY }, data: own };
+  if (!(await kube.create(pathOf('configmaps', { namespace: HISTORY.namespace }), manifest).catch(unless(409))))
+    await patch();
+}

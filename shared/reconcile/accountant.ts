@@ -1,0 +1,182 @@
+import { costsIn, costsOf } from '../decide/accounts/costs.js';
+import { bounded, mergeAccounts } from '../decide/accounts/merge.js';
+import { isDue } from '../decide/causes/index.js';
+import { isOpen, recordedCauses } from '../decide/causes/states.js';
+import type { Remediation } from '../decide/remediation.js';
+import { hasNewerRecord, mayWrite } from '../decide/safety.js';
+import { digest } from '../deployed-names.js';
+import type { Account, Cost } from '../model/account.js';
+import type { Reply } from '../model/attempt.js';
+import { needsAttention } from '../model/blocker.js';
+import type { Budget } from '../model/cluster.js';
+import type { PodAction, Snapshot } from '../model/decision.js';
+import type { ProgressKind } from '../model/progress.js';
+import type { Outcome } from '../model/result.js';
+import type { Task } from '../model/task.js';
+import { subjectOf } from '../model/task.js';
+import type { Ports } from '../observe/ports.js';
+import { shortened } from '../printable.js';
+import { explainAll } from '../text/blockers.js';
+import { HistoryWriter } from './history-writer.js';
+
+const LONGEST_REASON = 200;
+
+const STAGES: Partial<Record<ProgressKind, string>> = {
+  cordoned: 'cordoned',
+  surged: 'surging',
+  evicted: 'evicting',
+  deleted: 'evicting',
+
+  detached: 'detached',
+  stopped: 'stopped',
+  tainted: 'out-of-service',
+  'handed-over': 'handed-over',
+  terminated: 'terminated',
+  'node-deleted': 'node-deleted',
+  'finalizer-removed': 'finished',
+  drained: 'drained',
+  released: 'released',
+  restored: 'restored',
+};
+
+/** A Machine's deletion outlives its Node and its cordon. Anything else is one remediation for as long as the cordon lasts. */
+function idOf(task: Task, { node, instanceId }: Pick<Snapshot, 'node' | 'instanceId'>): string | undefined {
+  if (task.machine) return `machine-${digest(task.machine.uid)}`;
+  const cordon = node?.record?.cordon;
+  return cordon && `node-${digest(`${instanceId ?? node.uid} ${cordon.at}`)}`;
+}
+
+/** Keeps the account of what one runner sees and does. */
+export class Accountant {
+  /** With what the task's earlier steps have handed on. */
+  private account: Account | undefined;
+  /** By pod UID, the costs of the requests that are on their way. */
+  private readonly pending = new Map<string, Cost[]>();
+  private readonly writer: HistoryWriter;
+  private hasOpened = false;
+  private hasNews = false;
+  private isWritable = false;
+
+  constructor(
+    private readonly ports: Ports,
+    earlier: Account | undefined,
+  ) {
+    this.account = earlier;
+    this.writer = new HistoryWriter(ports, () => (this.isWritable ? this.withPending : undefined));
+  }
+
+  /** Opens the account once the remediation has begun. */
+  look(task: Task, snapshot: Snapshot): void {
+    const { node, now } = snapshot;
+    this.isWritable = mayWrite(snapshot) && !hasNewerRecord({ node });
+    const id = this.account?.id ?? idOf(task, snapshot);
+    if (!id) return;
+    const cordonedAt = node?.record?.cordon?.at;
+    this.account ??= {
+      version: 1,
+      id,
+      target: subjectOf(task),
+      instanceId: snapshot.instanceId ?? task.instanceId,
+      machine: task.machine?.name,
+      causes: task.cause === 'review' ? [] : [task.cause],
+      startedAt: exactTime(cordonedAt ?? now),
+      stages: cordonedAt === undefined ? [] : [{ stage: 'cordoned', at: exactTime(cordonedAt) }],
+      blockers: [],
+      costs: [],
+    };
+    // Even a drain that has nothing to tell yet is on record, in case its runner does not live to see the end.
+    if (task.isNew && !this.hasOpened) this.noteNews();
+    const causes = recordedCauses(node).filter((cause) => isOpen(cause) && isDue(cause, snapshot));
+    if (causes.some(({ kind }) => !this.account?.causes.includes(kind)))
+      this.add({ causes: causes.map(({ kind }) => kind) });
+  }
+
+  did(kind: ProgressKind): void {
+    const stage = STAGES[kind];
+    if (stage) this.add({ stages: [{ stage, at: exactTime(this.ports.kube.now()) }] });
+  }
+
+  saw({ blockers, notes, drain }: Remediation, snapshot: Snapshot): void {
+    const has = (name: string): boolean => this.account?.stages.some(({ stage }) => stage === name) === true;
+    const isEmpty = drain !== undefined && !['cordon', 'evict', 'free'].includes(drain.stage ?? '');
+    if (isEmpty && has('evicting') && !has('emptied'))
+      this.add({ stages: [{ stage: 'emptied', at: exactTime(snapshot.now) }] });
+    const isNewIn =
+      (known: readonly { kind: string; object: string }[] = []) =>
+      (it: { kind: string; object: string }): boolean =>
+        !known.some(({ kind, object }) => kind === it.kind && object === it.object);
+    const fresh = blockers.filter(needsAttention).filter(isNewIn(this.account?.blockers));
+    const costs = costsIn(notes).filter(isNewIn(this.account?.costs));
+    if (!this.account || fresh.length + costs.length === 0) return;
+    const at = exactTime(snapshot.now);
+    this.add({
+      blockers: explainAll(fresh, snapshot, '').map(({ kind, object, reason }) => ({
+        kind,
+        object,
+        reason: shortened(reason, LONGEST_REASON),
+        since: at,
+      })),
+      costs: costs.map((cost) => ({ ...cost, at })),
+    });
+  }
+
+  /** Writes a request's costs down before it is sent, so that a crash just after it does not hide them. */
+  async before(action: PodAction, budgets: readonly Budget[], isRepeat: boolean): Promise<void> {
+    const at = exactTime(this.ports.kube.now());
+    const costs = costsOf(action, budgets).map((cost) => ({ ...cost, at }));
+    const isLikelyRefused = action.kind === 'evict' && (isRepeat || action.isOnlySignal === true);
+    if (costs.length === 0 || isLikelyRefused) return;
+    this.pending.set(action.pod.uid, costs);
+    this.hasNews = true;
+    await this.writer.now();
+  }
+
+  after(action: PodAction, budgets: readonly Budget[], reply: Reply | undefined): void {
+    // A request that has had no answer may have gone through.
+    if (reply?.kind === 'refused' && reply.by === 'server') return;
+    if (this.pending.delete(action.pod.uid)) this.writer.soon();
+    const costs = reply?.kind === 'accepted' ? costsOf(action, budgets) : [];
+    if (costs.length > 0) this.add({ costs: costs.map((cost) => ({ ...cost, at: exactTime(this.ports.kube.now()) })) });
+  }
+
+  /** Stores the news, with the ending if there is one, and gives the whole account. */
+  async close(outcome?: Outcome): Promise<Account | undefined> {
+    if (outcome && outcome !== 'nothing' && outcome !== 'ignored')
+      this.add({ outcome, endedAt: exactTime(this.ports.kube.now()) });
+    if (!this.hasNews) return this.soFar;
+    this.hasNews = false;
+    this.account = (await this.writer.close()) ?? this.account;
+    return this.soFar;
+  }
+
+  stop(): void {
+    this.writer.stop();
+  }
+
+  get soFar(): Account | undefined {
+    const account = this.withPending;
+    return account && bounded(account);
+  }
+
+  private get withPending(): Account | undefined {
+    const costs = [...this.pending.values()].flat().map((cost) => ({ ...cost, isUnconfirmed: true }));
+    return this.account && mergeAccounts(this.account, { ...this.account, costs });
+  }
+
+  private add(news: Partial<Account>): void {
+    const before = this.account;
+    if (!before) return;
+    this.account = mergeAccounts({ ...before, ...news }, before);
+    if (JSON.stringify(this.account) !== JSON.stringify(before)) this.noteNews();
+  }
+
+  private noteNews(): void {
+    this.hasOpened = true;
+    this.hasNews = true;
+    this.writer.soon();
+  }
+}
+
+function exactTime(time: number): string {
+  return new Date(time).toISOString();
+}

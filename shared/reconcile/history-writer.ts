@@ -1,0 +1,103 @@
+import { randomUUID } from 'node:crypto';
+import { bounded, keysToForget, mergeAccounts } from '../decide/accounts/merge.js';
+import { messageOf } from '../errors.js';
+import { ApiFailure } from '../kubernetes/answer.js';
+import { readHistory, writeHistory } from '../kubernetes/history.js';
+import type { Account } from '../model/account.js';
+import type { Ports } from '../observe/ports.js';
+import { say } from '../observe/ports.js';
+import { SECOND } from '../time.js';
+import { within } from '../wait.js';
+
+/** News is collected for this long, so that a burst of evictions makes one write. */
+const COLLECT_FOR = 1.5 * SECOND;
+/** A request that costs something waits at most this long for its note, and after one failure no longer. */
+const NOTE_WITHIN = SECOND / 4;
+const CLOSE_WITHIN = 2 * SECOND;
+
+/** Stores one runner's part of an account. Nothing that goes wrong here holds up a drain. */
+export class HistoryWriter {
+  private readonly name = randomUUID().slice(0, 8);
+  private writing: Promise<void> = Promise.resolve();
+  private queued: Promise<void> | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  private isSlow = false;
+  private isDenied = false;
+  private hasWarned = false;
+
+  constructor(
+    private readonly ports: Ports,
+    /** The account as it stands, or nothing while it may not be written. */
+    private readonly current: () => Account | undefined,
+  ) {}
+
+  soon(): void {
+    this.timer ??= setTimeout(() => void this.write(), COLLECT_FOR).unref();
+  }
+
+  async now(): Promise<void> {
+    const writing = this.write().then(() => true);
+    if (!this.isSlow && !(await within(NOTE_WITHIN, writing))) this.isSlow = true;
+  }
+
+  /** Joins the other runners' parts with this one, stores that in their place, and gives it. */
+  async close(): Promise<Account | undefined> {
+    const { kube } = this.ports;
+    let whole: Account | undefined;
+    const closing = this.inTurn(async () => {
+      if (!this.current()) return;
+      const parts = await readHistory(kube);
+      const own = this.current();
+      if (!own) return;
+      const same = parts.filter(({ account }) => account?.id === own.id);
+      // Its own stored part may still have the cost of a request that has been refused since.
+      const others = same.filter(({ key }) => key !== this.keyOf(own)).flatMap(({ account }) => account ?? []);
+      whole = mergeAccounts(own, ...others);
+      const old = keysToForget(
+        parts.filter((part) => !same.includes(part)),
+        Buffer.byteLength(JSON.stringify(bounded(whole))),
+      );
+      await writeHistory(kube, this.keyOf(own), whole, [...same.map(({ key }) => key), ...old]);
+    });
+    await within(CLOSE_WITHIN, closing);
+    return whole;
+  }
+
+  /** Drops a write that is only planned. A function is frozen once it has answered. */
+  stop(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+  }
+
+  private keyOf({ id }: Account): string {
+    return `${id}.${this.name}`;
+  }
+
+  /** Callers that come together share one write. */
+  private write(): Promise<void> {
+    this.queued ??= this.inTurn(async () => {
+      this.queued = undefined;
+      const account = this.current();
+      if (account) await writeHistory(this.ports.kube, this.keyOf(account), account);
+    });
+    return this.queued;
+  }
+
+  private inTurn(work: () => Promise<void>): Promise<void> {
+    this.stop();
+    this.writing = this.writing
+      .then(() => (this.isDenied ? undefined : work()))
+      .catch((error: unknown) => {
+        // Whoever may only drain is not nagged about it. `doctor` names a right that the functions lack.
+        this.isDenied = error instanceof ApiFailure && error.status === 403 && error.isAboutAccess;
+        if (this.isDenied || this.hasWarned || this.ports.kube.signal.aborted) return;
+        this.hasWarned = true;
+        say(this.ports, {
+          kind: 'warning',
+          subject: this.current()?.target ?? '',
+          text: `the history was not written: ${messageOf(error)}`,
+        });
+      });
+    return this.writing;
+  }
+}
