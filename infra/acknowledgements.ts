@@ -6,7 +6,7 @@ const REASONS = {
   SF1: "The step function logs every input and result; the state machine's log would repeat them.",
   SF2: 'An execution calls one function in a loop, so a trace would show nothing that its history does not.',
   IAM5:
-    'No action has a wildcard. Describe calls and network interfaces take no resource; instances and groups are ' +
+    "No action has a wildcard. Describe calls, the account's quota and network interfaces take no resource; instances and groups are " +
     "limited by the cluster's tag; executions and versions are those of this stack's own state machine and function.",
 };
 

@@ -71,7 +71,7 @@ it("allows no wildcard action, no other call on every resource, and ends nothing
   expect(actionsOf(allowed).filter((action) => action.includes('*'))).toEqual([]);
   expect(
     actionsOf(allowed.filter(({ Resource }) => Resource === '*')).filter(
-      (action) => !/:Describe|NetworkInterface|PrivateIpAddresses/.test(action),
+      (action) => !/:Describe|:GetAccountSettings|NetworkInterface|PrivateIpAddresses/.test(action),
     ),
   ).toEqual([]);
   const ending = allowed.filter(({ Action }) => /Terminate|LifecycleAction/.test(String(Action)));
@@ -123,7 +123,10 @@ it('loses nothing in silence', () => {
     'breaching',
   );
   const { States } = JSON.parse(all(openshift, 'StepFunctions::StateMachine')[0].DefinitionString);
-  expect(States.Step.Retry).toMatchObject([{ ErrorEquals: ['States.ALL'], IntervalSeconds: 1 }]);
+  expect(States.Step.Retry).toMatchObject([
+    { ErrorEquals: ['Lambda.TooManyRequestsException'], MaxDelaySeconds: 3 },
+    { ErrorEquals: ['States.ALL'], IntervalSeconds: 1 },
+  ]);
   const eventsPerLoop = Object.values(States).reduce(
     (sum, { Type }) => sum + ({ Task: 5, Choice: 2, Wait: 2 }[Type] ?? 0),
     0,
