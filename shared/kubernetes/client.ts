@@ -48,6 +48,10 @@ export class Kube {
     return this.transport.server;
   }
 
+  get backloggedAt(): number {
+    return this.transport.backloggedAt;
+  }
+
   now(): number {
     return this.transport.now();
   }

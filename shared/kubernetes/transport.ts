@@ -45,6 +45,8 @@ const NOTICEABLE_SKEW = 3 * SECOND;
  */
 export class Transport {
   server = 'the API server';
+  /** When an eviction last left our own queue with others still behind it. */
+  backloggedAt = 0;
   private connection: Promise<Connection> | undefined;
   private latest: Connection | undefined;
   private skew = 0;
@@ -71,9 +73,11 @@ export class Transport {
 
   send(request: Request): Promise<Answer> {
     if (!isWrite(request)) return this.limit(() => this.retrying(request, readAnswer));
-    return withoutHolding(/\/eviction(\?|$)/.test(request.path) ? this.evictionLimit : this.limit, () =>
-      this.once(request),
-    );
+    const isEviction = /\/eviction(\?|$)/.test(request.path);
+    return withoutHolding(isEviction ? this.evictionLimit : this.limit, () => {
+      if (isEviction && this.evictionLimit.pendingCount > 0) this.backloggedAt = this.now();
+      return this.once(request);
+    });
   }
 
   /** Gives the response as soon as a watch is open, or else the answer that refused it. */

@@ -17,6 +17,8 @@ export interface NodeContents {
   readonly attempts: ReadonlyMap<string, Attempt>;
   /** Until when `pods` is known to be current. Without it, that is now. */
   readonly seenAt?: number;
+  /** Until then, evictions were waiting in this process's own queue, so their silence says nothing of the server. */
+  readonly backloggedAt?: number;
   /** Whether pods are asked even when their budget has no room. A preview only says that they wait. */
   readonly asksBudgets: boolean;
   /** By namespace, for those that have been looked at. */

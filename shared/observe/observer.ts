@@ -164,6 +164,7 @@ export class Observer {
     return {
       ...NO_CONTENTS,
       seenAt: this.ports.kube.now() - (pods.isFollowed ? 0 : Date.now() - pods.listedAt),
+      backloggedAt: this.ports.kube.backloggedAt,
       pods: here,
       workloads: this.workloads.around(here),
       surgeAttempts: this.workloads.surgeAttempts,

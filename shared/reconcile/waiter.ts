@@ -123,7 +123,8 @@ export class Waiter {
     observer.workloads.follow(surgeable);
     if (surgeable.some(({ detached }) => detached)) observer.budgets.follow();
     // While a burst of evictions is going out, a watch would only echo it.
-    const isBursting = work.evictor.isBusy && Date.now() - this.busySince < LONGEST_BURST;
+    const burstAge = Math.min(Date.now() - this.busySince, snapshot.now - this.ports.kube.backloggedAt);
+    const isBursting = work.evictor.isBusy && burstAge < LONGEST_BURST;
     if (!node || !(node.record?.cordon || drain) || !contents || isBursting) return;
     const pods = observer.pods(node.name);
     if (!pods.isFollowed && Date.now() - pods.listedAt > RELIST_AFTER) await pods.refresh();

@@ -76,10 +76,11 @@ function awaitReply(pod: Pod, { at, isDeletion, lastReply }: Sending, turn: Turn
   const { now } = turn.options;
   const givesUpAt = turn.isDue && !isDeletion ? at + lastWait(at, turn) : Number.POSITIVE_INFINITY;
   if (now >= givesUpAt) return deletion(pod, turn);
+  const slowAt = Math.max(at, turn.contents.backloggedAt ?? 0) + SLOW;
   const reason =
     reasonOf(pod, lastReply, turn) ??
-    (now >= at + SLOW ? { kind: 'eviction-unanswered', givesWayAt: turn.dueAt } : undefined);
-  return combine(reason ? blocked(pod, reason, turn) : { wakeAt: [at + SLOW] }, {
+    (now >= slowAt ? { kind: 'eviction-unanswered', givesWayAt: turn.dueAt } : undefined);
+  return combine(reason ? blocked(pod, reason, turn) : { wakeAt: [slowAt] }, {
     wakeAt: [givesUpAt].filter(Number.isFinite),
   });
 }
