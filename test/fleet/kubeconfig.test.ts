@@ -156,6 +156,7 @@ const WORKING = {
       ),
     ),
   ],
+  'lines that end in a carriage return alone': () => [write(stringify(config()).replaceAll('\n', '\r'))],
   'an OIDC token that is still good': async () => {
     const { token: jwt } = await accountWith(sandbox, 'oidc', 'cluster-admin');
     const issued = { 'idp-issuer-url': 'https://127.0.0.1:1', 'client-id': 'a', 'id-token': jwt };

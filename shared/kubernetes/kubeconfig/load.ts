@@ -64,7 +64,7 @@ async function loadFile(path: string): Promise<File> {
   let value: unknown;
   try {
     // kubectl reads YAML 1.1 without its dates. It takes the first document, and the last value of a repeated key.
-    const [document] = parseAllDocuments(text, {
+    const [document] = parseAllDocuments(text.replace(/\r\n?/g, '\n'), {
       version: '1.1',
       uniqueKeys: false,
       logLevel: 'error',
