@@ -13,6 +13,8 @@ export const KEYS = {
   hash: 'drainward/hash',
   detachedAt: 'drainward/detached-at',
   balancers: 'drainward/balancers',
+  /** Where the next sweep goes on looking through all pods. */
+  podScan: 'drainward/pod-scan',
   /** A finalizer that keeps a Node until its volumes are free. */
   volumes: 'drainward/volumes',
   disableDrainWas: 'drainward/disable-drain-was',

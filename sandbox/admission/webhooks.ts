@@ -38,6 +38,7 @@ export interface Webhook {
 
 const TARGETS = {
   evictions: { apiGroups: [''], resources: ['pods/eviction'], operations: ['CREATE'] },
+  bindings: { apiGroups: [''], resources: ['pods/binding'], operations: ['CREATE'] },
   'pod deletions': { apiGroups: [''], resources: ['pods'], operations: ['DELETE'] },
   'pod updates': { apiGroups: [''], resources: ['pods'], operations: ['UPDATE'] },
   'node updates': { apiGroups: [''], resources: ['nodes'], operations: ['UPDATE'] },

@@ -103,7 +103,7 @@ export class Api {
   }
 
   async delete(resource: Resource, key: string, options: DeleteOptions = {}): Promise<void> {
-    await this.request('DELETE', objectPath(resource, key), options);
+    await this.request('DELETE', objectPath(resource, key), { apiVersion: 'v1', kind: 'DeleteOptions', ...options });
   }
 
   async evict(pod: Pod, deleteOptions: DeleteOptions = {}): Promise<void> {

@@ -18,6 +18,7 @@ export type NewInstance = Partial<
     | 'tags'
     | 'state'
     | 'zone'
+    | 'privateDnsName'
     | 'launchTime'
     | 'group'
     | 'terminationProtection'

@@ -10,6 +10,7 @@ export interface Instance {
   tags: Tags;
   state: InstanceState;
   zone: string;
+  privateDnsName?: string;
   launchTime: Date;
   /** When `state` last changed. */
   stateSince: Date;

@@ -1,4 +1,5 @@
 import { generateKeyPairSync } from 'node:crypto';
+import { isAtLeast } from '../programs/versions.js';
 import { type Tokens, tokenFile } from './users.js';
 import type { Workspace } from './workspace.js';
 
@@ -66,13 +67,13 @@ export function controllerManagerFlags(workspace: Workspace, kubeconfig: string)
     // The simulated kubelets send no heartbeats; they report a silent node themselves.
     '--node-monitor-grace-period=8760h',
     // It annotates every Node, at a moment of its own choosing.
-    '--controllers=*,-ttl-controller',
+    `--controllers=*,-${isAtLeast(28) ? 'ttl-controller' : 'ttl'}`,
   ];
 }
 
 export function schedulerFlags(workspace: Workspace, kubeconfig: string): string[] {
   const config = workspace.write('scheduler.json', {
-    apiVersion: 'kubescheduler.config.k8s.io/v1',
+    apiVersion: `kubescheduler.config.k8s.io/${isAtLeast(25) ? 'v1' : 'v1beta3'}`,
     kind: 'KubeSchedulerConfiguration',
     clientConnection: { kubeconfig, ...CLIENT_LIMITS },
     leaderElection: { leaderElect: false },

@@ -79,6 +79,17 @@ export class ControlPlane {
     }
   }
 
+  /** Drops etcd's history, as the API server does every five minutes. The tokens of unfinished lists then expire. */
+  async compact(): Promise<void> {
+    const list = await this.apiAs('admin').request<{ metadata: { resourceVersion: string } }>(
+      'GET',
+      '/api/v1/namespaces',
+    );
+    const body = JSON.stringify({ revision: list.metadata.resourceVersion });
+    const response = await fetch(`${this.etcdUrl}/v3/kv/compaction`, { method: 'POST', body });
+    if (!response.ok) throw new Error(`etcd refused the compaction: ${await response.text()}`);
+  }
+
   async stop(): Promise<void> {
     for (const client of this.clients.values()) client.close();
     await this.workspace.remove();

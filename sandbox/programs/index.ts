@@ -1,14 +1,8 @@
 import { join } from 'node:path';
-import { cachePath } from './cache.js';
 import { condaEnvironment, type InstallOptions } from './conda.js';
-import {
-  downloadReleases,
-  KUBERNETES_PROGRAMS,
-  KUBERNETES_VERSION,
-  RELEASES_CACHE,
-  type ReleaseOptions,
-} from './releases.js';
+import { downloadReleases, KUBERNETES_PROGRAMS, type ReleaseOptions, releasesPath } from './releases.js';
 import { findExecutable, pathFolders } from './search-path.js';
+import { chosenVersion } from './versions.js';
 
 export interface Programs {
   readonly etcd: string;
@@ -19,17 +13,18 @@ export interface Programs {
 }
 
 const NAMES = ['etcd', ...KUBERNETES_PROGRAMS];
-const PACKAGES = [`kubernetes-server=${KUBERNETES_VERSION}`, `kubernetes-client=${KUBERNETES_VERSION}`, 'etcd'];
 
 /** Looks in DRAINWARD_PROGRAMS_DIR and on PATH, then installs from conda-forge, then downloads the releases. */
 export async function findPrograms(options: ReleaseOptions = {}): Promise<Programs> {
   const { env = process.env } = options;
-  const found = onThisMachine(env) ?? programsIn([cachePath(RELEASES_CACHE, env)]);
+  const found = onThisMachine(env) ?? programsIn([releasesPath(env)]);
   if (found) return found;
 
+  const version = chosenVersion(env);
+  const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
   const failures: string[] = [];
   const installers = [
-    (): Promise<string> => condaEnvironment(`kubernetes-${KUBERNETES_VERSION}`, PACKAGES, options),
+    (): Promise<string> => condaEnvironment(`kubernetes-${version}`, packages, options),
     (): Promise<string> => downloadReleases(options),
   ];
   for (const install of installers) {
@@ -64,7 +59,8 @@ export async function findCfnLint(options: InstallOptions = {}): Promise<{ comma
 
 function onThisMachine(env: NodeJS.ProcessEnv): Programs | undefined {
   const configured = env.DRAINWARD_PROGRAMS_DIR;
-  if (!configured) return programsIn(pathFolders(env));
+  // What is on PATH may be of any release.
+  if (!configured) return env.DRAINWARD_KUBERNETES ? undefined : programsIn(pathFolders(env));
   const folders = [configured, ...pathFolders(env)];
   const found = programsIn(folders);
   if (found) return found;

@@ -5,11 +5,13 @@ import { promisify } from 'node:util';
 import { cachePath, installOnce } from './cache.js';
 import type { InstallOptions } from './conda.js';
 import { downloadVerified } from './download.js';
+import { chosenVersion } from './versions.js';
 
-export const KUBERNETES_VERSION = '1.34.3';
 export const ETCD_RELEASE = 'v3.6.5';
 export const KUBERNETES_PROGRAMS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kubectl'];
-export const RELEASES_CACHE = `releases-${KUBERNETES_VERSION}`;
+export function releasesPath(env: NodeJS.ProcessEnv): string {
+  return cachePath(`releases-${chosenVersion(env)}`, env);
+}
 
 export interface ReleaseOptions extends InstallOptions {
   readonly sites?: { readonly kubernetes: string; readonly etcd: string };
@@ -25,12 +27,12 @@ export async function downloadReleases(options: ReleaseOptions): Promise<string>
   if (process.platform !== 'linux' || !architecture) {
     throw new Error(`Kubernetes publishes no control plane for ${process.platform} on ${process.arch}`);
   }
-  const path = cachePath(RELEASES_CACHE, env);
+  const [path, version] = [releasesPath(env), chosenVersion(env)];
   await installOnce(path, async (folder) => {
-    output.write(`Downloading Kubernetes ${KUBERNETES_VERSION} and etcd into ${path} (first run only)\n`);
+    output.write(`Downloading Kubernetes ${version} and etcd into ${path} (first run only)\n`);
     await mkdir(folder);
     for (const program of KUBERNETES_PROGRAMS) {
-      const url = `${sites.kubernetes}/v${KUBERNETES_VERSION}/bin/linux/${architecture}/${program}`;
+      const url = `${sites.kubernetes}/v${version}/bin/linux/${architecture}/${program}`;
       await downloadVerified(url, `${url}.sha256`, join(folder, program), output);
     }
     const release = `${sites.etcd}/${ETCD_RELEASE}`;

@@ -169,7 +169,7 @@ export function brakeHolds(evidence: Evidence): string[] {
     ...evidence.writes
       .filter(
         ({ resource, body }) =>
-          resource === 'nodes' && /"unschedulable":true|out-of-service/.test(JSON.stringify(body)),
+          resource === 'nodes' && /"unschedulable":true|out-of-service|volumesInUse/.test(JSON.stringify(body)),
       )
       .map(({ name, receivedAt }) => ({ node: name, receivedAt })),
     ...evidence.writes
@@ -179,9 +179,15 @@ export function brakeHolds(evidence: Evidence): string[] {
         receivedAt: entry.receivedAt,
       })),
   ];
-  return work
-    .filter(({ node, receivedAt }) => isPaused('', receivedAt) || isPaused(node, receivedAt))
-    .map(({ node }) => `node ${node} was worked on under the brake`);
+  const scans = evidence.writes.filter(({ body }) => JSON.stringify(body ?? {}).includes('drainward/pod-scan'));
+  return [
+    ...work
+      .filter(({ node, receivedAt }) => isPaused('', receivedAt) || isPaused(node, receivedAt))
+      .map(({ node }) => `node ${node} was worked on under the brake`),
+    ...scans
+      .filter(({ receivedAt }) => isPaused('', receivedAt))
+      .map(() => 'a sweep stored its position under the brake'),
+  ];
 }
 
 export function reportModeWritesNothing({ settings, writes, aws }: Evidence): string[] {

@@ -8,6 +8,7 @@ import {
   paginateDescribeAutoScalingInstances,
   RecordLifecycleActionHeartbeatCommand,
 } from '@aws-sdk/client-auto-scaling';
+import pLimit from 'p-limit';
 import { messageOf } from '../errors.js';
 import type { Membership } from '../model/instance.js';
 import { clusterTag } from '../names.js';
@@ -16,6 +17,8 @@ import { type AwsSettings, allPages, called, clientSettings, hasCode, writerSett
 import { clustersIn } from './tags.js';
 
 const MOST_IDS = 50;
+/** 5,000 instances take a hundred calls, which one after another would use much of a sweep's time. */
+const MOST_AT_ONCE = 3;
 
 /** Named by instance, never by token: a token from an event or a record could belong to another instance. */
 export interface HookAddress {
@@ -46,18 +49,18 @@ export class AutoScaling {
   }
 
   async memberships(ids: readonly string[], abortSignal: AbortSignal): Promise<Membership[]> {
-    const found: Membership[] = [];
-    for (const InstanceIds of chunks([...new Set(ids)], MOST_IDS)) {
-      const members = await allPages(
+    const members = await pLimit(MOST_AT_ONCE).map(chunks([...new Set(ids)], MOST_IDS), (InstanceIds) =>
+      allPages(
         'autoscaling:DescribeAutoScalingInstances',
         paginateDescribeAutoScalingInstances({ client: this.client }, { InstanceIds }, { abortSignal }),
         (page) => page.AutoScalingInstances ?? [],
-      );
-      for (const { InstanceId = '', AutoScalingGroupName = '', LifecycleState = '' } of members) {
-        found.push({ instanceId: InstanceId, group: AutoScalingGroupName, state: LifecycleState });
-      }
-    }
-    return found;
+      ),
+    );
+    return members.flat().map(({ InstanceId = '', AutoScalingGroupName = '', LifecycleState = '' }) => ({
+      instanceId: InstanceId,
+      group: AutoScalingGroupName,
+      state: LifecycleState,
+    }));
   }
 
   async groups(names: readonly string[], abortSignal: AbortSignal): Promise<Group[]> {

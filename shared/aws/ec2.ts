@@ -18,7 +18,7 @@ import { chunks } from '../wait.js';
 import { type AwsSettings, allPages, called, clientSettings, hasCode, writerSettings } from './calls.js';
 import { clustersIn } from './tags.js';
 
-const MOST_FILTER_VALUES = 200;
+export const MOST_FILTER_VALUES = 200;
 
 export interface Reading {
   readonly instances: Map<string, Instance>;
@@ -44,6 +44,11 @@ export class Ec2 {
         signal,
       )
     ).instances;
+  }
+
+  /** One call with no retry, for a caller that paces itself when EC2 throttles it. */
+  async byIdsOnce(Values: string[], signal: AbortSignal): Promise<Instance[]> {
+    return this.describe([{ Name: 'instance-id', Values }], signal, this.writer);
   }
 
   /**
@@ -141,12 +146,12 @@ export class Ec2 {
     return this.typeHasStore.get(type);
   }
 
-  private describe(Filters: Filter[], abortSignal: AbortSignal): Promise<Instance[]> {
+  private describe(Filters: Filter[], abortSignal: AbortSignal, client: EC2Client = this.client): Promise<Instance[]> {
     // Without this, a filter hides the instances of EKS Auto Mode.
     const query = { Filters, IncludeManagedResources: true };
     return allPages(
       'ec2:DescribeInstances',
-      paginateDescribeInstances({ client: this.client, pageSize: 500 }, query, { abortSignal }),
+      paginateDescribeInstances({ client, pageSize: 500 }, query, { abortSignal }),
       instancesIn,
     );
   }
@@ -169,12 +174,14 @@ function readInstance({
   Operator,
   InstanceType,
   RootDeviceType,
+  PrivateDnsName,
   Tags = [],
 }: WireInstance): Instance {
   const stoppedAt = Date.parse(/\((\d{4}-[\d-]+ [\d:]+ (?:GMT|UTC))\)/.exec(StateTransitionReason ?? '')?.[1] ?? '');
   return {
     id: InstanceId,
     state: State?.Name ?? 'pending',
+    privateDnsName: PrivateDnsName || undefined,
     launchedAt: LaunchTime?.getTime() ?? 0,
     stoppedAt: Number.isNaN(stoppedAt) ? undefined : stoppedAt,
     isManaged: Operator?.Managed,

@@ -9,11 +9,11 @@ import { referenceTo, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { forecast } from './forecast.js';
-import { type Accepted, causeFor, loadTargets, refused } from './targets.js';
+import { type Accepted, causeFor, loadNamedNodes, loadTargets, refused } from './targets.js';
 
 /** All or nothing: one refused target keeps the others from being touched. */
 export async function requestDrain(ports: Ports, observer: Observer, request: Request): Promise<Accepted> {
-  const subjects = await loadTargets(observer, request);
+  const subjects = (await loadNamedNodes(observer, request)) ?? (await loadTargets(observer, request));
   const nodes = subjects.flatMap(({ node }) => node ?? []);
   const cause = causeFor(request, observer.snapshot());
   const refusals = nodes.flatMap((node) => refusalToDrain(observer, cause, node, nodes) ?? []);

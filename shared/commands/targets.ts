@@ -1,6 +1,8 @@
 import { manualCause } from '../decide/causes/manual.js';
+import { isNodeName } from '../decide/nearby.js';
+import { isSilent, leavesNoNode } from '../decide/nodes.js';
 import type { Choice } from '../decide/targets.js';
-import { choose, type Subject } from '../decide/targets.js';
+import { choose, type Subject, withoutNodePrefix } from '../decide/targets.js';
 import type { Request } from '../events/request.js';
 import { unless } from '../kubernetes/answer.js';
 import { readClaims } from '../kubernetes/claims.js';
@@ -11,6 +13,7 @@ import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
+import { SHARED_FROM } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { explainAll } from '../text/blockers.js';
 import { allInOrder } from '../wait.js';
@@ -27,6 +30,24 @@ export interface Accepted {
 export async function loadTargets(observer: Observer, choice: Choice): Promise<Subject[]> {
   await allInOrder([observer.load({ withMachines: false }), observer.machines.load().catch(unless(403))]);
   return choose(choice, observer.subjects());
+}
+
+/**
+ * In a large cluster, finds a few nodes by their names without reading the rest. Gives nothing, and leaves the observer
+ * with every Node, if a target could mean anything else or if no other node has been seen in service.
+ */
+export async function loadNamedNodes(observer: Observer, { targets }: Choice): Promise<Subject[] | undefined> {
+  const names = [...new Set(targets.map(withoutNodePrefix))];
+  if (names.length === 0 || names.length >= SHARED_FROM || !names.every(isNodeName)) return undefined;
+  observer.focusOn(names, { includesCordoned: true });
+  await observer.load({ withMachines: false });
+  if (observer.seesEveryNode) return undefined;
+  const all = observer.nodes.items;
+  const nodes = names.flatMap((name) => all.filter((node) => node.name === name));
+  const isPlain = nodes.length === names.length && !nodes.some(isSilent) && !leavesNoNode(nodes, all);
+  if (isPlain && !(await observer.machines.hasNamesake(nodes))) return nodes.map((node) => ({ node }));
+  await observer.readEveryNode();
+  return undefined;
 }
 
 /** For a command that only looks. It takes any recorded hook to be open, since it does not ask AWS. */

@@ -10,7 +10,7 @@ export function placeCount({ maxVoluntaryDrains: { amount, isPercent } }: Config
   return isPercent ? Math.ceil((amount * nodeCount) / 100) : amount;
 }
 
-type Clock = Pick<Snapshot, 'config' | 'now'>;
+type Clock = Pick<Snapshot, 'config' | 'now' | 'nodeCount'>;
 
 /** A claim lasts while its node has our cordon, or is about to get it. So a killed runner leaks no place. */
 function holdsPlace(node: Node, clock: Clock): boolean {
@@ -33,7 +33,24 @@ export function claimPlace(
 ): string[] | undefined {
   const claimed = new Set(places);
   const holders = nodes.filter((other) => other.uid !== node.uid && claimed.has(other.uid) && holdsPlace(other, clock));
-  if (holders.length >= placeCount(clock.config, nodes.length) || leavesNoNode([node, ...holders], nodes))
+  if (
+    holders.length >= placeCount(clock.config, clock.nodeCount ?? nodes.length) ||
+    leavesNoNode([node, ...holders], nodes)
+  )
     return undefined;
   return [...holders, node].map(({ uid }) => uid);
+}
+
+/**
+ * Among only some of the Nodes, a claim whose Node has not been read must be taken to hold. Gives `claimed` with those
+ * claims kept, or nothing if they would fill the ration, in which case every Node must be read.
+ */
+export function withUnseenClaims(
+  claimed: readonly string[],
+  { state, nodes, nodeCount, config }: Snapshot,
+): string[] | undefined {
+  if (nodeCount === undefined) return [...claimed];
+  const seen = new Set(nodes.map(({ uid }) => uid));
+  const all = [...(state?.places ?? []).filter((uid) => !seen.has(uid)), ...claimed];
+  return all.length <= placeCount(config, nodeCount) ? all : undefined;
 }

@@ -1,5 +1,6 @@
 import { parseSelector } from '../config/selector.js';
 import { BadInput } from '../errors.js';
+import { groupBy } from '../group.js';
 import { suggestion } from '../input/suggest.js';
 import type { Machine, Node } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
@@ -15,7 +16,12 @@ export interface Subject {
 }
 
 export function subjectsOf(nodes: readonly Node[], machines: readonly Machine[]): Subject[] {
-  const paired = nodes.map((node) => ({ node, machine: machineFor(node, machines) }));
+  const byInstance = groupBy(machines, ({ instanceId = '' }) => instanceId);
+  const byNode = groupBy(machines, ({ nodeUid = '' }) => nodeUid);
+  const paired = nodes.map((node) => {
+    const near = [...((node.instanceId && byInstance.get(node.instanceId)) || []), ...(byNode.get(node.uid) ?? [])];
+    return { node, machine: machineFor(node, near) };
+  });
   const instances = new Set(nodes.flatMap(({ instanceId }) => instanceId ?? []));
   const taken = new Set([
     ...paired.map(({ machine }) => machine),
@@ -85,6 +91,10 @@ function withoutStaleTwins(matches: readonly Subject[]): Subject[] {
 const NODE_PREFIX = /^(?:nodes?|no)\//i;
 const MACHINE_PREFIX =
   /^(?:machines?(?:\.machine\.openshift\.io|\.cluster\.x-k8s\.io)?|nodeclaims?(?:\.karpenter\.sh)?)\//i;
+
+export function withoutNodePrefix(target: string): string {
+  return target.replace(NODE_PREFIX, '');
+}
 
 function matcher(target: string): (subject: Subject) => boolean {
   return (subject) =>

@@ -101,6 +101,7 @@ async function isCrowded(ports: FunctionPorts, observer: Observer): Promise<bool
 /** A failure is an answer like any other, so that the execution outlives it. */
 function attempt(ports: FunctionPorts, task: Task, latest: number): Promise<Verdict> {
   return observing(ports, async (observer) => {
+    observer.focusOn(task.node ? [task.node.name] : [], { includesCordoned: true });
     const runner = new Runner(ports, observer, task);
     const takesTurns = await isCrowded(ports, observer);
     const until = takesTurns ? Date.now() : latest;

@@ -1,5 +1,4 @@
 import pLimit from 'p-limit';
-import { taintOf } from '../decide/nodes.js';
 import { pausedNodes } from '../decide/safety.js';
 import { isNodeInScope, levelOf } from '../decide/scope.js';
 import { isTransient, messageOf } from '../errors.js';
@@ -7,83 +6,92 @@ import { ApiFailure, unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
 import type { WirePod } from '../kubernetes/wire.js';
-import type { Node } from '../model/cluster.js';
 import type { Snapshot } from '../model/decision.js';
 import { KEYS, UPSTREAM } from '../names.js';
-import type { Observer } from '../observe/observer.js';
-import type { Ports } from '../observe/ports.js';
 import { counted } from '../printable.js';
 import type { PodReference } from './pod-scan.js';
-import { listGuardedPods, podReference, scanPods } from './pod-scan.js';
-import { emptyReport, type GuardOptions, type GuardReport, mayGuard } from './report.js';
+import { podReference } from './pod-scan.js';
+import { type GuardOptions, type GuardReport, mayGuard } from './report.js';
 
 const MOST_AT_ONCE = 12;
 const MOST_NAMED = 10;
 const ifGuardedByUs = (pod: WirePod): PodReference | undefined =>
   KEYS.guarded in (pod.metadata?.annotations ?? {}) ? podReference(pod) : undefined;
 
-export async function findUnguarded(kube: Kube, { config, nodes }: Snapshot): Promise<PodReference[]> {
+/** Those of these pods that the configuration wants guarded. */
+export function needingGuard(pods: readonly PodReference[], { config, nodes }: Snapshot): PodReference[] {
   if (levelOf('autoscaler', { config }) === 'ignore') return [];
-  if (!config.nodeSelector) return (await scanPods(kube)).filter(({ isUnguarded }) => isUnguarded);
   const inScope = new Set(nodes.filter((node) => isNodeInScope({ config, node })).map(({ name }) => name));
-  const pods = await listGuardedPods(kube, { metadataOnly: false });
-  return pods.filter(({ isUnguarded, node = '' }) => isUnguarded && inScope.has(node));
-}
-
-function isCandidate(node: Node): boolean {
-  return taintOf(node, UPSTREAM.deletionCandidate) !== undefined || taintOf(node, UPSTREAM.toBeDeleted) !== undefined;
-}
-
-/** Pods on nodes that the autoscaler has its eye on come first, and those on paused nodes not at all. */
-async function inOrderOfNeed(kube: Kube, snapshot: Snapshot): Promise<PodReference[]> {
-  const { nodes, config } = snapshot;
-  const unguarded = await findUnguarded(kube, snapshot);
-  const candidates = new Set(nodes.filter(isCandidate).map(({ name }) => name));
-  const paused = new Set(pausedNodes(nodes).map(({ name }) => name));
-  if (unguarded.length === 0 || candidates.size + paused.size === 0) return unguarded;
-  const placed = config.nodeSelector ? unguarded : await listGuardedPods(kube, { metadataOnly: false });
-  const items = placed.filter(({ isUnguarded }) => isUnguarded);
-  const rank = ({ node = '' }: PodReference): number => (candidates.has(node) ? 0 : 1);
-  return items.filter(({ node = '' }) => !paused.has(node)).sort((a, b) => rank(a) - rank(b));
+  return pods.filter(({ isUnguarded, node = '' }) => isUnguarded && (!config.nodeSelector || inScope.has(node)));
 }
 
 /** Tells the autoscaler not to evict DaemonSet pods. The pods are annotated, since a changed template would restart them. */
-export async function keepDaemonPodGuard(
-  { kube }: Ports,
-  observer: Observer,
-  options: GuardOptions = {},
-): Promise<GuardReport> {
-  const snapshot = observer.snapshot();
-  const report = emptyReport();
-  const pods = options.isRemoving
-    ? (await kube.list(pathOf('pods'), ifGuardedByUs, { metadataOnly: true })).items
-    : await inOrderOfNeed(kube, snapshot);
-  const verb = options.isRemoving ? 'unguard' : 'guard';
-  if (pods.length === 0) return report;
-  if (!mayGuard(snapshot, options) || (!options.isRemoving && levelOf('autoscaler', snapshot))) {
-    return { ...report, notes: [`would ${verb} ${counted(pods.length, 'DaemonSet pod')} against the autoscaler`] };
+export class DaemonPodGuard {
+  private readonly taken = new Set<string>();
+  private readonly problems: string[] = [];
+  private readonly counts = { written: 0, left: 0, withheld: 0 };
+  private isCutOff = false;
+  private passingFailure: unknown;
+
+  constructor(
+    private readonly kube: Kube,
+    private readonly snapshot: Snapshot,
+    private readonly options: GuardOptions,
+  ) {}
+
+  /** Leaves the pods of paused nodes alone. */
+  guard(pods: readonly PodReference[]): Promise<void> {
+    const paused = new Set(pausedNodes(this.snapshot.nodes).map(({ name }) => name));
+    return this.write(needingGuard(pods, this.snapshot).filter(({ node = '' }) => !paused.has(node)));
   }
 
-  const problems: string[] = [];
-  let [written, left, isCutOff] = [0, 0, false];
-  await pLimit(MOST_AT_ONCE).map(pods, async (pod) => {
-    if (isCutOff || Date.now() >= (options.until ?? Number.POSITIVE_INFINITY)) {
-      left++;
+  async unguard(): Promise<void> {
+    await this.write((await this.kube.list(pathOf('pods'), ifGuardedByUs, { metadataOnly: true })).items);
+  }
+
+  report(): GuardReport {
+    const { verb, problems, passingFailure } = this;
+    const { written, left, withheld } = this.counts;
+    const say = (count: number, sentence: (pods: string) => string): string[] =>
+      count > 0 ? [sentence(counted(count, 'DaemonSet pod'))] : [];
+    const unnamed = problems.length > MOST_NAMED ? [`Cannot ${verb} ${problems.length - MOST_NAMED} more`] : [];
+    return {
+      changes: say(written, (pods) => `${verb}ed ${pods} against the autoscaler`),
+      notes: [
+        ...say(withheld, (pods) => `would ${verb} ${pods} against the autoscaler`),
+        ...say(left, (pods) => `${pods} left for the next sweep`),
+      ],
+      problems: [...problems.slice(0, MOST_NAMED), ...unnamed],
+      passingFailure,
+    };
+  }
+
+  private get verb(): string {
+    return this.options.isRemoving ? 'unguard' : 'guard';
+  }
+
+  private async write(found: readonly PodReference[]): Promise<void> {
+    const { snapshot, options, counts } = this;
+    const pods = found.filter(({ uid }) => !this.taken.has(uid));
+    for (const { uid } of pods) this.taken.add(uid);
+    if (!mayGuard(snapshot, options) || (!options.isRemoving && levelOf('autoscaler', snapshot))) {
+      counts.withheld += pods.length;
       return;
     }
-    try {
-      if (await annotate(kube, pod, options.isRemoving === true)) written++;
-    } catch (error) {
-      if (isTransient(error)) report.passingFailure = error;
-      isCutOff ||= !(error instanceof ApiFailure) || error.isAboutAccess;
-      problems.push(`Cannot ${verb} pod/${pod.namespace}/${pod.name}: ${messageOf(error)}`);
-    }
-  });
-  report.problems.push(...problems.slice(0, MOST_NAMED));
-  if (problems.length > MOST_NAMED) report.problems.push(`Cannot ${verb} ${problems.length - MOST_NAMED} more`);
-  if (written > 0) report.changes.push(`${verb}ed ${counted(written, 'DaemonSet pod')} against the autoscaler`);
-  if (left > 0) report.notes.push(`${counted(left, 'DaemonSet pod')} left for the next sweep`);
-  return report;
+    await pLimit(MOST_AT_ONCE).map(pods, async (pod) => {
+      if (this.isCutOff || Date.now() >= (options.until ?? Number.POSITIVE_INFINITY)) {
+        counts.left++;
+        return;
+      }
+      try {
+        if (await annotate(this.kube, pod, options.isRemoving === true)) counts.written++;
+      } catch (error) {
+        if (isTransient(error)) this.passingFailure = error;
+        this.isCutOff ||= !(error instanceof ApiFailure) || error.isAboutAccess;
+        this.problems.push(`Cannot ${this.verb} pod/${pod.namespace}/${pod.name}: ${messageOf(error)}`);
+      }
+    });
+  }
 }
 
 async function annotate(kube: Kube, pod: PodReference, isRemoving: boolean): Promise<boolean> {

@@ -3,26 +3,25 @@ import { podObject } from '../decide/pods.js';
 import { hasNewerRecord } from '../decide/safety.js';
 import { isSurging } from '../decide/surge/put-back.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
+import type { Kube } from '../kubernetes/client.js';
 import { patchDetachment } from '../kubernetes/detach.js';
 import { fieldIs, pathOf } from '../kubernetes/paths.js';
 import { readPod } from '../kubernetes/read-pod.js';
 import type { Pod } from '../model/cluster.js';
 import type { Observer } from '../observe/observer.js';
-import type { Ports } from '../observe/ports.js';
 import { allInOrder } from '../wait.js';
-import { scanPods } from './pod-scan.js';
+import type { PodReference } from './pod-scan.js';
 import type { GuardOptions, GuardReport } from './report.js';
-import { emptyReport } from './report.js';
 
 /** Gives every detached pod back to its ReplicaSet, unless a drain is surging it. A ReplicaSet deletes a pod that it has no use for. */
 export async function putBackStrays(
-  { kube }: Ports,
+  kube: Kube,
   observer: Observer,
-  options: GuardOptions = {},
-): Promise<GuardReport> {
-  const report = emptyReport();
-  const found = (await scanPods(kube)).filter(({ isDetached }) => isDetached);
-  if (found.length === 0) return report;
+  scanned: readonly PodReference[],
+  { report, ...options }: GuardOptions & { readonly report: GuardReport },
+): Promise<void> {
+  const found = scanned.filter(({ isDetached }) => isDetached);
+  if (found.length === 0) return;
 
   const lists = await Promise.all(
     found.map(({ namespace, name }) =>
@@ -49,5 +48,4 @@ export async function putBackStrays(
       report.problems.push(`Cannot give ${what}: ${messageOf(error)}`);
     }
   }
-  return report;
 }

@@ -2,22 +2,26 @@ import { messageOf } from '../errors.js';
 import type { Observer } from '../observe/observer.js';
 import { decidingAfresh } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
-import { keepDaemonPodGuard } from './daemon-pods.js';
-import { putBackStrays } from './detached-pods.js';
 import { keepMachineHooks } from './machine-hooks.js';
 import { keepMcoGuard } from './mco.js';
-import { emptyReport, type GuardOptions, type GuardReport } from './report.js';
+import { keepPodGuards } from './pods.js';
+import { emptyReport, type GuardOptions, type GuardReport, joinReports } from './report.js';
 import { keepSriovGuard } from './sriov.js';
 
 /** A guard whose write has met a passing failure is decided again, with the brake read afresh. */
-async function keepTrying(ports: Ports, observer: Observer, keep: () => Promise<GuardReport>): Promise<GuardReport> {
+async function keepTrying(
+  ports: Ports,
+  observer: Observer,
+  { until = Number.POSITIVE_INFINITY }: GuardOptions,
+  keep: () => Promise<GuardReport>,
+): Promise<GuardReport> {
   const changes: string[] = [];
   let last = emptyReport();
   await decidingAfresh(ports, observer, async () => {
     last = emptyReport();
     last = await keep();
     changes.push(...last.changes);
-    if (last.passingFailure) throw last.passingFailure;
+    if (last.passingFailure && Date.now() < until) throw last.passingFailure;
   }).catch((error: unknown) => {
     if (error !== last.passingFailure) last.problems.push(messageOf(error));
   });
@@ -27,13 +31,9 @@ async function keepTrying(ports: Ports, observer: Observer, keep: () => Promise<
 /** Keeps every standing guard. One that fails stops no other. */
 export async function keepGuards(ports: Ports, observer: Observer, options: GuardOptions = {}): Promise<GuardReport> {
   const reports = await Promise.all(
-    [keepDaemonPodGuard, putBackStrays, keepMachineHooks, keepMcoGuard, keepSriovGuard].map((keep) =>
-      keepTrying(ports, observer, () => keep(ports, observer, options)),
+    [keepPodGuards, keepMachineHooks, keepMcoGuard, keepSriovGuard].map((keep) =>
+      keepTrying(ports, observer, options, () => keep(ports, observer, options)),
     ),
   );
-  return {
-    changes: reports.flatMap(({ changes }) => changes),
-    notes: reports.flatMap(({ notes }) => notes),
-    problems: reports.flatMap(({ problems }) => problems),
-  };
+  return joinReports(reports);
 }

@@ -1,11 +1,25 @@
+import pLimit from 'p-limit';
 import { isDaemonSetPod } from '../decide/pods.js';
-import type { Kube } from '../kubernetes/client.js';
-import { pathOf } from '../kubernetes/paths.js';
+import { pausedNodes } from '../decide/safety.js';
+import { ApiFailure } from '../kubernetes/answer.js';
+import type { Kube, ListOptions, Page, Query } from '../kubernetes/client.js';
+import { fieldIs, LIVE_PODS, pathOf } from '../kubernetes/paths.js';
 import { detachmentOf, ownerOf } from '../kubernetes/read-pod.js';
 import type { WirePod } from '../kubernetes/wire.js';
+import type { Node } from '../model/cluster.js';
+import type { Snapshot } from '../model/decision.js';
 import { UPSTREAM } from '../names.js';
+import { allInOrder } from '../wait.js';
 
-const LIVE = 'status.phase!=Succeeded,status.phase!=Failed';
+/** The DaemonSet controller puts this label on each of its pods. */
+const DAEMONS = 'pod-template-generation';
+/** A detached pod has lost its hash, and has none of the labels by which the other usual controllers know theirs. */
+const UNUSUAL = `!${UPSTREAM.templateHash},!controller-revision-hash,!job-name`;
+const SMALLEST_SLICE = 100;
+/** With 30 pods on each node, the slices go round the cluster in 15 sweeps. */
+const SLICE_FOR_EACH_NODE = 2;
+const PAGE_SIZE = 500;
+const MOST_AT_ONCE = 8;
 
 /** All that the guards keep of a pod. */
 export interface PodReference {
@@ -37,23 +51,96 @@ export function podReference(pod: WirePod): PodReference {
   };
 }
 
-/** The live pods that a guard has work for. Their metadata alone does not say which node they are on. */
-export async function listGuardedPods(
-  kube: Kube,
-  { metadataOnly }: { metadataOnly: boolean },
-): Promise<PodReference[]> {
-  const project = (pod: WirePod): PodReference | undefined => {
-    const reference = podReference(pod);
-    return !pod.metadata?.deletionTimestamp && (reference.isUnguarded || reference.isDetached) ? reference : undefined;
-  };
-  return (await kube.list(pathOf('pods'), project, { fieldSelector: LIVE, metadataOnly })).items;
+function ifConcerned(pod: WirePod): PodReference | undefined {
+  const reference = podReference(pod);
+  return !pod.metadata?.deletionTimestamp && (reference.isUnguarded || reference.isDetached) ? reference : undefined;
 }
 
-const running = new WeakMap<Kube, Promise<PodReference[]>>();
+interface Slice {
+  readonly pods: PodReference[];
+  /** The token for the pods that were not read. */
+  readonly next?: string;
+}
 
-/** One look at every pod's metadata, which the guards that ask together share. */
-export function scanPods(kube: Kube): Promise<PodReference[]> {
-  const scan = running.get(kube) ?? listGuardedPods(kube, { metadataOnly: true }).finally(() => running.delete(kube));
-  running.set(kube, scan);
-  return scan;
+/** Finds the live pods that a guard has work for. */
+export class PodScan {
+  private readonly options: ListOptions;
+
+  constructor(
+    private readonly kube: Kube,
+    private readonly snapshot: Snapshot,
+    /** When to stop reading, on this machine's clock. */
+    private readonly until: number = Number.POSITIVE_INFINITY,
+  ) {
+    // A pod's metadata does not say which node it is on.
+    const needsNodes = snapshot.config.nodeSelector !== undefined || pausedNodes(snapshot.nodes).length > 0;
+    this.options = { fieldSelector: LIVE_PODS, metadataOnly: !needsNodes };
+  }
+
+  /** Reads every pod of the cluster, for a command that a person runs now and then. */
+  async everywhere(): Promise<PodReference[]> {
+    return (await this.kube.list(pathOf('pods'), ifConcerned, this.options)).items;
+  }
+
+  async on(nodes: readonly Node[]): Promise<PodReference[]> {
+    const lists = await pLimit(MOST_AT_ONCE).map(nodes, async ({ name }) => {
+      if (Date.now() >= this.until) return [];
+      const options = { fieldSelector: `${fieldIs('spec.nodeName', name)},${LIVE_PODS}`, metadataOnly: true };
+      const { items } = await this.kube.list(pathOf('pods'), ifConcerned, options);
+      return items.map((pod) => ({ ...pod, node: name }));
+    });
+    return lists.flat();
+  }
+
+  /**
+   * For a sweep, whose cost must not grow with the applications' pods. Labels find nearly all that it looks for. The rest,
+   * such as a pod that only an annotation marks as a daemon, is found by reading one more slice of all pods each time.
+   */
+  async routinely(): Promise<Slice> {
+    const { nodes, state } = this.snapshot;
+    const size = Math.max(SMALLEST_SLICE, SLICE_FOR_EACH_NODE * nodes.length);
+    const slice = await this.read({}, size, state?.podScan);
+    if (!slice.next && !state?.podScan) return slice;
+
+    const [daemons, unusual] = await allInOrder([
+      this.read({ labelSelector: DAEMONS }, Number.POSITIVE_INFINITY),
+      this.read({ labelSelector: UNUSUAL }, size),
+    ]);
+    const touched = unusual.next ? await this.on(nodes.filter(({ record }) => record)) : [];
+    const current = [...touched, ...unusual.pods, ...daemons.pods];
+    const known = new Set(current.map(({ uid }) => uid));
+    // A later slice shows the pods as they were when the first was read.
+    const others = await this.again(slice.pods.filter(({ uid }) => !known.has(uid)));
+    return { pods: [...new Map([...others, ...current].map((pod) => [pod.uid, pod])).values()], next: slice.next };
+  }
+
+  private async again(pods: readonly PodReference[]): Promise<PodReference[]> {
+    const lists = await pLimit(MOST_AT_ONCE).map(pods, async ({ namespace, name }) => {
+      if (Date.now() >= this.until) return [];
+      const options = { ...this.options, fieldSelector: `${fieldIs('metadata.name', name)},${LIVE_PODS}` };
+      return (await this.kube.list(pathOf('pods', { namespace }), ifConcerned, options)).items;
+    });
+    return lists.flat();
+  }
+
+  private async read(query: Query, most: number, from?: string): Promise<Slice> {
+    const pods: PodReference[] = [];
+    let [next, count] = [from, 0];
+    do {
+      const page = await this.pageAfter({ ...this.options, ...query, limit: Math.min(PAGE_SIZE, most - count) }, next);
+      pods.push(...page.items.flatMap((pod) => ifConcerned(pod) ?? []));
+      [next, count] = [page.next, count + page.items.length];
+    } while (next && count < most && Date.now() < this.until);
+    return { pods, next };
+  }
+
+  /** A token expires after some minutes, and the server then offers one for the same position. A spoilt one starts the list afresh. */
+  private async pageAfter(options: ListOptions, token: string | undefined): Promise<Page<WirePod>> {
+    try {
+      return await this.kube.page(pathOf('pods'), options, token);
+    } catch (error) {
+      if (!token || !(error instanceof ApiFailure) || (error.status !== 410 && error.status !== 400)) throw error;
+      return this.kube.page(pathOf('pods'), options, error.freshToken);
+    }
+  }
 }

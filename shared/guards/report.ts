@@ -27,3 +27,12 @@ export function emptyReport(): GuardReport {
 export function mayGuard(snapshot: Snapshot, { isDry, isRemoving }: GuardOptions): boolean {
   return !isDry && (isRemoving === true || mayWrite(snapshot));
 }
+
+export function joinReports(reports: readonly GuardReport[]): GuardReport {
+  return {
+    changes: reports.flatMap(({ changes }) => changes),
+    notes: reports.flatMap(({ notes }) => notes),
+    problems: reports.flatMap(({ problems }) => problems),
+    passingFailure: reports.find(({ passingFailure }) => passingFailure)?.passingFailure,
+  };
+}

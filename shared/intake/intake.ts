@@ -4,7 +4,8 @@ import { maintenanceCause } from '../decide/causes/maintenance.js';
 import { rebalanceCause } from '../decide/causes/rebalance.js';
 import { spotCause } from '../decide/causes/spot.js';
 import { recordedCauses } from '../decide/causes/states.js';
-import { isOurTaint } from '../decide/nodes.js';
+import { isNodeName } from '../decide/nearby.js';
+import { isOurTaint, isSilent } from '../decide/nodes.js';
 import { regionOf } from '../decide/proof.js';
 import { isReportOnly } from '../decide/safety.js';
 import { instanceOf } from '../decide/targets.js';
@@ -16,7 +17,9 @@ import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
 import { referenceIfDeleting, referenceTo, type Task } from '../model/task.js';
 import type { Hint, Trigger, TriggerOf } from '../model/trigger.js';
+import { locateNodes } from '../observe/locate.js';
 import type { Observer } from '../observe/observer.js';
+import { SHARED_FROM } from '../observe/observer.js';
 import { isOurs } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
 import { quoted } from '../printable.js';
@@ -41,12 +44,13 @@ export class Intake {
   constructor(
     private readonly ports: Ports,
     private readonly observer: Observer,
-    /** Whether an execution will carry the task through an outage of the cluster. */
+    /** Whether executions will do the draining, and carry each task through an outage of the cluster. */
     private readonly outlivesOutage = false,
   ) {}
 
   /** A trigger that cannot be checked stops no other. */
   async handle(triggers: readonly Trigger[], dispatch: Dispatch): Promise<Result[]> {
+    if (triggers.length < SHARED_FROM) this.observer.focusOn([], { includesCordoned: !this.outlivesOutage });
     const admissions = await Promise.all(
       triggers.map((trigger) =>
         this.admit(trigger).catch((error: unknown) =>
@@ -90,7 +94,7 @@ export class Intake {
     const { aws, config, kube, signal } = this.ports;
     if (hookName !== config.hookName) return ignored(instanceId, `the hook ${quoted(hookName)} is not ours`);
     const lookUp = this.instance(instanceId);
-    const [node, instance] = await Promise.all([this.nodeOf(instanceId), lookUp.catch(() => undefined)]);
+    const [node, instance] = await Promise.all([this.nodeOf(instanceId, lookUp), lookUp.catch(() => undefined)]);
     // Without a Node, only AWS can say whose instance it is, so a failure there must be seen.
     if (!node || node === 'unreachable') await lookUp;
     if (!(await isOurs(this.ports, this.observer, { node, instance, group }))) return this.foreign(instanceId);
@@ -132,9 +136,10 @@ export class Intake {
   private async stateChange({ instanceId, at, isDown }: TriggerOf<'state'>): Promise<Admission> {
     // Every instance of the account sends these, so the cluster is spared those that its tags rule out.
     const { clusterName } = this.ports.config;
-    const tagged = clusterName ? (await this.instance(instanceId).catch(() => undefined))?.clusters : undefined;
+    const known = clusterName ? await this.instance(instanceId).catch(() => undefined) : undefined;
+    const tagged = known?.clusters;
     if (clusterName && tagged?.length && !tagged.includes(clusterName)) return this.foreign(instanceId);
-    const node = await this.nodeOf(instanceId);
+    const node = await this.nodeOf(instanceId, Promise.resolve(known));
     if (!node) return this.foreign(instanceId);
     // The sweep finds a dead instance as soon as the cluster is back.
     if (node === 'unreachable') return ignored(instanceId, 'the cluster cannot be reached');
@@ -157,6 +162,8 @@ export class Intake {
     const { clusterName } = observer.snapshot().profile;
     if (cluster && clusterName && cluster !== clusterName)
       return ignored('event', `it is for cluster ${quoted(cluster)}`);
+    if (hint.node) await observer.include([hint.node.name].filter(isNodeName));
+    if (!observer.find(hint).node) await observer.readEveryNode();
     const subject = observer.find(hint);
     const { node, machine } = subject;
     const instanceId = instanceOf(subject) ?? (node || machine ? undefined : hint.instanceId);
@@ -188,10 +195,19 @@ export class Intake {
       : this.foreign(instanceId);
   }
 
-  private async nodeOf(instanceId: string): Promise<Node | 'unreachable' | undefined> {
+  private async nodeOf(
+    instanceId: string,
+    known?: Promise<Instance | undefined>,
+  ): Promise<Node | 'unreachable' | undefined> {
+    const { observer } = this;
     try {
-      await this.observer.load({ withMachines: false });
-      return this.observer.find({ instanceId }).node;
+      await observer.load({ withMachines: false });
+      await locateNodes(this.ports, observer, [instanceId], known);
+      const { node } = observer.find({ instanceId });
+      // A running instance with a silent Node may have registered again, under another name.
+      if (node && isSilent(node) && (await known?.catch(() => undefined))?.state !== 'terminated')
+        await observer.readEveryNode();
+      return observer.find({ instanceId }).node;
     } catch (error) {
       if (this.outlivesOutage) return 'unreachable';
       throw error;

@@ -3,6 +3,7 @@ import { isDeadlineNear } from '../decide/instance-checks.js';
 import { waveLastsUntil } from '../decide/wave.js';
 import { messageOf } from '../errors.js';
 import { subjectOf, type Task } from '../model/task.js';
+import { locateNodes } from '../observe/locate.js';
 import type { Observer } from '../observe/observer.js';
 import { type Ports, say } from '../observe/ports.js';
 import { Runner } from '../reconcile/runner.js';
@@ -44,6 +45,7 @@ async function awaitWave({ kube }: Ports, observer: Observer, task: Task, until:
 /** Their hooks have fired, but their events are still on the way. Those events, or a sweep, drain them. */
 async function cordonSiblings(ports: Ports, observer: Observer, group: string): Promise<void> {
   const leaving = await (await ports.aws.autoScaling()).leaving(group, ports.signal);
+  await locateNodes(ports, observer, leaving);
   const siblings = leaving.filter((instanceId) => observer.find({ instanceId }).node?.isCordoned === false);
   const intake = new Intake(ports, observer);
   const cordon = async (instanceId: string): Promise<void> => {

@@ -14,6 +14,7 @@ export interface Answer {
 
 const statusSchema = z.object({
   message: z.string().default(''),
+  metadata: z.object({ continue: z.string().optional() }).nullish(),
   details: z
     .object({ causes: z.array(z.object({ reason: z.string().optional(), message: z.string().optional() })).optional() })
     .nullish(),
@@ -21,6 +22,7 @@ const statusSchema = z.object({
 
 export interface Status {
   readonly message: string;
+  readonly freshToken?: string;
   readonly causes: readonly { reason?: string; message?: string }[];
 }
 
@@ -28,7 +30,8 @@ export interface Status {
 export function statusOf({ text }: Answer): Status {
   const parsed = statusSchema.safeParse(jsonOrNothing(text));
   if (!parsed.success) return { message: shortened(text.trim(), 300), causes: [] };
-  return { message: parsed.data.message, causes: parsed.data.details?.causes ?? [] };
+  const { message, metadata, details } = parsed.data;
+  return { message, freshToken: metadata?.continue, causes: details?.causes ?? [] };
 }
 
 export function hasCause(answer: Answer, reason: string): boolean {
@@ -73,6 +76,8 @@ export class ApiFailure extends Failure {
   readonly isAboutAccess: boolean;
   /** Its status code then says nothing about the object. */
   readonly isFromAdmission: boolean;
+  /** For a page whose token has expired: a token that goes on from the same object. */
+  readonly freshToken: string | undefined;
   /** The server's own words. */
   readonly said: string;
   override readonly retryAfter?: number;
@@ -82,6 +87,7 @@ export class ApiFailure extends Failure {
     const refuser = admissionRefuser(answer);
     const isPassing = answer.status >= 500 || passing.includes(answer.status) || answer.hasExpiredCredentials === true;
     super(describe(answer, request, server), refuser ? refuser === 'failed-webhook' : isPassing);
+    this.freshToken = statusOf(answer).freshToken;
     this.status = answer.status;
     this.said = statusOf(answer).message;
     this.isFromAdmission = refuser !== undefined;

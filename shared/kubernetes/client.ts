@@ -12,6 +12,25 @@ export interface Query {
 export interface ListOptions extends Query {
   /** Leaves out spec and status, which are most of a pod. */
   readonly metadataOnly?: boolean;
+  /** Gives a `TableRow` in place of each object. */
+  readonly asTable?: boolean;
+  /** The most objects in a page. */
+  readonly limit?: number;
+}
+
+/** What `kubectl get` prints of an object, by the name of each column. */
+export type TableRow = Partial<Record<string, string>>;
+
+export interface Listing<T> {
+  readonly items: T[];
+  readonly version: string;
+}
+
+export interface Page<T> extends Listing<T> {
+  /** The token for the next page, if there is one. */
+  readonly next?: string;
+  /** How many objects follow. The server says that only of a list with no selector. */
+  readonly remaining?: number;
 }
 
 export interface WatchEvent<T> {
@@ -19,16 +38,21 @@ export interface WatchEvent<T> {
   readonly object: T;
 }
 
-interface Page<T> {
-  readonly metadata?: { readonly continue?: string; readonly resourceVersion?: string };
-  readonly items?: readonly T[] | null;
+interface WirePage {
+  readonly metadata?: { continue?: string; resourceVersion?: string; remainingItemCount?: number };
+  readonly items?: unknown[] | null;
+  readonly columnDefinitions?: { name: string }[];
+  readonly rows?: { cells: unknown[] }[] | null;
 }
 
 const PAGE_SIZE = 250;
 const WATCH_SECONDS = 60;
 const LIST_ATTEMPTS = 3;
 const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
+const TABLE = 'application/json;as=Table;g=meta.k8s.io;v=v1';
 export const MERGE_PATCH = 'application/merge-patch+json';
+/** Kubernetes 1.24 leaves a deletion's options out of its audit log unless they name their kind. */
+export const DELETE_OPTIONS = { apiVersion: 'v1', kind: 'DeleteOptions' } as const;
 
 /** The API server's verbs, in plain JSON so that no field is dropped. Every request ends when `signal` aborts. */
 export class Kube {
@@ -89,7 +113,7 @@ export class Kube {
   }
 
   async delete(path: string, options: { preconditions?: { uid: string } } = {}): Promise<void> {
-    await this.request({ method: 'DELETE', path, body: options });
+    await this.request({ method: 'DELETE', path, body: { ...DELETE_OPTIONS, ...options } });
   }
 
   /** Keeps only what `project` returns of each page, so memory does not grow with the size of the objects. */
@@ -97,35 +121,47 @@ export class Kube {
     path: string,
     project: (object: Wire) => T | undefined,
     options: ListOptions = {},
-  ): Promise<{ items: T[]; version: string }> {
-    for (let attempt = 1; ; attempt++) {
+  ): Promise<Listing<T>> {
+    const readAll = async (): Promise<Listing<T>> => {
       const items: T[] = [];
-      const version = await this.eachPage<Wire>(path, options, (page) => {
-        for (const object of page) {
+      for (let after: string | undefined; ; ) {
+        const page = await this.page<Wire>(path, options, after);
+        for (const object of page.items) {
           const item = project(object);
           if (item !== undefined) items.push(item);
         }
-      }).catch(attempt < LIST_ATTEMPTS ? unless(410) : undefined);
-      if (version !== undefined) return { items, version };
+        after = page.next;
+        if (!after) return { items, version: page.version };
+      }
+    };
+    for (let attempt = 1; ; attempt++) {
+      const listing = await readAll().catch(attempt < LIST_ATTEMPTS ? unless(410) : undefined);
+      if (listing) return listing;
     }
   }
 
-  private async eachPage<Wire>(
-    path: string,
-    options: ListOptions,
-    take: (page: readonly Wire[]) => void,
-  ): Promise<string> {
-    const { metadataOnly, ...query } = options;
-    const accept = metadataOnly ? METADATA_ONLY : undefined;
-    for (let next: string | undefined; ; ) {
-      const parameters = search({ ...query, limit: String(this.pageSize), continue: next });
-      const page = await this.request<Page<Wire>>({ method: 'GET', path: path + parameters, accept });
-      // Some other server's JSON must not pass for an empty cluster.
-      if (page?.items === undefined) throw new Failure(`${this.server} answered ${path} with no list`);
-      take(page.items ?? []);
-      next = page.metadata?.continue;
-      if (!next) return page.metadata?.resourceVersion ?? '';
-    }
+  /** The first page of a list, or the one that the token `after` stands for. */
+  async page<Wire>(path: string, options: ListOptions, after?: string): Promise<Page<Wire>> {
+    const { metadataOnly, asTable, limit = this.pageSize, ...query } = options;
+    const accept = asTable ? TABLE : metadataOnly ? METADATA_ONLY : undefined;
+    const parameters = search({
+      ...query,
+      limit: String(limit),
+      continue: after,
+      includeObject: asTable ? 'None' : undefined,
+    });
+    const page = await this.request<WirePage | null>({
+      method: 'GET',
+      path: path + parameters,
+      accept,
+      mayBeLarge: true,
+    });
+    // Some other server's JSON must not pass for an empty cluster.
+    if (!page || (asTable ? page.rows : page.items) === undefined)
+      throw new Failure(`${this.server} answered ${path} with no list`);
+    const { continue: next, resourceVersion: version = '', remainingItemCount: remaining } = page.metadata ?? {};
+    const items = (asTable ? rowsOf(page) : (page.items ?? [])) as Wire[];
+    return { items, version, next: next || undefined, remaining };
   }
 
   /** Delivers the changes after `version`. Resolves when the server ends the stream in good order. */
@@ -155,6 +191,12 @@ export class Kube {
       throw new Failure(`Lost the watch on ${this.server}: ${messageOf(error)}`, true, { cause: error });
     }
   }
+}
+
+function rowsOf({ rows, columnDefinitions = [] }: WirePage): TableRow[] {
+  return (rows ?? []).map(({ cells }) =>
+    Object.fromEntries(columnDefinitions.map(({ name }, at) => [name, String(cells[at])])),
+  );
 }
 
 function search(parameters: Record<string, string | undefined>): string {

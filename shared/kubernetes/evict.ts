@@ -6,7 +6,7 @@ import type { PodAction } from '../model/decision.js';
 import { SECOND } from '../time.js';
 import type { Answer } from './answer.js';
 import { admissionRefuser, hasCause, isBudgetRefusal, missingPermission, retryAfter, statusOf } from './answer.js';
-import type { Kube } from './client.js';
+import { DELETE_OPTIONS, type Kube } from './client.js';
 import { pathOf } from './paths.js';
 
 const CONFLICT_PAUSE = SECOND;
@@ -36,7 +36,11 @@ export async function askPod(kube: Kube, action: PodAction, asked: Asked): Promi
   const metadata = { name: pod.name, namespace: pod.namespace };
   const request =
     action.kind === 'delete'
-      ? ({ method: 'DELETE', path: pathOf('pods', pod) + query, body: deleteOptions } as const)
+      ? ({
+          method: 'DELETE',
+          path: pathOf('pods', pod) + query,
+          body: { ...DELETE_OPTIONS, ...deleteOptions },
+        } as const)
       : ({
           method: 'POST',
           path: `${pathOf('pods', pod)}/eviction${query}`,

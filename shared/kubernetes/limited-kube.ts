@@ -3,7 +3,7 @@ import { SECOND } from '../time.js';
 import { sleep } from '../wait.js';
 import { unless } from './answer.js';
 import type { ListOptions, Query, WatchEvent } from './client.js';
-import { Kube } from './client.js';
+import { Kube, type Listing } from './client.js';
 import type { Resource } from './paths.js';
 import { pathOf } from './paths.js';
 
@@ -38,7 +38,7 @@ export class LimitedKube extends Kube {
     path: string,
     project: (object: Wire) => T | undefined,
     options?: ListOptions,
-  ): Promise<{ items: T[]; version: string }> {
+  ): Promise<Listing<T>> {
     const isByName = path === pathOf('nodes') && this.nodeNames.length > 0;
     if (!isByName && !OPTIONAL.includes(path)) return super.list(path, project, options);
     const list = this.hidden.has(path) ? undefined : await super.list(path, project, options).catch(unless(403));

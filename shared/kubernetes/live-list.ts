@@ -2,7 +2,7 @@ import { isTransient } from '../errors.js';
 import type { Identity } from '../model/cluster.js';
 import { backoff, sleep } from '../wait.js';
 import { ApiFailure, unless } from './answer.js';
-import type { Kube, Query, WatchEvent } from './client.js';
+import type { Kube, Listing, Query, WatchEvent } from './client.js';
 import type { WireObject } from './wire.js';
 
 export interface Source<Wire, T> {
@@ -10,6 +10,8 @@ export interface Source<Wire, T> {
   readonly query?: Query;
   /** Nothing drops the object. */
   readonly project: (object: Wire) => T | undefined;
+  /** Reads only the part that the work needs. If it gives nothing, the whole collection is listed. */
+  readonly listPart?: () => Promise<Listing<T> | undefined>;
   /** A kind that the cluster may not have, which then counts as empty. */
   readonly isOptional?: boolean;
   /** A kind that the caller may have no right to read. If the first list is forbidden, it counts as empty too. */
@@ -18,7 +20,7 @@ export interface Source<Wire, T> {
 
 const RESUMES = 2;
 
-function isAfter(version: string, other: string): boolean {
+export function isAfter(version: string, other: string): boolean {
   return version.length === other.length ? version > other : version.length > other.length;
 }
 
@@ -30,6 +32,8 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
   private readonly deletions = new Map<string, string>();
   private version = '';
   private isCurrent = false;
+  private wantedParts = 0;
+  private listedParts = 0;
   isServed = true;
   isDenied = false;
   private failure: unknown;
@@ -40,7 +44,7 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
 
   constructor(
     private readonly kube: Kube,
-    private readonly source: Source<Wire, T>,
+    readonly source: Source<Wire, T>,
     private readonly onChange: (item?: T) => void,
   ) {}
 
@@ -62,6 +66,12 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
     this.failure = undefined;
     if (failure) throw failure;
     if (!this.isCurrent) await (this.listing ?? this.refresh());
+    while (this.listedParts < this.wantedParts) await (this.listing ?? this.refresh());
+  }
+
+  /** Says that `listPart` would now read more, so that `load` waits for a list that begins after this. */
+  invalidate(): void {
+    this.wantedParts++;
   }
 
   /** Resolves after a list that began after the call. Callers that come together share one. */
@@ -82,8 +92,7 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
 
   /** Takes the answer to a write or a read, which is often ahead of the watch. */
   put(item: T): void {
-    const known = this.objects.get(item.uid);
-    if (this.deletions.has(item.uid) || (known && !isAfter(item.version, known.version))) return;
+    if (!this.isNews(item)) return;
     this.objects.set(item.uid, item);
     this.onChange(item);
   }
@@ -115,22 +124,29 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
     this.watching = undefined;
   }
 
+  private isNews({ uid, version }: T): boolean {
+    const known = this.objects.get(uid);
+    return !this.deletions.has(uid) && (!known || isAfter(version, known.version));
+  }
+
   private async list(): Promise<void> {
-    const { path, project, query, isOptional } = this.source;
-    const askedAt = Date.now();
-    const list = await this.kube.list(path, project, query).catch((error: unknown) => {
+    const { path, project, query, isOptional, listPart } = this.source;
+    const [askedAt, parts] = [Date.now(), this.wantedParts];
+    const read = async (): Promise<Listing<T>> => (await listPart?.()) ?? this.kube.list(path, project, query);
+    const list = await read().catch((error: unknown) => {
       this.isDenied =
         this.source.mayBeDenied === true && this.listedAt === 0 && error instanceof ApiFailure && error.status === 403;
       return this.isDenied ? undefined : unless(...(isOptional ? [404] : []))(error);
     });
     const { items = [], version = '' } = list ?? {};
     const newer = this.items.filter((item) => list && isAfter(item.version, version));
-    const current = [...items, ...newer].filter(({ uid }) => !this.deletions.has(uid));
-    this.objects = new Map(current.map((item) => [item.uid, item]));
+    this.objects = new Map();
+    for (const item of [...items, ...newer]) if (this.isNews(item)) this.objects.set(item.uid, item);
     this.version = version;
     this.isServed = list !== undefined;
     this.isCurrent = true;
     this.listedAt = askedAt;
+    this.listedParts = parts;
     this.onChange();
   }
 

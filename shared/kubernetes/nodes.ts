@@ -4,6 +4,7 @@ import type { FinalizerAction, NodeUpdate } from '../model/decision.js';
 import { writeNodeRecord } from '../model/record.js';
 import { KEYS, OURS, UPSTREAM } from '../names.js';
 import { isoTime } from '../printable.js';
+import { allInOrder } from '../wait.js';
 import { unless } from './answer.js';
 import type { Kube } from './client.js';
 import { pathOf } from './paths.js';
@@ -52,4 +53,17 @@ export function setNodeFinalizer(kube: Kube, { kind, node, finalizer }: Finalize
 export async function cordonPlainly(kube: Kube, node: Node, { isDryRun }: { isDryRun: boolean }): Promise<Node> {
   const patch = { metadata: { uid: node.uid }, spec: { unschedulable: true } };
   return readNode(await kube.patch<WireNode>(pathOf('nodes', node) + (isDryRun ? '?dryRun=All' : ''), patch));
+}
+
+/** Says for a dead kubelet that nothing is mounted. If the kubelet has written since the Node was read, it gives nothing. */
+export async function clearMounts(kube: Kube, node: Node): Promise<Node | undefined> {
+  const patch = { metadata: { resourceVersion: node.version }, status: { volumesInUse: null } };
+  const written = await kube.patch<WireNode>(`${pathOf('nodes', node)}/status`, patch).catch(unless(404, 409));
+  return written && readNode(written);
+}
+
+/** Those of these Nodes that exist. */
+export async function findNodes(kube: Kube, names: readonly string[]): Promise<Node[]> {
+  const found = await allInOrder(names.map((name) => kube.find<WireNode>(pathOf('nodes', { name }))));
+  return found.flatMap((wire) => (wire ? readNode(wire) : []));
 }

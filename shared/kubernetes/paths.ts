@@ -64,3 +64,5 @@ export function addressOf(key: string): Address {
   const cut = key.indexOf('/');
   return { namespace: key.slice(0, cut), name: key.slice(cut + 1) };
 }
+
+export const LIVE_PODS = 'status.phase!=Succeeded,status.phase!=Failed';

@@ -43,6 +43,7 @@ export function readNode(wire: WireNode): Node {
     bootId: status?.nodeInfo?.bootID || undefined,
     allocatable: parseResources(status?.allocatable),
     attachedVolumes: status?.volumesAttached?.map(({ name }) => name) ?? [],
+    hasMounts: Boolean(status?.volumesInUse?.length),
     deletedAt: timeOf(wire.metadata?.deletionTimestamp),
     finalizers: wire.metadata?.finalizers ?? [],
     claimedBy: claimOn(wire),
@@ -72,6 +73,7 @@ export function readState(wire: WireObject): SharedState {
     places,
     isInstalled: hasLabels(wire.metadata?.labels ?? {}, MANAGED_BY),
     balancers: readBalancerReading(annotations[KEYS.balancers]),
+    podScan: annotations[KEYS.podScan],
   };
 }
 

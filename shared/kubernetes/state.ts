@@ -45,6 +45,14 @@ export function swapBalancerReading(
   return swap(kube, state, { [KEYS.balancers]: writeBalancerReading(reading) });
 }
 
+export function swapPodScan(
+  kube: Kube,
+  state: SharedState | undefined,
+  next: string | undefined,
+): Promise<SharedState | undefined> {
+  return swap(kube, state, { [KEYS.podScan]: next ?? null });
+}
+
 /** For the runner whose turn it is, so it needs no precondition. */
 export async function setBalancerReading(kube: Kube, reading: BalancerReading): Promise<SharedState> {
   const annotations = { [KEYS.balancers]: writeBalancerReading(reading) };

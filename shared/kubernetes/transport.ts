@@ -1,6 +1,8 @@
 import http, { type Agent, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https from 'node:https';
-import { text } from 'node:stream/consumers';
+import { buffer, text } from 'node:stream/consumers';
+import { promisify } from 'node:util';
+import { gunzip } from 'node:zlib';
 import pLimit from 'p-limit';
 import { Failure, messageOf } from '../errors.js';
 import { SECOND } from '../time.js';
@@ -25,6 +27,8 @@ export interface Request {
   readonly body?: unknown;
   readonly contentType?: string;
   readonly accept?: string;
+  /** The server then compresses an answer of over 128 KB. */
+  readonly mayBeLarge?: boolean;
   /** It changes nothing, although its method is not GET. */
   readonly isQuestion?: boolean;
   readonly signal: AbortSignal;
@@ -35,6 +39,8 @@ const ATTEMPTS = 4;
 const THROTTLED_ATTEMPTS = 30;
 /** The server gives a write 34 s with its webhooks, after up to 15 s in a queue. Giving up sooner would hide who held it. */
 const SILENCE_LIMITS = { read: 15 * SECOND, write: 50 * SECOND };
+/** Each chunk is a trip to another thread. */
+const UNZIPPING = { chunkSize: 256 * 1024 };
 const RECOVERY = 15 * SECOND;
 /** The Date header has whole seconds, so a smaller difference says nothing. */
 const NOTICEABLE_SKEW = 3 * SECOND;
@@ -159,7 +165,8 @@ export class Transport {
     const { method, path, body, signal, contentType = 'application/json', accept = 'application/json' } = request;
     const payload = body === undefined ? undefined : Buffer.from(JSON.stringify(body));
     const content = payload && { 'content-type': contentType, 'content-length': payload.length };
-    const headers = { ...connection.headers, ...content, accept, 'user-agent': 'drainward' };
+    const encoding = request.mayBeLarge && { 'accept-encoding': 'gzip' };
+    const headers = { ...connection.headers, ...content, ...encoding, accept, 'user-agent': 'drainward' };
     const sentAt = Date.now();
     return new Promise((resolve, reject) => {
       const timeout = this.silenceLimit ?? SILENCE_LIMITS[isWrite(request) ? 'write' : 'read'];
@@ -197,5 +204,7 @@ function isWrite({ method, isQuestion }: Request): boolean {
 }
 
 async function readAnswer(response: IncomingMessage): Promise<Answer> {
-  return { status: response.statusCode ?? 0, headers: response.headers, text: await text(response) };
+  const { statusCode: status = 0, headers } = response;
+  if (headers['content-encoding'] !== 'gzip') return { status, headers, text: await text(response) };
+  return { status, headers, text: (await promisify(gunzip)(await buffer(response), UNZIPPING)).toString() };
 }

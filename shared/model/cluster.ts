@@ -65,6 +65,8 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly bootId?: string;
   readonly allocatable: Resources;
   readonly attachedVolumes: readonly string[];
+  /** Its kubelet last said that it has volumes mounted. */
+  readonly hasMounts: boolean;
   readonly deletedAt?: number;
   readonly finalizers: readonly string[];
   /** The Machine that the Node says it has, where a controller other than OpenShift's has written that. */
@@ -175,6 +177,8 @@ export interface SharedState extends Identity {
   /** `install` has made it, so a sweep may be deployed. */
   readonly isInstalled: boolean;
   readonly balancers?: BalancerReading;
+  /** The API server's token for the next slice of pods. */
+  readonly podScan?: string;
 }
 
 export interface Profile {
@@ -183,5 +187,7 @@ export interface Profile {
   readonly mode: 'enforce' | 'report';
   /** The caller may read only the Nodes that it has named, so nothing is known of the others. */
   readonly hidesNodes?: boolean;
+  /** The release is too old for the out-of-service taint to free volumes. It is looked up only when that matters. */
+  readonly ignoresOutOfService?: boolean;
   readonly clusterName?: string;
 }

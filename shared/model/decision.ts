@@ -19,6 +19,8 @@ export interface NodeContents {
   readonly seenAt?: number;
   /** Until then, evictions were waiting in this process's own queue, so their silence says nothing of the server. */
   readonly backloggedAt?: number;
+  /** When this runner last asked whether any pod is without a node, and the answer. A preview never asks. */
+  readonly bindings?: { readonly askedAt: number; readonly mayBeInFlight: boolean };
   /** Whether pods are asked even when their budget has no room. A preview only says that they wait. */
   readonly asksBudgets: boolean;
   /** By namespace, for those that have been looked at. */
@@ -44,8 +46,10 @@ export interface Snapshot {
   readonly config: Config;
   readonly profile: Profile;
   readonly state?: SharedState;
-  /** Every Node of the cluster. */
+  /** Every Node of the cluster, or in a large one, those that `needsEveryNode` finds to be enough. */
   readonly nodes: readonly Node[];
+  /** How many Nodes the cluster has, if `nodes` is only some of them. */
+  readonly nodeCount?: number;
   readonly localServices: readonly LocalService[];
   readonly instanceId?: string;
   readonly node?: Node;
@@ -72,6 +76,8 @@ export interface Snapshot {
   readonly balancerPoll?: BalancerPoll;
   /** EC2 has told this runner that the instance cannot be stopped. */
   readonly stopRefusal?: string;
+  /** The cluster has refused this runner's `clear-mounts`. */
+  readonly mountsRefusal?: string;
   /** Set while `kubectl safe-drain` is the only reason for the drain. The pods are then as these terms see them. */
   readonly terms?: KubectlTerms;
 }
@@ -146,6 +152,8 @@ export type Action =
   | { readonly kind: 'stop'; readonly instanceId: string; readonly isAskedFor: boolean; readonly needsPlace?: boolean }
   | { readonly kind: 'read-claims'; readonly claims: readonly string[] }
   | { readonly kind: 'check-instance' }
+  | { readonly kind: 'check-bindings' }
+  | { readonly kind: 'clear-mounts'; readonly node: Node }
   | { readonly kind: 'complete-hook'; readonly group: string }
   | { readonly kind: 'delete-node'; readonly node: Node }
   | MachineAction
@@ -187,6 +195,11 @@ export function isSurgeAction(action: Action): action is SurgeAction {
 
 export function isBackgroundAction(action: Action): action is BackgroundAction {
   return isPodAction(action) || isSurgeAction(action) || action.kind === 'check-balancers';
+}
+
+/** It only reads what the next decision needs. */
+export function isQuestion({ kind }: Action): boolean {
+  return kind === 'read-claims' || kind === 'check-instance' || kind === 'check-bindings';
 }
 
 export function isMachineAction(action: Action): action is MachineAction {

@@ -4,6 +4,7 @@ export interface Instance {
   readonly id: string;
   readonly state: InstanceState;
   /** Moves forward each time a stopped instance starts. */
+  readonly privateDnsName?: string;
   readonly launchedAt: number;
   readonly stoppedAt?: number;
   /** The clusters that its tags name. */

@@ -12,6 +12,7 @@ export type ProgressKind =
   | 'evicted'
   | 'deleted'
   | 'gone'
+  | 'unmounted'
   | 'detached'
   | 'blocked'
   | 'note'

@@ -1,7 +1,9 @@
 import type { Config, MachineKindName } from '../config/schema.js';
-import { actingMachines } from '../decide/machines/pairing.js';
-import type { Query } from '../kubernetes/client.js';
+import { actingMachines, belongTogether } from '../decide/machines/pairing.js';
+import { unless } from '../kubernetes/answer.js';
+import type { Kube, Query } from '../kubernetes/client.js';
 import type { LiveList, Source } from '../kubernetes/live-list.js';
+import { fieldIs } from '../kubernetes/paths.js';
 import type { WireObject } from '../kubernetes/wire.js';
 import { MACHINE_APIS, machinePath } from '../machines/apis.js';
 import type { Machine, Node } from '../model/cluster.js';
@@ -14,6 +16,7 @@ export class MachineLists {
   private readonly lists: Record<MachineKindName, List[]>;
 
   constructor(
+    private readonly kube: Kube,
     config: Config,
     private readonly nodes: () => readonly Node[],
     newList: (source: Source<WireObject, Machine>) => List,
@@ -75,6 +78,21 @@ export class MachineLists {
       }
     };
     await allInOrder(Object.values(this.lists).map(loadFirstServed));
+  }
+
+  /** Whether a Machine has the name of one of these Nodes, and is not its own. It reads no other Machine. */
+  async hasNamesake(nodes: readonly Node[]): Promise<boolean> {
+    const sources = Object.values(this.lists).flatMap((versions) => versions.map(({ source }) => source));
+    const found = await allInOrder(
+      nodes.flatMap((node) =>
+        sources.map(async ({ path, project }) => {
+          const query = { fieldSelector: fieldIs('metadata.name', node.name) };
+          const list = await this.kube.list(path, project, query).catch(unless(403, 404));
+          return list?.items.some((machine) => !belongTogether(node, machine));
+        }),
+      ),
+    );
+    return found.includes(true);
   }
 
   async refresh(): Promise<void> {

@@ -6,9 +6,11 @@ import { isServing, mayBelongToDeployment } from '../decide/surge/replicas.js';
 import { wantsSurges } from '../decide/surge/surge.js';
 import { instanceOf, type Subject, subjectsOf } from '../decide/targets.js';
 import { LiveList, type Source } from '../kubernetes/live-list.js';
+import { findNodes } from '../kubernetes/nodes.js';
 import { fieldIs, pathOf } from '../kubernetes/paths.js';
 import { readAttachment, readBudget, readNode, readState } from '../kubernetes/read.js';
 import { readPod } from '../kubernetes/read-pod.js';
+import { ignoresOutOfService } from '../kubernetes/release.js';
 import { listLocalServices } from '../kubernetes/services.js';
 import type { WireAttachment, WireBudget, WireNode, WireObject, WirePod } from '../kubernetes/wire.js';
 import type { Attachment, Budget, Identity, LocalService, Node, Pod, Profile, SharedState } from '../model/cluster.js';
@@ -18,12 +20,13 @@ import type { Task } from '../model/task.js';
 import { STATE } from '../names.js';
 import { readProfile } from '../openshift/profile.js';
 import { allInOrder, decidingAgain } from '../wait.js';
+import { Focus } from './focus.js';
 import { MachineLists } from './machine-lists.js';
 import type { Ports } from './ports.js';
 import { WorkloadLists } from './workload-lists.js';
 
 /** From this many nodes on, one watch of all pods costs the server less than one for each node. */
-const SHARED_FROM = 5;
+export const SHARED_FROM = 5;
 
 /** Called with the name of the node that a change concerns, or with nothing if it may concern any. */
 type Listener = (node: string | undefined) => void;
@@ -44,6 +47,8 @@ export class Observer {
   readonly stopped: AbortSignal = this.stopping.signal;
   private readonly podLists = new Map<string, LiveList<WirePod, Pod>>();
   private readonly lists: { stop(): void }[] = [];
+  private focus: Focus | undefined;
+  private widening: Promise<void> | undefined;
   private profile: Profile | undefined;
   private localServices: readonly LocalService[] | undefined;
   private loadingFacts: Promise<void> | undefined;
@@ -51,20 +56,77 @@ export class Observer {
   constructor(private readonly ports: Ports) {
     const stateQuery = { fieldSelector: fieldIs('metadata.name', STATE.name) };
 
-    this.nodes = this.list({ path: pathOf('nodes'), project: readNode }, ({ name }) => name);
+    this.nodes = this.list(
+      { path: pathOf('nodes'), project: readNode, listPart: async () => this.focus?.listNodes() },
+      ({ name }) => name,
+    );
     this.state = this.list({
       path: pathOf('configmaps', { namespace: STATE.namespace }),
       query: stateQuery,
       project: readState,
     });
     this.machines = new MachineLists(
+      ports.kube,
       ports.config,
       () => this.nodes.items,
       (source) => this.list(source),
     );
     this.workloads = new WorkloadLists(ports.kube, (source) => this.list(source));
-    this.budgets = this.list({ path: pathOf('poddisruptionbudgets'), project: readBudget });
-    this.attachments = this.list({ path: pathOf('volumeattachments'), project: readAttachment }, ({ node }) => node);
+    this.budgets = this.list({
+      path: pathOf('poddisruptionbudgets'),
+      project: readBudget,
+      listPart: async () => this.focus?.listBudgets(),
+    });
+    this.attachments = this.list(
+      {
+        path: pathOf('volumeattachments'),
+        project: readAttachment,
+        listPart: async () => this.focus?.listAttachments(),
+      },
+      ({ node }) => node,
+    );
+  }
+
+  /** Says that the work is about these nodes, and any that `include` adds. It does nothing once the Nodes have been read. */
+  focusOn(names: readonly string[], { includesCordoned }: { includesCordoned: boolean }): void {
+    if (this.focus || this.nodes.listedAt > 0) return;
+    this.focus = new Focus(this.ports.kube);
+    this.focus.includesCordoned = includesCordoned;
+    for (const name of names) this.focus.nodeNames.add(name);
+  }
+
+  get seesEveryNode(): boolean {
+    return this.focus?.nodeCount === undefined;
+  }
+
+  /** Adds those of these Nodes that exist to a focused view. */
+  async include(names: readonly string[]): Promise<void> {
+    if (this.seesEveryNode) return;
+    for (const node of await findNodes(this.ports.kube, names)) {
+      this.keepInView(node.name);
+      this.nodes.put(node);
+    }
+  }
+
+  /** A Node that was seen among the others must not drop out of a focused view, or it would seem to be deleted. */
+  keepInView(name: string): void {
+    this.focus?.nodeNames.add(name);
+  }
+
+  /** From the next list of Nodes on. */
+  includeCordoned(): void {
+    if (this.focus) this.focus.includesCordoned = true;
+  }
+
+  async readEveryNode(): Promise<void> {
+    const { focus } = this;
+    if (!focus || this.seesEveryNode) return;
+    focus.readsEveryNode = true;
+    this.widening ??= this.nodes.refresh().finally(() => {
+      this.widening = undefined;
+    });
+    await this.widening;
+    focus.nodeCount = undefined;
   }
 
   /** What every decision needs. */
@@ -75,10 +137,27 @@ export class Observer {
       throw error;
     });
     await allInOrder([nodes, this.state.load(), this.loadingFacts, withMachines && this.machines.load()]);
+    // Which Machines are this cluster's, and which have no Node, shows only among all the Nodes.
+    if (!this.seesEveryNode && this.machines.all.length > 0) await this.readEveryNode();
+  }
+
+  /** On an old release, a dead instance's volumes need more than the taint. */
+  async loadRelease(): Promise<void> {
+    const { profile } = this;
+    if (!profile || profile.ignoresOutOfService !== undefined) return;
+    this.profile = { ...profile, ignoresOutOfService: await ignoresOutOfService(this.ports.kube) };
   }
 
   async loadContents(node: string): Promise<void> {
-    await allInOrder([this.pods(node).load(), this.budgets.load(), this.attachments.load()]);
+    const { focus, budgets, attachments } = this;
+    const pods = this.pods(node).load();
+    const loadBudgets = async (): Promise<void> => {
+      await pods;
+      if (focus?.addNamespacesOf(this.podsOn(node))) budgets.invalidate();
+      await budgets.load();
+    };
+    if (focus?.addHost(node)) attachments.invalidate();
+    await allInOrder([pods, focus?.isLarge ? loadBudgets() : budgets.load(), attachments.load()]);
   }
 
   /** What a surge needs, if any cause of the snapshot's node asks for one. The node's contents must be loaded. */
@@ -153,6 +232,7 @@ export class Observer {
       localServices,
       state: this.state.items[0],
       nodes: this.nodes.items,
+      nodeCount: this.focus?.nodeCount,
       incoming: [],
       ...parts,
     };
@@ -170,7 +250,6 @@ export class Observer {
       surgeAttempts: this.workloads.surgeAttempts,
       budgets: this.budgets.items,
       attachments: this.attachments.items.filter((attachment) => attachment.node === node),
-
       ...parts,
     };
   }

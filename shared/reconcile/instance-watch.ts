@@ -11,6 +11,7 @@ import { Failure, messageOf } from '../errors.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import type { InstanceProof } from '../model/instance.js';
 import type { Task } from '../model/task.js';
+import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { withStorage } from '../observe/storage.js';
 import { shortened } from '../printable.js';
@@ -34,6 +35,7 @@ export class InstanceWatch {
 
   constructor(
     private readonly ports: Ports,
+    private readonly observer: Observer,
     private readonly onChange: () => void,
   ) {}
 
@@ -60,7 +62,7 @@ export class InstanceWatch {
     this.isAsking = true;
     try {
       const { id, ...answer } = await this.describe(snapshot);
-      const { node, nodes } = snapshot;
+      const [{ node }, nodes] = [snapshot, this.observer.nodes.items];
       const proof = proofOf(id, { now: kube.now(), node, machine: machineOf(snapshot), nodes, ...answer });
       // Without the answer a fence waits, and says so. The proof serves the other causes all the same.
       this.proof = await withStorage(this.ports, { ...snapshot, proof }).catch(() => proof);
@@ -112,7 +114,8 @@ export class InstanceWatch {
     const own = await ec2.byIds(id ? [id] : [], signal);
     if (id && (own.get(id)?.state ?? 'stopped') !== 'stopped') return { id, instances: own };
     // The others show a hibernation, and whether this is the right account. Ours comes last, to be the freshest.
-    const others = placesOf(snapshot.nodes.map((node) => ({ node }))).filter((other) => other.id !== id);
+    await this.observer.readEveryNode();
+    const others = placesOf(this.observer.nodes.items.map((node) => ({ node }))).filter((other) => other.id !== id);
     const zone = snapshot.node?.zone ?? machine?.zone;
     const { instances, unread, failure } = await ec2.byZone(id ? [...others, { id, zone }] : others, signal);
     if (id ? unread.has(id) : failure) throw failure;

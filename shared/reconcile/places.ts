@@ -1,5 +1,5 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { canHavePlace, claimPlace } from '../decide/places.js';
+import { canHavePlace, claimPlace, withUnseenClaims } from '../decide/places.js';
 import { brakeOn } from '../decide/safety.js';
 import { swapPlaces } from '../kubernetes/state.js';
 import type { Node } from '../model/cluster.js';
@@ -14,6 +14,7 @@ const turns = new WeakMap<Observer, LimitFunction>();
 export function takePlace({ kube }: Ports, observer: Observer, node: Node): Promise<boolean> {
   const inTurn = turns.get(observer) ?? pLimit(1);
   turns.set(observer, inTurn);
+  observer.includeCordoned();
   return inTurn(async () => {
     for (let attempt = 0; canHavePlace(node, observer.snapshot()); attempt++) {
       // The claims first: any Node that is in them has then been seen at least as late as its claim.
@@ -21,7 +22,10 @@ export function takePlace({ kube }: Ports, observer: Observer, node: Node): Prom
       const { state } = observer.snapshot();
       await observer.nodes.refresh();
       if (brakeOn({ state }) || observer.nodes.get(node.uid)?.version !== node.version) return false;
-      const places = claimPlace(node, state?.places ?? [], observer.nodes.items, observer.snapshot());
+      const snapshot = observer.snapshot({ state });
+      const claimed = claimPlace(node, state?.places ?? [], snapshot.nodes, snapshot);
+      const places = claimed && withUnseenClaims(claimed, snapshot);
+      if (claimed && !places) await observer.readEveryNode();
       const written = places && (await swapPlaces(kube, state, places));
       if (written) observer.state.put(written);
       if (written || !places) return written !== undefined;

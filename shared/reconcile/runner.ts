@@ -1,7 +1,9 @@
 import { isHook } from '../decide/causes/hook.js';
 import { readsMachines } from '../decide/causes/index.js';
+import { needsEveryNode } from '../decide/nearby.js';
 import { leavesNoNode, remainingNode } from '../decide/nodes.js';
 import { hasWorkLeft, outcomeOf } from '../decide/outcome.js';
+import { isDead } from '../decide/proof.js';
 import type { Remediation } from '../decide/remediation.js';
 import { decide } from '../decide/remediation.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
@@ -11,6 +13,7 @@ import {
   type Decision,
   isBackgroundAction,
   isPodAction,
+  isQuestion,
   isSurgeAction,
   type Snapshot,
 } from '../model/decision.js';
@@ -64,6 +67,7 @@ export class Runner {
     private readonly observer: Observer,
     task: Task,
   ) {
+    if (task.node) observer.keepInView(task.node.name);
     this.work = new Work(ports, observer, task, this.wakeup.ring);
     this.waiter = new Waiter(ports, observer, this.work, this.wakeup);
   }
@@ -188,8 +192,9 @@ export class Runner {
       if (hasWorkLeft(work.task, decision)) this.ask(decision, snapshot);
       if (!step || isBackgroundAction(step)) return [snapshot, decision];
       await work.perform(step, snapshot);
-      if (step.kind !== 'read-claims' && step.kind !== 'check-instance' && !snapshot.unwritten)
-        this.waiter.noteMovement();
+      if (!isQuestion(step) && !snapshot.unwritten) this.waiter.noteMovement();
+      // A pod that was bound just before that question shows only in a list that is made after it.
+      if (step.kind === 'check-bindings') isVerified = false;
     }
     throw new Failure(`The changes to ${work.target} do not hold: something keeps reverting them.`, true);
   }
@@ -209,6 +214,8 @@ export class Runner {
       await observer.pods(node.name).refresh();
     }
     await allInOrder([work.consultAws(), node && withContents && observer.loadContents(node.name)]);
+    if (!observer.seesEveryNode && needsEveryNode(work.snapshot(false))) await observer.readEveryNode();
+    if (node?.hasMounts && isDead(work.instance.proof)) await observer.loadRelease();
     if (withContents) await observer.loadForSurges(work.snapshot(false));
     this.wakeup.clear();
     // A Node that has appeared meanwhile would seem to have no pods.
@@ -285,7 +292,7 @@ function isUncordon(action: Action): boolean {
 
 /** Cannot be taken back, or tells somebody that the node is safe to take away. */
 function isFinal(action: Action): boolean {
-  if (action.kind !== 'update-node') return action.kind !== 'read-claims' && action.kind !== 'check-instance';
+  if (action.kind !== 'update-node') return !isQuestion(action);
   if (isUncordon(action)) return true;
   // A hook's cause is marked only after the hook has been completed, which was the final step.
   const drained = (causes: readonly Cause[] = []): number =>

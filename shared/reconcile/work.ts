@@ -2,18 +2,22 @@ import { isHookTask, uncompletedHook } from '../decide/causes/hook.js';
 import { followsInstance, ownKindOf, readsMachines } from '../decide/causes/index.js';
 import { recordedCauses } from '../decide/causes/states.js';
 import { incomingCauses, remember } from '../decide/memory.js';
+import { SETTLE } from '../decide/nodes.js';
 import { isDead, isFreshProof } from '../decide/proof.js';
 import { brakeOn, isReportOnly } from '../decide/safety.js';
 import { instanceOf, nameOf } from '../decide/targets.js';
-import { Failure, retryAfterOf } from '../errors.js';
+import { Failure, isTransient, retryAfterOf } from '../errors.js';
+import { unless } from '../kubernetes/answer.js';
+import { hasUnboundPods } from '../kubernetes/bindings.js';
 import { readClaims } from '../kubernetes/claims.js';
-import { deleteNode } from '../kubernetes/nodes.js';
+import { clearMounts, deleteNode } from '../kubernetes/nodes.js';
 import type { Node } from '../model/cluster.js';
 import type { Action, BackgroundAction, NodeUpdate, PodAction, Snapshot } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { referenceTo, subjectOf, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { within } from '../wait.js';
 import { Accountant } from './accountant.js';
 import { type BalancerWatch, balancerWatchOf } from './balancer-watch.js';
 import type { EvictorHost } from './evictor.js';
@@ -45,6 +49,8 @@ export class Work {
   isCompletingHook = false;
   private readonly volumesByClaim = new Map<string, string | undefined>();
   private readonly writer: NodeWriter;
+  private bindings = { askedAt: 0, mayBeInFlight: true };
+  private mountsRefusal: string | undefined;
 
   constructor(
     private readonly ports: Ports,
@@ -61,7 +67,7 @@ export class Work {
     this.reporter.hasActed = task.isNew === true;
     this.machine = new MachineWriter(ports, observer, this.reporter);
     this.hook = new HookKeeper(ports, onChange);
-    this.instance = new InstanceWatch(ports, onChange);
+    this.instance = new InstanceWatch(ports, observer, onChange);
     this.writer = new NodeWriter(ports, observer, {
       onWritten: (update, node, snapshot) => this.noteWritten(update, node, snapshot),
       onFailure: () => {
@@ -108,7 +114,7 @@ export class Work {
         `Missing permission to list the Machines of ${kind}. Add it to machineKinds, and run drainward install.`,
       );
     }
-    const parts = { volumesByClaim, attempts: this.evictor.attempts, asksBudgets: true };
+    const parts = { volumesByClaim, attempts: this.evictor.attempts, bindings: this.bindings, asksBudgets: true };
     return observer.snapshot({
       node,
       instanceId: instanceOf(subject) ?? (followsInstance(task) ? task.instanceId : undefined),
@@ -126,6 +132,7 @@ export class Work {
       resumedAt: task.resumedAt,
       balancerPoll: this.balancers.poll,
       stopRefusal: this.instance.stopRefusal,
+      mountsRefusal: this.mountsRefusal,
     });
   }
 
@@ -187,6 +194,15 @@ export class Work {
         return;
       case 'check-instance':
         return this.instance.check(snapshot);
+      case 'check-bindings':
+        // Without an answer, the drain only waits a little longer.
+        this.bindings = {
+          askedAt: kube.now(),
+          mayBeInFlight: (await within(SETTLE / 2, hasUnboundPods(kube)).catch(() => true)) ?? true,
+        };
+        return;
+      case 'clear-mounts':
+        return this.clearMounts(action.node, snapshot);
       case 'complete-hook':
         return this.completeHook(action.group, snapshot);
       case 'delete-node':
@@ -215,6 +231,24 @@ export class Work {
         await (await aws.ec2()).terminate(action.instanceId, signal);
         this.instance.noteTermination();
         return reporter.did(snapshot, 'terminated', `terminated ${action.instanceId}`);
+    }
+  }
+
+  private async clearMounts(node: Node, snapshot: Snapshot): Promise<void> {
+    try {
+      const written = await clearMounts(this.ports.kube, node);
+      if (!written) return await this.observer.reread(node);
+      this.observer.nodes.put(written);
+      this.reporter.did(
+        snapshot,
+        'unmounted',
+        `marked the volumes of node/${node.name} as unmounted: its instance is ${snapshot.proof?.state}`,
+      );
+    } catch (error) {
+      if (isTransient(error)) throw error;
+      unless(403)(error);
+      this.mountsRefusal =
+        'this release of Kubernetes needs the right to patch nodes/status, which drainward install grants';
     }
   }
 

@@ -30,7 +30,7 @@ const RIGHTS: readonly Right[] = [
 ];
 
 /** People need these just as the functions do, each with the same key. */
-const SHARED = ['machines', 'nodeclaims', 'targetgroupbindings', 'infrastructures', 'clusteroperators'];
+const SHARED = ['nodes/status', 'machines', 'nodeclaims', 'targetgroupbindings', 'infrastructures', 'clusteroperators'];
 
 export function rightsOfPeople(powers: Powers): Right[] {
   return [...RIGHTS, ...permissionsFor(powers).filter(({ resource }) => SHARED.includes(resource))];

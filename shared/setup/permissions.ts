@@ -1,5 +1,5 @@
 import type { Config } from '../config/schema.js';
-import type { Machine } from '../model/cluster.js';
+import type { Machine, Profile } from '../model/cluster.js';
 import { CLUSTER_API, HISTORY, KARPENTER, MACHINE_NAMESPACE, MCO, SRIOV, STATE } from '../names.js';
 
 export interface Permission {
@@ -24,11 +24,14 @@ export interface Powers {
   /** Cluster API is on, or one of its Machines still has our hook, which must always be removable. */
   readonly clusterApiHooks: boolean;
   readonly karpenter: boolean;
+  /** The cluster's release needs it to free a dead instance's volumes. */
+  readonly clearsMounts: boolean;
 }
 
 export function powersOf(
   { machineHook, surge, waitForLoadBalancers, machineKinds }: Config,
   machines: readonly Machine[],
+  { ignoresOutOfService = false }: Pick<Profile, 'ignoresOutOfService'> = {},
 ): Powers {
   const clusterApi = machineKinds.includes('cluster-api');
   const clusterApiHooks = clusterApi || machines.some(({ kind, hasOurHook }) => kind === 'cluster-api' && hasOurHook);
@@ -39,6 +42,7 @@ export function powersOf(
     clusterApi,
     clusterApiHooks,
     karpenter: machineKinds.includes('karpenter'),
+    clearsMounts: ignoresOutOfService,
   };
 }
 
@@ -54,6 +58,13 @@ export const PERMISSIONS: readonly Permission[] = [
   { group: '', resource: 'nodes', verbs: ['get', 'list', 'watch'], why: 'Find a node, and see it change' },
   { group: '', resource: 'nodes', verbs: ['patch'], why: 'Record, cordon, label and taint' },
   { group: '', resource: 'nodes', verbs: ['delete'], why: "Remove a terminated instance's Node" },
+  {
+    group: '',
+    resource: 'nodes/status',
+    verbs: ['patch'],
+    needs: 'clearsMounts',
+    why: "Free a dead instance's volumes, before Kubernetes 1.26",
+  },
   { group: '', resource: 'pods', verbs: ['list', 'watch'], why: 'See what runs on a node, and when it has gone' },
   { group: '', resource: 'pods/eviction', verbs: ['create'], why: 'Evict' },
   { group: '', resource: 'pods', verbs: ['delete'], why: "Meet a deadline, obey --force, free a dead instance's pods" },
@@ -97,7 +108,7 @@ export const PERMISSIONS: readonly Permission[] = [
     resource: 'configmaps',
     verbs: ['get', 'list', 'watch', 'patch'],
     ...STATE,
-    why: 'The brake, and places for voluntary drains',
+    why: "Keep the pause, the count of voluntary drains, and the sweep's position",
   },
   { group: '', resource: 'configmaps', verbs: ['get', 'patch'], ...HISTORY, why: 'Keep the accounts of remediations' },
   {

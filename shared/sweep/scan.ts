@@ -1,4 +1,5 @@
 import { isNotSetUp } from '../aws/calls.js';
+import { type Ec2, MOST_FILTER_VALUES, type Reading } from '../aws/ec2.js';
 import { mayBeFenced } from '../decide/causes/fence.js';
 import { hookOccurrence, isHook } from '../decide/causes/hook.js';
 import { isDue, policyOf } from '../decide/causes/index.js';
@@ -11,6 +12,7 @@ import { recordFaultNotes } from '../decide/safety.js';
 import { instanceOf, nameOf, placesOf, type Subject } from '../decide/targets.js';
 import { Failure, messageOf } from '../errors.js';
 import type { Explained } from '../model/blocker.js';
+import type { Profile } from '../model/cluster.js';
 import type { Snapshot } from '../model/decision.js';
 import { NO_CONTENTS } from '../model/decision.js';
 import type { Instance, Membership } from '../model/instance.js';
@@ -80,11 +82,8 @@ async function readFleet(ports: Ports, observer: Observer, subjects: readonly Su
   const ids = subjects.flatMap((subject) => instanceOf(subject) ?? []);
   if (ids.length === 0) return;
   const [ec2, autoScaling] = await Promise.all([aws.ec2(), aws.autoScaling()]);
-  const { instances, unread, failure } = await ec2.byZone(placesOf(subjects), signal);
+  const { instances, unread, failure } = await readInstances(ec2, observer.snapshot().profile, subjects, signal);
   Object.assign(fleet, { instances, unread });
-  const clusterName = observer.snapshot().profile.clusterName ?? commonCluster(instances.values());
-  const tagged = clusterName && !failure ? await ec2.ofCluster(clusterName, signal) : [];
-  for (const instance of tagged) if (!instances.has(instance.id)) instances.set(instance.id, instance);
 
   const memberships = await autoScaling.memberships([...ids, ...instances.keys()], signal);
   fleet.memberships = new Map(memberships.map((membership) => [membership.instanceId, membership]));
@@ -94,10 +93,38 @@ async function readFleet(ports: Ports, observer: Observer, subjects: readonly Su
     if (!hooks.some(({ name, isForTermination }) => name === config.hookName && isForTermination)) continue;
     for (const membership of waiting) if (membership.group === group) fleet.waiting.add(membership.instanceId);
   }
+  if (failure && unread.size === 0) throw failure;
   if (failure)
     throw new Failure(
       `that is so for ${counted(unread.size, 'instance')} whose zone does not answer, and for those with no Node. ${messageOf(failure)}`,
     );
+}
+
+/** The instances of the Nodes and Machines, and any other that is tagged for the cluster. */
+async function readInstances(
+  ec2: Ec2,
+  profile: Profile,
+  subjects: readonly Subject[],
+  signal: AbortSignal,
+): Promise<Reading> {
+  const places = placesOf(subjects);
+  // Of many instances, the tag finds nearly all, and only the rest need be asked for by id.
+  const isTagFirst = profile.clusterName && places.length > MOST_FILTER_VALUES;
+  const first = isTagFirst ? await ec2.ofCluster(profile.clusterName, signal).catch(() => undefined) : undefined;
+  const tagged = new Set(first?.map(({ id }) => id));
+  const reading = await ec2.byZone(
+    places.filter(({ id }) => !tagged.has(id)),
+    signal,
+  );
+  const clusterName = profile.clusterName ?? commonCluster(reading.instances.values());
+  try {
+    const others = first ?? (clusterName && !reading.failure ? await ec2.ofCluster(clusterName, signal) : []);
+    for (const instance of others)
+      if (!reading.instances.has(instance.id)) reading.instances.set(instance.id, instance);
+    return reading;
+  } catch (failure) {
+    return { ...reading, failure };
+  }
 }
 
 function withFleet(base: Snapshot, { node, machine }: Subject, { instances, unread, memberships }: Fleet): Snapshot {

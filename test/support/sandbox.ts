@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, afterEach, expect } from 'vitest';
 import { Sandbox } from '../../sandbox/index.js';
+import { isAtLeast } from '../../sandbox/programs/versions.js';
 import { checkSafety } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { parseDuration } from '../../shared/config/duration.js';
@@ -9,6 +10,9 @@ import { startProxies } from './runner.js';
 
 export const ACCOUNT_USER = 'system:serviceaccount:drainward:drainward';
 export const EXCLUSION = 'node.kubernetes.io/exclude-from-external-load-balancers';
+
+/** Before Kubernetes 1.30, RBAC alone limits the account. */
+export const HAS_POLICIES = isAtLeast(30);
 
 expect.extend({
   toExitWith({ status, text }, expected) {
@@ -26,7 +30,10 @@ export async function installAccount(sandbox, config = {}) {
   const path = '/api/v1/namespaces/drainward/serviceaccounts/drainward/token';
   const { token } = (await sandbox.api.request('POST', path, { spec: { expirationSeconds: 36_000 } })).status;
   const trespass = ['label', '-n', 'kube-system', 'configmap', 'drainward-state', 'a=b', '--dry-run=server'];
-  await waitFor(async () => (await sandbox.kubectl(trespass, { as: { token } })).stderr.includes('drainward may'));
+  await waitFor(async () => {
+    const { status, stderr } = await sandbox.kubectl(trespass, { as: { token } });
+    return HAS_POLICIES ? stderr.includes('drainward may') : status === 0;
+  });
   return { token };
 }
 

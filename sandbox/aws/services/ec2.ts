@@ -175,6 +175,7 @@ function reservation(instance: Instance): Input {
     instanceId: instance.id,
     instanceState: state(instance),
     reason: ['pending', 'running'].includes(instance.state) ? '' : `User initiated (${since} GMT)`,
+    privateDnsName: instance.state === 'terminated' ? '' : instance.privateDnsName,
     launchTime: instance.launchTime,
     instanceType: instance.type,
     instanceLifecycle: instance.spot && 'spot',

@@ -1,5 +1,6 @@
 import type { Pod } from '../../model/cluster.js';
 import { isFinished } from '../pods.js';
+import { withFreshProof } from '../proof.js';
 import { isFreed } from './free.js';
 import { presentPods } from './pod-groups.js';
 import type { StageInput, StageResult } from './stage.js';
@@ -12,16 +13,22 @@ export function detachVolumes(input: StageInput): StageResult {
 
 /** A deadline does not shorten this wait, because the instance that it was about is down already. */
 export function detachFreedVolumes(input: StageInput): StageResult {
-  return awaitDetach(
+  const { snapshot, node, contents } = input;
+  const waiting = awaitDetach(
     input,
-    presentPods(input.contents).filter((pod) => !isFreed(pod, input)),
+    presentPods(contents).filter((pod) => !isFreed(pod, input)),
   );
+  // An old release waits for the kubelet to say that it has unmounted. The volume of a pod that stays is still kept.
+  const mustClear =
+    !waiting.isDone && snapshot.profile.ignoresOutOfService && node.hasMounts && !snapshot.mountsRefusal;
+  if (!mustClear) return waiting;
+  return { ...waiting, actions: withFreshProof(snapshot, { actions: [{ kind: 'clear-mounts', node }] }).actions };
 }
 
 /** Waits for every attachment that none of the `remaining` pods uses. */
 function awaitDetach(input: StageInput, remaining: readonly Pod[], deadline = Number.POSITIVE_INFINITY): StageResult {
   const {
-    snapshot: { now, config },
+    snapshot: { now, config, mountsRefusal },
     node,
     contents: { attachments, volumesByClaim },
     cordon,
@@ -34,7 +41,7 @@ function awaitDetach(input: StageInput, remaining: readonly Pod[], deadline = Nu
   const kept = new Set(claims.map((claim) => volumesByClaim.get(claim)));
   const awaited = attachments
     .filter(({ volume }) => (volume ? !kept.has(volume) : keepers.length === 0))
-    .map(({ name, volume = name, error }) => ({ object: `volumeattachment/${name}`, volume, error }));
+    .map(({ name, volume = name, error = mountsRefusal }) => ({ object: `volumeattachment/${name}`, volume, error }));
   // The Node's own list empties too early to be trusted, but an entry in it is still a volume.
   const listed = keepers.length === 0 && awaited.length === 0 ? node.attachedVolumes : [];
   const volumes = [...awaited, ...listed.map((volume) => ({ object: `node/${node.name}`, volume }))];

@@ -1,9 +1,11 @@
 import { neverAllows } from '../../decide/drain/budgets.js';
 import { brakeOn, pausedNodes } from '../../decide/safety.js';
-import { findUnguarded } from '../../guards/daemon-pods.js';
+import { needingGuard } from '../../guards/daemon-pods.js';
+import { PodScan } from '../../guards/pod-scan.js';
 import { unless } from '../../kubernetes/answer.js';
 import type { Kube } from '../../kubernetes/client.js';
 import { pathOf } from '../../kubernetes/paths.js';
+import { ignoresOutOfService } from '../../kubernetes/release.js';
 import type { WireObject } from '../../kubernetes/wire.js';
 import { ACCOUNT, OURS, STATE } from '../../names.js';
 import type { Observer } from '../../observe/observer.js';
@@ -21,7 +23,8 @@ const OTHER_HANDLERS = /(aws-node-termination-handler|machine-api-termination-ha
 /** For the caller, or for `user`. */
 export async function checkPermissions({ kube, config }: Ports, user?: string): Promise<Finding> {
   const path = pathOf(user ? 'subjectaccessreviews' : 'selfsubjectaccessreviews');
-  const reviews = permissionsFor(powersOf(config, [])).flatMap(({ group, resource: full, verbs, name, namespace }) =>
+  const powers = powersOf(config, [], { ignoresOutOfService: await ignoresOutOfService(kube) });
+  const reviews = permissionsFor(powers).flatMap(({ group, resource: full, verbs, name, namespace }) =>
     verbs.map(async (verb) => {
       const [resource, subresource] = full.split('/');
       const spec = { user, resourceAttributes: { group, resource, subresource, verb, name, namespace } };
@@ -65,7 +68,10 @@ export async function checkAccount(ports: Ports, observer: Observer): Promise<Fi
 }
 
 export async function checkDaemonPods(kube: Kube, observer: Observer): Promise<Finding> {
-  const pods = (await findUnguarded(kube, observer.snapshot())).map(({ namespace, name }) => `${namespace}/${name}`);
+  const snapshot = observer.snapshot();
+  const pods = needingGuard(await new PodScan(kube, snapshot).everywhere(), snapshot).map(
+    ({ namespace, name }) => `${namespace}/${name}`,
+  );
   if (pods.length === 0) return ok('none is unguarded');
   return warning(
     `the autoscaler could evict ${counted(pods.length, 'unguarded pod')}: ${some(pods)}`,

@@ -1,0 +1,58 @@
+import { hasCode } from '../aws/calls.js';
+import { isNamedByAddress, likelyNames } from '../decide/nearby.js';
+import type { Instance } from '../model/instance.js';
+import { SECOND } from '../time.js';
+import { sleep, within } from '../wait.js';
+import { SAMPLE_SIZE } from './focus.js';
+import type { Observer } from './observer.js';
+import type { Ports } from './ports.js';
+
+/** Up to this many Nodes, listing them all costs less than waiting for EC2. */
+const CHEAP_TO_LIST = 1000;
+/** EC2 answers 100 calls at once and then 20 a second, so 500 warnings have all had their turn within this time. */
+const LONGEST_QUEUE = 30 * SECOND;
+const LONGEST_PAUSE = 3 * SECOND;
+const ANSWERS_WITHIN = 3 * SECOND;
+
+/**
+ * Brings the Nodes of these instances into a focused observer's view. The server cannot select by `providerID`, so each is
+ * read by its likely name. If a guess fails, every Node is listed. `known` spares a second question to EC2.
+ */
+export async function locateNodes(
+  ports: Ports,
+  observer: Observer,
+  instanceIds: readonly string[],
+  known?: Promise<Instance | undefined>,
+): Promise<void> {
+  const { nodes, nodeCount, profile } = observer.snapshot();
+  const missing = (): string[] => instanceIds.filter((instanceId) => !observer.find({ instanceId }).node);
+  if (nodeCount === undefined || missing().length === 0) return;
+  if (missing().length > SAMPLE_SIZE) return observer.readEveryNode();
+
+  await observer.include(missing().flatMap((id) => likelyNames({ id }, nodes)));
+  if (missing().length === 0) return;
+  const given = await within(ANSWERS_WITHIN, Promise.resolve(known)).catch(() => undefined);
+  const asked = given || !nodes.some(isNamedByAddress) ? [] : await describe(ports, missing(), nodeCount);
+  const instances = given ? [given] : asked;
+  await observer.include(instances.flatMap((instance) => likelyNames(instance, nodes)));
+
+  // The events of every other cluster in the account arrive here too.
+  const { clusterName } = profile;
+  const foreign = instances.filter(
+    ({ clusters }) => clusterName && clusters.length > 0 && !clusters.includes(clusterName),
+  );
+  if (missing().some((id) => !foreign.some((instance) => instance.id === id))) await observer.readEveryNode();
+}
+
+/** Gives nothing if EC2 does not answer. In a large cluster it waits out a throttle, since hundreds of full lists would swamp the API server. */
+async function describe({ aws, signal }: Ports, ids: string[], nodeCount: number): Promise<Instance[]> {
+  const until = nodeCount > CHEAP_TO_LIST ? Date.now() + LONGEST_QUEUE : 0;
+  for (;;) {
+    try {
+      return (await within(ANSWERS_WITHIN * (until ? 3 : 1), (await aws.ec2()).byIdsOnce(ids, signal))) ?? [];
+    } catch (error) {
+      if (!hasCode(error, 'RequestLimitExceeded') || Date.now() >= until) return [];
+      await sleep(LONGEST_PAUSE * (1 - Math.random() / 2), signal);
+    }
+  }
+}

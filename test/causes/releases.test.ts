@@ -1,0 +1,52 @@
+import { expect, it } from 'vitest';
+import { stateChangeEvent } from '../../sandbox/aws/events.js';
+import { isAtLeast } from '../../sandbox/programs/versions.js';
+import { useSandbox } from '../support/sandbox.js';
+
+const world = await useSandbox();
+const { sandbox, aws, api, add, nodes } = world;
+const IS_OLD = !isAtLeast(26);
+
+/** A database that may move, and a bare pod that a stopped instance keeps, each with a volume. */
+async function stopNodeWithVolumes() {
+  const [node, other] = await nodes.addMany(2);
+  const [moving, kept] = await Promise.all([add.claim('moving'), add.claim('kept'), add.csiPlugin()]);
+  await add.statefulSet({ name: 'db', on: node.name, claims: [moving] });
+  await add.pod({ name: 'bare', on: node.name, bare: true, claims: [kept] });
+  await expect.poll(async () => (await world.read(node)).status.volumesInUse).toHaveLength(2);
+  aws.setState(node.instanceId, 'stopped');
+  return { node, other };
+}
+const volumesOn = ({ name }) =>
+  sandbox.view.attachments
+    .all()
+    .filter(({ spec }) => spec.nodeName === name)
+    .map(({ spec }) => /moving|kept/.exec(spec.source.persistentVolumeName)[0]);
+const statusWrites = async () => (await world.requests()).filter(({ subresource }) => subresource === 'status');
+
+it("frees a stopped instance's volume, keeps that of the pod that stays, and writes the Node's status only on an old release", async () => {
+  const { node, other } = await stopNodeWithVolumes();
+  expect(await world.handle(stateChangeEvent(node.instanceId, 'stopped'))).toExitWith(0);
+  await expect.poll(() => [volumesOn(node), volumesOn(other)]).toEqual([['kept'], ['moving']]);
+  expect((await statusWrites()).filter(({ code }) => code === 200)).toHaveLength(IS_OLD ? 1 : 0);
+});
+
+it('is granted the right to write that status only on an old release', async () => {
+  const canI = ['auth', 'can-i', 'patch', 'nodes', '--subresource=status'];
+  expect((await sandbox.kubectl(canI, { as: world.identity })).stdout.trim()).toBe(IS_OLD ? 'yes' : 'no');
+});
+
+it.runIf(IS_OLD)(
+  'says what is missing if the account was installed without that right, and asks only once',
+  async () => {
+    world.configure({ volumeDetachTimeout: '8s' });
+    await api.update('clusterroles', 'drainward', (role) => {
+      role.rules = role.rules.filter(({ resources }) => resources[0] !== 'nodes/status');
+    });
+    const { node } = await stopNodeWithVolumes();
+    const run = await world.handle(stateChangeEvent(node.instanceId, 'stopped'), '--json');
+    expect(run.text).toContain('needs the right to patch nodes/status');
+    expect(run.json.results).toMatchObject([{ notes: [{ kind: 'volume-left' }] }]);
+    expect(await statusWrites()).toMatchObject([{ code: 403 }]);
+  },
+);
