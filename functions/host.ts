@@ -29,7 +29,10 @@ export interface Invocation {
   readonly until: number;
 }
 
-/** Shares of an invocation's time: for work, and for the cluster to answer. The rest is kept for AWS. */
+/**
+ * New work starts only within the first share of an invocation's time, and requests to the cluster end with the second.
+ * The rest is kept for calls to AWS, such as completing a hook.
+ */
 const WORK_SHARE = 0.6;
 const CLUSTER_SHARE = 0.75;
 

@@ -11,7 +11,7 @@ export class Refused extends Error {
 /** The cluster or AWS did not do what was asked. A transient failure is worth another try. */
 export class Failure extends Error {
   override readonly name: string = 'Failure';
-  /** How long the server has asked to be left alone. */
+  /** How long the server has asked us to wait before trying again. */
   readonly retryAfter?: number;
 
   constructor(

@@ -61,10 +61,15 @@ export const KARPENTER = {
   disrupted: 'karpenter.sh/disrupted',
 } as const;
 
-/** The value of our label and our taint under upstream's keys, which tells them from anyone else's. */
+/**
+ * The value of our label and our taint. Their keys belong to Kubernetes, so the value is what shows that we set them.
+ */
 export const OURS = 'drainward';
 
-/** Holds the cluster's brake and its places. Every cluster has this namespace, so no `install` is needed. */
+/**
+ * The ConfigMap with the cluster's pause and the claims of voluntary drains. Every cluster has this namespace, so no
+ * `install` is needed.
+ */
 export const STATE = { namespace: 'kube-system', name: 'drainward-state' } as const;
 
 export const ACCOUNT = { namespace: 'drainward', name: 'drainward', group: 'drainward' } as const;
@@ -111,7 +116,7 @@ export const METRICS = {
 export type Metric = (typeof METRICS)[keyof typeof METRICS];
 
 export const MANAGED_BY = { 'app.kubernetes.io/managed-by': OURS };
-/** The ConfigMap in which each unfinished `roll` keeps its place. */
+/** The ConfigMap in which each unfinished `roll` keeps its progress. */
 export const ROLLS = { namespace: STATE.namespace, name: 'drainward-rolls' } as const;
 /** The ConfigMap with the accounts of recent remediations. */
 export const HISTORY = { namespace: STATE.namespace, name: 'drainward-history' } as const;

@@ -2,7 +2,10 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { isTransient, retryAfterOf } from './errors.js';
 
-/** A healthy server answers in less. A request that takes longer is waiting for something else, such as a webhook. */
+/**
+ * A healthy server answers sooner than this. A request that takes longer is waiting for something else, such as a
+ * webhook.
+ */
 export const LINGERS_AFTER = 1000;
 const MOST_REPEATS = 6;
 
@@ -25,7 +28,10 @@ export function backoff(attempt: number, first: number, longest: number): number
   return Math.min(longest, first * 2 ** attempt) * (1 - Math.random() / 4);
 }
 
-/** Like `Promise.all`, but nothing is left running, and the error is that of the first in the list. */
+/**
+ * Like `Promise.all`, but it waits for every promise to settle, and then throws the error of the first in the list that
+ * failed.
+ */
 export async function allInOrder<T extends readonly unknown[] | []>(
   work: T,
 ): Promise<{ -readonly [K in keyof T]: Awaited<T[K]> }> {
@@ -38,7 +44,7 @@ export function chunks<T>(items: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
 }
 
-/** The result of `work`, or nothing if it takes longer than this. The work itself goes on. */
+/** Returns the result of `work`, or undefined if it takes longer than this. The work itself goes on. */
 export function within<T>(milliseconds: number, work: Promise<T>): Promise<T | undefined> {
   return new Promise((resolve, reject) => {
     const timer = globalThis.setTimeout(() => resolve(undefined), milliseconds);
@@ -46,7 +52,9 @@ export function within<T>(milliseconds: number, work: Promise<T>): Promise<T | u
   });
 }
 
-/** Runs `work` when `limit` has room. Work that lingers gives up its room, so that it holds up nothing behind it. */
+/**
+ * Runs `work` when `limit` has a free slot. Work that is slow gives up its slot, so that it holds up nothing behind it.
+ */
 export function withoutHolding<T>(
   limit: (turn: () => Promise<unknown>) => Promise<unknown>,
   work: () => Promise<T>,
@@ -54,7 +62,10 @@ export function withoutHolding<T>(
   return new Promise((resolve, reject) => void limit(() => within(LINGERS_AFTER, work().then(resolve, reject))));
 }
 
-/** For a command that reads, decides and writes. After a passing failure it does all three again, never the write alone. */
+/**
+ * For a command that reads, decides and writes. After a transient failure it does all three again, never the write
+ * alone.
+ */
 export async function decidingAgain<T>(signal: AbortSignal, round: (isRepeat: boolean) => Promise<T>): Promise<T> {
   for (let failures = 0; ; failures++) {
     try {

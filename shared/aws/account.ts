@@ -2,7 +2,7 @@ import { GetAccountSettingsCommand, LambdaClient } from '@aws-sdk/client-lambda'
 import { SECOND } from '../time.js';
 import { called, clientSettings } from './calls.js';
 
-/** A private subnet may have no way to Lambda's API, so this gives up soon. */
+/** Gives up quickly, because a private subnet may have no route to Lambda's API. */
 export async function readConcurrency(): Promise<number | undefined> {
   const client = new LambdaClient(clientSettings());
   const abortSignal = AbortSignal.timeout(1.5 * SECOND);

@@ -20,7 +20,10 @@ const MOST_IDS = 50;
 /** 5,000 instances take a hundred calls, which one after another would use much of a sweep's time. */
 const MOST_AT_ONCE = 3;
 
-/** Named by instance, never by token: a token from an event or a record could belong to another instance. */
+/**
+ * A hook is addressed by instance, never by token, because a token from an event or a record could belong to another
+ * instance.
+ */
 export interface HookAddress {
   readonly group: string;
   readonly hookName: string;
@@ -71,7 +74,7 @@ export class AutoScaling {
     return found;
   }
 
-  /** Also those that have no instance at the moment. */
+  /** This includes the groups that have no instance at the moment. */
   async groupsOfCluster(clusterName: string, abortSignal: AbortSignal): Promise<Group[]> {
     const groups = await this.describeGroups(
       { Filters: [{ Name: 'tag-key', Values: [clusterTag(clusterName)] }] },
@@ -80,7 +83,7 @@ export class AutoScaling {
     return groups.filter(({ clusters }) => clusters.includes(clusterName));
   }
 
-  /** The group's instances that wait for a termination hook. No other call needs a group's instances. */
+  /** The group's instances that are waiting for a termination hook. */
   async leaving(group: string, abortSignal: AbortSignal): Promise<string[]> {
     const command = new DescribeAutoScalingGroupsCommand({ AutoScalingGroupNames: [group] });
     const answer = await called('autoscaling:DescribeAutoScalingGroups', () =>
@@ -102,7 +105,9 @@ export class AutoScaling {
     }));
   }
 
-  /** Says whether the hook is open. No other call tells that of one hook among several. */
+  /**
+   * Sends a heartbeat, and says whether the hook is open. No other call can tell which of an instance's hooks is open.
+   */
   heartbeat(address: HookAddress, abortSignal: AbortSignal): Promise<boolean> {
     const command = new RecordLifecycleActionHeartbeatCommand(parametersOf(address));
     return wasOpen(

@@ -43,7 +43,7 @@ export class Balancers {
     this.classic = new classic.ElasticLoadBalancingClient(once);
   }
 
-  /** By instance id or address, a balancer of the cluster that still has that target. */
+  /** For each instance id or address that is still a target, one of the cluster's balancers that has it. */
   async registrations(question: Question, round: Round): Promise<Map<string, Registration>> {
     const found = new Map<string, Registration>();
     for (const TargetGroupArn of new Set([...question.bound, ...(await this.taggedGroups(question, round))])) {
@@ -133,7 +133,7 @@ export class Balancers {
     } catch (error) {
       if (!hasCode(error, 'InvalidEndPointException')) return unlessCode('AccessPointNotFoundException')(error) ?? [];
       if (ids.length === 1) return [];
-      // One instance that has ended fails the whole call, so the halves are asked apart.
+      // One terminated instance fails the whole call, so each half is asked about separately.
       const found: string[] = [];
       for (const half of chunks(ids, Math.ceil(ids.length / 2)))
         found.push(...(await this.stillInService(LoadBalancerName, half, round)));
@@ -141,7 +141,10 @@ export class Balancers {
     }
   }
 
-  /** A call that is throttled or fails in passing is repeated here, at the same slow pace, so that a long round is not lost. */
+  /**
+   * Repeats a call after throttling or a transient failure, at a slow pace, so that one failure does not waste a long
+   * round of calls.
+   */
   private async call<T>(
     action: string,
     round: Round,

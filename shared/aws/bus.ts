@@ -42,7 +42,7 @@ export class Bus {
       throw new Failure(`${lost.length} of ${events.length} events are not on the bus: ${lost[0].reason}`, true);
   }
 
-  /** Rejected entries come with HTTP 200. */
+  /** PutEvents answers HTTP 200 even when it rejects entries, so each entry is checked. */
   private async putBatch(
     batch: readonly BusEvent[],
     abortSignal: AbortSignal,

@@ -18,7 +18,7 @@ export function writerSettings(settings?: AwsSettings): ClientSettings {
   return { ...clientSettings(settings), maxAttempts: 1 };
 }
 
-/** For reads, which the SDK may repeat. It has no timeout of its own. */
+/** Settings for reads, which the SDK may repeat. They include a timeout, because the SDK has none by default. */
 export function clientSettings({ endpoint, requestTimeout = 5 * SECOND }: AwsSettings = {}): ClientSettings {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   const requestHandler = { connectionTimeout: 3 * SECOND, requestTimeout, throwOnRequestTimeout: true } as const;
@@ -49,7 +49,7 @@ export function hasCode(error: unknown, code: string): boolean {
   return error instanceof AwsFailure && error.code === code;
 }
 
-/** Gives a failure the name of its IAM action, such as `ec2:DescribeInstances`. */
+/** Makes a call, and names its IAM action, such as `ec2:DescribeInstances`, in any failure. */
 export async function called<T>(action: string, call: () => Promise<T>): Promise<T> {
   try {
     return await call();

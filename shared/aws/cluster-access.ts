@@ -7,18 +7,20 @@ import type { EksAddress } from './eks.js';
 import type { Credentials } from './secrets.js';
 
 const EKS_TOKEN_REUSE = 10 * MINUTE;
-/** A CA that fails this soon after EKS has given it has not been rotated. It is wrong. */
+/**
+ * If a CA fails this soon after EKS has given it, it is wrong and not merely rotated, so the failure is not retried.
+ */
 const JUST_ASKED = 2 * SECOND;
 /** A rotated token is picked up after this long, or at the first 401. */
 const SECRET_REUSE = 60 * MINUTE;
 
 export function connectionFor({ server, token, ca }: Credentials, lifetime: number): Connection {
-  // Said outright, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn it off.
+  // `rejectUnauthorized` is set explicitly, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn the check off.
   const agent = new Agent({ ca, keepAlive: true, rejectUnauthorized: true });
   return { server, agent, headers: { authorization: `Bearer ${token}` }, expiresAt: Date.now() + lifetime };
 }
 
-/** A function's way into its cluster. It remembers what EKS has said for as long as the function stays warm. */
+/** Connects a function to its cluster. It remembers the endpoint from EKS for as long as the function stays warm. */
 export function connectorFor(access: Access, clusterName: string, env: NodeJS.ProcessEnv): () => Promise<Connection> {
   const { endpoint, certificateAuthority } = access.eks ?? {};
   let address: EksAddress | undefined =
@@ -32,7 +34,8 @@ export function connectorFor(access: Access, clusterName: string, env: NodeJS.Pr
     const known = address;
     const isAsked = !known || isInDoubt;
     const ask = async (): Promise<EksAddress> => (await import('./eks.js')).describeCluster(clusterName);
-    // A private subnet may have no way to EKS's own API, and the TLS failure is then the better error.
+    // A private subnet may have no route to EKS's own API. Then keep the known address, whose TLS failure is the more
+    // useful error.
     const latest: EksAddress =
       known && !isInDoubt ? known : await ask().catch((error: unknown) => known ?? Promise.reject(error));
     address = latest;

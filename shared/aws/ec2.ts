@@ -52,8 +52,9 @@ export class Ec2 {
   }
 
   /**
-   * While a zone is disrupted, only a call that names instances of the other zones may work. So when the usual call fails,
-   * each zone is asked apart, the last one last. It throws only if no zone answers.
+   * While a zone is disrupted, a call may work only if it names instances of the other zones. So when the usual call
+   * fails, each zone is asked separately, and the zone of the last instance comes last. It throws only if no zone
+   * answers.
    */
   async byZone(places: readonly { id: string; zone?: string }[], signal: AbortSignal): Promise<Reading> {
     try {
@@ -86,7 +87,10 @@ export class Ec2 {
     return reading;
   }
 
-  /** The call fails whole if EC2 does not know one of the ids, but it then names those. */
+  /**
+   * If EC2 does not know one of the ids, the whole call fails. The error names those ids, so the call is repeated
+   * without them.
+   */
   private async byName(InstanceIds: string[], abortSignal: AbortSignal): Promise<Instance[]> {
     if (InstanceIds.length === 0) return [];
     try {
@@ -100,7 +104,7 @@ export class Ec2 {
     }
   }
 
-  /** Unlike a list of ids, a filter only leaves out those that EC2 does not know. */
+  /** Uses a filter, which leaves out the ids that EC2 does not know. A list of ids would fail instead. */
   private async byFilter(ids: readonly string[], signal: AbortSignal): Promise<Map<string, Instance>> {
     const found: Instance[] = [];
     for (const Values of chunks([...new Set(ids)], MOST_FILTER_VALUES)) {
@@ -113,7 +117,7 @@ export class Ec2 {
     return this.describe([{ Name: 'tag-key', Values: [literal(clusterTag(clusterName))] }], signal);
   }
 
-  /** How the machine controller finds an instance whose id it never got to write down. */
+  /** Finds an instance by its Name tag, as the machine controller does when it never recorded the instance's id. */
   async ofMachine(name: string, clusterName: string, signal: AbortSignal): Promise<Instance[]> {
     const named = await this.describe([{ Name: 'tag:Name', Values: [literal(name)] }], signal);
     return named.filter(({ clusters }) => clusters.includes(clusterName));
@@ -130,7 +134,10 @@ export class Ec2 {
     await called('ec2:StopInstances', () => this.writer.send(command, { abortSignal }));
   }
 
-  /** An instance does not say whether it has one, so its type is asked. Nothing, if EC2 does not say. */
+  /**
+   * Looks up the instance's type, because an instance does not say whether it has an instance store. Returns undefined
+   * if EC2 does not say.
+   */
   async hasInstanceStore(
     { type, hasInstanceStoreRoot }: Instance,
     abortSignal: AbortSignal,
@@ -161,7 +168,7 @@ function instancesIn({ Reservations = [] }: DescribeInstancesResult): Instance[]
   return Reservations.flatMap(({ Instances = [] }) => Instances.map(readInstance));
 }
 
-/** Filter values are patterns. */
+/** Escapes the wildcards, because EC2 treats filter values as patterns. */
 function literal(text: string): string {
   return text.replace(/[*?\\]/g, '\\$&');
 }

@@ -30,7 +30,8 @@ export class Executions {
   async ensure(task: Task, signal: AbortSignal): Promise<{ name: string; isNew: boolean }> {
     for (let attempt = 1; ; ) {
       if (await this.start(task, attempt, signal)) return { name: executionName(task, attempt), isNew: true };
-      // The name is taken for 90 days after its execution has closed, so the refusal proves nothing.
+      // A name stays taken for 90 days after its execution has ended, so find out whether the latest one is still
+      // running.
       const latest = await this.latest(task, attempt, signal);
       if (latest.isRunning) return { name: executionName(task, latest.attempt), isNew: false };
       attempt = latest.attempt + 1;
@@ -42,7 +43,10 @@ export class Executions {
     await this.start({ ...task, steps: 0 }, (task.attempt ?? 1) + 1, signal);
   }
 
-  /** Tells for any task whether it has a running execution, from one list. Describing each would exceed the rate limit. */
+  /**
+   * Returns a test of whether a task has a running execution. It uses one list, because describing each execution would
+   * exceed the rate limit.
+   */
   async running(abortSignal: AbortSignal): Promise<(task: Task) => boolean> {
     const query = { stateMachineArn: this.stateMachineArn, statusFilter: 'RUNNING' } as const;
     const names = await allPages(
@@ -55,8 +59,8 @@ export class Executions {
   }
 
   /**
-   * Has an execution put this event on the bus. Report mode may not write to the cluster, but an execution's name can be
-   * used only once in 90 days, which makes the report come once for each occurrence.
+   * Starts an execution that puts this event on the bus. Report mode may not write to the cluster, so it relies on the
+   * execution's name to report each occurrence once: a name can be used only once in 90 days.
    */
   async announceOnce(task: Task, event: BusEvent, abortSignal: AbortSignal): Promise<void> {
     await this.begin(reportName(task), { announce: event }, abortSignal);
@@ -92,7 +96,7 @@ export class Executions {
     signal: AbortSignal,
   ): Promise<{ attempt: number; isRunning: boolean }> {
     let attempt = known;
-    // One that was started a moment ago may not be described yet.
+    // An execution that was started a moment ago may not be found yet, so it is assumed to be running.
     let status = (await this.statusOf(executionName(task, attempt), signal)) ?? 'RUNNING';
     for (
       let stride = 1, isGrowing = true;

@@ -33,13 +33,13 @@ export class Secrets {
       this.client.send(new GetSecretValueCommand({ SecretId })),
     );
     const parsed = credentialsSchema.safeParse(jsonOrNothing(answer.SecretString ?? ''));
-    // Says nothing of the content, which must not reach a log.
+    // The error does not quote the secret, which must not reach a log.
     if (!parsed.success)
       throw new Failure(`The secret ${SecretId} must be JSON with an https server, a token and a ca.`);
     return parsed.data;
   }
 
-  /** Without a key of the account's own, a new secret gets Secrets Manager's, and an old one keeps what it has. */
+  /** Without `keyArn`, a new secret gets the default key of Secrets Manager, and an existing one keeps its key. */
   async write({ name, keyArn: KmsKeyId }: SecretAddress, credentials: Credentials): Promise<void> {
     const SecretString = JSON.stringify(credentials);
     try {

@@ -24,7 +24,7 @@ export interface TopicAccess {
   readonly key?: string;
 }
 
-/** It reads who is let in, and not the conditions. */
+/** Reads who may publish to the topic. It does not evaluate the policy's conditions. */
 export async function readTopicAccess(TopicArn: string): Promise<TopicAccess> {
   const client = new SNSClient(clientSettings());
   const abortSignal = AbortSignal.timeout(5 * SECOND);

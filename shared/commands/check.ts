@@ -30,7 +30,7 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
   const all = observer.nodes.items;
   const workers = all.filter(({ isControlPlane }) => !isControlPlane);
   const chosen = isChosen(request) ? choose(request, observer.subjects()).flatMap(({ node }) => node ?? []) : undefined;
-  // A cluster of control-plane nodes alone must not pass for one that can be drained.
+  // A cluster with no workers has its control-plane nodes checked, so that it does not look as if it could be drained.
   const nodes = chosen ?? (workers.length > 0 ? workers : all);
   const [first] = nodes;
   if (!first) throw new BadInput('There is no node to check.');

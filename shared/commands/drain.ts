@@ -11,7 +11,7 @@ import type { Ports } from '../observe/ports.js';
 import { forecast } from './forecast.js';
 import { type Accepted, causeFor, loadNamedNodes, loadTargets, refused } from './targets.js';
 
-/** All or nothing: one refused target keeps the others from being touched. */
+/** Checks a `drain` request and makes its tasks. If one target is refused, none is touched. */
 export async function requestDrain(ports: Ports, observer: Observer, request: Request): Promise<Accepted> {
   const subjects = (await loadNamedNodes(observer, request)) ?? (await loadTargets(observer, request));
   const nodes = subjects.flatMap(({ node }) => node ?? []);

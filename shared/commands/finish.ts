@@ -20,7 +20,10 @@ import { writeMachine } from '../reconcile/machine-writes.js';
 import type { Accepted } from './targets.js';
 import { loadTargets, refused } from './targets.js';
 
-/** The one target of `finish`. Without a Machine here, it has one that is out of reach. */
+/**
+ * Finds the one target of `finish`. If the result has no Machine, its Node names one that cannot be read from this
+ * cluster.
+ */
 export async function loadFinishTarget(observer: Observer, { targets }: Request): Promise<Subject> {
   await observer.load({ withMachines: true });
   const acting = observer.machines.items;

@@ -16,7 +16,7 @@ import { explainOutage, outageSentence } from '../text/surge.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
 
-/** A forecast is no reason to keep a person's drain waiting. */
+/** The drain begins without a forecast if reading for one takes longer than this. */
 const LONGEST_FORECAST = 10 * SECOND;
 
 /** Reads the other replicas of the pods on these nodes, and for those that have none, what a surge would need. */
@@ -40,7 +40,7 @@ export async function loadForOutages(
   await observer.workloads.load(pods.filter((pod) => mayBelongToDeployment(pod) && (cause.surge || isLone(pod))));
 }
 
-/** Tells of the outages that a drain of these nodes is about to cause, and of the budgets that it will override. */
+/** Warns of the outages that a drain of these nodes is about to cause, and of the budgets that it will override. */
 export async function forecast(
   ports: Ports,
   observer: Observer,
@@ -71,7 +71,9 @@ export async function forecast(
   return { outages: [...outages.values()], overriddenBudgets };
 }
 
-/** To kubectl, --force means something else, and leaves budgets alone. So what ours does is said before it is done. */
+/**
+ * kubectl's --force leaves budgets alone, so people may not expect ours to override them. This warns before it does.
+ */
 async function announceOverrides(
   ports: Ports,
   observer: Observer,

@@ -42,7 +42,7 @@ export async function plan(ports: Ports, observer: Observer, request: Request): 
       actual,
       refusal,
       held,
-      // A plan is most wanted before the brake is released or the mode is changed.
+      // Plan as if nothing were paused or in report mode, because people want a plan most just before they change that.
       drain: planDrain(refusal ? { ...actual, contents: undefined, incoming: [] } : unrestrained(actual)),
     };
   });

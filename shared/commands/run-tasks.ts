@@ -9,7 +9,10 @@ import { failedVerdict, Runner } from '../reconcile/runner.js';
 import { tidyAfter } from '../reconcile/tidy.js';
 import type { Limits } from '../reconcile/waiter.js';
 
-/** Runs tasks side by side in this process. All nodes are cordoned before any is drained, and one failure stops no other. */
+/**
+ * Runs tasks in parallel in this process. All nodes are cordoned before any is drained, and one failure stops no other
+ * task.
+ */
 export async function runTasks(
   ports: Ports,
   observer: Observer,
@@ -19,7 +22,8 @@ export async function runTasks(
   const nodes = tasks.flatMap(({ node }) => node?.name ?? []);
   observer.runners = tasks.length;
   observer.expect(nodes);
-  // These lists can load while the cordons go out. The runner that needs one meets its failure again.
+  // These lists can load while the nodes are being cordoned. A failure is ignored here, because the runner loads them
+  // again.
   for (const node of nodes) observer.loadContents(node).catch(() => {});
 
   const runners = tasks.map((task) => new Runner(ports, observer, task));
@@ -35,7 +39,8 @@ export async function runTasks(
   const verdicts = await Promise.all(
     runners.map(async (runner, index) => {
       const beginning = beginnings[index];
-      // Jobs that come together have been cordoned together. A lone one may be part of something larger.
+      // Several tasks have just been cordoned together. A single task may be one of a wave whose other nodes are not
+      // cordoned yet.
       const first =
         tasks.length === 1
           ? (): Promise<void> => cordonSiblingsFirst(ports, observer, runner.task, limits.until)

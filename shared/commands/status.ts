@@ -59,7 +59,7 @@ export async function status(ports: Ports, observer: Observer, request: Request)
   };
 }
 
-/** Text in the place of the daemon says why it could not be read. Only OpenShift with its own Machines has an MCO. */
+/** `daemon` is an error message if it could not be read. Only OpenShift with its own control plane has an MCO. */
 function mcoStatus(
   daemon: McoDaemon | string | undefined,
   { flavour }: Profile,
@@ -80,7 +80,7 @@ interface McoFacts {
   readonly stalls: ReturnType<typeof stalledBy>;
 }
 
-/** What no decision shows, because only a write, or a look at another controller, finds it. */
+/** Finds what a decision cannot show, because it takes a dry-run write or a look at another controller. */
 async function outsideFindings(
   { kube }: Ports,
   snapshot: Snapshot,

@@ -9,7 +9,7 @@ import type { Ports } from '../observe/ports.js';
 import { say } from '../observe/ports.js';
 import { scan } from '../sweep/scan.js';
 
-/** One pass in this process. The guards go up before any drain, since the autoscaler does not wait. */
+/** Runs one sweep in this process. The guards are set before any drain begins, because the autoscaler does not wait. */
 export async function sweepHere(ports: Ports, observer: Observer, until: number, dispatch: Dispatch): Promise<Report> {
   await observer.load({ withMachines: true });
   const [{ hints, heldBack, findings, ...scanned }, guards] = await Promise.all([

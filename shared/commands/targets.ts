@@ -26,15 +26,18 @@ export interface Accepted {
   readonly overriddenBudgets?: readonly string[];
 }
 
-/** Throws before anything is written if any target is unknown. Draining a node takes no right to read Machines. */
+/**
+ * Finds the targets, and throws if any is unknown. It works without the right to read Machines, which a drain does not
+ * need.
+ */
 export async function loadTargets(observer: Observer, choice: Choice): Promise<Subject[]> {
   await allInOrder([observer.load({ withMachines: false }), observer.machines.load().catch(unless(403))]);
   return choose(choice, observer.subjects());
 }
 
 /**
- * In a large cluster, finds a few nodes by their names without reading the rest. Gives nothing, and leaves the observer
- * with every Node, if a target could mean anything else or if no other node has been seen in service.
+ * In a large cluster, finds a few nodes by name without reading the rest. It returns undefined if the caller must use
+ * `loadTargets` instead: for example, if a target could mean something else, or if no other node was seen in service.
  */
 export async function loadNamedNodes(observer: Observer, { targets }: Choice): Promise<Subject[] | undefined> {
   const names = [...new Set(targets.map(withoutNodePrefix))];
@@ -50,7 +53,10 @@ export async function loadNamedNodes(observer: Observer, { targets }: Choice): P
   return undefined;
 }
 
-/** For a command that only looks. It takes any recorded hook to be open, since it does not ask AWS. */
+/**
+ * Builds a snapshot for a command that only reads. It assumes that any recorded hook is open, since it does not ask
+ * AWS.
+ */
 export async function snapshotWithContents({ kube }: Ports, observer: Observer, subject: Subject): Promise<Snapshot> {
   const { node } = subject;
   const base = observer.snapshot({ ...observer.partsOf(subject), hook: 'open' });
@@ -63,7 +69,10 @@ export async function snapshotWithContents({ kube }: Ports, observer: Observer, 
   return { ...base, contents: observer.contents(node.name, { volumesByClaim }) };
 }
 
-/** The key is stored with the cause as the flag is, so that a sweep with another configuration carries the surge on. */
+/**
+ * The `surge` key is stored with the cause just as `--surge` is, so that a sweep with another configuration carries the
+ * surge on.
+ */
 export function causeFor(request: Pick<Request, 'force' | 'surge' | 'deadline'>, { now, config }: Snapshot): Cause {
   return manualCause({ ...request, surge: request.surge || config.surge }, now);
 }

@@ -9,7 +9,7 @@ import type { Ports } from '../observe/ports.js';
 import { undoSubject } from '../reconcile/undo.js';
 import { type Accepted, loadTargets, refused } from './targets.js';
 
-/** Works under the brake too: pausing and then undoing is how a person backs out. */
+/** This works during a pause too, because pausing and then undoing is how a person backs out. */
 export async function requestUndo(ports: Ports, observer: Observer, request: Request): Promise<Accepted> {
   const subjects = await loadTargets(observer, request);
   const refusals = subjects.flatMap((subject) => {

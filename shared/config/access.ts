@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-/** Without these, the functions ask EKS. With them, they ask only after a TLS failure. */
+/** Without these two fields, the functions ask EKS for them. With them, they ask only after a TLS failure. */
 const eksSchema = z
   .strictObject({
     endpoint: z.url({ protocol: /^https$/, error: 'must be an https URL' }).optional(),

@@ -75,7 +75,7 @@ const fileSchema = z.strictObject({
     ),
 });
 
-/** As written: durations are still text. */
+/** One cluster's entry as the user wrote it, so its durations are still text. */
 export type ClusterEntry = z.input<typeof clusterSchema>;
 
 export function parseClusters(value: unknown, source: string): ClusterEntry[] {
@@ -95,7 +95,7 @@ function isFileOfClusters(value: unknown): boolean {
   return typeof value === 'object' && value !== null && 'clusters' in value;
 }
 
-/** Nothing unless the file is the deployment's file of clusters. */
+/** Returns undefined unless the file is the deployment's file of clusters. */
 export async function loadClusterEntry(
   path: string | undefined,
   clusterName: string | undefined,

@@ -7,7 +7,7 @@ const LONGEST = 365 * DAY;
 
 export const DURATION_FORMAT = 'a duration such as 90s, 5m or 1h30m, up to 365d';
 
-/** Milliseconds. A bare number is refused, because people mean different units by it. */
+/** Returns milliseconds. A bare number is refused, because people mean different units by it. */
 export function parseDuration(text: string): number | undefined {
   if (!WHOLE.test(text)) return undefined;
   const total = [...text.matchAll(PART)].reduce(

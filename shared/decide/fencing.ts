@@ -9,16 +9,16 @@ import { mayBeRunning } from './proof.js';
 /** With more silent workers than this share, the network is a likelier cause than the nodes. */
 const MOST_SILENT = 1 / 5;
 
-/** Whether the node has been silent for `fenceAfter`. An instance that has been started again gets that long afresh. */
+/** Whether the node has been silent for `fenceAfter`. The time starts again when the instance is restarted. */
 export function isDueForFence({ now, config: { fenceAfter }, node, proof }: Snapshot): boolean {
   if (fenceAfter === undefined || !node || !isSilent(node) || proof?.state !== 'running') return false;
   return now >= Math.max(node.readyChangedAt, proof.instance?.launchedAt ?? 0) + fenceAfter;
 }
 
-/** Why the instance must not be stopped. A part of the snapshot that has not been looked at gives no reason. */
+/** Why the instance must not be stopped. A check is skipped if its part of the snapshot has not been read. */
 export function whyNotFence(node: Node, snapshot: Snapshot): FenceObstacle | undefined {
   const { nodes, contents, proof, profile } = snapshot;
-  // Once the instance is on its way down, the fence is made.
+  // Once the instance is stopping or down, there is nothing left to refuse.
   if (!mayBeRunning(proof)) return undefined;
   const workers = nodes.filter(({ isControlPlane }) => !isControlPlane);
   const silent = workers.filter(isSilent).length;
@@ -28,7 +28,7 @@ export function whyNotFence(node: Node, snapshot: Snapshot): FenceObstacle | und
   if (!isSilent(node)) return 'not-silent';
   if (node.isControlPlane) return 'control-plane';
   if (silent > 1 && silent > workers.length * MOST_SILENT) return 'many-silent';
-  // The only worker would count as a hibernating cluster once it is stopped, and keep its pods.
+  // Stopping the only worker would look like a hibernating cluster, and then its pods would not be freed.
   if (workers.length === 1 || leavesNoNode([node], nodes)) return 'no-other-node';
   if (node.isUpdating) return 'updating';
   if (node.isAutoMode || instance?.isManaged) return 'managed';
@@ -38,7 +38,10 @@ export function whyNotFence(node: Node, snapshot: Snapshot): FenceObstacle | und
   return contents && !contents.pods.some(cannotMove) ? 'nothing-held' : undefined;
 }
 
-/** Kubernetes replaces any other pod of a silent node by itself. A stopped instance would keep a bare one. */
+/**
+ * Whether only a fence would free the pod. Kubernetes replaces other pods by itself, and a stopped instance keeps its
+ * bare pods.
+ */
 function cannotMove(pod: Pod): boolean {
   if (!pod.owner || isDaemonSetPod(pod) || isMirror(pod) || isFinished(pod)) return false;
   return pod.owner.kind === 'StatefulSet' || pod.claims.length > 0 || pod.ownDisk !== undefined;

@@ -11,7 +11,7 @@ import { holdEndsAt } from './machines/node-hold.js';
 import { takeOverAt } from './machines/rungs.js';
 import { isOurTaint } from './nodes.js';
 
-/** Whether a task has any use for EC2's word on its instance, and how often. */
+/** Says how often the task must ask EC2 about its instance. Returns undefined if it need not ask. */
 export function instanceCheckFor(task: Task, snapshot: Snapshot): InstanceCheck | undefined {
   const { now, node, instanceId } = snapshot;
   const machine = machineOf(snapshot);
@@ -30,7 +30,7 @@ export function instanceCheckFor(task: Task, snapshot: Snapshot): InstanceCheck 
   return task.whole ? (own ?? ROUTINE_CHECK) : own;
 }
 
-/** So near that an AWS call that hangs could make a pod miss its last moment. */
+/** Whether a deadline is so near that an AWS call that hangs could make a pod miss its last moment. */
 export function isDeadlineNear({ now, node, incoming }: Snapshot): boolean {
   const open = [...recordedCauses(node), ...incoming].filter(isOpen);
   return open.some(({ deadline = 0 }) => deadline > now && deadline < now + 2 * MINUTE);

@@ -10,7 +10,10 @@ import { selects } from './selectors.js';
 
 // `kubectl safe-drain` runs the same decision as `drain`. Its flags only change how that decision sees the pods.
 
-/** The terms hold only while no other cause has work: a Spot warning needs every pod off the node. */
+/**
+ * Applies the flags of `kubectl safe-drain`, but only while no other cause has work. A Spot warning, for example, needs
+ * every pod off the node.
+ */
 export function underKubectlTerms(snapshot: Snapshot, causes: readonly Cause[]): Snapshot {
   const [first, second] = causes.filter((cause) => isOpen(cause) && isDue(cause, snapshot));
   const terms = second ? undefined : first?.kubectl;
@@ -21,7 +24,7 @@ export function underKubectlTerms(snapshot: Snapshot, causes: readonly Cause[]):
 }
 
 function seenUnder(terms: KubectlTerms, pod: Pod, now: number): Pod {
-  // The opt-outs of autoscalers do not bind kubectl, which has no flag for them.
+  // kubectl ignores the opt-outs of autoscalers, and has no flag to override them, so they are ignored here too.
   const { [UPSTREAM.doNotDisrupt]: _, ...annotations } = pod.annotations;
   const { [UPSTREAM.clusterApiDrain]: rule, ...labels } = pod.labels;
   const stays = !isInScope(pod, terms, now) || missingConsent(pod, terms) !== undefined;

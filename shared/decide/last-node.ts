@@ -6,19 +6,19 @@ import { isLive, recordedCauses } from './causes/states.js';
 import { leavesNoNode, standingCordon } from './nodes.js';
 import { stayReason } from './pods.js';
 
-/** A drain that finds no other node in service this soon after its cordon has raced another, and takes its cordon back. */
+/** If a drain finds no other node in service this soon after its own cordon, it has raced another drain. */
 const RACE_WINDOW = 30 * SECOND;
 const RIVAL_TIME = 10 * SECOND;
 
-/** When a drain stops waiting for a later one to take its cordon back. */
+/** When a drain stops waiting for the later drain in a race to lift its cordon. */
 export function rivalsBackOutBy(node: Node): number | undefined {
   const cordon = standingCordon(node);
   return cordon && cordon.at + RIVAL_TIME;
 }
 
 /**
- * What becomes of a drain that could be called off, if no other node could take the pods. Two drains can each see the
- * other's node in service, and both cordon. So each looks again after its cordon, and the later one backs out.
+ * Decides what an optional drain does if no other node could take its pods. Two drains can each see the other's node in
+ * service, and both cordon. So each looks again after its cordon, and the later one backs out.
  */
 export function asLastNode(node: Node, snapshot: Snapshot): 'refuse' | 'wait' | undefined {
   const { now, nodes, contents } = snapshot;
@@ -28,7 +28,8 @@ export function asLastNode(node: Node, snapshot: Snapshot): 'refuse' | 'wait' | 
   if (recordedCauses(node).some((cause) => isLive(cause) && policyOf(cause).isCertain(cause, snapshot)))
     return undefined;
   if (now >= cordon.at + RACE_WINDOW) {
-    // A drain that has begun goes on, unless it was in a race that both runners died before settling.
+    // A drain that has begun goes on. But if two nodes were cordoned at nearly the same time, their runners may have
+    // died before one backed out, so it waits.
     const hasRaced = nodes.some(
       (other) => other.uid !== node.uid && Math.abs((standingCordon(other)?.at ?? 0) - cordon.at) < RACE_WINDOW,
     );

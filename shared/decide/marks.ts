@@ -16,11 +16,14 @@ export interface Marks {
   /** Undefined puts the node back in service. */
   readonly cordon?: Cordon;
   readonly isOutOfService: boolean;
-  /** Even without a cordon in the record, the node is not put back in service. */
+  /** Keeps the node cordoned and out of its load balancers, even when `cordon` is undefined. */
   readonly staysCordoned?: boolean;
 }
 
-/** The one write that gives a node these marks, or nothing if it has them. What others have set is left alone. */
+/**
+ * The one write that gives the Node this record, cordon, label and taint, or undefined if it has them. What others have
+ * set is left alone.
+ */
 export function updateFor(
   node: Node,
   { causes, cordon, isOutOfService, staysCordoned }: Marks,

@@ -4,9 +4,9 @@ import type { Instance } from '../model/instance.js';
 import { isSilent, leavesNoNode } from './nodes.js';
 
 /**
- * Most decisions need only their own Node, the cordoned ones, and one other that stays in service. These need them all:
- * a Node that has gone or fallen silent may have registered under another name, fencing counts the silent ones, and no
- * node may be called the last one because of a sample.
+ * Says when a sample of the Nodes is not enough. Most decisions need only their own Node, the cordoned ones, and one
+ * other that stays in service. But a Node that is missing or silent may have registered under another name, and fencing
+ * counts all the silent ones. And only the full list can show that a node is the last one.
  */
 export function needsEveryNode({ node, nodes, proof }: Pick<Snapshot, 'node' | 'nodes' | 'proof'>): boolean {
   if (!node) return proof?.state !== 'terminated';
@@ -20,8 +20,9 @@ export function isNamedByAddress({ name }: Node): boolean {
 }
 
 /**
- * What an instance's Node would be called if it were named like these others: after its id, or after its private address.
- * The domain is taken from them too, since a VPC can have its own. Only a Node's `providerID` shows that a guess is right.
+ * Guesses the name of an instance's Node from how the others are named: after the instance id, or after the private
+ * address. The domain is copied from them too, since a VPC can have its own. A guess is right only if that Node's
+ * `providerID` matches.
  */
 export function likelyNames(
   { id, privateDnsName }: Pick<Instance, 'id' | 'privateDnsName'>,

@@ -36,19 +36,22 @@ export function liveliest(nodes: readonly Node[]): Node | undefined {
   return nodes.toSorted((a, b) => Number(isSilent(a)) - Number(isSilent(b)) || b.createdAt - a.createdAt)[0];
 }
 
-/** In service for some pods, though a taint may reserve it for a few. */
+/** Whether the node can take at least some pods. A taint may still reserve it for those that tolerate it. */
 export function isSchedulable(node: Node): boolean {
   const repels = node.taints.some(({ key, effect }) => REPELLING_TAINTS.includes(key) && effect !== 'PreferNoSchedule');
   return node.isReady && !node.isCordoned && !node.isFargate && !repels;
 }
 
-/** Its owner has kept it for pods with a toleration. The taints that come and go with a node's state do not count. */
+/** Whether a taint reserves the node for certain pods. Taints that only reflect the node's state do not count. */
 function isReserved({ taints }: Node): boolean {
   const isAboutState = (key: string): boolean => key.startsWith('node.kubernetes.io/') || key === UPSTREAM.toBeDeleted;
   return taints.some(({ key, effect }) => effect !== 'PreferNoSchedule' && !isAboutState(key));
 }
 
-/** A node that stays in service when these leave. If one of them can take ordinary pods, so must it. */
+/**
+ * Finds a node that stays in service when these leave. If any of them can take ordinary pods, it must be able to as
+ * well.
+ */
 export function remainingNode(leaving: readonly Node[], nodes: readonly Node[]): Node | undefined {
   const uids = new Set(leaving.map(({ uid }) => uid));
   const mayBeReserved = leaving.every(isReserved);
@@ -59,7 +62,7 @@ export function leavesNoNode(leaving: readonly Node[], nodes: readonly Node[]): 
   return remainingNode(leaving, nodes) === undefined;
 }
 
-/** One worker under a hosted control plane is no single-node cluster: the cluster outlives it. */
+/** One worker under a hosted control plane is not a single-node cluster, because the control plane runs elsewhere. */
 export function isSingleNode(nodes: readonly Node[], { flavour, hidesNodes }: Profile): boolean {
   const [first] = nodes;
   // One instance can have registered under two names.

@@ -3,7 +3,7 @@ import type { Snapshot } from '../model/decision.js';
 import { KARPENTER, UPSTREAM } from '../names.js';
 import { taintOf } from './nodes.js';
 
-/** Who else is draining this node, as far as their marks show. */
+/** Which other controller is draining this node, judging by the Node's taints, labels and finalizers. */
 export function otherDrainer(node: Node): 'karpenter' | 'node-group' | undefined {
   const isKarpenters = node.deletedAt !== undefined && node.finalizers.includes(KARPENTER.finalizer);
   if (isKarpenters || taintOf(node, KARPENTER.disrupted)) return 'karpenter';
@@ -13,14 +13,20 @@ export function otherDrainer(node: Node): 'karpenter' | 'node-group' | undefined
     : undefined;
 }
 
-/** An update cordons on top of our cordon, which cannot be seen. Its label or taint can. */
+/**
+ * A node group update cannot be told from its cordon if we have cordoned the node too, so this looks for its label or
+ * taint.
+ */
 function isInNodeGroupUpdate(node: Node): boolean {
   const isMarked =
     node.labels[UPSTREAM.excludeFromBalancers] === 'true' || taintOf(node, UPSTREAM.nodeGroup) !== undefined;
   return UPSTREAM.nodeGroup in node.labels && isMarked;
 }
 
-/** Pods that landed on such a node would end with its instance, because whoever takes it away does not drain it again. */
+/**
+ * Whether another controller is taking the node away. It will not drain the node again, so any pod that landed there
+ * would end with the instance.
+ */
 export function mustStayCordoned(node: Node, { isMachineDeleting }: Pick<Snapshot, 'isMachineDeleting'>): boolean {
   return isMachineDeleting === true || node.deletedAt !== undefined || isInNodeGroupUpdate(node);
 }

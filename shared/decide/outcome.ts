@@ -21,14 +21,15 @@ export function hasWorkLeft(task: Task, { unfinished }: Decision): boolean {
   return task.whole ? unfinished.length > 0 : unfinished.some((work) => work === task.cause || work === 'restore');
 }
 
-/** Names the end of a task that has no work left. */
+/** The outcome to report for a task that has no work left. */
 export function outcomeOf(
   task: Task,
   snapshot: Snapshot,
   { notes, causes }: Pick<Remediation, 'notes' | 'causes'>,
   seen: Witnessed,
 ): Outcome {
-  // One cause may be lowered while another on the same node is acted on.
+  // The configuration may ignore or only report one cause while another on the same node is acted on, so skip the notes
+  // about other causes.
   const isOwn = (note: Blocker): boolean => !('cause' in note) || note.cause === undefined || note.cause === task.cause;
   const noted = (...kinds: string[]): boolean => notes.some((note) => kinds.includes(note.kind) && isOwn(note));
   if (noted('out-of-scope')) return 'ignored';

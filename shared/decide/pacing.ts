@@ -5,7 +5,7 @@ import { NEWS_ARRIVES_WITHIN } from './safety.js';
 
 /** A step, a choice and a wait write 9 history events, and an execution fails at 25,000. Retries need room too. */
 export const STEPS_PER_EXECUTION = 1500;
-/** About a day of failures. A cluster that comes back later is picked up by the sweep. */
+/** This is about a day of failures. If the cluster comes back later, the sweep picks the work up. */
 export const STEPS_TO_GIVE_UP = 1440;
 
 const SHORT_WAITS = [2, 5, 10, 20];
@@ -13,10 +13,16 @@ const PATIENT_AFTER = 20;
 /** Time for the next step to start and read the cluster before a timer is due. */
 const LEAD = 5 * SECOND;
 
-/** A task that carries a change to a cause must deliver it soon after the brake is released, when others wait for it. */
+/**
+ * The longest wait for a task that carries a change to a cause. After a pause ends, other runners wait only
+ * `NEWS_ARRIVES_WITHIN` for such a change.
+ */
 const NEWS_SECONDS = NEWS_ARRIVES_WITHIN / SECOND - 5;
 
-/** Longer each time that nothing has moved, but never past a timer or the hook's next heartbeat. */
+/**
+ * How long the state machine waits between steps. The wait grows while nothing moves, but never passes a timer or the
+ * hook's next heartbeat.
+ */
 export function waitSeconds({ idleSteps = 0, hook, incoming }: Task, wakeIn: number | undefined): number {
   const idle = SHORT_WAITS[idleSteps] ?? (idleSteps < PATIENT_AFTER ? 30 : 60);
   const untilTimer = wakeIn === undefined ? idle : Math.floor((wakeIn - LEAD) / SECOND);
@@ -29,8 +35,9 @@ const LONGEST_PAUSE = 55 * SECOND;
 const ASKS_A_SECOND = 3;
 
 /**
- * How long to wait before asking a refused pod again. Operators take the request as their signal, and may have missed
- * it, so the first pause is short. Later ones grow with the wait, and with the number of pods that share the server.
+ * How long to wait before repeating a refused eviction. Operators take the request as their signal to move a pod and
+ * may have missed it, so the first wait is short. Later ones grow with the time spent and with the number of refused
+ * pods.
  */
 export function pauseAfterRefusal(refusedFor: number, refusedPods: number): number {
   if (refusedFor < FIRST_PAUSE / 2) return FIRST_PAUSE;

@@ -17,11 +17,11 @@ import { whyOutOfScope } from './scope.js';
 
 /** A node's causes, by what may be done about each. */
 export interface Partition {
-  /** To be stored. */
+  /** The causes to store in the Node's record. */
   readonly kept: readonly Cause[];
-  /** These drive the drain now. */
+  /** The causes that drive the drain now. */
   readonly active: readonly Cause[];
-  /** Why the others do not, and when to look again. */
+  /** Why the other causes do not, and when to look again. */
   readonly summary: Decision;
 }
 
@@ -43,7 +43,8 @@ export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly 
     }
     const wait = isWork ? whyWaiting(cause, node, snapshot) : undefined;
     const isRecorded = ofKind(recordedCauses(node), cause.kind).length > 0;
-    // Another owner's hook means hands off, and the Machine itself will bring the cause up again.
+    // While the Machine is paused or has another owner's hook, nothing is written on its Node. The cause is not lost,
+    // because it is found again from the Machine.
     if ((wait?.kind !== 'machine-hook' && wait?.kind !== 'machine-paused') || isRecorded) kept.push(cause);
     if (!isWork) continue;
     parts.push({

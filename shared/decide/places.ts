@@ -5,14 +5,17 @@ import { isDue, policyOf } from './causes/index.js';
 import { isOpen, recordedCauses } from './causes/states.js';
 import { leavesNoNode } from './nodes.js';
 
-/** How many voluntary drains may run at once. */
+/** How many voluntary drains may run at once. Each must claim one of this many places in the state ConfigMap. */
 export function placeCount({ maxVoluntaryDrains: { amount, isPercent } }: Config, nodeCount: number): number {
   return isPercent ? Math.ceil((amount * nodeCount) / 100) : amount;
 }
 
 type Clock = Pick<Snapshot, 'config' | 'now' | 'nodeCount'>;
 
-/** A claim lasts while its node has our cordon, or is about to get it. So a killed runner leaks no place. */
+/**
+ * A claim counts only while its node has our cordon or is about to get it, so a runner that is killed does not block a
+ * place.
+ */
 function holdsPlace(node: Node, clock: Clock): boolean {
   if (node.record?.cordon) return node.isCordoned;
   return recordedCauses(node).some(
@@ -24,7 +27,10 @@ export function canHavePlace(node: Node, snapshot: Snapshot): boolean {
   return claimPlace(node, snapshot.state?.places ?? [], snapshot.nodes, snapshot) !== undefined;
 }
 
-/** The claims to store so that `node` has a place, or nothing if it must wait. `nodes` must be newer than `places`. */
+/**
+ * The claims to store so that `node` has a place, or undefined if it must wait. `nodes` must have been read after
+ * `places`.
+ */
 export function claimPlace(
   node: Node,
   places: readonly string[],
@@ -42,8 +48,8 @@ export function claimPlace(
 }
 
 /**
- * Among only some of the Nodes, a claim whose Node has not been read must be taken to hold. Gives `claimed` with those
- * claims kept, or nothing if they would fill the ration, in which case every Node must be read.
+ * When only some Nodes have been read, the claims of the others must be assumed to count. Returns `claimed` with those
+ * claims added. Returns undefined if that exceeds `maxVoluntaryDrains`, and the caller must then read every Node.
  */
 export function withUnseenClaims(
   claimed: readonly string[],

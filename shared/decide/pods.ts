@@ -34,7 +34,10 @@ export function hasExited(pod: Pod): boolean {
   return pod.phase === 'Succeeded' || pod.phase === 'Failed';
 }
 
-/** A terminating pod gets its last phase before its volumes are unmounted, so it counts until its object is gone. */
+/**
+ * A terminating pod reaches its last phase before its volumes are unmounted, so it is not finished until its object is
+ * gone.
+ */
 export function isFinished(pod: Pod): boolean {
   return hasExited(pod) && !pod.deletion?.graceSeconds;
 }
@@ -55,13 +58,13 @@ function clusterApiRule(pod: Pod): string | undefined {
   return pod.labels[UPSTREAM.clusterApiDrain]?.toLowerCase();
 }
 
-/** The reasons that lie in the pod itself. */
+/** Why the pod is never evicted, judging by the pod alone. */
 export function stayReason(pod: Pod): StayReason | undefined {
   if (isDaemonSetPod(pod)) return 'daemonset';
   if (isMirror(pod)) return 'mirror';
   if (isFinished(pod)) return 'finished';
   const skip = ownSetting(pod, KEYS.skip)?.toLowerCase();
-  // Whoever set the key meant something by it, and leaving a pod alone is the side that loses no data.
+  // Any value but "false" skips the pod, because leaving a pod alone is the choice that loses no data.
   if ((skip !== undefined && skip !== 'false') || clusterApiRule(pod) === 'skip') return 'skipped';
   return undefined;
 }
@@ -96,13 +99,13 @@ export interface Hold {
   readonly until?: number;
 }
 
-/** Holds any drain, until a deadline or `--force`. */
+/** A pod that asks to run to completion holds up any drain, until a deadline or `--force`. */
 export function waitsToComplete(pod: Pod): Hold | undefined {
   const waits = clusterApiRule(pod) === 'wait-completed' || pod.annotations[UPSTREAM.safeToEvict] === 'on-completion';
   return waits ? { kind: 'wait-completed' } : undefined;
 }
 
-/** Holds only a drain that could be called off. */
+/** The pod's opt-out, or its lack of a controller. This holds up only a drain whose node is not certain to go. */
 export function objectionOf(pod: Pod, now: number): Hold | undefined {
   const doNotDisrupt = pod.annotations[UPSTREAM.doNotDisrupt] ?? '';
   if (doNotDisrupt === 'true') return { kind: 'do-not-disrupt' };
@@ -113,7 +116,10 @@ export function objectionOf(pod: Pod, now: number): Hold | undefined {
   return isBare(pod) && safeToEvict !== 'true' ? { kind: 'bare-pod' } : undefined;
 }
 
-/** Nothing would replace it. pod-graceful-drain takes a pod from its controller, which has then replaced it already. */
+/**
+ * Whether nothing would replace the pod. One that pod-graceful-drain has taken from its controller has been replaced
+ * already.
+ */
 export function isBare(pod: Pod): boolean {
   return !pod.owner && !isMountHelper(pod) && !(UPSTREAM.gracefulDrain in pod.labels);
 }
@@ -129,7 +135,7 @@ export function workloadName(pod: Pod): string {
   return `${pod.namespace}/${hash && name.endsWith(`-${hash}`) ? name.slice(0, -hash.length - 1) : name}`;
 }
 
-/** The same with its kind, as in `deployment/shop/web`. All the ReplicaSets of a Deployment are one workload. */
+/** The workload's kind and name, as in `deployment/shop/web`. All the ReplicaSets of a Deployment are one workload. */
 export function workloadOf(pod: Pod): string {
   const kind = pod.owner?.kind.toLowerCase() ?? 'pod';
   if (kind !== 'replicaset') return `${kind}/${workloadName(pod)}`;

@@ -31,7 +31,10 @@ export function proofOf(instanceId: string | undefined, given: Evidence): Instan
   return { checkedAt: evidence.now, state, instance, isHibernating };
 }
 
-/** EC2 forgets an instance an hour after its end. But it also knows none of another region or account. */
+/**
+ * Whether an instance that EC2 does not list can be taken as terminated. EC2 forgets an instance about an hour after it
+ * ends, but it also lists nothing if we ask in the wrong region or account.
+ */
 function absenceIsProof({ now, node, machine, nodes, instances }: Evidence): boolean {
   if (node && (!isSilent(node) || node.isAutoMode)) return false;
   const region = regionOf(node?.zone ?? machine?.zone);
@@ -39,7 +42,7 @@ function absenceIsProof({ now, node, machine, nodes, instances }: Evidence): boo
     ({ instanceId, zone }) => instanceId && (!region || !zone || regionOf(zone) === region),
   );
   const isListed = ({ instanceId = '' }: Node): boolean => instances.has(instanceId);
-  // An answer that leaves out a node that is plainly alive could be leaving out this one too.
+  // If EC2 leaves out a node that is plainly alive, it could be leaving out this one too.
   const isHidden = (other: Node): boolean =>
     !isListed(other) && !isSilent(other) && now - other.createdAt > NEW_INSTANCE;
   if (!neighbours.some(isListed) || neighbours.some(isHidden)) return false;
@@ -52,7 +55,10 @@ export function regionOf(zone: string | undefined): string | undefined {
   return zone && /^[a-z]+(?:-[a-z]+)+-\d+/.exec(zone)?.[0];
 }
 
-/** Workers that have just woken count too, or the last ones to start would lose their pods. */
+/**
+ * Whether over half the workers are stopped. Those that have just restarted count too, or the last ones to start would
+ * lose their pods.
+ */
 function isHibernation(stopped: Instance, { now, nodes, instances }: Evidence): boolean {
   const workers = nodes.filter(({ isControlPlane, instanceId }) => !isControlPlane && instanceId);
   const asleep = workers.filter((worker) => {
@@ -78,14 +84,14 @@ export function isAlive(proof: InstanceProof | undefined): boolean {
   return proof?.state === 'running' || proof?.state === 'pending';
 }
 
-/** A stopped instance can start at any moment, so an older answer from EC2 justifies no force. */
+/** A stopped instance can start at any moment, so nothing is forced on an answer from EC2 that is older than this. */
 const PROOF_LIFETIME = 3 * SECOND;
 
 export function isFreshProof(proof: InstanceProof | undefined, now: number): boolean {
   return proof !== undefined && now - proof.checkedAt <= PROOF_LIFETIME;
 }
 
-/** The act itself, or else another question to EC2 if its last answer is too old. */
+/** Returns `act` if EC2's last answer is fresh, and otherwise an action that asks EC2 again. */
 export function withFreshProof({ now, proof }: Snapshot, act: Partial<Decision>): Decision {
   return decision(isFreshProof(proof, now) ? act : { actions: [{ kind: 'check-instance' }] });
 }

@@ -43,7 +43,10 @@ export interface Remediation extends Decision {
 
 type Decided = Decision & Pick<Remediation, 'drain'>;
 
-/** What to do next for one node, from all its causes. A write to the Node always comes alone, and first. */
+/**
+ * Decides what to do next for one node, from all its causes. A write to the Node is done first, before any pod is
+ * touched.
+ */
 export function decide(snapshot: Snapshot): Remediation {
   return snapshot.unwritten ? decideUnwritten(snapshot, decideAsRead) : decideAsRead(snapshot);
 }
@@ -72,7 +75,8 @@ function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], pods: 
   const wanted = node ? decideNode(snapshot, node, causes, pods) : decideWithoutNode(snapshot, causes);
   const pause = whyPaused(snapshot);
   if (!pause || (wanted.unfinished.length === 0 && wanted.actions.length === 0)) return wanted;
-  // The brake holds hooks for work that it has stopped, and there is none for a hook that is out of scope.
+  // A pause holds a hook open only for work that it has stopped. A hook that is out of scope has no work, so it is
+  // completed.
   if (hook && whyOutOfScope(hook, snapshot)) return combine(completeHook(hook), { notes: wanted.notes });
   const held = { ...holdHook(hook, snapshot), blockers: [] };
   const unfinished = wanted.unfinished.length > 0 ? wanted.unfinished : (['restore'] as const);
@@ -142,7 +146,10 @@ function decideNode(snapshot: Snapshot, node: Node, causes: readonly Cause[], po
   return { ...conclude(snapshot, node, { ...marks, active }, drain, base), drain };
 }
 
-/** No cause drives a drain: keep the node as it is for those that hold it, or put it back in service. */
+/**
+ * Decides for a node that has no drain to run. It stays cordoned if a cause still needs that, and otherwise goes back
+ * in service.
+ */
 function rest(snapshot: Snapshot, node: Node, marks: Marks, base: Decision): Decision {
   const standing = standingCordon(node);
   const holds = (cause: Cause): boolean =>
@@ -175,7 +182,10 @@ function optionsOf(active: readonly Cause[], cordon: Cordon, snapshot: Snapshot)
   };
 }
 
-/** Stores how far the drain has come, and then gives each cause its own ending. */
+/**
+ * Stores how far the drain has come. After that, it asks each cause for the work that follows the drain, such as
+ * completing a hook.
+ */
 function conclude(
   snapshot: Snapshot,
   node: Node,

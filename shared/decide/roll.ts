@@ -8,7 +8,10 @@ import { isServicePod } from './plan/outages.js';
 import { hasExited } from './pods.js';
 import { groupByWorkload, isServing } from './surge/replicas.js';
 
-/** After this long, the same command is more likely next month's upgrade than the rest of this one. */
+/**
+ * An unfinished roll is forgotten after this long, because the same command is then more likely a new upgrade than the
+ * rest of this one.
+ */
 const FORGOTTEN_AFTER = 3 * DAY;
 
 export function isForgotten({ updatedAt }: Roll, now: number): boolean {
@@ -23,7 +26,8 @@ export function mostAtOnce(limit: { amount: number; isPercent: boolean }, poolSi
 /** The workloads that these pods of a node belong to. `around` has all the pods of their namespaces. */
 export function movedWorkloads(leaving: readonly Pod[], around: readonly Pod[], room: Room): Moved[] {
   const pods = leaving.filter(isServicePod);
-  // A lack of room can pass, as when an autoscaler adds a node. The other reasons cannot.
+  // A pod that only lacks room is not tied to this node, because an autoscaler may add room. The other reasons do not
+  // pass.
   const pinned = estimateMisfits(pods, room).filter(({ why }) => why !== 'requests');
   const replicas = groupByWorkload(around);
   return [...groupByWorkload(pods)].map(([workload, own]) => ({
@@ -33,7 +37,10 @@ export function movedWorkloads(leaving: readonly Pod[], around: readonly Pod[], 
   }));
 }
 
-/** `wanted` is what the workload's controller asks for now, which an autoscaler may have lowered meanwhile. */
+/**
+ * Says why the workload has not recovered yet. `wanted` is its present number of replicas, which an autoscaler may have
+ * lowered.
+ */
 export function whyNotMoved(
   { workload, ready: before }: Moved,
   replicas: readonly Pod[],

@@ -1,5 +1,6 @@
 import type { Blocker, Reason } from '../model/blocker.js';
-// The one place that says whether work may write: report mode, the brake, and every refusal.
+// This file says whether work may write: it covers report mode, pauses and every refusal. The code calls a pause the
+// brake.
 import type { Machine, Node, Profile } from '../model/cluster.js';
 import type { Decision, Snapshot } from '../model/decision.js';
 import { decision, machineOf } from '../model/decision.js';
@@ -18,7 +19,7 @@ import { canHavePlace } from './places.js';
 import { mayBeRunning } from './proof.js';
 import type { Subject } from './targets.js';
 
-/** After the brake is released, this is how long a cancellation that came meanwhile may take to reach the Node. */
+/** After a pause ends, a cancellation that arrived during it may take this long to be written on the Node. */
 export const NEWS_ARRIVES_WITHIN = 15 * SECOND;
 
 type Brakes = Pick<Snapshot, 'state' | 'node'>;
@@ -27,23 +28,28 @@ export function isReportOnly({ mode }: { mode?: Profile['mode'] }): boolean {
   return mode === 'report';
 }
 
-/** The brake that holds a node. The cluster's comes first, because releasing the node's own would not help. */
+/**
+ * The pause that applies to a node. The cluster's pause is named first, because resuming only the node would not help.
+ */
 export function brakeOn({ state, node }: Brakes): { scope: 'cluster' | 'node'; since: number } | undefined {
   if (state?.pausedAt !== undefined) return { scope: 'cluster', since: state.pausedAt };
   return node?.pausedAt === undefined ? undefined : { scope: 'node', since: node.pausedAt };
 }
 
-/** The nodes that have a brake of their own. */
+/** The nodes that have been paused one by one. */
 export function pausedNodes(nodes: readonly Node[]): Node[] {
   return nodes.filter((node) => brakeOn({ node }));
 }
 
-/** For writes that belong to no cause, such as a guard or an Event. Without a node, it answers for the cluster. */
+/**
+ * Whether a write that belongs to no cause, such as a guard or an Event, is allowed. Without a node, it answers for the
+ * cluster.
+ */
 export function mayWrite(snapshot: Brakes & Pick<Snapshot, 'profile'>): boolean {
   return !isReportOnly(snapshot.profile) && !brakeOn(snapshot);
 }
 
-/** The snapshot as it would be with the brake released, and nothing only reported. */
+/** The snapshot as it would be if nothing were paused or in report mode. */
 export function unrestrained(snapshot: Snapshot): Snapshot {
   const { node, profile, config } = snapshot;
   const causes =
@@ -60,7 +66,7 @@ export function unrestrained(snapshot: Snapshot): Snapshot {
 /** Why nothing is done to this node, now or later. */
 export function whyReadOnly(snapshot: Snapshot): Blocker | undefined {
   if (isReportOnly(snapshot.profile)) return about(snapshot, { kind: 'report-mode' });
-  // A node that we took out of service while it had company must still be put back.
+  // A node that we cordoned while the cluster had other nodes must still be put back in service.
   const isUntouched = snapshot.node && !snapshot.node.record?.cordon;
   return isUntouched && isSingleNode(snapshot.nodes, snapshot.profile)
     ? about(snapshot, { kind: 'single-node' })
@@ -83,7 +89,7 @@ function whyTooNew(snapshot: Snapshot): Blocker | undefined {
   return isNewer ? about(snapshot, { kind: 'record', fault: 'newer' }) : undefined;
 }
 
-/** Says that the Node's or the Machine's record cannot be used, unless `said` does so already. */
+/** A note that the Node's or the Machine's record cannot be used, unless `said` has one already. */
 export function recordFaultNotes(snapshot: Snapshot, said: readonly Blocker[] = []): Blocker[] {
   const fault = snapshot.node?.recordFault ?? machineOf(snapshot)?.recordFault;
   return fault && !said.some(({ kind }) => kind === 'record') ? [about(snapshot, { kind: 'record', fault })] : [];
@@ -150,7 +156,10 @@ function whyNotVolunteer(node: Node, snapshot: Snapshot): Reason | undefined {
   return standingCordon(node) || canHavePlace(node, snapshot) ? undefined : { kind: 'no-place' };
 }
 
-/** Nothing is written under the brake, so a change to this cause may still be waiting in another runner. */
+/**
+ * Nothing is written during a pause, so another runner may still hold an update to this cause. This waits briefly for
+ * it.
+ */
 function whyAwaitingNews(cause: Cause, { now, resumedAt }: Snapshot): Reason | undefined {
   if (resumedAt === undefined || !policyOf(cause).isRevised) return undefined;
   const until = resumedAt + NEWS_ARRIVES_WITHIN;
@@ -159,7 +168,7 @@ function whyAwaitingNews(cause: Cause, { now, resumedAt }: Snapshot): Reason | u
   return now < until && !isUrgent ? { kind: 'just-resumed', until } : undefined;
 }
 
-/** A voluntary drain that has lost the race for the last node waits its turn uncordoned. */
+/** A voluntary drain that finds its node to be the last one lifts its cordon while it waits. */
 export function givesCordonUp(cause: Cause, node: Node, snapshot: Snapshot): boolean {
   return isOpen(cause) && isVoluntary(cause, snapshot) && asLastNode(node, snapshot) === 'refuse';
 }
@@ -186,7 +195,7 @@ export function whyNotFinish(machine: Machine, snapshot: Snapshot): Blocker | un
   );
 }
 
-/** The brake is no reason: pausing and then undoing is how a person backs out. */
+/** A pause does not forbid `undo`, because pausing and then undoing is how a person backs out. */
 export function whyNotUndo(snapshot: Snapshot): Blocker | undefined {
   return isReportOnly(snapshot.profile) ? about(snapshot, { kind: 'report-mode' }) : whyTooNew(snapshot);
 }
@@ -196,8 +205,9 @@ export function whyNotSetBrake({ profile, now }: Snapshot): Blocker | undefined 
 }
 
 /**
- * Many kubelets can fall silent for one reason, such as a network fault, while their pods run on. So skipping such a
- * node's drain, or stopping or ending its instance, takes a place, unless a person has asked for it.
+ * Many kubelets can fall silent for one reason, such as a network fault, while their pods still run. So skipping such a
+ * node's drain, or stopping or terminating its instance, counts against `maxVoluntaryDrains` unless a person asked for
+ * it.
  */
 export function withinRation(ending: Decision, node: Node, snapshot: Snapshot): Decision {
   const [action] = ending.actions;

@@ -18,12 +18,12 @@ export function isNodeInScope({ config: { nodeSelector }, node }: Scoped): boole
   return !nodeSelector || (node !== undefined && selects(nodeSelector, node.labels));
 }
 
-/** What `causes` has lowered this kind to. */
+/** What the `causes` key says for this kind. Undefined means that it is acted on as usual. */
 export function levelOf(kind: CauseKind, { config }: Pick<Snapshot, 'config'>): 'report' | 'ignore' | undefined {
   return (config.causes as Partial<Record<CauseKind, 'report' | 'ignore'>> | undefined)?.[kind];
 }
 
-/** Whether a guard that serves this kind of cause may be kept for this node. */
+/** Whether a guard for this kind of cause is in scope for this node. */
 export function isGuarded(kind: CauseKind, scoped: Scoped): boolean {
   return isNodeInScope(scoped) && levelOf(kind, scoped) === undefined;
 }
@@ -33,7 +33,8 @@ export function whyOutOfScope(cause: Cause, snapshot: Snapshot): Reason | undefi
   const record = policyOf(cause).followsMachine ? machineOf(snapshot)?.record : undefined;
   if (isManual(cause) || cause.isRequested || record?.requestedAt !== undefined) return undefined;
   if (isDeath(cause) && isOurOwnDoing(snapshot)) return undefined;
-  // Without a Node there are no labels. A hook waits for one to join, and a deletion that we have begun goes on.
+  // Without a Node there are no labels to match. So a hook still waits for the Node to join, and a deletion that we
+  // have begun goes on.
   const isExempt = !snapshot.node && (isHook(cause) || record !== undefined);
   if (!isExempt && !isNodeInScope(snapshot)) return { kind: 'out-of-scope', cause: kind, by: 'nodeSelector' };
   const level = levelOf(kind, snapshot);
@@ -41,7 +42,10 @@ export function whyOutOfScope(cause: Cause, snapshot: Snapshot): Reason | undefi
   return level && { kind: 'report-mode', cause: kind };
 }
 
-/** A fence and a Machine's deletion bring the instance down, and can end only if its pods and its Node are then freed. */
+/**
+ * Whether a fence or a Machine's deletion brought the instance down. That work can end only if the pods and the Node
+ * are then freed, whatever the scope says.
+ */
 function isOurOwnDoing(snapshot: Snapshot): boolean {
   const endsInstance = (cause: Cause): boolean => policyOf(cause).followsMachine || policyOf(cause).drain === 'none';
   return (

@@ -25,7 +25,7 @@ export function meets(labels: Labels, { key, operator, values = [] }: Requiremen
   }
 }
 
-/** Kubernetes compares nothing else, so an empty label is not less than 1. */
+/** Kubernetes compares only whole numbers, so a label that is empty or has other text matches neither `Gt` nor `Lt`. */
 function wholeNumber(text: string | undefined): number {
   return /^[+-]?\d+$/.test(text ?? '') ? Number(text) : Number.NaN;
 }

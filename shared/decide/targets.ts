@@ -9,7 +9,7 @@ import { machineFor } from './machines/pairing.js';
 import { liveliest } from './nodes.js';
 import { selects } from './selectors.js';
 
-/** At least one of the two. */
+/** What a target refers to: a Node, a Machine, or both. */
 export interface Subject {
   readonly node?: Node;
   readonly machine?: Machine;
@@ -44,7 +44,10 @@ export interface Choice {
   readonly selector?: string;
 }
 
-/** Throws before anything is done, so that a mistyped selector is not taken for work that is finished. */
+/**
+ * Finds the chosen nodes. A selector that matches none is an error, so that a typing mistake does not look like
+ * finished work.
+ */
 export function choose({ targets, selector }: Choice, subjects: readonly Subject[]): Subject[] {
   if (selector === undefined) return resolveTargets(targets, subjects);
   const wanted = parseSelector(selector);
@@ -53,7 +56,7 @@ export function choose({ targets, selector }: Choice, subjects: readonly Subject
   return matches;
 }
 
-/** Refuses a choice that is faulty whatever the cluster holds. */
+/** Rejects a choice that can be seen to be wrong without reading the cluster. */
 export function checkChoice(command: string, { targets, selector }: Choice, { isNeeded }: { isNeeded: boolean }): void {
   if (selector === undefined) {
     if (isNeeded && targets.length === 0) throw new BadInput(`${command} needs a target or a selector.`);
@@ -81,7 +84,7 @@ export function resolveTargets(targets: readonly string[], subjects: readonly Su
   return [...found];
 }
 
-/** An instance that has registered under two names is the Node whose kubelet is alive. */
+/** If an instance has registered under two names, keeps only the Node whose kubelet is alive. */
 function withoutStaleTwins(matches: readonly Subject[]): Subject[] {
   const twinsOf = ({ instanceId }: Node): Node[] =>
     matches.flatMap(({ node }) => (instanceId && node?.instanceId === instanceId ? [node] : []));

@@ -14,7 +14,10 @@ function undone(causes: readonly Cause[]): Cause[] {
     .map((cause) => (isLive(cause) ? { ...cause, state: 'undone' } : cause));
 }
 
-/** The write that stops every cause and takes our marks off. The uncordon waits while the MCO updates the node. */
+/**
+ * The write that stops every cause and removes our cordon, label and taint. The uncordon waits while the MCO updates
+ * the node.
+ */
 export function decideUndo(
   node: Node,
   { forgets, isMachineDeleting }: { forgets: boolean; isMachineDeleting?: boolean },
@@ -28,13 +31,13 @@ export function decideUndo(
 }
 
 /**
- * The write that forgets a person's drain and, unlike `undo`, no other cause. Unless the node `staysCordoned`, the next
- * decision puts it back in service if nothing else holds it.
+ * The write that removes a manual drain from the record. Unlike `undo`, it keeps the other causes. Without
+ * `staysCordoned`, the next decision puts the node back in service if nothing else holds it.
  */
 export function decideEndOfDrain(node: Node, { staysCordoned }: { staysCordoned: boolean }): NodeUpdate | undefined {
   const causes = recordedCauses(node).filter((cause) => !isManual(cause));
   const standing = standingCordon(node);
-  // A node that was left out of its load balancers keeps the record, which is how the label is taken off again.
+  // A node that we excluded from its load balancers keeps its record, so that the label can be removed later.
   const isNeeded = causes.some(isLive) || standing?.excludedAt !== undefined;
   const cordon = staysCordoned ? (standing && isNeeded ? { ...standing, ours: false } : undefined) : standing;
   return updateFor(node, {

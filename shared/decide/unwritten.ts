@@ -9,8 +9,8 @@ import { isOurTaint, standingCordon } from './nodes.js';
 import { whyPaused, whyReadOnly } from './safety.js';
 
 /**
- * Decides as if the failed write to the Node had been made, so that a webhook that refuses it cannot make a drain miss
- * its deadline. The write is tried again beside the drain, with all that has been added to it meanwhile.
+ * Decides as if a failed write to the Node had been made, so that a webhook that refuses it cannot make a drain miss
+ * its deadline. The write is retried while the drain goes on, with every change that has been added since.
  */
 export function decideUnwritten<Made extends Decision>(snapshot: Snapshot, decide: (snapshot: Snapshot) => Made): Made {
   const { node, unwritten, now } = snapshot;
@@ -23,7 +23,7 @@ export function decideUnwritten<Made extends Decision>(snapshot: Snapshot, decid
   const [first] = made.actions;
   if (first?.kind === 'update-node') {
     const whole = updateFor(node, marksAfter(first)) ?? { kind: 'update-node', node, record: node.record };
-    // The out-of-service taint rests on proof that is fresh now, so it is never kept for later.
+    // The out-of-service taint needs a fresh answer from EC2, so a write that adds it is never kept for later.
     return { ...made, actions: [first.outOfService ? whole : { ...whole, waitAtMost, isOnlyNoted }] };
   }
   const isOver = made.unfinished.length === 0;

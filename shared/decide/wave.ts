@@ -13,8 +13,9 @@ function imposedCordonAt({ record }: Node): number | undefined {
 }
 
 /**
- * Warnings for many nodes arrive together, but in separate invocations. While other nodes are still being cordoned,
- * an evicted pod could land on the next of them and be moved twice. Gives the time to look again, if there is one.
+ * Says until when to put off evictions, or undefined if they can begin. Warnings for many nodes arrive together, in
+ * separate invocations. Until all those nodes are cordoned, an evicted pod could land on one of them and be moved
+ * twice.
  */
 export function waveLastsUntil(node: Node, nodes: readonly Node[], now: number): number | undefined {
   const cordonedAt = imposedCordonAt(node);

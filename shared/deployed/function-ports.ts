@@ -6,20 +6,26 @@ import type { Result } from '../model/result.js';
 import { METRICS, type Metric } from '../names.js';
 import { type Ports, say } from '../observe/ports.js';
 
-/** What a function has that the CLI has not. */
+/** The ports that only a deployed function has, and the CLI does not. */
 export interface FunctionPorts extends Ports {
   readonly clusterName: string;
   readonly executions: Executions;
   readonly bus: Bus;
   readonly topicArn?: string;
-  /** The reports that this warm function knows to have been made. */
+  /**
+   * The names of the report-mode announcements that are known to have been made. It lasts while the function stays
+   * warm.
+   */
   readonly announced: Set<string>;
-  /** How many functions the account may run at once. Nothing if Lambda cannot be asked. */
+  /** How many functions the account may run at once, or undefined if Lambda cannot be asked. */
   concurrency(): Promise<number | undefined>;
   measure(metric: Metric, value: number): void;
 }
 
-/** The work is in the cluster, so a lost announcement loses none of it. It is counted, and the work goes on. */
+/**
+ * Puts an outcome event on the bus. A failure is only counted and logged, because the work does not depend on the
+ * event.
+ */
 export async function announce(ports: FunctionPorts, stage: Stage, result: Result): Promise<void> {
   const { bus, clusterName, signal } = ports;
   ports.measure(METRICS[stage], 1);

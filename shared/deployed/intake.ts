@@ -17,11 +17,17 @@ import { backoff, sleep } from '../wait.js';
 import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
 import { checkStack } from './stack-checks.js';
 
-/** Lambda's own retry comes after a minute, which is half of a Spot warning. */
+/**
+ * Intake retries by itself for this long, because Lambda's own retry comes after a minute, which is half of a Spot
+ * warning.
+ */
 const RETRY_FOR = 20 * SECOND;
 const UNEVENTFUL: readonly Result['outcome'][] = ['nothing', 'gone', 'scheduled', 'ignored'];
 
-/** A request gets its error as an answer. An event's error is thrown, so that it is retried and then dead-lettered. */
+/**
+ * Handles a person's request or an event. An error in a request is returned as the answer. An error in an event is
+ * thrown, so that Lambda retries the event and then sends it to the dead-letter queue.
+ */
 export async function intake(ports: FunctionPorts, payload: unknown): Promise<Report> {
   if (isRequest(payload)) {
     const answer = async (observer: Observer): Promise<Report> => {
@@ -51,7 +57,10 @@ function launchAll(ports: FunctionPorts, observer: Observer, tasks: readonly Tas
   );
 }
 
-/** An update that could not be written down exists only in its task, so it must not pass for a duplicate of the first notice. */
+/**
+ * An update to a cause that could not be written on the Node exists only in its task. This gives that task an execution
+ * name of its own, so that it is not dropped as a duplicate of the first notice.
+ */
 function namedForItsNews(task: Task): Task {
   const { incoming } = task;
   if (!incoming || !policyOf(incoming).isRevised) return task;
@@ -59,7 +68,10 @@ function namedForItsNews(task: Task): Task {
   return { ...task, occurrence: `${incoming.occurrence}-${digest([since, state, deadline, until].join())}` };
 }
 
-/** Cordons now if it can. If it cannot, the execution carries the cause and goes on trying. */
+/**
+ * Records the cause and cordons the node, and starts an execution if work is left. If the Node cannot be written now,
+ * the execution carries the cause and keeps trying.
+ */
 async function launch(ports: FunctionPorts, observer: Observer, task: Task): Promise<Result> {
   const runner = new Runner(ports, observer, task);
   const verdict = await runner

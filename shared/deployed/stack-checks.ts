@@ -3,12 +3,12 @@ import type { Check } from '../model/check.js';
 import { check, type Finding, failed, ok, skipped, warning } from '../setup/checks/check.js';
 import type { FunctionPorts } from './function-ports.js';
 
-/** With fewer, a wave of Spot warnings has its steps take turns. */
+/** With a lower quota, the steps of a wave of Spot warnings may have to take turns. */
 const AMPLE_CONCURRENCY = 100;
 const KEY_POLICY =
   "Its key policy must allow kms:Decrypt and kms:GenerateDataKey* to cloudwatch.amazonaws.com, and the stack needs the key's ARN as topicKeyArn.";
 
-/** The faults of a deployment that AWS itself never reports. */
+/** Checks for mistakes in the deployment that AWS itself never reports. */
 export function checkStack(ports: FunctionPorts): Promise<Check[]> {
   const unlessUnreachable = (find: () => Promise<Finding>) => (): Promise<Finding> =>
     find().catch((error: unknown) =>

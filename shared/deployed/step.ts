@@ -22,7 +22,7 @@ export interface StepOutput {
   readonly done: boolean;
   readonly waitSeconds: number;
   readonly outcome: Outcome;
-  /** The name is part of the stored format: running executions hand it from step to step. */
+  /** Do not rename this field: executions that are already running pass it from step to step. */
   readonly job: StoredTask;
 }
 
@@ -54,7 +54,9 @@ export async function step(
   return { done: true };
 }
 
-/** Works until the task is done, nothing moves, or `until` has come. Then it says how long to wait. */
+/**
+ * Works until the task is done, the drain stops making progress, or `until` has come. Then it says how long to wait.
+ */
 async function work(ports: FunctionPorts, payload: unknown, until: number): Promise<StepOutput> {
   const { job: task } = validate(z.object({ job: taskSchema }), payload, "the step's input");
   const verdict = await attempt(ports, task, until);
@@ -88,17 +90,20 @@ async function work(ports: FunctionPorts, payload: unknown, until: number): Prom
 }
 
 /**
- * A step that waits holds one of the account's functions, and a new account has only ten. When remediations could fill
- * half of them, each step does what it can at once, and leaves the waiting to the state machine.
+ * A step that waits uses up one of the account's concurrent executions, and a new account has only ten. So when drains
+ * could fill half of the quota, each step does what it can at once and leaves the waiting to the state machine.
  */
 async function isCrowded(ports: FunctionPorts, observer: Observer): Promise<boolean> {
-  // The runner meets a failure again, and deals with it.
+  // A failure can be ignored here, because the runner reads the Nodes too and handles it.
   await within(CROWD_KNOWN_WITHIN, observer.nodes.load()).catch(() => {});
   const busy = observer.nodes.items.filter((node) => standingCordon(node) && recordedCauses(node).some(isOpen)).length;
   return busy >= SMALLEST_QUOTA / 2 && busy >= ((await ports.concurrency()) ?? Number.POSITIVE_INFINITY) / 2;
 }
 
-/** A failure is an answer like any other, so that the execution outlives it. */
+/**
+ * Runs the task for one step. An error becomes a verdict that is not done, so that the execution goes on and tries
+ * again.
+ */
 function attempt(ports: FunctionPorts, task: Task, latest: number): Promise<Verdict> {
   return observing(ports, async (observer) => {
     observer.focusOn(task.node ? [task.node.name] : [], { includesCordoned: true });

@@ -12,17 +12,17 @@ import { type Scan, scan } from '../sweep/scan.js';
 import type { FunctionPorts } from './function-ports.js';
 
 const MOST_AT_ONCE = 5;
-/** Well within what DescribeExecution allows in a minute. The rest waits for the next sweep. */
+/** This stays well within DescribeExecution's rate limit. The other hints wait for the next sweep. */
 const MOST_LOOK_UPS = 100;
 
 function taskOf(hint: Hint): Task {
   return { version: 1, since: 0, ...hint };
 }
 
-/** Held-back work stays, so every sweep finds it again. */
+/** Leaves out the hints that have been announced already. Report mode does no work, so every sweep finds them again. */
 async function unannounced({ executions, announced, signal }: FunctionPorts, hints: readonly Hint[]): Promise<Hint[]> {
   const unknown = hints.filter((hint) => !announced.has(reportName(taskOf(hint))));
-  // After each cold start it begins elsewhere, so that every hint gets its turn.
+  // Start at a random hint, so that the limit does not leave out the same ones every time.
   const start = Math.floor(Math.random() * unknown.length);
   const some = [...unknown.slice(start), ...unknown.slice(0, start)].slice(0, MOST_LOOK_UPS);
   const found = await pLimit(MOST_AT_ONCE).map(some, async (hint) => {
@@ -33,7 +33,7 @@ async function unannounced({ executions, announced, signal }: FunctionPorts, hin
   return found.flat();
 }
 
-/** Puts what it finds on the bus, and keeps the guards until `until`. The next sweep goes on from there. */
+/** Puts a hint on the bus for each piece of work that it finds, and maintains the guards until `until`. */
 export function sweep(ports: FunctionPorts, until: number): Promise<Report> {
   return observing(ports, async (observer) => {
     await observer.load({ withMachines: true });
@@ -54,7 +54,7 @@ export function sweep(ports: FunctionPorts, until: number): Promise<Report> {
 async function scanAndTell(ports: FunctionPorts, observer: Observer): Promise<Scan> {
   const { executions, bus, clusterName, signal } = ports;
   const scanned = await scan(ports, observer);
-  // When in doubt, tell: intake starts no second execution.
+  // If the executions cannot be listed, send every hint. That is safe, because intake starts no second execution.
   const isRunning = scanned.hints.length > 0 ? await executions.running(signal).catch(() => undefined) : undefined;
   const hints = [
     ...scanned.hints.filter((hint) => !isRunning?.(taskOf(hint))),

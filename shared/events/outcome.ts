@@ -24,7 +24,10 @@ const ROUTINE: readonly Outcome[] = [
   'ignored',
   'scheduled',
 ];
-/** These come with any drain of such pods, and with any instance that dies. */
+/**
+ * Nobody needs to be alerted to these costs: they come with every drain of an emptyDir pod, and with every dead
+ * instance.
+ */
 const ROUTINE_COSTS = ['empty-dir-lost', 'pod-forced'];
 
 /** `summary` is for people, on one line, and `chat` is the same for Amazon Q. The rest is for programs. */
@@ -71,19 +74,22 @@ function some(lines: readonly string[], most: number, noun: string): string[] {
   return lines.length > most ? [...lines.slice(0, most), `And ${counted(lines.length - most, noun)}.`] : [...lines];
 }
 
-/** It needs no kubeconfig, since whoever is paged may have none at hand. */
+/** Suggests a command with `--remote`, because whoever is paged may have no kubeconfig at hand. */
 function nextCommand({ outcome, target }: Result, cluster: string): string {
   const looks = outcome === 'blocked' || outcome === 'reported' || outcome === 'refused' ? 'status' : 'history';
   const words = outcome === 'failed' ? ['doctor'] : [looks, target];
   return ['drainward', ...words, '--cluster', cluster, '--remote'].map(shellWord).join(' ');
 }
 
-/** EventBridge pastes it into a JSON string without escaping. */
+/** Replaces quotes and backslashes, because EventBridge pastes the text into a JSON string without escaping it. */
 function plain(text: string): string {
   return printable(text).replace(/["\\]/g, "'");
 }
 
-/** Amazon Q's custom notification. A webhook's words go in a code block, where they can neither mention anyone nor link. */
+/**
+ * Builds a custom notification for Amazon Q. The text may quote a webhook, so it goes in a code block, where it cannot
+ * mention anyone or make a link.
+ */
 function chatMessage(lead: string, lines: readonly string[], next: string | undefined, threadId: string): object {
   const inert = (text: string): string => plain(text).replaceAll('`', "'").replaceAll('<', '‹').replaceAll('>', '›');
   return {

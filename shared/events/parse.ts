@@ -52,7 +52,10 @@ function hookTrigger(detail: Omit<z.output<typeof lifecycleDetail>, 'LifecycleTr
   return { kind: 'hook', instanceId: id, at, group, hookName };
 }
 
-/** A hook with an SQS or SNS target sends its fields with no envelope. Nothing, if the message is not of that kind. */
+/**
+ * Parses what a hook sends to an SQS or SNS target, which has no EventBridge envelope. Returns undefined for any other
+ * message.
+ */
 function parseHookMessage(message: unknown, source: string): Trigger | undefined {
   if (typeof message !== 'object' || message === null || 'detail-type' in message) return undefined;
   if ('Event' in message && message.Event === 'autoscaling:TEST_NOTIFICATION')
@@ -101,7 +104,7 @@ const PARSERS: Record<keyof typeof AWS_EVENTS, Parser> = {
   spot: parser(
     z.object({ 'instance-id': instanceId, 'instance-action': z.enum(['terminate', 'stop', 'hibernate']) }),
     ({ 'instance-id': id, 'instance-action': action }, at) => {
-      // Hibernation begins with its warning.
+      // A hibernation begins at once, without the two minutes of notice.
       const deadline = action === 'hibernate' ? at : at + SPOT_NOTICE;
       return { kind: 'spot', instanceId: id, at, deadline, mayRestart: action !== 'terminate' };
     },
@@ -151,7 +154,7 @@ const parseHint = parser(
   ({ version: _, cluster, ...hint }) => ({ kind: 'hint', cluster, hint }),
 );
 
-/** Everything is checked before anything is returned, so one bad message in a batch stops it whole. */
+/** Checks every event before it returns any, so one bad message rejects the whole batch. */
 export function parseEvents(value: unknown, source = 'the event'): Trigger[] {
   const events = unwrap(value, source);
   if (events.length === 0) throw new BadInput(`Cannot use ${source}: it holds no event`);

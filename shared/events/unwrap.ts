@@ -4,7 +4,10 @@ import { LIMITS, parseJson } from '../input/document.js';
 
 const MOST_WRAPPINGS = 5;
 
-/** By the field that marks it, what is inside each wrapping: an object, its JSON text, or a list of either. */
+/**
+ * How to open each kind of wrapping, by the field that identifies it. Inside is an object, its JSON text, or a list of
+ * either.
+ */
 const WRAPPINGS: Record<string, z.ZodType<unknown>> = {
   Records: z.object({ Records: z.custom(Array.isArray) }).transform(({ Records }) => Records),
   Messages: z.object({ Messages: z.custom(Array.isArray) }).transform(({ Messages }) => Messages),
@@ -17,7 +20,10 @@ const WRAPPINGS: Record<string, z.ZodType<unknown>> = {
     .transform((it) => it.requestPayload),
 };
 
-/** The events in what SQS, SNS or a dead-letter queue hands over. A bare event is itself. */
+/**
+ * Extracts the events from a message of SQS, SNS or a dead-letter queue. An event with no wrapping is returned as it
+ * is.
+ */
 export function unwrap(whole: unknown, source: string): unknown[] {
   const events: unknown[] = [];
   let budget = LIMITS.events * MOST_WRAPPINGS;

@@ -25,7 +25,10 @@ export function needingGuard(pods: readonly PodReference[], { config, nodes }: S
   return pods.filter(({ isUnguarded, node = '' }) => isUnguarded && (!config.nodeSelector || inScope.has(node)));
 }
 
-/** Tells the autoscaler not to evict DaemonSet pods. The pods are annotated, since a changed template would restart them. */
+/**
+ * Tells the autoscaler not to evict DaemonSet pods. It annotates the pods, because changing their template would
+ * restart them.
+ */
 export class DaemonPodGuard {
   private readonly taken = new Set<string>();
   private readonly problems: string[] = [];

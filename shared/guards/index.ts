@@ -8,7 +8,7 @@ import { keepPodGuards } from './pods.js';
 import { emptyReport, type GuardOptions, type GuardReport, joinReports } from './report.js';
 import { keepSriovGuard } from './sriov.js';
 
-/** A guard whose write has met a passing failure is decided again, with the brake read afresh. */
+/** After a transient failure, runs the guard again on a fresh read of the cluster, so that it sees a new pause. */
 async function keepTrying(
   ports: Ports,
   observer: Observer,
@@ -28,7 +28,10 @@ async function keepTrying(
   return { ...last, changes };
 }
 
-/** Keeps every standing guard. One that fails stops no other. */
+/**
+ * Brings every guard up to date. A guard is a protection that is kept in place all the time. One that fails stops no
+ * other.
+ */
 export async function keepGuards(ports: Ports, observer: Observer, options: GuardOptions = {}): Promise<GuardReport> {
   const reports = await Promise.all(
     [keepPodGuards, keepMachineHooks, keepMcoGuard, keepSriovGuard].map((keep) =>

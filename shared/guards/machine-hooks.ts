@@ -15,7 +15,10 @@ import { emptyReport, mayGuard } from './report.js';
 
 const MOST_AT_ONCE = 8;
 
-/** Keeps our pre-drain hook on every live worker Machine, and takes away what has held a deletion for long enough. */
+/**
+ * Keeps our pre-drain hook on every live worker Machine. It also removes our hook and our Node finalizer when their
+ * time is up.
+ */
 export async function keepMachineHooks(
   ports: Ports,
   observer: Observer,
@@ -61,7 +64,7 @@ function addition(snapshot: Snapshot): MachineAction | undefined {
   return isWanted ? { kind: 'add-hook', machine } : undefined;
 }
 
-/** The finalizer on a Node goes with the rest of its marks. */
+/** For `uninstall`. Our finalizer on a Node is not removed here, because the undo of that Node removes it. */
 function removal({ machine }: Subject): MachineAction | undefined {
   return machine?.hasOurHook ? { kind: 'remove-hook', machine } : undefined;
 }

@@ -14,7 +14,7 @@ import type { Ports } from '../observe/ports.js';
 import { readMcoDaemon } from '../openshift/mco-daemon.js';
 import { emptyReport, type GuardOptions, type GuardReport, mayGuard } from './report.js';
 
-/** Keeps the labels that hide deleting Machines from the MCO, and the note on its ClusterOperator, true. */
+/** Updates the labels that hide the Nodes of deleting Machines from the MCO, and the note on its ClusterOperator. */
 export async function keepMcoGuard(
   { kube, config }: Ports,
   observer: Observer,
@@ -22,7 +22,7 @@ export async function keepMcoGuard(
 ): Promise<GuardReport> {
   const snapshot = observer.snapshot();
   const report = emptyReport();
-  // Without its Machine, a node is one that the MCO should count.
+  // A node that must not be hidden is passed on without its Machine, so that `decideMco` leaves it in the MCO's count.
   const isWanted = ({ node, machine }: Subject): boolean =>
     !options.isRemoving && (isGuarded('stuck-machine', { config, node }) || machine?.record?.requestedAt !== undefined);
   const subjects = observer.subjects().map((subject) => (isWanted(subject) ? subject : { node: subject.node }));

@@ -13,10 +13,13 @@ import { allInOrder } from '../wait.js';
 
 /** The DaemonSet controller puts this label on each of its pods. */
 const DAEMONS = 'pod-template-generation';
-/** A detached pod has lost its hash, and has none of the labels by which the other usual controllers know theirs. */
+/**
+ * Selects the pods that may be detached. Such a pod has lost its hash label, and has none of the labels that
+ * DaemonSets, StatefulSets and Jobs set.
+ */
 const UNUSUAL = `!${UPSTREAM.templateHash},!controller-revision-hash,!job-name`;
 const SMALLEST_SLICE = 100;
-/** With 30 pods on each node, the slices go round the cluster in 15 sweeps. */
+/** Each sweep reads this many pods for each node. With 30 pods on a node, 15 sweeps cover the whole cluster. */
 const SLICE_FOR_EACH_NODE = 2;
 const PAGE_SIZE = 500;
 const MOST_AT_ONCE = 8;
@@ -38,7 +41,7 @@ export function podReference(pod: WirePod): PodReference {
   const { namespace = '', name = '', uid = '', annotations = {} } = pod.metadata ?? {};
   const isDaemon = isDaemonSetPod({ owner: ownerOf(pod) }) || annotations[UPSTREAM.daemonSetPod] === 'true';
   const choice = annotations[UPSTREAM.enableDaemonSetEviction];
-  // Any value that is there already is somebody's choice.
+  // A pod that has the annotation already is left alone, because somebody chose that value.
   const isUnguarded = isDaemon && choice === undefined;
   return {
     namespace,
@@ -72,7 +75,7 @@ export class PodScan {
     /** When to stop reading, on this machine's clock. */
     private readonly until: number = Number.POSITIVE_INFINITY,
   ) {
-    // A pod's metadata does not say which node it is on.
+    // A pod's metadata does not name its node, so whole pods are read when the node matters.
     const needsNodes = snapshot.config.nodeSelector !== undefined || pausedNodes(snapshot.nodes).length > 0;
     this.options = { fieldSelector: LIVE_PODS, metadataOnly: !needsNodes };
   }
@@ -93,8 +96,9 @@ export class PodScan {
   }
 
   /**
-   * For a sweep, whose cost must not grow with the applications' pods. Labels find nearly all that it looks for. The rest,
-   * such as a pod that only an annotation marks as a daemon, is found by reading one more slice of all pods each time.
+   * The scan for a sweep, which must stay cheap however many application pods there are. Label selectors find nearly
+   * every pod that matters. To find the rest, such as a pod that only an annotation marks as a daemon, each sweep also
+   * reads the next slice of all pods.
    */
   async routinely(): Promise<Slice> {
     const { nodes, state } = this.snapshot;
@@ -109,7 +113,7 @@ export class PodScan {
     const touched = unusual.next ? await this.on(nodes.filter(({ record }) => record)) : [];
     const current = [...touched, ...unusual.pods, ...daemons.pods];
     const known = new Set(current.map(({ uid }) => uid));
-    // A later slice shows the pods as they were when the first was read.
+    // A continued list shows the pods as they were when the list began, so read these again before acting on them.
     const others = await this.again(slice.pods.filter(({ uid }) => !known.has(uid)));
     return { pods: [...new Map([...others, ...current].map((pod) => [pod.uid, pod])).values()], next: slice.next };
   }
@@ -134,7 +138,10 @@ export class PodScan {
     return { pods, next };
   }
 
-  /** A token expires after some minutes, and the server then offers one for the same position. A spoilt one starts the list afresh. */
+  /**
+   * A continue token expires after some minutes, and the server then offers a new one for the same position. An invalid
+   * token starts the list again.
+   */
   private async pageAfter(options: ListOptions, token: string | undefined): Promise<Page<WirePod>> {
     try {
       return await this.kube.page(pathOf('pods'), options, token);

@@ -15,7 +15,10 @@ import { putBackStrays } from './detached-pods.js';
 import { PodScan } from './pod-scan.js';
 import { emptyReport, type GuardOptions, type GuardReport, joinReports } from './report.js';
 
-/** The two guards that look at pods, on one scan. The pods of the autoscaler's candidates are guarded before it starts. */
+/**
+ * Runs the two guards that look at pods, on one shared scan. Nodes that the autoscaler is about to remove are guarded
+ * before that scan.
+ */
 export async function keepPodGuards(ports: Ports, observer: Observer, options: GuardOptions): Promise<GuardReport> {
   const { kube } = ports;
   const snapshot = observer.snapshot();
@@ -45,7 +48,7 @@ function isCandidate(node: Node): boolean {
   return taintOf(node, UPSTREAM.deletionCandidate) !== undefined || taintOf(node, UPSTREAM.toBeDeleted) !== undefined;
 }
 
-/** If this is lost or not allowed, the next sweep only reads the same slice again. */
+/** Stores where the next sweep goes on reading. If that is lost or not allowed, it only reads the same slice again. */
 async function storePosition(kube: Kube, { profile }: Snapshot, next: string | undefined): Promise<void> {
   const state = await findState(kube);
   if (mayWrite({ profile, state })) await swapPodScan(kube, state, next).catch(unless(403));

@@ -6,7 +6,7 @@ export interface GuardReport {
   readonly changes: string[];
   readonly notes: string[];
   readonly problems: string[];
-  /** One of the problems that another round might not meet. */
+  /** Set if one of the problems was transient, so that another round might succeed. */
   passingFailure?: unknown;
 }
 
@@ -23,7 +23,7 @@ export function emptyReport(): GuardReport {
   return { changes: [], notes: [], problems: [] };
 }
 
-/** `uninstall` takes the guards away whatever the mode, and even under the brake. */
+/** `uninstall` removes the guards in any mode, and even during a pause. */
 export function mayGuard(snapshot: Snapshot, { isDry, isRemoving }: GuardOptions): boolean {
   return !isDry && (isRemoving === true || mayWrite(snapshot));
 }

@@ -48,7 +48,7 @@ export async function parseYaml(text: string, source: string): Promise<unknown> 
     const document = parseDocument(text.replace(/\r\n?/g, '\n'), { merge: true, logLevel: 'error', uniqueKeys: false });
     const [problem] = [...document.errors, ...document.warnings];
     if (problem) throw problem;
-    // The library's own test for repeated keys compares every pair of them.
+    // Check for repeated keys here, because the library's own check compares every pair and is slow on a large map.
     visit(document, {
       Map(_, { items }) {
         const seen = new Set<unknown>();

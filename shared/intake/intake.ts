@@ -33,10 +33,10 @@ export function isTask(admission: Admission): admission is Task {
   return 'version' in admission;
 }
 
-/** Sees tasks through: in this process for the CLI, and as executions for the functions. */
+/** Carries out tasks. The CLI runs them in its own process, and the functions start an execution for each. */
 export type Dispatch = (tasks: readonly Task[]) => Promise<Result[]>;
 
-/** EC2's events run a little ahead of its answers. */
+/** For a few seconds after a state-change event, DescribeInstances may still give the earlier state. */
 const EC2_LAG = 8 * SECOND;
 
 /** Turns triggers into tasks. It checks each against the cluster and AWS, and writes nothing to the cluster. */
@@ -44,11 +44,16 @@ export class Intake {
   constructor(
     private readonly ports: Ports,
     private readonly observer: Observer,
-    /** Whether executions will do the draining, and carry each task through an outage of the cluster. */
+    /**
+     * True in the deployed function. An execution can wait for the cluster to come back, so a task is made even while
+     * the cluster is unreachable.
+     */
     private readonly outlivesOutage = false,
   ) {}
 
-  /** A trigger that cannot be checked stops no other. */
+  /**
+   * Checks the triggers and dispatches their tasks. A trigger that cannot be checked fails without stopping the others.
+   */
   async handle(triggers: readonly Trigger[], dispatch: Dispatch): Promise<Result[]> {
     if (triggers.length < SHARED_FROM) this.observer.focusOn([], { includesCordoned: !this.outlivesOutage });
     const admissions = await Promise.all(
@@ -134,14 +139,15 @@ export class Intake {
   }
 
   private async stateChange({ instanceId, at, isDown }: TriggerOf<'state'>): Promise<Admission> {
-    // Every instance of the account sends these, so the cluster is spared those that its tags rule out.
+    // Every instance in the account sends these events, so rule out other clusters' instances by their tags before
+    // asking the cluster.
     const { clusterName } = this.ports.config;
     const known = clusterName ? await this.instance(instanceId).catch(() => undefined) : undefined;
     const tagged = known?.clusters;
     if (clusterName && tagged?.length && !tagged.includes(clusterName)) return this.foreign(instanceId);
     const node = await this.nodeOf(instanceId, Promise.resolve(known));
     if (!node) return this.foreign(instanceId);
-    // The sweep finds a dead instance as soon as the cluster is back.
+    // It is safe to drop the event, because the sweep finds a dead instance as soon as the cluster is back.
     if (node === 'unreachable') return ignored(instanceId, 'the cluster cannot be reached');
     if (!isDown && !node.record && !node.taints.some(isOurTaint))
       return ignored(instanceId, 'its node has nothing of ours');
@@ -155,7 +161,7 @@ export class Intake {
     return { version: 1, cause: 'dead-instance', occurrence, since: at, instanceId, node: referenceTo(node) };
   }
 
-  /** Anybody who can put events can send one, so all that is taken from it is where to look. */
+  /** Anyone who can put events on the bus can send a hint, so it is trusted only to say which node to look at. */
   private async hint({ cluster, hint }: TriggerOf<'hint'>): Promise<Admission> {
     const { observer, ports } = this;
     await observer.load({ withMachines: true });

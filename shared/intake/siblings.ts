@@ -11,8 +11,8 @@ import { sleep } from '../wait.js';
 import { Intake, isTask } from './intake.js';
 
 /**
- * Sees to it that the other nodes that are certain to leave are cordoned before this one is drained. It only spares
- * pods a second move, so a failure here holds up no drain.
+ * Makes sure that the other nodes that are certain to leave are cordoned before this one is drained. That only saves
+ * pods from being moved twice, so a failure here does not stop the drain.
  */
 export async function cordonSiblingsFirst(ports: Ports, observer: Observer, task: Task, until: number): Promise<void> {
   if (!taskPolicyOf(task).comesInWaves) return;
@@ -42,7 +42,10 @@ async function awaitWave({ kube }: Ports, observer: Observer, task: Task, until:
   }
 }
 
-/** Their hooks have fired, but their events are still on the way. Those events, or a sweep, drain them. */
+/**
+ * Cordons the group's other terminating nodes, whose events have not arrived yet. Those events, or a sweep, will drain
+ * them.
+ */
 async function cordonSiblings(ports: Ports, observer: Observer, group: string): Promise<void> {
   const leaving = await (await ports.aws.autoScaling()).leaving(group, ports.signal);
   await locateNodes(ports, observer, leaving);

@@ -26,7 +26,7 @@ export interface Status {
   readonly causes: readonly { reason?: string; message?: string }[];
 }
 
-/** Throttling and proxies answer in plain text. */
+/** The body may not be JSON, because throttling and proxies answer in plain text. */
 export function statusOf({ text }: Answer): Status {
   const parsed = statusSchema.safeParse(jsonOrNothing(text));
   if (!parsed.success) return { message: shortened(text.trim(), 300), causes: [] };
@@ -61,7 +61,10 @@ export function retryAfter({ headers }: Answer): number | undefined {
   return seconds > 0 ? Math.min(seconds, 300) * 1000 : undefined;
 }
 
-/** RBAC's denial, as opposed to an admission webhook's. */
+/**
+ * The permission that RBAC has denied. Returns undefined for any other answer, including an admission webhook's
+ * refusal.
+ */
 export function missingPermission(answer: Answer): string | undefined {
   if (answer.status !== 403 || admissionRefuser(answer)) return undefined;
   const [, verb, resource, group] =
@@ -74,7 +77,7 @@ export class ApiFailure extends Failure {
   readonly status: number;
   /** The same request about any other object would fail too. */
   readonly isAboutAccess: boolean;
-  /** Its status code then says nothing about the object. */
+  /** A webhook or a policy refused the request, so the status code says nothing about the object. */
   readonly isFromAdmission: boolean;
   /** For a page whose token has expired: a token that goes on from the same object. */
   readonly freshToken: string | undefined;

@@ -4,7 +4,7 @@ import type { Kube, Listing, TableRow } from './client.js';
 import { fieldIs, pathOf } from './paths.js';
 import { readAttachment } from './read.js';
 
-/** A row is about a tenth of the size of its object. */
+/** These pages can be large, because a table row is about a tenth of the size of its object. */
 const ROWS_A_PAGE = 2500;
 
 /**

@@ -80,7 +80,7 @@ export class Kube {
     return this.transport.now();
   }
 
-  /** Any answer, good or bad. */
+  /** Returns the answer whatever its status. */
   send(request: Omit<Request, 'signal'>): Promise<Answer> {
     return this.transport.send({ ...request, signal: this.signal });
   }
@@ -99,7 +99,7 @@ export class Kube {
     }
   }
 
-  /** Nothing if the server says that the object, or its whole kind, does not exist. */
+  /** Returns undefined if the server says that the object, or its whole kind, does not exist. */
   find<T>(path: string): Promise<T | undefined> {
     return this.request<T>({ method: 'GET', path }).catch(unless(404));
   }
@@ -156,7 +156,7 @@ export class Kube {
       accept,
       mayBeLarge: true,
     });
-    // Some other server's JSON must not pass for an empty cluster.
+    // JSON from something that is not an API server must not be taken for an empty list.
     if (!page || (asTable ? page.rows : page.items) === undefined)
       throw new Failure(`${this.server} answered ${path} with no list`);
     const { continue: next, resourceVersion: version = '', remainingItemCount: remaining } = page.metadata ?? {};

@@ -8,8 +8,9 @@ import { readPod } from './read-pod.js';
 import type { WirePod } from './wire.js';
 
 /**
- * Takes a pod from its ReplicaSet, or gives it back, in one write. The label alone would make the ReplicaSet strip its
- * reference, and the flag alone would make it adopt the pod again. Gives nothing if the pod has changed since it was read.
+ * Takes a pod from its ReplicaSet, or gives it back. The hash label and the `controller` flag change in one write: with
+ * only the label gone the ReplicaSet would drop its reference, and with only the flag off it would adopt the pod again.
+ * Returns undefined if the pod has changed since it was read.
  */
 export async function patchDetachment(kube: Kube, { kind, pod }: SurgeAction): Promise<Pod | undefined> {
   const isDetaching = kind === 'detach';

@@ -12,7 +12,7 @@ import { pathOf } from './paths.js';
 const CONFLICT_PAUSE = SECOND;
 const FAILURE_PAUSE = SECOND / 2;
 
-/** What a reply needs besides the answer. */
+/** What `meaningOf` needs to know about the request, besides the server's answer. */
 export interface Asked {
   readonly graceSeconds: number;
   readonly budgetVersions: string;
@@ -20,14 +20,17 @@ export interface Asked {
   /** The server judges the request, and changes nothing. */
   readonly isDryRun?: boolean;
   readonly lastReply?: Reply;
-  /** For a pod that an earlier step of the same task was refused. */
+  /** Since when the pod has been refused, if that began in an earlier step of the same task. */
   readonly refusedSince?: number;
   /** How many of the node's pods are being refused. */
   readonly refusedPods?: number;
   readonly seesBudgets?: boolean;
 }
 
-/** Evicts or deletes that very pod, never a namesake, once, and says what the answer means. */
+/**
+ * Sends one eviction or deletion, and says what the answer means. The UID precondition protects a newer pod with the
+ * same name.
+ */
 export async function askPod(kube: Kube, action: PodAction, asked: Asked): Promise<Reply> {
   const { pod, graceSeconds } = action;
   const dryRun = asked.isDryRun ? ['All'] : undefined;
@@ -56,7 +59,7 @@ export async function askPod(kube: Kube, action: PodAction, asked: Asked): Promi
   return reply;
 }
 
-/** Nothing if the trouble is not with this pod, but with our access. */
+/** Returns undefined if the trouble is not with this pod, but with our access. */
 export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply | undefined {
   const { now, graceSeconds, budgetVersions, wasDeletion, lastReply, refusedPods = 1, seesBudgets = true } = asked;
   const { status } = answer;

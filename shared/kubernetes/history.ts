@@ -9,7 +9,7 @@ import { type Kube, MERGE_PATCH } from './client.js';
 import { pathOf } from './paths.js';
 
 const PATH = pathOf('configmaps', HISTORY);
-/** The answer to a write would otherwise be the whole history. */
+/** Asks for only the metadata in the answer to a write, which would otherwise hold the whole history. */
 const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
 
 export async function readHistory(kube: Kube): Promise<StoredPart[]> {

@@ -15,11 +15,17 @@ const OPTIONAL = [
   pathOf('configmaps', { namespace: STATE.namespace }),
 ];
 const OPTIONAL_OBJECT = /\/(infrastructures|persistentvolumeclaims)\/[^/]+$|^\/api\/v1\/namespaces\/[^/]+$/;
-/** Without a watch, what ends a wait is read often, and the rest seldom. */
+/**
+ * How often to list when watching is not allowed. Pods and budgets can end a wait, so they are read more often than the
+ * rest.
+ */
 const POLLS: Record<string, number> = { [pathOf('pods')]: SECOND / 2, [pathOf('poddisruptionbudgets')]: SECOND };
 const SLOW_POLL = 4 * SECOND;
 
-/** For a caller that may have only the rights of `kubectl drain`. It uses any others that it has. */
+/**
+ * A client for a caller that may have only the rights that `kubectl drain` needs. It uses any other rights that the
+ * caller has.
+ */
 export class LimitedKube extends Kube {
   /** The Nodes to read one by one, if they may not be listed. */
   nodeNames: readonly string[] = [];
@@ -47,11 +53,15 @@ export class LimitedKube extends Kube {
     const named = await Promise.all(
       (isByName ? this.nodeNames : []).map((name) => this.find<Wire>(pathOf('nodes', { name }))),
     );
-    // No object is newer than this, so a Node that has been deleted is not kept.
+    // This version is later than any real one, so that `LiveList` does not keep a deleted Node as being newer than the
+    // list.
     return { items: named.flatMap((wire) => (wire && project(wire)) ?? []), version: '9'.repeat(20) };
   }
 
-  /** A watch that is denied seems to expire after a moment, which makes its reader list again. */
+  /**
+   * When watching is denied, this pretends after a moment that the watch has expired, which makes its reader list
+   * again.
+   */
   override async watch<Wire>(
     path: string,
     options: Query & { version: string; signal: AbortSignal },

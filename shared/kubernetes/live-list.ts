@@ -8,9 +8,9 @@ import type { WireObject } from './wire.js';
 export interface Source<Wire, T> {
   readonly path: string;
   readonly query?: Query;
-  /** Nothing drops the object. */
+  /** Converts an object. If it returns undefined, the object is left out. */
   readonly project: (object: Wire) => T | undefined;
-  /** Reads only the part that the work needs. If it gives nothing, the whole collection is listed. */
+  /** Reads only the part that the work needs. If it returns undefined, the whole collection is listed. */
   readonly listPart?: () => Promise<Listing<T> | undefined>;
   /** A kind that the cluster may not have, which then counts as empty. */
   readonly isOptional?: boolean;
@@ -60,7 +60,9 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
     return this.objects.get(uid);
   }
 
-  /** Lists, unless the copy is good. Throws what broke the watch, if trying again would not help. */
+  /**
+   * Lists, unless the copy is still current. If the watch has met an error that a retry would not cure, this throws it.
+   */
   async load(): Promise<void> {
     const { failure } = this;
     this.failure = undefined;
@@ -90,7 +92,7 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
     return this.nextListing;
   }
 
-  /** Takes the answer to a write or a read, which is often ahead of the watch. */
+  /** Stores the answer to a write or a read, which often arrives before the watch reports it. */
   put(item: T): void {
     if (!this.isNews(item)) return;
     this.objects.set(item.uid, item);
@@ -104,7 +106,7 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
 
   /** `query` may be narrower than the list's, to follow only the objects that matter. */
   follow(query: Query | undefined = this.source.query): void {
-    // A Node that registers again may have another name.
+    // Restart the watch if its selector has changed, as when a Node registers again under another name.
     if (this.watchedBy !== query?.fieldSelector) this.stop();
     this.watchedBy = query?.fieldSelector;
     if (this.watching || !this.isServed || !this.isCurrent) return;

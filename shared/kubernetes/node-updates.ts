@@ -6,7 +6,7 @@ const MCO_PAIRS = [
   ['lastAppliedDrain', 'desiredDrain'],
 ] as const;
 
-/** From a Node's annotations. */
+/** Whether a Node's annotations show that the MCO is updating it. */
 export function isMcoUpdating(annotations: Labels): boolean {
   const read = (name: string): string => annotations[`machineconfiguration.openshift.io/${name}`] ?? '';
   return (
@@ -14,7 +14,7 @@ export function isMcoUpdating(annotations: Labels): boolean {
   );
 }
 
-/** From the annotations of a Node or of a SriovNetworkNodeState. */
+/** Whether the annotations of a Node or of a SriovNetworkNodeState show an update in progress. */
 export function isSriovUpdating(annotations: Labels): boolean {
   return ['state', 'desired-state', 'current-state'].some(
     (name) => !['', 'Idle'].includes(annotations[`sriovnetwork.openshift.io/${name}`] ?? ''),

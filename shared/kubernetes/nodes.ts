@@ -11,14 +11,17 @@ import { pathOf } from './paths.js';
 import { readNode } from './read.js';
 import type { WireNode } from './wire.js';
 
-/** Applies only to the Node as it was read, and gives nothing if that has changed. So two runners cannot clash. */
+/** Applies only to the Node as it was read, so two runners cannot clash. Returns undefined if the Node has changed. */
 async function patchNode(kube: Kube, node: Node, metadata: object, spec?: object): Promise<Node | undefined> {
   const patch = { metadata: { ...metadata, resourceVersion: node.version }, spec };
   const written = await kube.patch<WireNode>(pathOf('nodes', node), patch).catch(unless(404, 409));
   return written && readNode(written);
 }
 
-/** The record and the marks change in one write, so no crash can leave a mark that the record does not own. */
+/**
+ * The record changes in the same write as the cordon, label and taint, so a crash cannot leave one that the record does
+ * not mention.
+ */
 export function updateNode(kube: Kube, update: NodeUpdate): Promise<Node | undefined> {
   const { node, record, cordon, exclude, outOfService } = update;
   const metadata = {
@@ -36,7 +39,7 @@ export async function deleteNode(kube: Kube, node: Node): Promise<void> {
   await kube.delete(pathOf('nodes', node), { preconditions: { uid: node.uid } }).catch(unless(404, 409));
 }
 
-/** Says whether that changed anything. */
+/** Pauses or resumes one node, and says whether that changed anything. */
 export async function setNodeBrake(kube: Kube, node: Node, isOn: boolean): Promise<boolean> {
   if ((node.pausedAt !== undefined) === isOn) return false;
   const annotations = { [KEYS.paused]: isOn ? isoTime(kube.now()) : null };
@@ -55,7 +58,7 @@ export async function cordonPlainly(kube: Kube, node: Node, { isDryRun }: { isDr
   return readNode(await kube.patch<WireNode>(pathOf('nodes', node) + (isDryRun ? '?dryRun=All' : ''), patch));
 }
 
-/** Says for a dead kubelet that nothing is mounted. If the kubelet has written since the Node was read, it gives nothing. */
+/** Clears `volumesInUse` on behalf of a dead kubelet. Returns undefined if the Node has changed since it was read. */
 export async function clearMounts(kube: Kube, node: Node): Promise<Node | undefined> {
   const patch = { metadata: { resourceVersion: node.version }, status: { volumesInUse: null } };
   const written = await kube.patch<WireNode>(`${pathOf('nodes', node)}/status`, patch).catch(unless(404, 409));

@@ -3,7 +3,7 @@ import type { Resources } from '../model/cluster.js';
 const DECIMAL = ['n', 'u', 'm', '', 'k', 'M', 'G', 'T', 'P', 'E'];
 const BINARY = ['Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'];
 
-/** `250m`, `1Gi` or `1e3` as a number. What is no quantity counts as nothing. */
+/** Parses a quantity such as `250m`, `1Gi` or `1e3`. Any other text counts as 0. */
 export function parseQuantity(text: string): number {
   const [, digits, suffix = ''] = /^\+?((?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,2})?)([A-Za-z]{0,2})$/.exec(text) ?? [];
   if (digits === undefined) return 0;

@@ -14,7 +14,10 @@ const READ_ANNOTATIONS = [
 ];
 const DEFAULT_GRACE_SECONDS = 30;
 
-/** These replace their pods even when the reference does not call them the controller, as OLM's did not before 0.25. */
+/**
+ * These owners replace their pods even when the reference does not mark them as the controller. OLM's did not before
+ * 0.25.
+ */
 const ALWAYS_REPLACE = ['DaemonSet', 'CatalogSource'];
 
 export function ownerOf({ metadata }: WireObject): Owner | undefined {
@@ -36,7 +39,7 @@ function formerOwnerOf(wire: WireObject): Owner | undefined {
   return owner && { kind: owner.kind, name: owner.name, uid: owner.uid };
 }
 
-/** Every container passes through these on its way up. */
+/** Every container waits for these reasons while it starts, so they are not trouble. */
 const STARTING = ['ContainerCreating', 'PodInitializing'];
 
 function troubleOf({ status }: WirePod): string | undefined {

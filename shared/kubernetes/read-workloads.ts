@@ -46,7 +46,10 @@ export interface Surroundings extends NonNullable<Workloads['surroundings']> {
   readonly volumesByClaim: ReadonlyMap<string, string | undefined>;
 }
 
-/** What could be hurt when a pod loses its hash, or runs twice. Without a namespace, it reads them all. */
+/**
+ * Reads the Services, NetworkPolicies and claims that could be affected when a pod loses its hash label or runs twice.
+ * Without a namespace, it reads them all.
+ */
 export async function readSurroundings(kube: Kube, namespace?: string): Promise<Surroundings> {
   const keyOf = ({ metadata }: WireObject): string => `${metadata?.namespace}/${metadata?.name}`;
   const users = (kind: string, wire: WireObject, selectors: readonly (Selector | undefined)[]): HashUser[] =>
@@ -93,7 +96,7 @@ const SCALABLE: Record<string, Resource> = {
   statefulset: 'statefulsets',
 };
 
-/** How many pods a workload such as `deployment/shop/web` wants now. Nothing if that cannot be known. */
+/** How many pods a workload such as `deployment/shop/web` wants now, or undefined if that cannot be known. */
 export async function readWantedReplicas(kube: Kube, workload: string): Promise<number | undefined> {
   const [kind = '', namespace, name] = workload.split('/');
   const resource = Object.hasOwn(SCALABLE, kind) ? SCALABLE[kind] : undefined;

@@ -57,7 +57,7 @@ function claimOn({ metadata }: WireNode): Node['claimedBy'] {
   return machine ? { kind: 'cluster-api', name: machine } : undefined;
 }
 
-/** Any value is a brake, so that one set by hand works too. */
+/** Any value of the annotation pauses, so that one set by hand works too. */
 function pausedAt(annotations: Labels, otherwise: number): number | undefined {
   const text = annotations[KEYS.paused];
   return text === undefined ? undefined : (timeOf(text) ?? otherwise);

@@ -15,7 +15,7 @@ export async function findState(kube: Kube): Promise<SharedState | undefined> {
   return wire && readState(wire);
 }
 
-/** Compare and swap: nothing if anybody has written since `state` was read. */
+/** Compare and swap: returns undefined if anybody has written since `state` was read. */
 async function swap(kube: Kube, state: SharedState | undefined, annotations: object): Promise<SharedState | undefined> {
   const write: Promise<WireObject> = state
     ? kube.patch(pathOf('configmaps', STATE), { metadata: { resourceVersion: state.version, annotations } })
@@ -28,7 +28,10 @@ async function swap(kube: Kube, state: SharedState | undefined, annotations: obj
   return written && readState(written);
 }
 
-/** The server drops a write that changes nothing, so a token makes every claim conflict with its rivals. */
+/**
+ * The server ignores a write that changes nothing, so each claim adds a random token. Two claims at the same time then
+ * always conflict.
+ */
 export function swapPlaces(
   kube: Kube,
   state: SharedState | undefined,
@@ -53,13 +56,13 @@ export function swapPodScan(
   return swap(kube, state, { [KEYS.podScan]: next ?? null });
 }
 
-/** For the runner whose turn it is, so it needs no precondition. */
+/** Only the runner whose turn it is to ask the balancers calls this, so it needs no precondition. */
 export async function setBalancerReading(kube: Kube, reading: BalancerReading): Promise<SharedState> {
   const annotations = { [KEYS.balancers]: writeBalancerReading(reading) };
   return readState(await kube.patch(pathOf('configmaps', STATE), { metadata: { annotations } }));
 }
 
-/** Says whether that changed anything. */
+/** Pauses or resumes the cluster, and says whether that changed anything. */
 export async function setClusterBrake(kube: Kube, isOn: boolean): Promise<boolean> {
   for (;;) {
     const state = await findState(kube);

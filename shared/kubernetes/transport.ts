@@ -27,7 +27,7 @@ export interface Request {
   readonly body?: unknown;
   readonly contentType?: string;
   readonly accept?: string;
-  /** The server then compresses an answer of over 128 KB. */
+  /** Allows gzip, which the server uses for an answer of over 128 KB. */
   readonly mayBeLarge?: boolean;
   /** It changes nothing, although its method is not GET. */
   readonly isQuestion?: boolean;
@@ -37,17 +37,20 @@ export interface Request {
 const MOST_AT_ONCE = 24;
 const ATTEMPTS = 4;
 const THROTTLED_ATTEMPTS = 30;
-/** The server gives a write 34 s with its webhooks, after up to 15 s in a queue. Giving up sooner would hide who held it. */
+/**
+ * The server gives a write 34 s with its webhooks, after up to 15 s in a queue. If we gave up sooner, we would miss the
+ * answer that names the slow webhook.
+ */
 const SILENCE_LIMITS = { read: 15 * SECOND, write: 50 * SECOND };
-/** Each chunk is a trip to another thread. */
+/** Large chunks unzip faster, because each chunk is handed to another thread. */
 const UNZIPPING = { chunkSize: 256 * 1024 };
 const RECOVERY = 15 * SECOND;
 /** The Date header has whole seconds, so a smaller difference says nothing. */
 const NOTICEABLE_SKEW = 3 * SECOND;
 
 /**
- * HTTP to the API server: bounded, kept alive and timed. Reads are retried here. A write is sent once, because its
- * repeat must be a new decision, which sees the brake, an `undo` and the present proof.
+ * Sends HTTP requests to the API server, with timeouts and a limit on how many run at once. Reads are retried here. A
+ * write is sent only once, because a repeat must come from a new decision that sees any pause, `undo` or change in EC2.
  */
 export class Transport {
   server = 'the API server';
@@ -59,7 +62,9 @@ export class Transport {
   private refusedAt = Number.NEGATIVE_INFINITY;
   private readonly hasWorked = new WeakSet<Connection>();
   private readonly limit = pLimit(MOST_AT_ONCE);
-  /** Evictions queue apart, so that no deletion at a deadline waits behind those that a webhook holds. */
+  /**
+   * Evictions have their own queue, so that a deletion at a deadline never waits behind evictions that a webhook holds.
+   */
   private readonly evictionLimit = pLimit(MOST_AT_ONCE);
 
   constructor(

@@ -7,7 +7,7 @@ import { readMachineMetadata } from './common.js';
 
 interface WireMachine extends WireObject {
   spec?: { providerID?: string; clusterName?: string };
-  /** On v1beta1, the conditions of v1beta2 stand under that name. */
+  /** In API version v1beta1, the newer conditions are under `status.v1beta2`. */
   status?: { conditions?: WireCondition[]; v1beta2?: { conditions?: WireCondition[] } };
 }
 

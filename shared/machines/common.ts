@@ -4,7 +4,10 @@ import type { Identity, Machine } from '../model/cluster.js';
 import { readMachineRecord } from '../model/record.js';
 import { KEYS } from '../names.js';
 
-/** What every kind of Machine keeps in its metadata. `leverKeys` are the annotations that rung 2 may set. */
+/**
+ * Reads what every kind of Machine keeps in its metadata. `leverKeys` are the annotations that skip its controller's
+ * drain.
+ */
 export function readMachineMetadata(
   wire: WireObject,
   apiVersion: string,

@@ -8,7 +8,7 @@ import { writeMachineRecord } from '../model/record.js';
 import { KEYS, OURS } from '../names.js';
 import { MACHINE_APIS, machinePath } from './apis.js';
 
-/** Each write applies only to the Machine as it was read, and gives nothing if that has changed. */
+/** Each write applies only to the Machine as it was read, and returns undefined if that has changed. */
 export async function patchMachine(kube: Kube, action: MachineAction): Promise<Machine | undefined> {
   const { machine } = action;
   const { spec, ...metadata } = changesOf(action);
@@ -33,7 +33,7 @@ function changesOf(action: MachineAction): { annotations?: object; finalizers?: 
   }
 }
 
-/** What a webhook says against any write to this Machine. It is asked by a dry run, which changes nothing. */
+/** The message of a webhook that refuses writes to this Machine, if there is one. It finds out by a dry run. */
 export async function findWebhookRefusal(kube: Kube, machine: Machine): Promise<string | undefined> {
   const answer = await kube.send({
     method: 'PATCH',

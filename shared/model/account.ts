@@ -1,6 +1,7 @@
 import { z } from 'zod';
 
-// These are stored and printed as they are, so their times are text. A later release may add stages and kinds of cost.
+// An account is stored and printed without conversion, so its times are text. Stages and kinds of cost are plain
+// strings, because a later release may add more.
 const time = z.iso.datetime();
 
 const costSchema = z.looseObject({
@@ -9,7 +10,7 @@ const costSchema = z.looseObject({
   /** What happened to the object, in words. */
   what: z.string(),
   at: time,
-  /** It was written down just before the request, and its runner did not live to see the answer. */
+  /** The cost was recorded just before the request was sent, and no answer to that request has been recorded. */
   isUnconfirmed: z.boolean().optional(),
 });
 export type Cost = z.output<typeof costSchema>;
@@ -18,21 +19,21 @@ export type CostKind =
 
 export const accountSchema = z.looseObject({
   version: z.literal(1),
-  /** Every runner of one remediation arrives at the same id. */
+  /** Every runner that works on the same remediation computes the same id. */
   id: z.string(),
   target: z.string(),
   instanceId: z.string().optional(),
   machine: z.string().optional(),
   causes: z.array(z.string()),
   startedAt: time,
-  /** Missing while it is under way, and if its last runner was stopped just before the end. */
+  /** Missing while the remediation is under way, or if its last runner was stopped just before the end. */
   endedAt: time.optional(),
   outcome: z.string().optional(),
   stages: z.array(z.looseObject({ stage: z.string(), at: time })),
   blockers: z.array(z.looseObject({ kind: z.string(), object: z.string(), reason: z.string(), since: time })),
   costs: z.array(costSchema),
-  /** At least this many costs are left out, to bound its size. */
+  /** At least this many costs were left out, to limit the size of the account. */
   moreCosts: z.number().optional(),
 });
-/** The story of one remediation. It is part of the JSON output. */
+/** The summary of one remediation, which `history` shows. It is part of the JSON output. */
 export type Account = z.output<typeof accountSchema>;

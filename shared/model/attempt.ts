@@ -1,7 +1,10 @@
 /** Who kept an eviction or a deletion from going through. `server` is any other error, or no answer at all. */
 export type Refuser = 'webhook' | 'failed-webhook' | 'policy' | 'throttling' | 'server';
 
-/** `at` is the time of this answer, `since` that of the first of its sort, and `retryAt` is when to ask again. */
+/**
+ * `at` is the time of this answer, `since` is when the pod first got such an answer, and `retryAt` is when to ask
+ * again.
+ */
 interface Timing {
   readonly at: number;
   readonly since: number;
@@ -21,7 +24,7 @@ export interface Sending {
   readonly kind: 'sending';
   readonly at: number;
   readonly isDeletion: boolean;
-  /** Whether it is expected to take room from the pod's budget. */
+  /** Whether the request is expected to use up one of the disruptions that the pod's budget allows. */
   readonly spends: boolean;
   readonly lastReply?: Reply;
 }
@@ -33,7 +36,7 @@ export function lastReplyOf(attempt: Attempt | undefined): Reply | undefined {
   return attempt?.kind === 'sending' ? attempt.lastReply : attempt;
 }
 
-/** Since when somebody has been saying no to this very pod. A server that is busy or failing is not doing that. */
+/** Since when a budget, a webhook or a policy has been refusing this pod. Throttling and server errors do not count. */
 export function refusedSince(attempt: Attempt | undefined): number | undefined {
   const reply = lastReplyOf(attempt);
   if (reply?.kind === 'refused') return reply.by === 'throttling' || reply.by === 'server' ? undefined : reply.since;

@@ -4,27 +4,27 @@ import { instant } from './record.js';
 
 const registrationSchema = z.object({ balancer: z.string(), state: z.string() });
 
-/** A load balancer's word that a node, or a pod that it had, is still one of its targets. */
+/** A load balancer that still lists a node, or one of the node's pods, as a target. */
 export type Registration = z.output<typeof registrationSchema>;
 
 const readingSchema = z.object({
-  /** Until then nobody asks the balancers, because a runner is asking them or has only just done so. */
+  /** No runner asks the balancers before this time, because one is asking now or has just done so. */
   nextAt: instant,
-  /** By `departureOf` a node: a balancer that still has it, or null once none has. */
+  /** For each leaving node, by `departureOf`: a balancer that still lists it, or null once none does. */
   answers: z.record(z.string(), registrationSchema.nullable()),
 });
 
 /** What the balancers have last said of the nodes that are leaving. All runners share it, to stay within AWS's rate limit. */
 export type BalancerReading = z.output<typeof readingSchema>;
 
-/** This process's own part in that. */
+/** The state of this process's own requests to the balancers. */
 export interface BalancerPoll {
   readonly isAsking: boolean;
   readonly reading?: BalancerReading;
   readonly failure?: { readonly message: string; readonly isNotSetUp: boolean };
 }
 
-/** One that cannot be read is as good as none, since the balancers can be asked again. */
+/** A reading that cannot be parsed is ignored, since the balancers can be asked again. */
 export function readBalancerReading(text: string | undefined): BalancerReading | undefined {
   return text === undefined ? undefined : readingSchema.safeParse(jsonOrNothing(text)).data;
 }

@@ -83,7 +83,7 @@ export type Reason =
   | { kind: 'hibernating' }
   | { kind: 'cluster-api' }
   | { kind: 'not-deleting' }
-  /** With a cause, it is `causes` that says so, and not the mode. */
+  /** `cause` is set when the `causes` key, and not `mode`, is why the work is only reported. */
   | { kind: 'report-mode'; cause?: CauseKind }
   | { kind: 'out-of-scope'; cause: CauseKind; by: 'nodeSelector' | 'causes' }
   | { kind: 'returned' }
@@ -95,7 +95,7 @@ export type Reason =
 export type Blocker = Reason & { readonly object: string; readonly since: number };
 export type BlockerKind = Blocker['kind'];
 
-/** These pass by themselves, so nobody needs to be told to act. */
+/** These blockers clear by themselves, so nobody needs to be told to act. */
 const ROUTINE: readonly BlockerKind[] = [
   'terminating',
   'settling',
@@ -113,12 +113,12 @@ export function needsAttention(blocker: { kind: BlockerKind }): boolean {
   return !ROUTINE.includes(blocker.kind);
 }
 
-/** Part of every drain, and so not worth a line of its own while the drain runs. */
+/** Whether the blocker is part of every drain, and so is not worth a line of output while the drain runs. */
 export function goesWithoutSaying({ kind }: { kind: BlockerKind }): boolean {
   return kind === 'terminating' || kind === 'settling' || kind === 'surging' || kind === 'asking-balancers';
 }
 
-/** A blocker as people and programs are shown it. */
+/** A blocker in the form that the output and the JSON show. */
 export interface Explained {
   readonly kind: BlockerKind;
   readonly object: string;

@@ -69,7 +69,7 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly hasMounts: boolean;
   readonly deletedAt?: number;
   readonly finalizers: readonly string[];
-  /** The Machine that the Node says it has, where a controller other than OpenShift's has written that. */
+  /** The Machine that the Node names as its owner. Only Cluster API and Karpenter are read this way. */
   readonly claimedBy?: { readonly kind: MachineKindName; readonly name: string };
 }
 
@@ -85,12 +85,12 @@ export interface Pod extends Identity {
   readonly key: string;
   readonly node?: string;
   readonly labels: Labels;
-  /** Only those that drainward reads. */
+  /** Only the annotations that drainward reads. */
   readonly annotations: Labels;
   readonly owner?: Owner;
-  /** A surge has taken it from its ReplicaSet, which is still its `owner` here. */
+  /** Set while a surge has taken the pod from its ReplicaSet. `owner` still names that ReplicaSet. */
   readonly detached?: { readonly hash: string; readonly since: number };
-  /** It is meant to end, as a Job's pod is, and so is no service. */
+  /** The pod is meant to finish, as a Job's pod is, so its eviction is not counted as an outage. */
   readonly runsToCompletion: boolean;
   /** Why it is not running, in the words of the scheduler or its kubelet. */
   readonly trouble?: string;
@@ -107,7 +107,7 @@ export interface Pod extends Identity {
   /** `namespace/name` of each claim. */
   readonly claims: readonly string[];
   readonly hasVolumes: boolean;
-  /** An EBS volume that it names itself, without a claim. */
+  /** An EBS volume that the pod names directly, without a claim. */
   readonly ownDisk?: string;
   readonly emptyDirs: readonly string[];
   readonly isCsiPlugin: boolean;
@@ -127,7 +127,7 @@ export interface Budget extends Identity {
   readonly expected: number;
   readonly isStale: boolean;
   readonly letsUnreadyGo: boolean;
-  /** It allows no eviction at any number of replicas, which is how an owner says "never move me". */
+  /** The budget allows no eviction at any number of replicas, which is how an owner says "never move these pods". */
   readonly forbidsMoving: boolean;
 }
 
@@ -153,16 +153,16 @@ export interface Machine extends Identity, Recorded<MachineRecord> {
   readonly clusterName?: string;
   readonly deletedAt?: number;
   readonly isControlPlane: boolean;
-  /** Of an OpenShift Machine and its Cluster API twin, which one acts. Nothing if this one does. */
+  /** Set on an OpenShift Machine when its Cluster API twin is in charge, or while control moves between the two. */
   readonly authority?: 'ClusterAPI' | 'Migrating';
-  /** Somebody has told its controller to leave it alone. */
+  /** Somebody has paused the Machine, so its controller leaves it alone. */
   readonly isPaused?: boolean;
   /** Whether the machine controller itself has found the instance missing. */
   readonly reportsNoInstance: boolean;
-  /** Those of its annotations by which its controller can be told to skip its drain. */
+  /** The Machine's annotations that tell its controller to skip its drain. */
   readonly levers: Labels;
   readonly hasOurHook: boolean;
-  /** OpenShift's list as it is stored, less our entry. A write has to give the whole list. */
+  /** The other entries in an OpenShift Machine's list of pre-drain hooks. A write must send the whole list. */
   readonly otherHookEntries?: readonly object[];
   readonly finalizers: readonly string[];
   /** Other owners' hooks. */
@@ -172,12 +172,12 @@ export interface Machine extends Identity, Recorded<MachineRecord> {
 
 export interface SharedState extends Identity {
   readonly pausedAt?: number;
-  /** UIDs of the Nodes that have claimed a place for a voluntary drain. */
+  /** The UIDs of the Nodes that have claimed one of the `maxVoluntaryDrains` places. */
   readonly places: readonly string[];
-  /** `install` has made it, so a sweep may be deployed. */
+  /** `install` has created this ConfigMap, so a sweep may be deployed. */
   readonly isInstalled: boolean;
   readonly balancers?: BalancerReading;
-  /** The API server's token for the next slice of pods. */
+  /** The API server's continue token, which says where the next sweep goes on reading pods. */
   readonly podScan?: string;
 }
 

@@ -17,13 +17,19 @@ export interface NodeContents {
   readonly attempts: ReadonlyMap<string, Attempt>;
   /** Until when `pods` is known to be current. Without it, that is now. */
   readonly seenAt?: number;
-  /** Until then, evictions were waiting in this process's own queue, so their silence says nothing of the server. */
+  /**
+   * The last time that evictions were waiting in this process's own queue. Until then, a missing answer does not mean
+   * that the server is slow.
+   */
   readonly backloggedAt?: number;
   /** When this runner last asked whether any pod is without a node, and the answer. A preview never asks. */
   readonly bindings?: { readonly askedAt: number; readonly mayBeInFlight: boolean };
-  /** Whether pods are asked even when their budget has no room. A preview only says that they wait. */
+  /**
+   * Whether to request a pod's eviction even when its budget has no room. A preview does not, and only says that the
+   * pod waits.
+   */
   readonly asksBudgets: boolean;
-  /** By namespace, for those that have been looked at. */
+  /** By namespace. Only the namespaces that have been read are here. */
   readonly workloads: ReadonlyMap<string, Workloads>;
   /** By pod UID. */
   readonly surgeAttempts: ReadonlyMap<string, SurgeAttempt>;
@@ -40,13 +46,13 @@ export const NO_CONTENTS: NodeContents = {
   surgeAttempts: new Map(),
 };
 
-/** All that a decision may depend on. A part that is undefined has not been looked at. */
+/** Everything that a decision may depend on. A part that is undefined has not been read. */
 export interface Snapshot {
   readonly now: number;
   readonly config: Config;
   readonly profile: Profile;
   readonly state?: SharedState;
-  /** Every Node of the cluster, or in a large one, those that `needsEveryNode` finds to be enough. */
+  /** Every Node of the cluster. In a large cluster it may be only some of them, unless `needsEveryNode` is true. */
   readonly nodes: readonly Node[];
   /** How many Nodes the cluster has, if `nodes` is only some of them. */
   readonly nodeCount?: number;
@@ -54,11 +60,14 @@ export interface Snapshot {
   readonly instanceId?: string;
   readonly node?: Node;
   readonly machine?: Machine | 'none';
-  /** Known even to a task that must not work on the Machine, because the node of one is never uncordoned. */
+  /**
+   * This is set even for a task that must not work on the Machine, because a deleting Machine's node is never
+   * uncordoned.
+   */
   readonly isMachineDeleting?: boolean;
   /** A webhook has refused this runner's last write to the Machine. */
   readonly machineRefusal?: { readonly message: string; readonly since: number; readonly retryAt: number };
-  /** This runner has been refused our finalizer on the Node, and goes on without it. */
+  /** This runner was not allowed to put our finalizer on the Node, and goes on without it. */
   readonly cannotHoldNode?: boolean;
   readonly contents?: NodeContents;
   readonly proof?: InstanceProof;
@@ -69,16 +78,19 @@ export interface Snapshot {
   readonly unwritten?: Unwritten;
   /** When this runner found that the Node it was working on had been deleted. */
   readonly nodeLostAt?: number;
-  /** When this runner saw the brake released. */
+  /** When this runner saw that a pause had ended. */
   readonly resumedAt?: number;
-  /** The names of the other nodes of a drain that has not begun. */
+  /** The other nodes of the same request. They carry no cordon yet, because the drain has not begun. */
   readonly alsoLeaving?: readonly string[];
   readonly balancerPoll?: BalancerPoll;
-  /** EC2 has told this runner that the instance cannot be stopped. */
+  /** EC2's message, if it has refused to stop the instance for this runner. */
   readonly stopRefusal?: string;
-  /** The cluster has refused this runner's `clear-mounts`. */
+  /** The reason, if the cluster has refused this runner's `clear-mounts` action. */
   readonly mountsRefusal?: string;
-  /** Set while `kubectl safe-drain` is the only reason for the drain. The pods are then as these terms see them. */
+  /**
+   * Set while `kubectl safe-drain` is the only reason for the drain. `underKubectlTerms` has then adjusted the pods in
+   * `contents`.
+   */
   readonly terms?: KubectlTerms;
 }
 
@@ -90,7 +102,10 @@ export interface Unwritten {
   readonly retryAt: number;
 }
 
-/** The marks are the state to reach. One that is undefined is left as it is. */
+/**
+ * One write to a Node. `cordon`, `exclude` and `outOfService` give the state to reach, and are left as they are if
+ * undefined.
+ */
 export interface NodeUpdate {
   readonly kind: 'update-node';
   readonly node: Node;
@@ -101,7 +116,7 @@ export interface NodeUpdate {
   readonly needsPlace?: boolean;
   /** A deadline is running, so the drain goes on if the write fails or takes longer than this. */
   readonly waitAtMost?: number;
-  /** The last try has only just failed, so this one is remembered instead of sent. */
+  /** The last attempt has only just failed, so this update is kept for the next attempt instead of being sent now. */
   readonly isOnlyNoted?: boolean;
 }
 
@@ -111,7 +126,10 @@ export type PodAction =
       readonly pod: Pod;
       readonly graceSeconds?: number;
       readonly budget?: string;
-      /** The budget has no room. The pod is asked all the same, because its operator may move it on request. */
+      /**
+       * The budget has no room, but the eviction is requested anyway, because the pod's operator may take that as its
+       * signal to move the pod.
+       */
       readonly isOnlySignal?: boolean;
     }
   | {
@@ -126,7 +144,7 @@ export interface SurgeAction {
   readonly pod: Pod;
 }
 
-/** These go out side by side, and the runner decides again without waiting for their answers. */
+/** These actions are sent in parallel, and the runner decides again without waiting for their answers. */
 export type BackgroundAction = PodAction | SurgeAction | { readonly kind: 'check-balancers' };
 
 export type MachineAction =
@@ -163,7 +181,7 @@ export type Action =
 export interface Decision {
   readonly actions: readonly Action[];
   readonly blockers: readonly Blocker[];
-  /** Worth saying, but in nobody's way. */
+  /** Findings that are worth reporting, but that block nothing. */
   readonly notes: readonly Blocker[];
   /** Times at which the same snapshot would be decided differently. */
   readonly wakeAt: readonly number[];
@@ -197,7 +215,7 @@ export function isBackgroundAction(action: Action): action is BackgroundAction {
   return isPodAction(action) || isSurgeAction(action) || action.kind === 'check-balancers';
 }
 
-/** It only reads what the next decision needs. */
+/** Whether the action only reads something that the next decision needs. */
 export function isQuestion({ kind }: Action): boolean {
   return kind === 'read-claims' || kind === 'check-instance' || kind === 'check-bindings';
 }

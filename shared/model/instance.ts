@@ -3,8 +3,8 @@ export type InstanceState = 'pending' | 'running' | 'stopping' | 'stopped' | 'sh
 export interface Instance {
   readonly id: string;
   readonly state: InstanceState;
-  /** Moves forward each time a stopped instance starts. */
   readonly privateDnsName?: string;
+  /** Moves forward each time a stopped instance starts. */
   readonly launchedAt: number;
   readonly stoppedAt?: number;
   /** The clusters that its tags name. */
@@ -22,20 +22,20 @@ export interface Membership {
   readonly state: string;
 }
 
-/** What one look at EC2 has proved about a node's instance. */
+/** What one answer from EC2 has proved about a node's instance. */
 export interface InstanceProof {
   readonly checkedAt: number;
-  /** `unknown` is an empty answer that proves nothing. */
+  /** `unknown` means that EC2 did not list the instance, and that this does not prove that it is terminated. */
   readonly state: InstanceState | 'unknown';
   readonly instance?: Instance;
   readonly isHibernating: boolean;
-  /** A stop would erase it. This is asked only about a node that may be fenced. */
+  /** Whether a stop would erase an instance store. It is looked up only for a node that may be fenced. */
   readonly hasInstanceStore?: boolean;
 }
 
 export const INSTANCE_ID = /^i-[0-9a-z]{1,40}$/;
 
-/** Fargate's and other clouds' ids give no instance. */
+/** Finds no instance in the id of a Fargate node, or of another cloud's node. */
 export function parseProviderId(providerId: unknown): { instanceId?: string; zone?: string } {
   if (typeof providerId !== 'string' || (providerId.includes('/') && !providerId.startsWith('aws://'))) return {};
   const segments = providerId.replace('aws://', '').split('/');

@@ -14,7 +14,7 @@ export interface Outage {
   /** As in `deployment/shop/web`. */
   readonly workload: string;
   readonly pods: readonly string[];
-  /** This budget holds the drain instead, until it is overridden. */
+  /** The budget that prevents the outage by blocking the drain, until it is overridden. */
   readonly heldBy?: string;
   readonly surgeWouldPrevent: boolean;
   readonly whyNot?: string;
@@ -24,7 +24,9 @@ export interface PlannedRung {
   readonly rung: 1 | 2 | 3;
   readonly what: string;
   readonly isDone: boolean;
-  /** The latest that it would begin, if the rungs before it were not enough. Missing while something blocks it. */
+  /**
+   * The latest time at which this step would begin, if the earlier ones were not enough. Missing while it is blocked.
+   */
   readonly at?: string;
   readonly costs: readonly string[];
   readonly blockers: Explained[];

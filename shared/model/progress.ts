@@ -27,7 +27,7 @@ export type ProgressKind =
   | 'roll'
   | 'warning';
 
-/** One thing that has happened. `text` stands by itself. */
+/** One thing that has happened. `text` can be shown without the other fields. */
 export interface Progress {
   readonly kind: ProgressKind;
   readonly subject: string;

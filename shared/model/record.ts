@@ -8,8 +8,8 @@ export const instant = z.codec(z.iso.datetime(), z.number(), {
 });
 
 /**
- * Each kind of cause, the most urgent first, with the first record version that has it. A new kind takes a new
- * version, so that an older drainward calls its records newer, and leaves them alone, instead of calling them corrupt.
+ * Each kind of cause, the most urgent first, with the first record version that has it. A new kind needs a new version,
+ * so that an older drainward sees such a record as newer and leaves it alone, instead of treating it as corrupt.
  */
 const CAUSE_VERSIONS = {
   'dead-instance': 1,
@@ -31,7 +31,7 @@ const version = z.number().int().min(1).max(NEWEST_VERSION);
 
 /** The lowest version that can hold these causes, so that older readers are locked out only when they must be. */
 export function versionFor(causes: readonly Cause[]): number {
-  // The first release could read a cause with `surge` or `kubectl`, but would go on to evict pods that these spare.
+  // A release that knows only version 1 would ignore `surge` and `kubectl`, and so evict pods that they protect.
   const versionOf = ({ kind, surge, kubectl, state }: Cause): number =>
     (surge || kubectl) && state === 'open' ? 2 : CAUSE_VERSIONS[kind];
   return Math.max(1, ...causes.map(versionOf));
@@ -42,7 +42,7 @@ function extensible<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shap
   return z.looseObject(shape) as z.ZodObject<Shape>;
 }
 
-/** What the flags of `kubectl safe-drain` say. They are stored, so that a sweep that takes over keeps to them. */
+/** The flags of `kubectl safe-drain`. They are stored, so that a sweep that takes over the drain obeys them too. */
 const kubectlTermsSchema = extensible({
   podSelector: extensible({
     matchExpressions: z.array(
@@ -61,9 +61,12 @@ export type KubectlTerms = z.output<typeof kubectlTermsSchema>;
 
 export const causeSchema = extensible({
   kind: z.enum(CAUSE_KINDS),
-  /** Tells one occurrence of a kind from the next. */
+  /** Tells this cause from an earlier or later one of the same kind, such as two Spot warnings. */
   occurrence: z.string().max(80),
-  /** `drained` still holds the cordon. `closed` and `undone` only keep the occurrence from being taken up again. */
+  /**
+   * A `drained` cause still keeps the node cordoned. A `closed` or `undone` one is kept only so that a repeat of its
+   * event does not start the work again.
+   */
   state: z.enum(['open', 'drained', 'closed', 'undone']),
   since: instant,
   deadline: instant.optional(),
@@ -83,7 +86,7 @@ export const causeSchema = extensible({
   heartbeatSeconds: z.number().min(1).max(7200).optional(),
   /** A Spot stop or hibernation, from which the instance can come back. */
   mayRestart: z.boolean().optional(),
-  /** Maintenance that a reboot at any time takes care of. */
+  /** The maintenance is settled by a reboot, even one before its window. */
   endsWithReboot: z.boolean().optional(),
   /** The node's boot id while the maintenance was still to come. */
   bootId: z.string().optional(),
@@ -96,7 +99,7 @@ export const MOST_CAUSES = 64;
 
 const nodeRecordSchema = extensible({
   version,
-  /** The UID of its Node, so that a copy on another Node is void. */
+  /** The UID of the Node, so that a record that was copied to another Node is ignored. */
   uid: z.string(),
   causes: z.array(causeSchema).max(MOST_CAUSES),
   cordon: extensible({
@@ -106,9 +109,9 @@ const nodeRecordSchema = extensible({
     bootId: z.string().optional(),
     excludedAt: instant.optional(),
     emptyAt: instant.optional(),
-    /** By owner's UID, the pods that are evicted although their replacements may land here again. */
+    /** The UIDs of evicted pods whose replacements may land on this node again, by the UID of their owner. */
     chased: z.record(z.string(), z.array(z.string())).optional(),
-    /** The causes that those pods were evicted for. Any other cause asks their replacements to leave too. */
+    /** The causes for which those pods were evicted. A later cause evicts their replacements too. */
     chasedFor: z.array(z.string()).optional(),
     /** By pod UID, since when `surgeTimeout` has been running. */
     surgedAt: z.record(z.string(), instant).optional(),
@@ -119,18 +122,18 @@ const nodeRecordSchema = extensible({
 export type NodeRecord = z.output<typeof nodeRecordSchema>;
 export type Cordon = NonNullable<NodeRecord['cordon']>;
 
-/** Kept on the Machine, because it outlives its Node and no kubelet can write to it. */
+/** This record is kept on the Machine, because a Machine outlives its Node and no kubelet can write to it. */
 const machineRecordSchema = extensible({
   version,
   uid: z.string(),
   requestedAt: instant.optional(),
   force: z.boolean().optional(),
   takeOver: z.boolean().optional(),
-  /** When rung 2 handed the Machine back to its controller. */
+  /** When drainward told the Machine's controller to skip its drain. */
   handedOverAt: instant.optional(),
   /** Whether the annotation that skips the controller's drain is ours. */
   skipsDrain: z.boolean().optional(),
-  /** The annotations that rung 2 changed, each with its value before, for `undo`. */
+  /** The annotations that were changed to skip the controller's drain, with their earlier values for `undo`. */
   leversWere: z.record(z.string(), z.string().nullable()).optional(),
   undone: z.boolean().optional(),
 });
@@ -163,7 +166,7 @@ function unknownFieldsBy({ shape }: z.ZodObject): (value: object | undefined) =>
   return (value = {}) => Object.fromEntries(Object.entries(value).filter(([key]) => !Object.hasOwn(shape, key)));
 }
 
-/** What a newer drainward has added. Code that builds a record afresh must carry these over. */
+/** These return the fields that a newer drainward has added. Code that rebuilds a record must carry them over. */
 export const unknownCauseFields = unknownFieldsBy(causeSchema);
 export const unknownNodeFields = unknownFieldsBy(nodeRecordSchema);
 export const unknownMachineFields = unknownFieldsBy(machineRecordSchema);
@@ -173,7 +176,7 @@ function read<T extends { uid: string }>(schema: z.ZodType<T>, text: string | un
   const value = jsonOrNothing(text);
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data.uid === uid ? { record: parsed.data } : { recordFault: 'foreign' };
-  // Past version 1, a record that cannot be read may have been widened by a later release, and so is left alone.
+  // An unreadable record above version 1 may use values that a later release has added, so it is left alone.
   const isNewer = z.object({ version: z.number().gt(1) }).safeParse(value).success;
   return { recordFault: isNewer ? 'newer' : 'corrupt' };
 }

@@ -18,7 +18,7 @@ export interface Report {
   readonly error?: string;
   readonly results?: readonly Result[];
   readonly plans?: readonly Plan[];
-  /** What `drain` foretold before it began. */
+  /** The outages that `drain` predicted before it began. */
   readonly outages?: readonly Outage[];
   /** The budgets that `drain --force` found in its way. */
   readonly overriddenBudgets?: readonly string[];

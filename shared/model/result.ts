@@ -32,7 +32,7 @@ export interface Result {
   readonly message?: string;
   readonly blockers: readonly Explained[];
   readonly notes: readonly Explained[];
-  /** Missing if nothing was begun. */
+  /** The summary of the work. Missing if no work was begun. */
   readonly account?: Account;
   /** In report mode: what would have been done, as sentences and as a plan. */
   readonly wouldHave?: readonly string[];

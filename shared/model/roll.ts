@@ -7,9 +7,12 @@ const turnSchema = z.object({
   instanceId: z.string().optional(),
   /** Missing until the node's turn has come. `running` is stored before the command starts, and `ran` after it succeeds. */
   phase: z.enum(['draining', 'running', 'ran']).optional(),
-  /** From before the command. */
+  /** The node's boot id from before the command ran. */
   bootId: z.string().optional(),
-  /** The workloads that lose a pod, with how many Ready pods each had. A pinned one can run on this node alone. */
+  /**
+   * The workloads that lose a pod, with how many Ready pods each had. `isPinned` means that the pod can run on no other
+   * node.
+   */
   moved: z.array(z.object({ workload: z.string(), ready: z.number(), isPinned: z.boolean() })).optional(),
 });
 /** One node's part in a roll. */
@@ -19,7 +22,7 @@ export type Moved = NonNullable<RollTurn['moved']>[number];
 /** How far an unfinished roll has come. */
 export const rollSchema = z.object({
   version: z.literal(1),
-  /** The process that works on it. A later one takes over, and the earlier one then stops. */
+  /** Identifies the process that runs the roll. If a later process takes over, the earlier one stops. */
   runner: z.string(),
   startedAt: instant,
   updatedAt: instant,

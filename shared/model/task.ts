@@ -4,10 +4,13 @@ import { accountSchema } from './account.js';
 import type { Machine, Node } from './cluster.js';
 import { CAUSE_KINDS, causeSchema, instant } from './record.js';
 
-/** The input of an execution, and what each step hands to the next. It points at work; the cluster holds the work. */
+/**
+ * The input of an execution, which each step hands to the next. It only says what to work on: the state of the work is
+ * in the cluster.
+ */
 export const taskSchema = z.object({
   version: z.literal(1),
-  /** `review` brings a node's marks up to date, with no cause of its own. */
+  /** A `review` task has no cause of its own. It only brings a node's record, cordon, label and taint up to date. */
   cause: z.enum([...CAUSE_KINDS, 'review']),
   occurrence: z.string().max(80),
   since: instant,
@@ -16,11 +19,14 @@ export const taskSchema = z.object({
   machine: z
     .object({ name: z.string().max(253), uid: z.string().max(64), kind: z.enum(MACHINE_KIND_NAMES).optional() })
     .optional(),
-  /** Sees every cause on the node to its end, not only its own. */
+  /** The task goes on until every cause on the node is dealt with, not only its own. */
   whole: z.boolean().optional(),
-  /** A cause that could not be written down yet: the Node is late, the cluster is away, or the brake is on. */
+  /**
+   * A cause that is not on the Node yet, because the Node has not joined, the cluster is unreachable, or drainward is
+   * paused.
+   */
   incoming: causeSchema.optional(),
-  /** Enough to hold and complete the hook without the cluster. */
+  /** A copy of the hook's cause, so that the hook can be kept open and completed while the cluster is unreachable. */
   hook: causeSchema.optional(),
   /** The cause has only just been written down. */
   isNew: z.boolean().optional(),
@@ -31,12 +37,14 @@ export const taskSchema = z.object({
   resumedAt: instant.optional(),
   /** By pod UID, since when its eviction has been refused. */
   refusals: z.record(z.string(), instant).optional(),
-  /** As far as the earlier steps know it. */
+  /** The summary of the work that the earlier steps have done. */
   account: accountSchema.optional(),
   attempt: z.number().int().min(1).optional(),
   steps: z.number().int().min(0).optional(),
   idleSteps: z.number().int().min(0).optional(),
-  /** A digest of the last announced trouble, so that it is announced once. */
+  /**
+   * A digest of the blockers that were last announced, or `failed`, so that the same trouble is announced only once.
+   */
   announced: z.string().max(64).optional(),
 });
 
@@ -51,7 +59,7 @@ export function subjectOf({ node, machine, instanceId }: Task): string {
   return node?.name ?? machine?.name ?? instanceId ?? 'unknown';
 }
 
-/** The kind is left out for OpenShift's, as it was when there was no other. */
+/** Leaves out the kind of an OpenShift Machine, so that the reference keeps the form that older releases use. */
 export function referenceToMachine({ name, uid, kind }: Machine): Task['machine'] {
   return kind === 'openshift' ? { name, uid } : { name, uid, kind };
 }

@@ -1,6 +1,6 @@
 import type { Task } from './task.js';
 
-/** What a sweep has found. It only says where to look. */
+/** Work that a sweep has found. It only says where to look, and intake checks the facts again. */
 export type Hint = Pick<Task, 'cause' | 'occurrence' | 'instanceId' | 'node' | 'machine'>;
 
 /** What an event says, whatever its shape. `at` is the event's own time. */

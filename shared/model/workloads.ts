@@ -20,7 +20,7 @@ export interface ReplicaSet extends Identity {
   readonly failure?: string;
 }
 
-/** A Service or a NetworkPolicy that tells pods apart by their template's hash. */
+/** A Service or a NetworkPolicy that selects pods by their `pod-template-hash` label. */
 export interface HashUser {
   readonly object: string;
   readonly selector: Selector;
@@ -29,7 +29,7 @@ export interface HashUser {
 /** What has become of this process's latest try to detach a pod or put it back. */
 export type SurgeAttempt =
   | { readonly kind: 'sending'; readonly workload: string }
-  /** Without a message, the pod had only changed meanwhile. */
+  /** There is no message if the write failed only because the pod had changed meanwhile. */
   | { readonly kind: 'failed'; readonly message?: string; readonly retryAt: number };
 
 /** What a surge needs to know of one namespace. */
@@ -38,9 +38,9 @@ export interface Workloads {
   readonly pods: ReadonlyMap<string, readonly Pod[]>;
   /** Missing if they have not been read, or may not be. */
   readonly controllers?: { readonly deployments: readonly Deployment[]; readonly replicaSets: readonly ReplicaSet[] };
-  /** Likewise. A claim is shareable if two nodes can mount it, or if each pod gets one of its own. */
+  /** Also missing if not read. A claim is shareable if two nodes can mount it, or if each pod gets one of its own. */
   readonly surroundings?: { readonly hashUsers: readonly HashUser[]; readonly shareableClaims: ReadonlySet<string> };
-  /** The server's words for a list that it has denied. */
+  /** The API server's message, if it has denied one of these lists. */
   readonly denial?: string;
   readonly asksAgainAt?: number;
 }

@@ -12,24 +12,34 @@ import { allInOrder } from '../wait.js';
 export const SAMPLE_SIZE = 20;
 
 /**
- * Reads only what the work on a few nodes needs, so that its cost does not grow with the cluster. Each method gives nothing
- * when the whole collection should be listed instead. All of it comes fresh from the API server, and none from a cache.
+ * Reads only the Nodes, budgets and attachments that the work on a few nodes needs. Each `list` method returns
+ * undefined when the whole collection should be listed instead. Everything comes fresh from the API server, never from
+ * a cache.
  */
 export class Focus {
   /** How many Nodes the cluster has, while only some of them are read. */
   nodeCount: number | undefined;
   readonly nodeNames = new Set<string>();
-  /** A cordon alone can be decided without them, and when hundreds of warnings come together they are many. */
+  /**
+   * Whether to list the cordoned Nodes too. Intake can cordon without them, and there are many when hundreds of
+   * warnings arrive together.
+   */
   includesCordoned = false;
   readsEveryNode = false;
-  /** Budgets and attachments are then read in part, even once every Node is read. */
+  /**
+   * The cluster has more Nodes than one sample. Budgets and attachments are then read in part, even if every Node is
+   * read.
+   */
   isLarge = false;
   private readonly namespaces = new Set<string>();
   private readonly hosts = new Set<string>();
 
   constructor(private readonly kube: Kube) {}
 
-  /** The named Nodes, the cordoned ones, and a sample of the rest, which shows whether any stays in service. */
+  /**
+   * Lists the named Nodes, the cordoned ones, and a sample of the rest. The sample is there to find a node that stays
+   * in service.
+   */
   async listNodes(): Promise<Listing<Node> | undefined> {
     if (this.readsEveryNode) return undefined;
     const { kube } = this;

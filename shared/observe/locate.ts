@@ -9,14 +9,17 @@ import type { Ports } from './ports.js';
 
 /** Up to this many Nodes, listing them all costs less than waiting for EC2. */
 const CHEAP_TO_LIST = 1000;
-/** EC2 answers 100 calls at once and then 20 a second, so 500 warnings have all had their turn within this time. */
+/**
+ * EC2 answers 100 calls at once and then 20 a second, so the calls for 500 warnings are all answered within this time.
+ */
 const LONGEST_QUEUE = 30 * SECOND;
 const LONGEST_PAUSE = 3 * SECOND;
 const ANSWERS_WITHIN = 3 * SECOND;
 
 /**
- * Brings the Nodes of these instances into a focused observer's view. The server cannot select by `providerID`, so each is
- * read by its likely name. If a guess fails, every Node is listed. `known` spares a second question to EC2.
+ * Adds the Nodes of these instances to an observer that reads only some Nodes. The server cannot select by
+ * `providerID`, so each is read by its likely name, and every Node is listed if a guess fails. `known` saves asking EC2
+ * again.
  */
 export async function locateNodes(
   ports: Ports,
@@ -36,7 +39,7 @@ export async function locateNodes(
   const instances = given ? [given] : asked;
   await observer.include(instances.flatMap((instance) => likelyNames(instance, nodes)));
 
-  // The events of every other cluster in the account arrive here too.
+  // Events about other clusters in the account arrive here too, and their instances are not worth a full list.
   const { clusterName } = profile;
   const foreign = instances.filter(
     ({ clusters }) => clusterName && clusters.length > 0 && !clusters.includes(clusterName),
@@ -44,7 +47,10 @@ export async function locateNodes(
   if (missing().some((id) => !foreign.some((instance) => instance.id === id))) await observer.readEveryNode();
 }
 
-/** Gives nothing if EC2 does not answer. In a large cluster it waits out a throttle, since hundreds of full lists would swamp the API server. */
+/**
+ * Returns an empty list if EC2 does not answer. In a large cluster it waits out throttling, because the alternative of
+ * hundreds of full lists would swamp the API server.
+ */
 async function describe({ aws, signal }: Ports, ids: string[], nodeCount: number): Promise<Instance[]> {
   const until = nodeCount > CHEAP_TO_LIST ? Date.now() + LONGEST_QUEUE : 0;
   for (;;) {

@@ -23,7 +23,7 @@ export class MachineLists {
   ) {
     const listsOf = (kind: MachineKindName): List[] => {
       const { versions, namespace, read } = MACHINE_APIS[kind];
-      // `install` grants the right to read another kind only with its key.
+      // `install` grants the right to read another kind only if `machineKinds` names it.
       const mayBeDenied = kind !== 'openshift' && !config.machineKinds.includes(kind);
       return versions.map((version) =>
         newList({
@@ -41,7 +41,7 @@ export class MachineLists {
     };
   }
 
-  /** With twins that are not in charge, and the Machines of other clusters. */
+  /** Unlike `items`, this includes the twins that are not in charge and the Machines of other clusters. */
   get all(): Machine[] {
     return this.served.flatMap(({ items }) => items);
   }
@@ -80,7 +80,10 @@ export class MachineLists {
     await allInOrder(Object.values(this.lists).map(loadFirstServed));
   }
 
-  /** Whether a Machine has the name of one of these Nodes, and is not its own. It reads no other Machine. */
+  /**
+   * Whether another node's Machine has the same name as one of these Nodes, which would make the target ambiguous. It
+   * reads only Machines with those names.
+   */
   async hasNamesake(nodes: readonly Node[]): Promise<boolean> {
     const sources = Object.values(this.lists).flatMap((versions) => versions.map(({ source }) => source));
     const found = await allInOrder(

@@ -87,7 +87,9 @@ export class Observer {
     );
   }
 
-  /** Says that the work is about these nodes, and any that `include` adds. It does nothing once the Nodes have been read. */
+  /**
+   * Limits the reads to these nodes, and any that `include` adds later. It does nothing once the Nodes have been read.
+   */
   focusOn(names: readonly string[], { includesCordoned }: { includesCordoned: boolean }): void {
     if (this.focus || this.nodes.listedAt > 0) return;
     this.focus = new Focus(this.ports.kube);
@@ -108,12 +110,15 @@ export class Observer {
     }
   }
 
-  /** A Node that was seen among the others must not drop out of a focused view, or it would seem to be deleted. */
+  /**
+   * Makes later lists include this Node. If it was seen only in the sample, it could drop out and seem to have been
+   * deleted.
+   */
   keepInView(name: string): void {
     this.focus?.nodeNames.add(name);
   }
 
-  /** From the next list of Nodes on. */
+  /** Makes later lists include the cordoned Nodes. */
   includeCordoned(): void {
     if (this.focus) this.focus.includesCordoned = true;
   }
@@ -129,7 +134,7 @@ export class Observer {
     focus.nodeCount = undefined;
   }
 
-  /** What every decision needs. */
+  /** Loads what every decision needs. */
   async load({ withMachines }: { withMachines: boolean }): Promise<void> {
     const nodes = this.nodes.load();
     this.loadingFacts ??= this.loadFacts(nodes).catch((error: unknown) => {
@@ -137,11 +142,11 @@ export class Observer {
       throw error;
     });
     await allInOrder([nodes, this.state.load(), this.loadingFacts, withMachines && this.machines.load()]);
-    // Which Machines are this cluster's, and which have no Node, shows only among all the Nodes.
+    // It takes the full list of Nodes to tell which Machines belong to this cluster, and which have no Node.
     if (!this.seesEveryNode && this.machines.all.length > 0) await this.readEveryNode();
   }
 
-  /** On an old release, a dead instance's volumes need more than the taint. */
+  /** Looks up whether this Kubernetes release is too old for the out-of-service taint to free volumes. */
   async loadRelease(): Promise<void> {
     const { profile } = this;
     if (!profile || profile.ignoresOutOfService !== undefined) return;
@@ -160,7 +165,7 @@ export class Observer {
     await allInOrder([pods, focus?.isLarge ? loadBudgets() : budgets.load(), attachments.load()]);
   }
 
-  /** What a surge needs, if any cause of the snapshot's node asks for one. The node's contents must be loaded. */
+  /** Loads what a surge needs, if any cause of the node asks for one. The node's pods must have been loaded. */
   async loadForSurges(snapshot: Snapshot): Promise<void> {
     const { node, incoming } = snapshot;
     if (!node || !wantsSurges([...recordedCauses(node), ...incoming], snapshot)) return;
@@ -172,7 +177,7 @@ export class Observer {
     for (const listener of this.listeners) listener(undefined);
   }
 
-  /** Says which nodes are about to be worked on, so that many can share one list. */
+  /** Says which nodes are about to be worked on. If they are many, they share one list of pods. */
   expect(nodes: readonly string[]): void {
     if (nodes.length < SHARED_FROM) return;
     const names = new Set(nodes);
@@ -196,7 +201,10 @@ export class Observer {
     return subjectsOf(this.nodes.items, this.machines.items);
   }
 
-  /** By UID, or else by instance. If an instance has registered twice, the Node whose kubelet is alive counts. */
+  /**
+   * Finds a task's Node and Machine by UID, or else by instance. If an instance has registered twice, the Node whose
+   * kubelet is alive counts.
+   */
   find(reference: Pick<Task, 'node' | 'machine' | 'instanceId'> & Partial<Pick<Task, 'cause'>>): Subject {
     const { node, machine, instanceId, cause = 'review' } = reference;
     const knownMachine = machine && this.machines.get(machine.uid);
@@ -210,7 +218,7 @@ export class Observer {
     return { node: found, machine: knownMachine ?? (found && machineFor(found, this.machines.items)) };
   }
 
-  /** A subject as part of a snapshot, for a caller that has loaded the Machines. */
+  /** The snapshot's fields for this Node and Machine. The caller must have loaded the Machines. */
   partsOf(subject: Subject): Pick<Snapshot, 'node' | 'machine' | 'instanceId' | 'isMachineDeleting'> {
     const { node, machine } = subject;
     return {
@@ -301,7 +309,9 @@ export async function observing<T>(ports: Ports, work: (observer: Observer) => P
   }
 }
 
-/** Runs a round of deciding and writing. After a passing failure, the next round sees the cluster as it is by then. */
+/**
+ * Runs a round of deciding and writing. After a transient failure, it reads the cluster again and repeats the round.
+ */
 export function decidingAfresh<T>({ kube }: Ports, observer: Observer, round: () => Promise<T>): Promise<T> {
   return decidingAgain(kube.signal, async (isRepeat) => {
     const loaded = [observer.state, observer.nodes, observer.machines].filter(({ listedAt }) => listedAt > 0);

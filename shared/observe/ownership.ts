@@ -26,7 +26,10 @@ export async function findClusterName({ aws, signal }: Ports, observer: Observer
   return ids.length === 0 ? undefined : commonCluster((await (await aws.ec2()).byIds(ids, signal)).values());
 }
 
-/** A Node makes an instance ours, unless its tags give it to another cluster. Without a Node, it takes our tag. */
+/**
+ * An instance with a Node is ours, unless its tags name only other clusters. One without a Node is ours only if it, or
+ * its group, has our tag.
+ */
 export async function isOurs(ports: Ports, observer: Observer, { node, instance, group }: Candidate): Promise<boolean> {
   const tagged = instance?.clusters ?? [];
   if (node && node !== 'unreachable') {

@@ -10,7 +10,10 @@ export interface Ports {
   readonly config: Config;
   readonly kube: Kube;
   readonly aws: Aws;
-  /** Ends the calls to AWS. It may outlast the cluster's, so that a hook can be completed without the cluster. */
+  /**
+   * Aborts the calls to AWS. It may fire later than the cluster's signal, so that a hook can still be completed when
+   * the cluster hangs.
+   */
   readonly signal: AbortSignal;
   report(progress: Progress): void;
   show?(view: View): void;

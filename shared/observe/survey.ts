@@ -27,7 +27,7 @@ export async function survey(
   const inNamespace =
     <Wire extends WireObject, T>(read: (wire: Wire) => T) =>
     (wire: Wire): { namespace: string; item: T } => ({ namespace: wire.metadata?.namespace ?? '', item: read(wire) });
-  // Without these, `check` only knows less about surges and about where a volume can go.
+  // These lists are optional. Without them, `check` knows less about surges and about where a volume can go.
   let denial: string | undefined;
   const unlessDenied = <T>(reading: Promise<T>): Promise<T | undefined> =>
     reading.catch((error: unknown) => {

@@ -26,7 +26,10 @@ interface NamespaceLists {
 }
 
 const MOST_AT_ONCE = 4;
-/** A denial can pass at once, as after the server's restart, or when somebody grants the right. */
+/**
+ * A denied list is tried again within this time, because the server may have just restarted, or somebody may grant the
+ * right.
+ */
 const LONGEST_DENIAL = 30 * SECOND;
 
 /** The workloads of the namespaces that a drain is about to take pods from. */
@@ -41,7 +44,7 @@ export class WorkloadLists {
     private readonly makeList: MakeList,
   ) {}
 
-  /** Enough to tell whether these pods have other replicas. */
+  /** Loads enough to tell whether these pods have other replicas. */
   async loadReplicas(pods: readonly Pod[]): Promise<void> {
     await this.limit.map(namespacesOf(pods), (namespace) => this.listsOf(namespace).pods.load());
   }
@@ -54,7 +57,9 @@ export class WorkloadLists {
     return lists.flatMap(({ items }) => items);
   }
 
-  /** All that a surge of these pods needs. A list that is denied becomes a reason, and no failure. */
+  /**
+   * Loads all that a surge of these pods needs. A list that is denied is reported as a blocker instead of being thrown.
+   */
   async load(pods: readonly Pod[]): Promise<void> {
     await this.limit.map(namespacesOf(pods), async (namespace) => {
       const lists = this.listsOf(namespace);
@@ -74,7 +79,7 @@ export class WorkloadLists {
     });
   }
 
-  /** Those of the namespaces of these pods that have been loaded. */
+  /** The workloads in these pods' namespaces, for the namespaces that have been loaded. */
   around(pods: readonly Pod[]): Map<string, Workloads> {
     const views = new Map<string, Workloads>();
     for (const namespace of this.namespaces.size > 0 ? namespacesOf(pods) : []) {

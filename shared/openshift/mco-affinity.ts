@@ -25,7 +25,10 @@ function isEmpty({ matchExpressions, matchFields }: NodeTerm): boolean {
   return !matchExpressions?.length && !matchFields?.length;
 }
 
-/** DrainOptions are ORed, so each needs the requirement. An empty term matches no node, and must stay that way. */
+/**
+ * A node need match only one term, so each term needs the requirement. An empty term matches no node, and must stay
+ * that way.
+ */
 export function withAffinity(terms: readonly NodeTerm[]): NodeTerm[] {
   if (terms.length === 0) return [{ matchExpressions: [REQUIREMENT] }];
   return terms.map((term) =>
@@ -41,7 +44,7 @@ export function withoutAffinity(terms: readonly NodeTerm[]): NodeTerm[] {
     const others = term.matchExpressions.filter((requirement) => !isOurs(requirement));
     return { ...term, matchExpressions: others.length > 0 ? others : undefined };
   });
-  // A term that held only our requirement matched every node, and so does no affinity at all.
+  // A term that held only our requirement means that there was no affinity before ours, so none is left.
   return stripped.some((term, index) => isEmpty(term) && term !== terms[index]) ? [] : stripped;
 }
 
@@ -53,7 +56,7 @@ export function hasAffinity(daemonSet: WireDaemonSet): boolean {
   return isSame(termsOf(daemonSet), withAffinity(termsOf(daemonSet)));
 }
 
-/** A merge patch that leaves no empty husk of an affinity behind. */
+/** A merge patch that sets these terms, and leaves no empty affinity object behind. */
 export function affinityPatch(daemonSet: WireDaemonSet, terms: readonly NodeTerm[]): object {
   const { nodeAffinity, ...otherKinds } = daemonSet.spec?.template.spec?.affinity ?? {};
   const required = {

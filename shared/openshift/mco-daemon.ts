@@ -12,7 +12,7 @@ export interface McoDaemon {
   readonly pods: readonly Pod[];
 }
 
-/** Nothing on a cluster that has no Machine Config Operator. A read that fails throws. */
+/** Returns undefined on a cluster that has no Machine Config Operator. A read that fails throws. */
 export async function readMcoDaemon(kube: Kube): Promise<McoDaemon | undefined> {
   const daemonSet = await findDaemonSet(kube);
   if (!daemonSet) return undefined;

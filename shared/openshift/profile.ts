@@ -35,7 +35,7 @@ export async function readProfile(kube: Kube, config: Config, nodes: Promise<rea
 
 async function isEks(kube: Kube, nodes: readonly Node[]): Promise<boolean> {
   if (nodes.some(({ labels }) => Object.keys(labels).some((key) => key.startsWith('eks.amazonaws.com/')))) return true;
-  // It matters only for a lone node, so larger clusters are spared the request.
+  // The answer matters only for a single node, so larger clusters are spared the request.
   if (nodes.length !== 1) return false;
   return (await kube.find<{ gitVersion?: string }>('/version'))?.gitVersion?.includes('-eks-') ?? false;
 }

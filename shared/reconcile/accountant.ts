@@ -39,16 +39,19 @@ const STAGES: Partial<Record<ProgressKind, string>> = {
   restored: 'restored',
 };
 
-/** A Machine's deletion outlives its Node and its cordon. Anything else is one remediation for as long as the cordon lasts. */
+/**
+ * The id of the account. A Machine's deletion is identified by the Machine, because it outlives the Node. Other work is
+ * identified by its cordon.
+ */
 function idOf(task: Task, { node, instanceId }: Pick<Snapshot, 'node' | 'instanceId'>): string | undefined {
   if (task.machine) return `machine-${digest(task.machine.uid)}`;
   const cordon = node?.record?.cordon;
   return cordon && `node-${digest(`${instanceId ?? node.uid} ${cordon.at}`)}`;
 }
 
-/** Keeps the account of what one runner sees and does. */
+/** Builds the account (the summary that `history` shows) from what one runner sees and does. */
 export class Accountant {
-  /** With what the task's earlier steps have handed on. */
+  /** This includes what the task's earlier steps have handed on. */
   private account: Account | undefined;
   /** By pod UID, the costs of the requests that are on their way. */
   private readonly pending = new Map<string, Cost[]>();
@@ -84,7 +87,7 @@ export class Accountant {
       blockers: [],
       costs: [],
     };
-    // Even a drain that has nothing to tell yet is on record, in case its runner does not live to see the end.
+    // Store the account even if it is still empty, in case the runner is killed before the end.
     if (task.isNew && !this.hasOpened) this.noteNews();
     const causes = recordedCauses(node).filter((cause) => isOpen(cause) && isDue(cause, snapshot));
     if (causes.some(({ kind }) => !this.account?.causes.includes(kind)))
@@ -120,7 +123,7 @@ export class Accountant {
     });
   }
 
-  /** Writes a request's costs down before it is sent, so that a crash just after it does not hide them. */
+  /** Stores a request's costs before it is sent, so that a crash just after it does not hide them. */
   async before(action: PodAction, budgets: readonly Budget[], isRepeat: boolean): Promise<void> {
     const at = exactTime(this.ports.kube.now());
     const costs = costsOf(action, budgets).map((cost) => ({ ...cost, at }));
@@ -132,14 +135,14 @@ export class Accountant {
   }
 
   after(action: PodAction, budgets: readonly Budget[], reply: Reply | undefined): void {
-    // A request that has had no answer may have gone through.
+    // A request that has had no answer may have gone through, so its costs stay in the account as unconfirmed.
     if (reply?.kind === 'refused' && reply.by === 'server') return;
     if (this.pending.delete(action.pod.uid)) this.writer.soon();
     const costs = reply?.kind === 'accepted' ? costsOf(action, budgets) : [];
     if (costs.length > 0) this.add({ costs: costs.map((cost) => ({ ...cost, at: exactTime(this.ports.kube.now()) })) });
   }
 
-  /** Stores the news, with the ending if there is one, and gives the whole account. */
+  /** Stores what is new, with the outcome if there is one, and returns the whole account. */
   async close(outcome?: Outcome): Promise<Account | undefined> {
     if (outcome && outcome !== 'nothing' && outcome !== 'ignored')
       this.add({ outcome, endedAt: exactTime(this.ports.kube.now()) });

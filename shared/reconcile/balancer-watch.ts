@@ -100,7 +100,10 @@ export class BalancerWatch {
     await this.share({ nextAt: kube.now() + ASKS_EVERY, answers: Object.fromEntries(answers) });
   }
 
-  /** Says whether the turn is ours. Whoever may not write the ConfigMap asks without sharing. */
+  /**
+   * Tries to become the runner that asks next, and says whether it has. A runner that may not write the ConfigMap asks
+   * without sharing.
+   */
   private async claim(): Promise<boolean> {
     const { kube } = this.ports;
     if (!this.isSharing) return true;
@@ -119,7 +122,7 @@ export class BalancerWatch {
 
   private async share(reading: BalancerReading): Promise<void> {
     if (this.isSharing && mayWrite(this.observer.snapshot())) {
-      // The others ask for themselves if this does not reach them.
+      // A failure is harmless, because the other runners then ask for themselves.
       await setBalancerReading(this.ports.kube, reading).then(
         (state) => this.observer.state.put(state),
         () => {},

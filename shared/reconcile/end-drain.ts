@@ -4,7 +4,10 @@ import type { Node } from '../model/cluster.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 
-/** Writes `decideEndOfDrain`, and gives the Node as it then is. The brake and a newer record are the caller's to check. */
+/**
+ * Removes a manual drain from the record, and returns the Node as it then is. The caller must check for a pause and for
+ * a newer record.
+ */
 export async function endDrain(
   { kube }: Ports,
   observer: Observer,

@@ -12,18 +12,18 @@ import { LINGERS_AFTER, within, withoutHolding } from '../wait.js';
 const MOST_AT_ONCE = 16;
 
 export interface EvictorHost {
-  /** Comes before `isHalted`. */
+  /** Called before each request, and before `isHalted`. */
   beforeSending(action: PodAction, isRepeat: boolean): Promise<void>;
   /** Asked just before each request, so that a pause or an undo stops those still in the queue. */
   isHalted(action: PodAction): boolean;
   onReply(action: PodAction, reply: Reply | undefined): void;
 }
 
-/** Sends evictions and deletions side by side, each once, and remembers what became of them. */
+/** Sends evictions and deletions in parallel, each once, and remembers the answers. */
 export class Evictor {
   readonly attempts = new Map<string, Attempt>();
   private readonly limits = { evict: pLimit(MOST_AT_ONCE), delete: pLimit(MOST_AT_ONCE) };
-  /** By pod UID. An eviction that a deletion has overtaken is no longer waited for. */
+  /** By pod UID. A deletion replaces the pod's eviction here, so that eviction is no longer waited for. */
   private readonly inFlight = new Map<string, Promise<void>>();
   private readonly lastByBudget = new Map<string, Promise<void>>();
   private failure: unknown;
@@ -38,7 +38,7 @@ export class Evictor {
     return this.inFlight.size > 0;
   }
 
-  /** For the task's next step, which goes on counting from these times. */
+  /** Since when each pod has been refused. The task's next step goes on counting from these times. */
   get refusals(): Task['refusals'] {
     const entries = [...this.attempts].flatMap(([uid, attempt]) => {
       const since = refusedSince(attempt);
@@ -75,7 +75,10 @@ export class Evictor {
     if (budget) this.lastByBudget.set(budget, sent);
   }
 
-  /** Throws, once, what a request has met that concerns more than its pod. */
+  /**
+   * Throws an error that concerns more than one pod, such as a missing permission, if a request has met one. It is
+   * thrown only once.
+   */
   throwFailure(): void {
     const { failure } = this;
     this.failure = undefined;

@@ -9,9 +9,9 @@ import { say } from '../observe/ports.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
 
-/** News is collected for this long, so that a burst of evictions makes one write. */
+/** Changes are collected for this long, so that a burst of evictions makes one write. */
 const COLLECT_FOR = 1.5 * SECOND;
-/** A request that costs something waits at most this long for its note, and after one failure no longer. */
+/** A request waits at most this long for its costs to be stored. After one slow write, no request waits. */
 const NOTE_WITHIN = SECOND / 4;
 const CLOSE_WITHIN = 2 * SECOND;
 
@@ -27,7 +27,7 @@ export class HistoryWriter {
 
   constructor(
     private readonly ports: Ports,
-    /** The account as it stands, or nothing while it may not be written. */
+    /** Returns the account as it stands, or undefined while it may not be written. */
     private readonly current: () => Account | undefined,
   ) {}
 
@@ -40,7 +40,7 @@ export class HistoryWriter {
     if (!this.isSlow && !(await within(NOTE_WITHIN, writing))) this.isSlow = true;
   }
 
-  /** Joins the other runners' parts with this one, stores that in their place, and gives it. */
+  /** Merges the other runners' parts with this one, stores the result in place of them all, and returns it. */
   async close(): Promise<Account | undefined> {
     const { kube } = this.ports;
     let whole: Account | undefined;
@@ -50,7 +50,8 @@ export class HistoryWriter {
       const own = this.current();
       if (!own) return;
       const same = parts.filter(({ account }) => account?.id === own.id);
-      // Its own stored part may still have the cost of a request that has been refused since.
+      // Leave out this runner's own stored part, which may still list the cost of a request that has since been
+      // refused.
       const others = same.filter(({ key }) => key !== this.keyOf(own)).flatMap(({ account }) => account ?? []);
       whole = mergeAccounts(own, ...others);
       const old = keysToForget(
@@ -63,7 +64,7 @@ export class HistoryWriter {
     return whole;
   }
 
-  /** Drops a write that is only planned. A function is frozen once it has answered. */
+  /** Cancels a planned write, because Lambda freezes a function once it has answered. */
   stop(): void {
     clearTimeout(this.timer);
     this.timer = undefined;
@@ -88,7 +89,8 @@ export class HistoryWriter {
     this.writing = this.writing
       .then(() => (this.isDenied ? undefined : work()))
       .catch((error: unknown) => {
-        // Whoever may only drain is not nagged about it. `doctor` names a right that the functions lack.
+        // A person who may drain but not write the history gets no warning. If the functions lack that right, `doctor`
+        // says so.
         this.isDenied = error instanceof ApiFailure && error.status === 403 && error.isAboutAccess;
         if (this.isDenied || this.hasWarned || this.ports.kube.signal.aborted) return;
         this.hasWarned = true;

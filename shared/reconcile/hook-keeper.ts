@@ -4,9 +4,9 @@ import { type Ports, say } from '../observe/ports.js';
 import { SECOND } from '../time.js';
 import { backoff } from '../wait.js';
 
-/** Sends an open hook its heartbeats on a timer of its own, so that a cluster that hangs cannot starve them. */
+/** Sends heartbeats for an open hook. It has its own timer, so that a cluster that hangs cannot delay them. */
 export class HookKeeper {
-  /** Undefined until Auto Scaling has said. */
+  /** Undefined until Auto Scaling has answered. */
   state: 'open' | 'closed' | undefined;
   private kept: string | undefined;
   private timer: NodeJS.Timeout | undefined;
@@ -16,14 +16,14 @@ export class HookKeeper {
     private readonly onChange: () => void,
   ) {}
 
-  /** Takes the hook for open without a call, because intake has just checked it or no heartbeat may be sent. */
+  /** Assumes that the hook is open, without asking. Either intake has just checked it, or no heartbeat can be sent. */
   assumeOpen(cause: Cause): void {
     if (this.kept === keyOf(cause)) return;
     this.kept = keyOf(cause);
     this.state = 'open';
   }
 
-  /** Stops asking about a hook that is another runner's business. */
+  /** Stops asking about a hook that another runner is responsible for. */
   leaveUnknown(cause: Cause): void {
     this.kept = keyOf(cause);
   }
@@ -40,7 +40,7 @@ export class HookKeeper {
       this.beatAfter((cause.heartbeatSeconds ?? 10) * SECOND, cause, instanceId);
   }
 
-  /** A heartbeat that fails is followed by the next one soon, since the hook expires after a few missed ones. */
+  /** A heartbeat that fails is retried soon, because the hook expires after a few missed ones. */
   private beatAfter(pause: number, cause: Cause, instanceId: string, failures = 0): void {
     const every = (cause.heartbeatSeconds ?? 10) * SECOND;
     const timer = setTimeout(async () => {
@@ -55,7 +55,7 @@ export class HookKeeper {
     this.timer = timer;
   }
 
-  /** Says whether the hook was still open. */
+  /** Completes the hook, and says whether it was still open. */
   async complete(group: string, instanceId: string): Promise<boolean> {
     const { aws, config, signal } = this.ports;
     const wasOpen = await (await aws.autoScaling()).complete({ group, instanceId, hookName: config.hookName }, signal);

@@ -42,7 +42,7 @@ export class InstanceWatch {
   async poll(task: Task, snapshot: Snapshot): Promise<void> {
     const check = instanceCheckFor(task, snapshot);
     const death = recordedCauses(snapshot.node).find(isDeath);
-    // Another runner knows better than an answer from before its finding.
+    // Another runner has found the instance down since our last answer, so that answer is out of date.
     if (this.proof?.state === 'running' && death && this.proof.checkedAt < death.since) this.forget();
     if (check && !this.isAsking && snapshot.now >= this.askedAt + check.every) {
       const answer = this.check(snapshot).catch((error: unknown) => {
@@ -64,7 +64,7 @@ export class InstanceWatch {
       const { id, ...answer } = await this.describe(snapshot);
       const [{ node }, nodes] = [snapshot, this.observer.nodes.items];
       const proof = proofOf(id, { now: kube.now(), node, machine: machineOf(snapshot), nodes, ...answer });
-      // Without the answer a fence waits, and says so. The proof serves the other causes all the same.
+      // If this fails, a fence waits and says why. The other causes can still use the proof.
       this.proof = await withStorage(this.ports, { ...snapshot, proof }).catch(() => proof);
     } finally {
       this.isAsking = false;
@@ -72,13 +72,18 @@ export class InstanceWatch {
     }
   }
 
-  /** EC2 may go on saying `running` for a moment, which must not set off another call at once. */
+  /**
+   * Notes that we have terminated the instance. EC2 may say `running` for a moment more, which must not cause a second
+   * call.
+   */
   noteTermination(): void {
     this.proof = this.proof && { ...this.proof, state: 'shutting-down' };
     this.askedAt = this.ports.kube.now();
   }
 
-  /** Says whether EC2 has taken the call. It refuses to stop a one-time Spot instance, or one with stop protection. */
+  /**
+   * Says whether EC2 has accepted the stop. It refuses for a one-time Spot instance, and for one with stop protection.
+   */
   async stop(instanceId: string): Promise<boolean> {
     try {
       await (await this.ports.aws.ec2()).stop(instanceId, this.ports.signal);
@@ -113,7 +118,8 @@ export class InstanceWatch {
     }
     const own = await ec2.byIds(id ? [id] : [], signal);
     if (id && (own.get(id)?.state ?? 'stopped') !== 'stopped') return { id, instances: own };
-    // The others show a hibernation, and whether this is the right account. Ours comes last, to be the freshest.
+    // Ask about every node's instance, to see whether the cluster is hibernating and whether this is the right account.
+    // Ours comes last, so that its answer is the freshest.
     await this.observer.readEveryNode();
     const others = placesOf(this.observer.nodes.items.map((node) => ({ node }))).filter((other) => other.id !== id);
     const zone = snapshot.node?.zone ?? machine?.zone;
@@ -132,7 +138,7 @@ export class InstanceWatch {
     this.lifecycleState = found[0]?.state;
   }
 
-  /** Our own completion may take a moment to show in the group's state. */
+  /** Stops `askGroup` from asking. Just after we complete the hook, the group's answer may be out of date. */
   ignoreGroup(): void {
     this.hasAskedGroup = true;
   }

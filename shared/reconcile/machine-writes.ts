@@ -19,7 +19,7 @@ export async function writeMachine({ kube }: Ports, observer: Observer, action: 
   return machine !== undefined;
 }
 
-/** The same, for a Node's finalizers. Removing the last one ends a Node that is being deleted. */
+/** Does the same for a Node's finalizers. Removing the last one makes a deleted Node disappear, so it is read again. */
 export async function writeFinalizer({ kube }: Ports, observer: Observer, action: FinalizerAction): Promise<boolean> {
   const node = await setNodeFinalizer(kube, action);
   if (node && node.deletedAt === undefined) observer.nodes.put(node);
@@ -69,7 +69,8 @@ export class MachineWriter {
     try {
       if (!(await writeFinalizer(this.ports, this.observer, action))) return;
     } catch (error) {
-      // The hold only frees a volume sooner, so the deletion goes on without it. An older `install` does not allow it.
+      // Our finalizer only frees a volume sooner, so the deletion goes on without it. An older `install` does not allow
+      // it.
       if (!isHolding || isTransient(error)) throw error;
       this.cannotHoldNode = true;
       return say(this.ports, {

@@ -15,7 +15,10 @@ export interface NodeWriterHost {
   onFailure(): void;
 }
 
-/** Writes a Node's record and marks. If a drain cannot wait for a write that fails or hangs, this remembers it. */
+/**
+ * Writes a Node's record, cordon, label and taint. If a drain cannot wait for a write that fails or hangs, this
+ * remembers the write.
+ */
 export class NodeWriter {
   private unwritten: Unwritten | undefined;
   private failures = 0;
@@ -26,7 +29,10 @@ export class NodeWriter {
     private readonly host: NodeWriterHost,
   ) {}
 
-  /** It is forgotten once the record has changed, because somebody has then got through, perhaps with an `undo`. */
+  /**
+   * The write that is still owed. It is forgotten once the record has changed, because somebody else has then written
+   * it, perhaps with an `undo`.
+   */
   unwrittenFor(node: Node | undefined): Unwritten | undefined {
     const before = this.unwritten?.update.node;
     if (before?.uid !== node?.uid || !isSameRecord(before?.record, node?.record)) this.unwritten = undefined;

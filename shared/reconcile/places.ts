@@ -7,17 +7,22 @@ import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { backoff, sleep } from '../wait.js';
 
-/** The runners of one process claim in turn, so that those who come too late can see that without a request. */
+/**
+ * The runners of one process claim one at a time, so that the later ones see without a request that no place is left.
+ */
 const turns = new WeakMap<Observer, LimitFunction>();
 
-/** Claims one of the `maxVoluntaryDrains` places, by compare and swap. If it does not, the caller decides again. */
+/**
+ * Claims one of the `maxVoluntaryDrains` places, by compare and swap. If it returns false, the caller decides again.
+ */
 export function takePlace({ kube }: Ports, observer: Observer, node: Node): Promise<boolean> {
   const inTurn = turns.get(observer) ?? pLimit(1);
   turns.set(observer, inTurn);
   observer.includeCordoned();
   return inTurn(async () => {
     for (let attempt = 0; canHavePlace(node, observer.snapshot()); attempt++) {
-      // The claims first: any Node that is in them has then been seen at least as late as its claim.
+      // Read the claims before the Nodes. A Node that was read before its claim was made would make that claim look
+      // abandoned.
       await observer.state.refresh();
       const { state } = observer.snapshot();
       await observer.nodes.refresh();

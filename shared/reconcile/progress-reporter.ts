@@ -37,9 +37,9 @@ const DELETIONS = {
   'dead-instance': 'because EC2 confirms that its instance is down',
 };
 
-/** Tells the host, and the cluster's event log, what a runner does and sees. Each thing is told once. */
+/** Reports what a runner does and sees, to the CLI or the log and as Kubernetes Events. Each thing is reported once. */
 export class ProgressReporter {
-  /** Whether this runner has changed anything. One that has not leaves no Event either. */
+  /** Whether this runner has changed anything. If it has not, it posts no Event about being blocked. */
   hasActed = false;
   private readonly told = new Set<string>();
   private readonly pods = new Map<string, { pod: Pod; state: PodState }>();
@@ -117,9 +117,10 @@ export class ProgressReporter {
     }
   }
 
-  /** One Event for a drain that has come to a halt, not one for each pod that waits its turn. */
+  /** Posts one Event for a drain that has come to a halt, instead of one for each blocked pod. */
   stalled(snapshot: Snapshot, blockers: readonly Blocker[]): void {
-    // One notice can put a whole pool in line for a place, and nothing has been done to those nodes yet.
+    // One notice can make a whole pool wait for `maxVoluntaryDrains`. Nothing has been done to those nodes, so they get
+    // no Event.
     const worthAnEvent = blockers.filter((blocker) => needsAttention(blocker) && blocker.kind !== 'no-place');
     const [first, ...others] = explainAll(worthAnEvent, snapshot, this.subject());
     if (!first || !this.hasActed || this.hasNoticedBlock) return;

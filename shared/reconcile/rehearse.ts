@@ -11,7 +11,10 @@ import type { Ports } from '../observe/ports.js';
 import { explainAll } from '../text/blockers.js';
 import { explainOutage } from '../text/surge.js';
 
-/** It comes after the hook has been completed, so it holds nothing up, and its failure is only a remark. */
+/**
+ * Says what report mode would have done. It runs after the hook has been completed, so it delays nothing, and a failed
+ * read is only mentioned.
+ */
 export async function rehearse(
   ports: Ports,
   observer: Observer,
@@ -27,7 +30,7 @@ export async function rehearse(
     return { wouldHave: [`cannot say what would have been done: ${messageOf(error)}`] };
   }
   const incoming = [...base.incoming, task.hook ?? []].flat();
-  // The answer from EC2 is only being imagined as fresh, since nothing will be done with it.
+  // Pretend that EC2's answer is fresh. That is safe, because nothing will be done with it.
   const proof = base.proof && { ...base.proof, checkedAt: ports.kube.now() };
   const { snapshot, drain, deeds } = rehearsalOf({
     ...base,

@@ -52,14 +52,19 @@ export function failedVerdict(task: Task, error: unknown): Verdict {
 /** So many writes in a row without a wait means that somebody is undoing them. */
 const MOST_PASSES = 200;
 
-/** Observes, decides and acts for one task. It holds no lock and no state that matters: kill it at any time. */
+/**
+ * Observes, decides and acts for one task. It holds no lock and no state that matters, so it can be killed at any time.
+ */
 export class Runner {
   private readonly wakeup = new Wakeup();
   private readonly work: Work;
   private readonly waiter: Waiter;
-  /** Those of the ending. The decision after it has nothing left to remark on. */
+  /**
+   * The notes of the decision that ended the work. They are kept for the result, because the decision after it has
+   * none.
+   */
   private lastNotes: Decision['notes'] = [];
-  /** The time of the latest cordon after which another node has been seen in service. */
+  /** The time of the cordon for which `checkOtherNode` has already run. */
   private checkedCordonAt: number | undefined;
 
   constructor(
@@ -72,7 +77,7 @@ export class Runner {
     this.waiter = new Waiter(ports, observer, this.work, this.wakeup);
   }
 
-  /** Records and cordons, and does whatever else needs no look at the pods. */
+  /** Records the cause and cordons the node, and does whatever else is possible without reading the pods. */
   async begin(): Promise<Verdict> {
     const { work } = this;
     if (work.task.hook) work.hook.assumeOpen(work.task.hook);
@@ -84,7 +89,10 @@ export class Runner {
     }
   }
 
-  /** `first` runs before any pod is touched, while the hook gets its heartbeats. */
+  /**
+   * Works on the task until it is done or reaches a limit. `first` runs before any pod is touched, while the hook gets
+   * its heartbeats.
+   */
   async run(limits: Limits, first?: () => Promise<void>): Promise<Verdict> {
     const { work, observer } = this;
     const listener = (node: string | undefined): void => {
@@ -151,7 +159,10 @@ export class Runner {
     }
   }
 
-  /** A hook is never left open, not even for a cluster that cannot be reached. */
+  /**
+   * After an error, completes the hook if its deadline has passed. A hook is never left open, even if the cluster is
+   * unreachable.
+   */
   private async releaseIfDue(error: unknown): Promise<Verdict | undefined> {
     const { work } = this;
     const { hook, instanceId, cause } = work.task;
@@ -167,7 +178,7 @@ export class Runner {
     return { task: work.task, isDone: true, hasMoved: true, result };
   }
 
-  /** Acts until all that is left is to wait. */
+  /** Decides and acts in a loop, until the task is done or has to wait. */
   private async advance(withContents: boolean): Promise<[Snapshot, Remediation]> {
     const { work } = this;
     let isVerified = false;
@@ -193,7 +204,8 @@ export class Runner {
       if (!step || isBackgroundAction(step)) return [snapshot, decision];
       await work.perform(step, snapshot);
       if (!isQuestion(step) && !snapshot.unwritten) this.waiter.noteMovement();
-      // A pod that was bound just before that question shows only in a list that is made after it.
+      // A pod may have been bound to this node just before that check, so the pods must be listed again before a final
+      // step.
       if (step.kind === 'check-bindings') isVerified = false;
     }
     throw new Failure(`The changes to ${work.target} do not hold: something keeps reverting them.`, true);
@@ -218,13 +230,14 @@ export class Runner {
     if (node?.hasMounts && isDead(work.instance.proof)) await observer.loadRelease();
     if (withContents) await observer.loadForSurges(work.snapshot(false));
     this.wakeup.clear();
-    // A Node that has appeared meanwhile would seem to have no pods.
+    // If the Node has changed meanwhile, start again. Its pods have not been read, so it would seem to be empty.
     return observer.find(work.task).node?.uid === node?.uid ? work.snapshot(withContents) : this.observe(withContents);
   }
 
   /**
-   * Another drain may have cordoned the only other node just as this one cordoned its own. So a drain that could be
-   * called off reads one other node again after its cordon, before it evicts anything. Says whether it has done so now.
+   * Another drain may have cordoned the only other node just as this one cordoned its own. So an optional drain reads
+   * one other node again after its cordon, before it evicts anything. Returns true if it has just done so, and the
+   * caller must then decide again.
    */
   private async checkOtherNode({ node, nodes, contents }: Snapshot, { drain }: Remediation): Promise<boolean> {
     if (!node || !contents || !drain || drain.stage === 'cordon' || drain.options.isCertain) return false;
@@ -247,7 +260,7 @@ export class Runner {
     }
   }
 
-  /** A watch can lag or hang, so an ending rests on fresh lists. */
+  /** Reads everything again before a final step, because a watch can lag or hang. */
   private async verify({ node, contents, machine }: Snapshot, withMachines = false): Promise<void> {
     const { observer } = this;
     const lists = [
@@ -290,11 +303,11 @@ function isUncordon(action: Action): boolean {
   return action.kind === 'update-node' && action.cordon === false;
 }
 
-/** Cannot be taken back, or tells somebody that the node is safe to take away. */
+/** Whether the action cannot be taken back, or tells somebody that the node is safe to take away. */
 function isFinal(action: Action): boolean {
   if (action.kind !== 'update-node') return !isQuestion(action);
   if (isUncordon(action)) return true;
-  // A hook's cause is marked only after the hook has been completed, which was the final step.
+  // Marking a hook's cause as drained is not final, because the hook has been completed by then.
   const drained = (causes: readonly Cause[] = []): number =>
     causes.filter((cause) => cause.state === 'drained' && !isHook(cause)).length;
   return drained(action.record?.causes) > drained(action.node.record?.causes);

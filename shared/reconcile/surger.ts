@@ -16,11 +16,14 @@ export interface SurgerHost {
   /** Asked just before each detachment, so that a pause or an undo stops those still in the queue. */
   isHalted(): boolean;
   onWritten(action: SurgeAction): void;
-  /** The write was not made, or it is not known whether it was. */
+  /** Called when the write was not made, or it is not known whether it was. */
   onDoubt(): void;
 }
 
-/** Detaches pods and puts them back, side by side, so that a webhook that hangs holds up no deadline. */
+/**
+ * Detaches pods and puts them back. The writes run in the background, so that a webhook that hangs cannot make a drain
+ * miss its deadline.
+ */
 export class Surger {
   private readonly limit = pLimit(MOST_AT_ONCE);
   private readonly inFlight = new Set<Promise<void>>();
@@ -39,7 +42,8 @@ export class Surger {
     const { surgeAttempts } = this.observer.workloads;
     const { uid } = action.pod;
     const workload = workloadOf(action.pod);
-    // The decision has not counted a detachment that is still on its way. It is made again once that has landed.
+    // Send one write at a time for each workload, because the decision has not counted the one on its way. The runner
+    // decides again when that one is answered.
     if ([...surgeAttempts.values()].some((attempt) => attempt.kind === 'sending' && attempt.workload === workload))
       return;
     surgeAttempts.set(uid, { kind: 'sending', workload });

@@ -3,7 +3,10 @@ import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import type { Verdict } from './runner.js';
 
-/** What the MCO was told about a Machine goes when the Machine does. The next sweep makes up for a failure here. */
+/**
+ * Updates the MCO guard after work on a Machine, so that its note no longer names one that has gone. If this fails, the
+ * next sweep does it.
+ */
 export async function tidyAfter(ports: Ports, observer: Observer, verdicts: readonly Verdict[]): Promise<void> {
   if (!verdicts.some(({ task }) => task.machine)) return;
   await observer.nodes

@@ -25,7 +25,10 @@ import { Accountant } from './accountant.js';
 import { writeFinalizer, writeMachine } from './machine-writes.js';
 import { ProgressReporter } from './progress-reporter.js';
 
-/** With `forgets`, no trace is left, not even that of the undo. */
+/**
+ * Stops the work on a node, and takes back what drainward changed. With `forgets`, even the record of the undo is left
+ * out.
+ */
 export async function undoSubject(
   ports: Ports,
   observer: Observer,
@@ -52,7 +55,10 @@ export async function undoSubject(
   };
 }
 
-/** This comes after the Node's record, so that no runner detaches a pod again. */
+/**
+ * Gives the node's detached pods back to their ReplicaSets. Call it after the record has been changed, or a runner
+ * could detach them again.
+ */
 export async function putBackAll(ports: Ports, observer: Observer, node: Node | undefined): Promise<boolean> {
   if (!node) return false;
   const reporter = new ProgressReporter(ports, () => node.name);

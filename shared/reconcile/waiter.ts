@@ -17,11 +17,11 @@ export interface Limits {
   readonly until: number;
   /** Stop sooner once nothing has moved for this long, unless something is about to. */
   readonly idleAfter?: number;
-  /** Stop then even if a timer is close, because nobody has been told yet that the work is blocked. */
+  /** Stop after `idleAfter` even if a timer is close, because nobody has been told yet that the work is blocked. */
   readonly hasNewsToTell?: boolean;
-  /** Stop at once if it is true of every blocker. */
+  /** Stop at once if this is true of every blocker. */
   readonly isHopeless?: (blocker: Blocker) => boolean;
-  /** How long to bear with a cluster or an AWS that keeps failing. */
+  /** How long to keep retrying while the cluster or AWS keeps failing. */
   readonly patience: number;
 }
 
@@ -57,11 +57,12 @@ export class Waiter {
     this.busySince = Date.now();
   }
 
-  /** Says whether to go on. */
+  /** Returns true if the runner should decide again, and false if it has reached a limit and should stop. */
   async wait(snapshot: Snapshot, decision: Remediation, limits: Limits): Promise<boolean> {
     const { work, ports } = this;
     const standing = decision.blockers.map(({ kind, object }) => kind + object).join();
-    // Asking a refused pod again is no movement, or a blocked drain would never come to rest.
+    // Only an accepted eviction counts as progress. If repeating a refused one did, a blocked drain would never be
+    // idle.
     const accepted = [...work.evictor.attempts.values()].filter((it) => lastReplyOf(it)?.kind === 'accepted').length;
     const hasEvicted = accepted > this.accepted;
     this.accepted = accepted;
@@ -83,7 +84,7 @@ export class Waiter {
     if (timeLeft <= 0) {
       if (!work.evictor.isBusy || ports.kube.signal.aborted || this.hasAwaitedReplies) return false;
       this.hasAwaitedReplies = true;
-      // The answers that are on their way belong in the report.
+      // Wait for the answers that are on their way, so that the report includes them.
       await work.evictor.settle();
       return true;
     }
@@ -102,7 +103,8 @@ export class Waiter {
       work.evictor.isBusy ? LONGEST_BURST : LONGEST_SLEEP,
     );
     await this.wakeup.sleep(Math.min(soonest, pollsPeers ? PEER_POLL : LONGEST_SLEEP), ports.kube.signal);
-    // Several runners watch every Node. A single one watches only its own, and so must ask about the others.
+    // Several runners in one process watch every Node. A single runner watches only its own, so it must poll the
+    // others.
     const isWatchingPeers = this.observer.runners > 1 && this.observer.nodes.isFollowed;
     if (pollsPeers && !isWatchingPeers && Date.now() - this.observer.nodes.listedAt >= PEER_POLL)
       await this.observer.nodes.refresh();
@@ -122,7 +124,7 @@ export class Waiter {
     const surgeable = drain?.options.surge ? (contents?.pods.filter(mayBelongToDeployment) ?? []) : [];
     observer.workloads.follow(surgeable);
     if (surgeable.some(({ detached }) => detached)) observer.budgets.follow();
-    // While a burst of evictions is going out, a watch would only echo it.
+    // While a burst of evictions is going out, a watch would only report our own changes, so it starts afterwards.
     const burstAge = Math.min(Date.now() - this.busySince, snapshot.now - this.ports.kube.backloggedAt);
     const isBursting = work.evictor.isBusy && burstAge < LONGEST_BURST;
     if (!node || !(node.record?.cordon || drain) || !contents || isBursting) return;

@@ -25,7 +25,7 @@ export class Wakeup {
       signal.removeEventListener('abort', this.ring);
       this.wake = undefined;
     }
-    // Changes come in bursts, and one decision serves a whole burst.
+    // Changes come in bursts. This short wait lets one decision cover a whole burst.
     await new Promise((resolve) => setTimeout(resolve, 2));
   }
 }

@@ -30,7 +30,7 @@ import { takePlace } from './places.js';
 import { ProgressReporter } from './progress-reporter.js';
 import { Surger } from './surger.js';
 
-/** One task's eyes and hands: it builds snapshots and carries out actions. It decides nothing. */
+/** Builds the snapshots for one task, and carries out its actions. It decides nothing. */
 export class Work {
   readonly reporter: ProgressReporter;
   readonly accountant: Accountant;
@@ -43,9 +43,12 @@ export class Work {
   readonly seen = { hadWork: false, hasReleased: false, hasRestored: false, hasDeletedNode: false };
   /** Set when a 409 has shown that the list of pods may be wrong. */
   mustRelist = false;
-  /** After a write has failed: the next decision comes no sooner than this, and on a fresh look at the brake and the Node. */
+  /**
+   * Set after a write has failed. The next decision comes no sooner than this, and reads the pause and the Node again
+   * first.
+   */
   lookAgainAt: number | undefined;
-  /** While this is set, a failure is that of completing the hook. */
+  /** True while the hook is being completed, so that the runner can tell that failure from a failure of the drain. */
   isCompletingHook = false;
   private readonly volumesByClaim = new Map<string, string | undefined>();
   private readonly writer: NodeWriter;
@@ -136,7 +139,7 @@ export class Work {
     });
   }
 
-  /** Brings what AWS has to say up to date. */
+  /** Keeps the hook alive, and asks EC2 about the instance if that is due. */
   async consultAws(): Promise<void> {
     const snapshot = this.snapshot(false);
     const cause = this.task.hook ?? uncompletedHook([...recordedCauses(snapshot.node), ...snapshot.incoming]);
@@ -207,7 +210,7 @@ export class Work {
         return this.completeHook(action.group, snapshot);
       case 'delete-node':
         await deleteNode(kube, action.node);
-        // A finalizer keeps the object, and then there is more to decide.
+        // A finalizer keeps the Node after its deletion, so it is read again for the next decision.
         if (action.node.finalizers.length > 0) await observer.reread(action.node);
         else observer.nodes.remove(action.node);
         this.seen.hasDeletedNode = true;
@@ -256,7 +259,7 @@ export class Work {
     const hadCordon = update.node.record?.cordon !== undefined;
     const isNew =
       this.task.isNew || this.task.incoming !== undefined || (!hadCordon && node.record?.cordon !== undefined);
-    // Remembered from the answer itself, since the Node may be deleted before the next snapshot.
+    // Remember the causes from this answer, because the Node may be deleted before the next snapshot.
     this.task = remember({ ...this.task, node: referenceTo(node), incoming: undefined, isNew }, { ...snapshot, node });
     this.seen.hasRestored = (hadCordon && !node.record?.cordon) || update.outOfService === false;
     this.accountant.look(this.task, { ...snapshot, node });

@@ -48,7 +48,10 @@ function surgeVariables({ surge }: Powers): { name: string; expression: string }
   ];
 }
 
-/** With the hash goes the word of whether the pod's ReplicaSet is its controller. Nothing else about its owners may change. */
+/**
+ * CEL that lets a surge change whether the pod's ReplicaSet is its controller. Nothing else about an object's owners
+ * may change.
+ */
 function ownerRule(): string {
   const [after, before] = [
     read('object', 'metadata.ownerReferences', '[]'),
@@ -95,7 +98,7 @@ function annotationRule({ clusterApi, karpenter, machineHook }: Powers): string 
   ].join(' || ');
 }
 
-/** Our own pre-drain hook may always be removed from an OpenShift Machine, and added only with its key. */
+/** Our own pre-drain hook may always be removed from an OpenShift Machine, but added only when `machineHook` is on. */
 function hookRule({ machineHook }: Powers): string {
   const hooks = (object: string, stage: string): string =>
     `(has(${object}.spec.lifecycleHooks) && has(${object}.spec.lifecycleHooks.${stage}) ? ${object}.spec.lifecycleHooks.${stage} : [])`;
@@ -141,7 +144,7 @@ const updateRules = (powers: Powers): readonly (readonly [message: string, expre
   ],
 ];
 
-/** RBAC can only allow a patch whole. This narrows it to the fields that drainward has a use for. */
+/** RBAC can only allow or deny a whole patch. This policy narrows it to the fields that drainward needs. */
 export function admissionPolicySpec(powers: Powers): object {
   const rule = (group: string, resources: string[], operations = ['UPDATE']): object => ({
     apiGroups: [group],

@@ -17,7 +17,7 @@ export interface Proposal {
   readonly notes: string[];
 }
 
-/** Nothing if the cluster has no MCO, or its daemon has these terms already. */
+/** Returns undefined if the cluster has no MCO, or if its daemon has these terms already. */
 export async function affinityChange(
   kube: Kube,
   verb: string,
@@ -27,7 +27,7 @@ export async function affinityChange(
   const terms = daemonSet && transform(termsOf(daemonSet));
   if (!daemonSet || !terms || isSame(terms, termsOf(daemonSet))) return undefined;
   const text = `${verb} DaemonSet ${MCO.namespace}/${MCO.daemonSet}; every daemon pod will restart once`;
-  // The DaemonSet's status may well have changed while a person read the question.
+  // Read the DaemonSet again, because its status may have changed while a person read the question.
   const make = async (): Promise<void> => {
     for (;;) {
       const fresh = await findDaemonSet(kube);

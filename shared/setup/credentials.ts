@@ -18,7 +18,7 @@ export interface Endpoint {
 
 const TOKEN_POLLS = 100;
 
-/** Stores only what has been seen to work, with TLS verified. */
+/** Stores the credentials only after a request with them has worked, with TLS verified. */
 export async function storeCredentials(
   kube: Kube,
   name: string,

@@ -50,7 +50,7 @@ function binding(kind: string): object {
   return { roleRef: { apiGroup: RBAC, kind, name: OURS }, subjects };
 }
 
-/** In the order of installation: the limits come before the rights. */
+/** The manifests in the order of installation. The admission policy comes before the rights that it limits. */
 export function manifests({
   hasPolicies,
   withToken,

@@ -2,7 +2,7 @@ import { HISTORY, ROLLS, STATE } from '../names.js';
 import type { Permission, Powers } from './permissions.js';
 import { permissionsFor } from './permissions.js';
 
-/** `install` binds it to nobody. */
+/** A ClusterRole for the people who run the CLI. `install` binds it to nobody. */
 export const ROLE_FOR_PEOPLE = 'drainward-operator';
 
 type Right = Omit<Permission, 'why'>;
@@ -29,7 +29,7 @@ const RIGHTS: readonly Right[] = [
   { group: 'storage.k8s.io', resource: 'volumeattachments', verbs: ['list', 'watch'] },
 ];
 
-/** People need these just as the functions do, each with the same key. */
+/** People need the same rights to these resources as the functions do, under the same configuration keys. */
 const SHARED = ['nodes/status', 'machines', 'nodeclaims', 'targetgroupbindings', 'infrastructures', 'clusteroperators'];
 
 export function rightsOfPeople(powers: Powers): Right[] {

@@ -15,7 +15,7 @@ export interface Permission {
   readonly needs?: keyof Powers;
 }
 
-/** What the configuration has turned on. An upgrade turns nothing on, so each of these waits for its key. */
+/** The features that need extra rights. Each is granted only when it is needed, so that an upgrade turns nothing on. */
 export interface Powers {
   readonly machineHook: boolean;
   readonly surge: boolean;

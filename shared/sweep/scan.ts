@@ -30,7 +30,7 @@ import { allInOrder } from '../wait.js';
 
 export interface Scan {
   readonly hints: Hint[];
-  /** Work that report mode holds back. Intake says what it would have done about each. */
+  /** The work that is only reported. Intake says what it would have done about each. */
   readonly heldBack: Hint[];
   /** What is only reported. */
   readonly findings: Explained[];
@@ -108,7 +108,7 @@ async function readInstances(
   signal: AbortSignal,
 ): Promise<Reading> {
   const places = placesOf(subjects);
-  // Of many instances, the tag finds nearly all, and only the rest need be asked for by id.
+  // In a large cluster, one query by tag finds nearly all the instances, and only the rest need to be asked for by id.
   const isTagFirst = profile.clusterName && places.length > MOST_FILTER_VALUES;
   const first = isTagFirst ? await ec2.ofCluster(profile.clusterName, signal).catch(() => undefined) : undefined;
   const tagged = new Set(first?.map(({ id }) => id));
@@ -137,7 +137,10 @@ function withFleet(base: Snapshot, { node, machine }: Subject, { instances, unre
   };
 }
 
-/** Whether a node is to be fenced depends on its pods and its instance's type, which are read for no other node. */
+/**
+ * Reads what a decision to fence needs: the node's pods and its instance's type. They are read only for a node that may
+ * be fenced.
+ */
 async function forFencing(ports: Ports, observer: Observer, snapshot: Snapshot, result: Scan): Promise<Snapshot> {
   const { node } = snapshot;
   if (!node || !mayBeFenced(snapshot) || whyNotFence(node, snapshot)) return snapshot;
@@ -155,7 +158,7 @@ function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Sca
   const { now, instanceId } = snapshot;
   const { instances } = fleet;
   const { actions, blockers, notes, unfinished, causes } = decide(snapshot);
-  // Letting go is a guard's work, which needs no task.
+  // Removing our Machine hook or our finalizer needs no task, because a guard does that.
   const hasWork = unfinished.length > 0 || (actions.length > 0 && !lettingGo(snapshot));
   const brakes = blockers.filter(({ kind }) => kind === 'paused' || kind === 'record');
   const said = [...notes.filter(({ kind }) => kind !== 'out-of-scope'), ...brakes];

@@ -50,7 +50,10 @@ function tally({ done, left }: Roll): string {
   return `${done} of ${counted(done + left.length, 'node')} done`;
 }
 
-/** All or nothing, so that a roll does not stop at its last node for a reason that was known at its first. */
+/**
+ * Checks every node before the first is drained, so that a roll does not stop halfway for a reason that was known at
+ * the start.
+ */
 function whyNotRoll(
   observer: Observer,
   request: RollRequest,
@@ -65,13 +68,17 @@ function whyNotRoll(
     const snapshot = observer.snapshot({ node });
     const readOnly = whyReadOnly(snapshot);
     if (readOnly) return [refused(node.name, readOnly, snapshot)];
-    // With a command, each node is back before the last is taken, and one that is out now may be all that is missing.
+    // With --exec, nodes return to service as the roll goes on. A resumed roll is not refused here, because the node
+    // that it left cordoned could make another look like the last one.
     if (request.exec && hasBegun.size > 0) return [];
     return refusalToDrain(observer, cause, node, request.exec ? [node] : nodes) ?? [];
   });
 }
 
-/** After a failure no new turn begins, and those under way are seen to their end. */
+/**
+ * Takes the nodes through the roll, a few at a time. After a failure no new node is begun, but those under way are
+ * finished.
+ */
 async function takeTurns(rolling: Omit<Rolling, 'onStep'>, observer: Observer): Promise<Result[]> {
   const { ports, request, host, journal } = rolling;
   const most = mostAtOnce(request.maxUnavailable, journal.roll.done + journal.roll.left.length);
@@ -98,7 +105,7 @@ async function takeTurns(rolling: Omit<Rolling, 'onStep'>, observer: Observer): 
       say(ports, { kind: 'roll', subject: turn.name, text: `done with node/${turn.name}: ${tally(journal.roll)}` });
     active.delete(turn);
   };
-  /** However many may be out at once, one node stays in service. */
+  /** Whatever --max-unavailable allows, one node stays in service. */
   const hasRoomFor = (next: RollTurn): boolean => {
     const out = [...active.keys(), next].flatMap(({ uid }) => observer.nodes.get(uid) ?? []);
     return active.size === 0 || (active.size < most && !leavesNoNode(out, observer.nodes.items));
@@ -108,7 +115,7 @@ async function takeTurns(rolling: Omit<Rolling, 'onStep'>, observer: Observer): 
   for (const turn of queue) {
     while (!hasRoomFor(turn)) {
       await Promise.race(active.values());
-      // Each drain checks for itself too, so an old list can only make the roll slower.
+      // A failed read can only slow the roll down, because each drain also checks that another node stays in service.
       if (most > 1) await observer.nodes.refresh().catch(() => {});
     }
     if (hasStopped) break;

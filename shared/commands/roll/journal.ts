@@ -7,7 +7,7 @@ import { readRolls, swapRolls } from '../../kubernetes/rolls.js';
 import type { Roll, RollTurn } from '../../model/roll.js';
 import { decidingAgain } from '../../wait.js';
 
-/** A roll's place, kept in the cluster so that the same command can go on from any machine. */
+/** A roll's progress. It is kept in the cluster, so that the same command can go on from any machine. */
 export class Journal {
   private readonly inTurn = pLimit(1);
 
@@ -27,7 +27,7 @@ export class Journal {
     return roll && !isForgotten(roll, kube.now()) ? roll : undefined;
   }
 
-  /** Takes the earlier roll over as it stands at that moment, or else begins one of these nodes. */
+  /** Takes over the stored roll as it stands now, or else begins a new roll of these nodes. */
   static async open(kube: Kube, key: string, start: { resumes: boolean; left: RollTurn[] }): Promise<Journal> {
     const runner = randomUUID();
     return decidingAgain(kube.signal, async () => {

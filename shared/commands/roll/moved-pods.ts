@@ -22,7 +22,10 @@ export class MovedPods {
     private readonly observer: Observer,
   ) {}
 
-  /** To be stored before the first eviction, because a pod that has gone no longer says what it belonged to. */
+  /**
+   * Notes the workloads that will lose a pod. This must be stored before the first eviction, because the pods cannot be
+   * read afterwards.
+   */
   async before(node: Node): Promise<Moved[]> {
     const { kube, observer } = this;
     await observer.pods(node.name).refresh();
@@ -52,7 +55,10 @@ export class MovedPods {
     return (await Promise.all(reasons)).filter((reason) => reason !== undefined);
   }
 
-  /** Most workloads recover before anybody needs to ask their controller. */
+  /**
+   * How many replicas the workload wants. The first call reads nothing, because most workloads recover within a few
+   * seconds.
+   */
   private async wantedBy(workload: string): Promise<number | undefined> {
     const known = this.wanted.get(workload);
     const pause = Math.max(3, this.wanted.size) * SECOND;

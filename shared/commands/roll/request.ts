@@ -21,7 +21,10 @@ export interface RollHost {
   show(view: PoolView): void;
 }
 
-/** Two commands are the same roll if they do the same to the same nodes, however fast. The key does not reveal the command. */
+/**
+ * Two commands are the same roll if they have the same targets, selector and --exec. The key is a hash, so it does not
+ * reveal the command.
+ */
 export function keyOfRoll({ targets, selector, exec }: RollRequest): string {
   const identity = JSON.stringify([targets.toSorted(), selector, exec]);
   return createHash('sha256').update(identity).digest('hex').slice(0, 16);

@@ -23,7 +23,7 @@ import { MovedPods } from './moved-pods.js';
 import type { RollHost, RollRequest } from './request.js';
 
 const LOOK_EVERY = SECOND;
-/** A replacement that is merely starting is not worth a line. */
+/** A wait is reported only after this long, so that a replacement that is merely starting prints nothing. */
 const WORTH_TELLING_AFTER = 5 * SECOND;
 
 export interface Rolling {
@@ -75,7 +75,7 @@ export class NodeTurn {
     if (this.turn.phase === 'running') await this.learnWhetherCommandRan();
     if (this.turn.phase !== 'ran') {
       const drained = await this.drain();
-      // A pod that can run only here starts again when the node is back.
+      // With --exec, do not wait yet for a pod that can run only on this node. It starts again when the node is back.
       await this.awaitMoved(({ isPinned }) => !exec || !isPinned);
       if (!exec || drained.outcome === 'gone' || !(await this.runCommand(exec))) return drained;
     }
@@ -85,7 +85,10 @@ export class NodeTurn {
     return result;
   }
 
-  /** It was interrupted. Only a reboot proves that it did its work, and otherwise it is run again. */
+  /**
+   * The roll was interrupted while the command ran. Only a reboot proves that the command did its work, so otherwise it
+   * is run again.
+   */
   private async learnWhetherCommandRan(): Promise<void> {
     await this.awaitNode(false);
     const node = this.node;
@@ -109,7 +112,7 @@ export class NodeTurn {
     throw new Stopped(result ?? plainResult(node.name, 'failed'));
   }
 
-  /** False if the Node has gone meanwhile. */
+  /** Returns false if the Node has gone meanwhile. */
   private async runCommand(command: string): Promise<boolean> {
     const node = await this.awaitBrake();
     if (!node) return false;
@@ -160,7 +163,7 @@ export class NodeTurn {
     await this.waitWhile(() => this.moved.whyNotReady(this.turn.moved?.filter(isAwaited) ?? []));
   }
 
-  /** Gives the Node as it is once nothing forbids a write to it. */
+  /** Waits while the node or the cluster is paused, and then returns the Node as it is. */
   private async awaitBrake(): Promise<Node | undefined> {
     await this.waitWhile(async () => {
       const [node] = await allInOrder([this.look(), this.observer.state.refresh()]);

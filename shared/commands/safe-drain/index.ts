@@ -16,7 +16,7 @@ import { drainNode } from './node.js';
 import type { SafeDrain } from './request.js';
 import { causeOf, dryRunSuffix } from './request.js';
 
-/** Takes kubectl drain's course: it cordons every node, and then drains them one by one. Says whether all went well. */
+/** Does as kubectl drain does: it cordons every node, and then drains them one by one. Says whether all went well. */
 export async function safeDrain(run: SafeDrain, observer: Observer): Promise<boolean> {
   const { request, ports } = run;
   const nodes = await chooseNodes(run, observer);
@@ -77,7 +77,10 @@ async function chooseNodes(
 
 export class NotFound extends BadInput {}
 
-/** The record comes with each node's own turn, or a deployed sweep would drain them all at once. */
+/**
+ * Cordons without a record. The record is written when the node's turn comes, or a deployed sweep would drain all the
+ * nodes at once.
+ */
 async function cordon({ request, ports: { kube }, out }: SafeDrain, observer: Observer, chosen: Node): Promise<Cordon> {
   if (!chosen.isCordoned && request.dryRun !== 'client') {
     await decidingAgain(kube.signal, async (isRepeat) => {

@@ -47,7 +47,8 @@ export function drainNode(run: SafeDrain, node: Node, cordon: Cordon): Promise<s
     try {
       const unfinished = await evict(run, observer, node, cordon, until);
       if (unfinished.length > 0) await withdraw(run, node);
-      // A pod that was bound just before the cordon may need a flag too. It has been left where it is.
+      // Check the pods again. One that was bound just before the cordon may need a flag too, and has then been left
+      // where it is.
       return unfinished.length > 0 ? unfinished : (await judgePods(run, observer, node, { isAgain: true })).errors;
     } finally {
       run.onInterrupt(undefined);
@@ -67,7 +68,7 @@ async function judgePods(
   const remarks = pods.map(async (pod) => {
     const { namespace, owner } = pod;
     const path = isDaemonSetPod(pod) && pathOf('daemonsets', { namespace, name: owner?.name });
-    // Whoever may not ask takes the DaemonSet to be there. Its pod stays either way.
+    // If we may not read the DaemonSet, assume that it exists. Its pod stays either way.
     const isOrphan = path && (await kube.find(path).then((found) => !found, unless(403)));
     const remark = remarkOn(pod, terms, { ignoresDaemonSets, isOrphan: isOrphan === true });
     return remark ? [{ ...remark, pod }] : [];
@@ -92,12 +93,12 @@ async function evict(run: SafeDrain, observer: Observer, node: Node, cordon: Cor
   return lines.length > 0 ? lines : [`global timeout reached: ${timeout}`];
 }
 
-/** The Eviction API never takes a pod with two budgets, and kubectl fails on it at once. */
+/** The Eviction API never evicts a pod that has two budgets, and kubectl fails on such a pod at once. */
 export function isHopeless(reason: Reason): boolean {
   return reason.kind === 'overlapping-budgets' || ('message' in reason && isAboutTwoBudgets(reason.message ?? ''));
 }
 
-/** Makes the plain cordon ours, with the cause and its terms. */
+/** Writes the record for a node that has only been cordoned, with the cause and kubectl's flags. */
 async function record(ports: Ports, observer: Observer, { uid }: Node, cause: Cause, cordon: Cordon): Promise<void> {
   for (;;) {
     const node = observer.nodes.get(uid);
@@ -106,7 +107,8 @@ async function record(ports: Ports, observer: Observer, { uid }: Node, cause: Ca
     const pause = whyPaused(observer.snapshot({ node }));
     if (pause) throw new Failure(explainAll([pause], {}, node.name).map(sentence).join());
     const causes = admit(recordedCauses(node), cause);
-    // A cordon in the record that was lifted before this one says nothing about this one, but its label is still ours.
+    // Replace any earlier cordon in the record, but keep `excludedAt`, because our exclusion label may still be on the
+    // Node.
     const standing = { ...cordon, excludedAt: node.record?.cordon?.excludedAt };
     const update = updateFor(node, { causes, cordon: standing, isOutOfService: node.taints.some(isOurTaint) });
     const written = update ? await updateNode(ports.kube, update) : node;
@@ -115,7 +117,10 @@ async function record(ports: Ports, observer: Observer, { uid }: Node, cause: Ca
   }
 }
 
-/** When kubectl stops, its evictions stop. So no sweep may carry this drain on, though the node stays cordoned. */
+/**
+ * Removes the drain from the record, and leaves the node cordoned. When kubectl stops, its evictions stop, so no sweep
+ * may carry this drain on.
+ */
 function withdraw({ ports }: SafeDrain, { uid }: Node): Promise<void> {
   return observing(ports, (observer) =>
     decidingAfresh(ports, observer, async () => {
@@ -123,13 +128,16 @@ function withdraw({ ports }: SafeDrain, { uid }: Node): Promise<void> {
       const node = observer.nodes.get(uid);
       // A `drainward drain` may have taken the node over meanwhile.
       if (!node || !recordedCauses(node).some(({ kubectl }) => kubectl)) return;
-      // Like `undo`, this only takes back, and so is allowed under the brake.
+      // Like `undo`, this only takes our changes back, so it is allowed during a pause.
       await putBackAll(ports, observer, await endDrain(ports, observer, node, { staysCordoned: true }));
     }),
   );
 }
 
-/** Names the pods in the order of a real drain. With `server`, each eviction is also judged until it would pass. */
+/**
+ * A dry run: names the pods in the order of a real drain. With `server`, it also repeats each eviction as a dry run
+ * until it would pass.
+ */
 async function pretend(run: SafeDrain, observer: Observer, { uid, name }: Node, until: number): Promise<string[]> {
   const { request, ports } = run;
   const incoming = [causeOf(request, ports.kube.now())];

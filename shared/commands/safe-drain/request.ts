@@ -11,7 +11,7 @@ export interface SafeDrainRequest {
   readonly ignoresDaemonSets: boolean;
   readonly surge: boolean;
   readonly dryRun?: 'client' | 'server';
-  /** For each node. Without one, the wait has no end. */
+  /** The time limit for each node. Without one, the wait has no end. */
   readonly timeout?: number;
 }
 

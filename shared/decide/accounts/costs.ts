@@ -7,7 +7,7 @@ import { isBare, podObject } from '../pods.js';
 
 export type Price = Pick<Cost, 'object' | 'what'> & { readonly kind: CostKind };
 
-/** What is given up if this request goes through. */
+/** What is lost or overridden if this eviction or deletion goes through. */
 export function costsOf(action: PodAction, budgets: readonly Budget[]): Price[] {
   const { pod, graceSeconds = pod.graceSeconds } = action;
   const why = action.kind === 'delete' ? action.why : undefined;

@@ -1,13 +1,17 @@
 import { groupBy } from '../../group.js';
 import type { Account } from '../../model/account.js';
 
-// Each runner writes down what it alone has seen. Merging gives the same account in any order, however often it is done.
+// Each runner records only what it has seen itself. Merging these parts gives the same account in any order, however
+// often it is done.
 
 const MOST_BLOCKERS = 10;
 const MOST_COSTS = 120;
-/** When there are too many, those that lose data or break a promise are kept. */
+/** When an account has too many costs, the kinds that come first here are kept. */
 const WORST_FIRST = ['budget-overridden', 'bare-pod-lost', 'volume-left', 'grace-cut', 'pod-forced', 'empty-dir-lost'];
-/** This stage is reached with the last of many volumes. The others count from their first sighting. */
+/**
+ * For these stages the latest time is kept, because they end with the last of many volumes. The others keep the
+ * earliest.
+ */
 const LAST_COUNTS = ['detached'];
 
 export const HISTORY_LIMITS = { accounts: 200, bytes: 256 * 1024 };
@@ -16,7 +20,7 @@ function compare(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);
 }
 
-/** The first of each key, once the items are in this order. */
+/** Sorts the items, and keeps the first for each key. */
 function firsts<T>(items: readonly T[], keyOf: (item: T) => string, order: (a: T, b: T) => number): T[] {
   return [...groupBy(items.toSorted(order), keyOf).values()].flatMap((group) => group.slice(0, 1));
 }
@@ -62,21 +66,21 @@ export function mergeAccounts(first: Account, ...others: readonly Account[]): Ac
   };
 }
 
-/** As it is stored and passed on. */
+/** Limits the number of costs, before an account is stored or passed to the next step. */
 export function bounded(account: Account): Account {
   const { costs, moreCosts = 0 } = account;
   const more = moreCosts + Math.max(0, costs.length - MOST_COSTS);
   return { ...account, costs: costs.slice(0, MOST_COSTS), moreCosts: more || undefined };
 }
 
-/** One runner's part of an account, as it is stored. A part that a newer drainward has written has no `account`. */
+/** One runner's part of an account, as it is stored. `account` is missing if this release cannot read the part. */
 export interface StoredPart {
   readonly key: string;
   readonly bytes: number;
   readonly account?: Account;
 }
 
-/** The whole accounts, newest first. */
+/** Merges the parts into whole accounts, newest first. */
 export function accountsIn(parts: readonly StoredPart[]): Account[] {
   const groups = groupBy(
     parts.flatMap(({ account }) => account ?? []),

@@ -11,7 +11,7 @@ import { closed, isLive, isOpen, ofKind, wasUncordoned } from './states.js';
 
 /** The autoscaler deletes an empty node within seconds. */
 const DELETES_WITHIN = 10 * SECOND;
-/** By default it waits 2 minutes for an eviction, and 10 and a half for the pod to stop. */
+/** By default the autoscaler waits 2 minutes for an eviction, and 10 and a half for the pod to stop. */
 const GIVES_UP_WITHIN = 13 * MINUTE;
 
 /** The cluster autoscaler has begun to remove the node, and has said so with its taint. */
@@ -49,8 +49,8 @@ export const AUTOSCALER: CausePolicy = {
     if (scaleDownOf(node) !== cause.occurrence) return mayBeDeleting && isLive(cause) ? cause : undefined;
     if (!isLive(cause)) return cause;
     if (cause.state === 'drained' && wasUncordoned(node)) return { ...cause, state: 'open', until: undefined };
-    // After a restart, the autoscaler of 4.11 and 4.12 takes its old taints only from nodes that are not cordoned. So our
-    // cordon does not wait for the taint to go. The taint keeps pods away by itself.
+    // After a restart, the autoscaler of OpenShift 4.11 and 4.12 removes its old taints only from nodes that are not
+    // cordoned. So we lift our cordon without waiting for the taint to go. The taint keeps pods away by itself.
     const until = cause.until ?? (isOpen(cause) ? undefined : snapshot.now + DELETES_WITHIN);
     return !mayBeDeleting && snapshot.now >= (until ?? cause.since + GIVES_UP_WITHIN)
       ? closed(cause)

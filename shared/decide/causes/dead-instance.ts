@@ -9,7 +9,9 @@ import { isAlive, isDead, withFreshProof } from '../proof.js';
 import type { CausePolicy } from './policy.js';
 import { recordedCauses } from './states.js';
 
-/** A stopped instance can start at any moment, and its node must then be put back at once. */
+/**
+ * EC2 is asked this often, because a stopped instance can start at any moment and its node must then return to service.
+ */
 export const CHECK_WHILE_DOWN = 2 * SECOND;
 
 /** EC2 says that the instance is stopped or terminated, so its pods and volumes can be freed by force. */
@@ -38,7 +40,8 @@ export const DEAD_INSTANCE: CausePolicy = {
   waitsForWedgedPods: false,
   outwaitsSurges: false,
 
-  // The Node of a terminated instance is deleted. If another owner's finalizer then keeps it, that is not our work.
+  // For a terminated instance, the work ends only when its Node is deleted. We do not wait for other owners'
+  // finalizers.
   endsWithDrain: ({ proof, node }) => proof?.state !== 'terminated' || (node?.deletedAt !== undefined && !isHeld(node)),
   ending(_cause, { isComplete }, snapshot) {
     const { node, proof } = snapshot;
@@ -74,7 +77,7 @@ export function keepsTaint(node: Node, causes: readonly Cause[], { proof }: Snap
   return node.taints.some(isOurTaint) && !isAlive(proof) && !wasUndone;
 }
 
-/** The instance has been down since its node was taken out of service, and is up again. */
+/** Whether the instance has been down since its node was cordoned, and is now up again. */
 export function hasRestarted(node: Node, { proof }: Snapshot): boolean {
   const wasDown = recordedCauses(node).some(isDeath);
   const cordonedAt = node.record?.cordon?.at ?? Number.POSITIVE_INFINITY;

@@ -14,8 +14,8 @@ import type { CausePolicy } from './policy.js';
 import { closed, isOpen, ofKind, recordedCauses, wasUncordonedSince } from './states.js';
 
 /**
- * A kubelet is silent while its instance runs, so nothing proves that its pods have stopped. Stopping the instance makes
- * that proof, and the cause `dead-instance` then frees them.
+ * The kubelet is silent while its instance runs, so nothing proves that the pods have stopped. Stopping the instance
+ * proves it, and the cause `dead-instance` then frees the pods.
  */
 export const FENCE: CausePolicy = {
   find: (snapshot) => (snapshot.node && isDueForFence(snapshot) ? silenceOf(snapshot.node) : undefined),
@@ -93,14 +93,17 @@ export function isFenceTask({ cause }: Pick<Task, 'cause'>): boolean {
   return cause === 'fence';
 }
 
-/** Whether it matters that a stop would erase an instance store. */
+/** Whether a fence is due or has begun. Only then is it worth asking EC2 whether the instance has an instance store. */
 export function mayBeFenced(snapshot: Snapshot): boolean {
   const { node, incoming, proof } = snapshot;
   const isOnItsWay = ofKind([...recordedCauses(node), ...incoming], 'fence').some(isOpen);
   return proof?.state === 'running' && (isOnItsWay || isDueForFence(snapshot));
 }
 
-/** A stop that EC2 has refused is not tried again while the same silence lasts, so it must be told of. */
+/**
+ * The note for a stop that EC2 has refused. Somebody must be told, because it is not tried again while the node stays
+ * silent.
+ */
 export function stopRefusalIn(causes: readonly Cause[]): Reason | undefined {
   const message = ofKind(causes, 'fence')[0]?.stopRefusal;
   return message === undefined ? undefined : { kind: 'not-fenced', why: 'stop-refused', message };

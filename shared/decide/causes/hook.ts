@@ -12,7 +12,10 @@ import type { CausePolicy } from './policy.js';
 import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 import { isOpen, wasUncordoned } from './states.js';
 
-/** Past its deadline, a hook waits this long for pods that have not been asked to stop. A webhook may refuse for ever. */
+/**
+ * After its deadline, the hook waits this much longer for pods that have not been told to stop. The wait has a limit
+ * because a webhook may refuse for ever.
+ */
 const LAST_CALL = 10 * SECOND;
 const LONGEST_HOOK = 48 * HOUR;
 const SHORTEST_HEARTBEAT_TIMEOUT = 30;
@@ -85,7 +88,10 @@ export function hookCause({ group, since, occurrence, heartbeatTimeout }: HookFa
   return { kind: 'hook', occurrence, state: 'open', since, deadline, group, heartbeatSeconds };
 }
 
-/** An instance from a warm pool leaves more than once, but starts in between. */
+/**
+ * An instance from a warm pool can leave its group more than once. It restarts in between, so its launch time tells the
+ * hooks apart.
+ */
 export function hookOccurrence(instance: Instance | undefined): string {
   return instance ? isoTime(instance.launchedAt) : 'unlisted';
 }
@@ -98,7 +104,9 @@ export function isHookTask({ cause }: Pick<Task, 'cause'>): boolean {
   return cause === 'hook';
 }
 
-/** Also one that was undone: the instance is still going, and its hook must not be left open. */
+/**
+ * Finds the hook that must still be completed. One that was undone counts too, because the instance is still leaving.
+ */
 export function uncompletedHook(causes: readonly Cause[]): Cause | undefined {
   return causes.find((cause) => isHook(cause) && (cause.state === 'open' || cause.state === 'undone'));
 }
@@ -113,7 +121,7 @@ export function completeHook(cause: Cause | undefined): Decision {
   return decision({ actions: [{ kind: 'complete-hook', group: cause.group ?? '' }], unfinished: ['hook'] });
 }
 
-/** For a node that may not be drained now: its instance is kept for as long as the hook allows. */
+/** Keeps the hook open until its deadline, and then completes it. This is for a node that may not be drained now. */
 export function holdHook(cause: Cause | undefined, snapshot: Snapshot): Decision {
   const until = cause?.deadline ?? 0;
   if (!cause || snapshot.now >= until) return completeHook(cause);
@@ -121,7 +129,7 @@ export function holdHook(cause: Cause | undefined, snapshot: Snapshot): Decision
   return decision({ blockers, wakeAt: [until], unfinished: ['hook'] });
 }
 
-/** A young instance may yet register and take pods, so its hook waits for the Node. */
+/** A new instance may still register a Node and take pods, so its hook waits for that before it is completed. */
 export function decideHookWithoutNode(cause: Cause | undefined, snapshot: Snapshot): Decision {
   if (!cause) return decision();
   const { now, proof } = snapshot;

@@ -15,7 +15,10 @@ import { REBALANCE } from './rebalance.js';
 import { SPOT } from './spot.js';
 import { STUCK_MACHINE } from './stuck-machine.js';
 
-/** Endings take their turn in this order: Auto Scaling is waiting for its hook, and a Node goes before its Machine. */
+/**
+ * The order matters when several causes have an `ending`. The hook comes first because Auto Scaling is waiting, and a
+ * Node is deleted before its Machine.
+ */
 export const POLICIES: Record<CauseKind, CausePolicy> = {
   hook: HOOK,
   'dead-instance': DEAD_INSTANCE,
@@ -31,7 +34,7 @@ export const POLICIES: Record<CauseKind, CausePolicy> = {
 
 export const KINDS_IN_ENDING_ORDER = Object.keys(POLICIES) as CauseKind[];
 
-/** For a task that has no cause of its own, and only brings a node's marks up to date. */
+/** The policy of a task that has no cause of its own, and only brings what we have put on a Node up to date. */
 const REVIEW: TaskPolicy = {
   asksAws: false,
   instanceCheck: () => undefined,
@@ -44,7 +47,7 @@ export function policyOf({ kind }: Pick<Cause, 'kind'>): CausePolicy {
   return POLICIES[kind];
 }
 
-/** Nothing for a task that only reviews. */
+/** Returns undefined for a `review` task. */
 export function ownKindOf({ cause }: Pick<Task, 'cause'>): CauseKind | undefined {
   return cause === 'review' ? undefined : cause;
 }
@@ -54,7 +57,9 @@ export function taskPolicyOf(task: Pick<Task, 'cause'>): TaskPolicy {
   return kind ? POLICIES[kind].task : REVIEW;
 }
 
-/** A manual drain must not go on to finish a Machine, so its task does not look at one. */
+/**
+ * Whether the task reads Machines. A manual drain does not, because it must not go on to finish a Machine's deletion.
+ */
 export function readsMachines(task: Task): boolean {
   const kind = ownKindOf(task);
   return task.whole === true || (kind !== undefined && POLICIES[kind].followsMachine);

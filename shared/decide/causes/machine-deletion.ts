@@ -23,7 +23,8 @@ export const MACHINE_DELETION: CausePolicy = {
   beginsAt: () => 0,
   countsFrom: ({ since }) => since,
   hasWorkSince: ({ since }) => since,
-  // The hook's end is no deadline for budgets: the controller's own drain then goes on, and honours them.
+  // The time limit of our hook is not a deadline for budgets. After it, the controller's own drain goes on and honours
+  // them.
   turningPoints: () => [],
 
   drain: 'orderly',

@@ -11,7 +11,10 @@ import type { CausePolicy } from './policy.js';
 import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 import { closed, isLive, isOpen, wasUncordonedSince } from './states.js';
 
-/** Maintenance stops being voluntary this long before the first pod's last moment, so that the tiers have time. */
+/**
+ * The drain stops being voluntary this long before the first pod must be told to stop, so that the pods can still leave
+ * in order.
+ */
 const SLACK = 2 * MINUTE;
 
 /** AWS Health has scheduled a reboot, stop or retirement. The cause's deadline is the start of the window. */

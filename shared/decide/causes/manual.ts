@@ -32,14 +32,14 @@ export const MANUAL: CausePolicy = {
   drain: 'orderly',
   overridesBudgets: ({ force }) => force === true,
   isCertain: () => false,
-  // The person takes "drained" to mean that nothing runs there any more.
+  // A person takes "drained" to mean that nothing runs on the node any more.
   waitsForWedgedPods: true,
   outwaitsSurges: true,
 
   endsWithDrain: () => true,
   ending: () => undefined,
   refresh: (cause, node) => (isLive(cause) && !wasUncordonedSince(cause, node) ? cause : undefined),
-  // No event can bring it back.
+  // There is nothing to remember, because no event can start a manual drain again.
   remembersUndo: false,
 
   task: {
@@ -69,7 +69,7 @@ export function isManual({ kind }: Cause): boolean {
   return kind === 'manual';
 }
 
-/** A person's drain has ended, and nobody has called it off since. */
+/** Whether a manual drain has finished, and nobody has undone it or uncordoned the node since. */
 export function isDrainedByHand(node: Node): boolean {
   return node.isCordoned && recordedCauses(node).some((cause) => isManual(cause) && cause.state === 'drained');
 }

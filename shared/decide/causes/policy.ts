@@ -7,8 +7,9 @@ import { SECOND } from '../../time.js';
 import type { Drain } from '../drain/stage.js';
 
 /**
- * Who wants the node gone. What AWS imposes is never held back. A voluntary drain is drainward's own choice, and needs
- * a place under `maxVoluntaryDrains`. The rest was asked for, by a person or by another controller.
+ * Who wants the node gone. An `imposed` drain is forced by AWS, and is never held back. A `voluntary` drain is
+ * drainward's own choice, and `maxVoluntaryDrains` limits it. An `asked` drain was requested by a person or by another
+ * controller.
  */
 export type Standing = 'imposed' | 'voluntary' | 'asked';
 
@@ -22,7 +23,7 @@ export interface InstanceCheck {
   readonly isRequired: boolean;
 }
 
-/** How a runner goes about a task that was started for a cause. */
+/** How a runner treats a task that was started for this cause. */
 export interface TaskPolicy {
   /** A task that does not ask AWS about its instance runs with only a kubeconfig. */
   readonly asksAws: boolean;
@@ -38,61 +39,75 @@ export interface TaskPolicy {
 
 /** All that is particular to one kind of cause. Nothing has a default, so a new kind must answer every question. */
 export interface CausePolicy {
-  /** The occurrence that the cluster and EC2 show by themselves. Nothing, if only an event or a person can tell. */
+  /**
+   * Returns the occurrence if the cluster and EC2 show this cause by themselves. Returns undefined if they do not, as
+   * for a cause that only an event or a person can report.
+   */
   find(snapshot: Snapshot): string | undefined;
-  /** Whether the facts bear out a recorded cause. Whoever can write to a Node can write its record. */
+  /**
+   * Whether the cluster and AWS confirm a recorded cause. The record alone is not trusted, because anyone who can write
+   * to the Node can change it.
+   */
   isBackedByFacts(snapshot: Snapshot): boolean;
-  /** Whether two sightings are the same cause even when their occurrences differ. */
+  /** Whether two reports of this kind count as one cause, even when their occurrences differ. */
   readonly isOnePerNode: boolean;
-  /** Whether a later event can move it or call it off. */
+  /** Whether a later event can change the time of the cause, or cancel it. */
   readonly isRevised: boolean;
   /** Whether it is about the instance, and so still holds when the Node is deleted and registers again. */
   readonly outlivesNode: boolean;
-  /** Makes one cause of two sightings. Repeats, and any order of arrival, must give the same result. */
+  /** Merges two reports of the same cause. Repeats, and any order of arrival, must give the same result. */
   merge(known: Cause, incoming: Cause): Cause;
 
   standing(cause: Cause, snapshot: Snapshot): Standing;
-  /** Whether its standing is ever `voluntary`. */
+  /** Whether the cause can ever be `voluntary`, and so count against `maxVoluntaryDrains`. */
   readonly takesPlace: boolean;
   safeguards(snapshot: Snapshot): readonly Safeguard[];
-  /** A reason of its own to wait although it is due. */
+  /** A reason to wait although the cause is due, which applies only to this kind. */
   ownWait(cause: Cause, snapshot: Snapshot): Reason | undefined;
-  /** It belongs to a Machine's deletion, so another owner's pre-drain hook holds it. */
+  /** The cause is part of a Machine's deletion, so another owner's pre-drain hook makes it wait. */
   readonly followsMachine: boolean;
 
   /** When its drain is due. Until then the cause is only recorded. */
   beginsAt(cause: Cause, snapshot: Pick<Snapshot, 'config'>): number;
-  /** When the time up to its deadline began to run. Nothing gives way to the deadline in the first half of that time. */
+  /**
+   * The start of the time that leads up to the deadline. No budget, tier or opt-out is overridden in the first half of
+   * that time.
+   */
   countsFrom(cause: Cause, snapshot: Snapshot): number;
-  /** Since when it has had work, which the alarm for old remediations counts from. */
+  /** Since when the cause has had work to do. The alarm for old remediations counts from this time. */
   hasWorkSince(cause: Cause, snapshot: Snapshot): number;
   /** The times, besides the cause's `deadline`, at which this policy's answers change. */
   turningPoints(cause: Cause, node: Node, snapshot: Snapshot): readonly (number | undefined)[];
 
   /** `orderly` asks pods to leave. `forced` frees them from an instance that is down. `none` only cordons. */
   readonly drain: 'orderly' | 'forced' | 'none';
-  /** Whether budgets and opt-outs give way at once. */
+  /** Whether budgets and opt-outs are overridden at once. */
   overridesBudgets(cause: Cause, snapshot: Snapshot): boolean;
-  /** Whether the node goes whatever its pods say, so that their opt-outs would protect nothing. */
+  /** Whether the node will go in any case, so that honouring its pods' opt-outs would protect nothing. */
   isCertain(cause: Cause, snapshot: Snapshot): boolean;
   /** Whether a wedged pod keeps the drain from being done. */
   readonly waitsForWedgedPods: boolean;
   /** Whether it waits for a surged pod's replacement past `surgeTimeout`. A voluntary drain always does. */
   readonly outwaitsSurges: boolean;
 
-  /** Whether a complete drain is the end of its work, so that it is recorded as `drained`. */
+  /** Whether the cause has no work left once the drain is complete, so that it is recorded as `drained`. */
   endsWithDrain(snapshot: Snapshot): boolean;
-  /** The work that it has beyond the drain, once the time for that has come. */
+  /** The work that follows the drain, such as completing a hook. Returns undefined until it is time for that. */
   ending(cause: Cause, drain: Drain, snapshot: Snapshot): Decision | undefined;
-  /** The cause as it stands now. Nothing, if it is over and no late event could bring it back. */
+  /**
+   * Brings the cause up to date with the facts. Returns undefined if it is over and no late event could start it again.
+   */
   refresh(cause: Cause, node: Node, snapshot: Snapshot): Cause | undefined;
-  /** Whether the Node's record must remember an `undo`, to keep the same occurrence from being taken up again. */
+  /**
+   * Whether the Node's record must remember an `undo`, so that a repeat of the same event does not start the work
+   * again.
+   */
   readonly remembersUndo: boolean;
 
   readonly task: TaskPolicy;
 }
 
-/** Enough to notice that an instance has died in the middle of its drain. */
+/** This is often enough to notice that an instance has died in the middle of its drain. */
 export const ROUTINE_CHECK: InstanceCheck = { every: 20 * SECOND, isRequired: false };
 
 export const USUAL_OUTCOMES: TaskPolicy['outcomes'] = { drained: 'drained', restored: 'restored', refused: 'refused' };

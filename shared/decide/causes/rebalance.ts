@@ -57,7 +57,8 @@ export const REBALANCE: CausePolicy = {
 /** The cause, or the reason why the recommendation is ignored. */
 export function rebalanceCause({ at }: TriggerOf<'rebalance'>, config: Config, now: number): Cause | string {
   if (config.rebalance === 'ignore') return 'rebalance is set to ignore';
-  // It may wait this long for a place. The hold itself counts from the cordon.
+  // The drain may wait until then for its turn. Once the node is cordoned, `rebalanceHold` counts from the cordon
+  // instead.
   const until = at + Math.max(config.rebalanceHold, HOUR);
   if (now >= until) return 'the recommendation has lapsed';
   return { kind: 'rebalance', occurrence: isoTime(at), state: 'open', since: at, until };

@@ -9,7 +9,7 @@ const REMEMBERED_FOR = 30 * DAY;
 const MOST_REMEMBERED = 16;
 const MOST_LIVE = MOST_CAUSES - MOST_REMEMBERED;
 
-/** The recorded causes, the incoming ones and those that the facts show, each as it stands now. */
+/** Collects the causes in the record, in the task and in the facts, and brings each up to date. */
 export function refreshCauses(snapshot: Snapshot): Cause[] {
   const { node, now } = snapshot;
   const all = [...snapshot.incoming, ...evidentCauses(snapshot)].reduce(admit, [...recordedCauses(node)]);
@@ -27,7 +27,7 @@ function evidentCauses(snapshot: Snapshot): Cause[] {
   });
 }
 
-/** Adds a cause, or merges it with an earlier sighting of the same one. */
+/** Adds a cause, or merges it with an earlier report of the same one. */
 export function admit(causes: readonly Cause[], incoming: Cause): Cause[] {
   const { isOnePerNode, merge } = policyOf(incoming);
   const known = ofKind(causes, incoming.kind).find(
@@ -48,7 +48,10 @@ function pruned(causes: readonly Cause[], now: number): Cause[] {
   return causes.filter((cause) => live.includes(cause) || remembered.includes(cause));
 }
 
-/** The kinds take turns, earliest deadline first, so that a flood of one kind cannot crowd out another. */
+/**
+ * When there are too many causes, keeps those with the earliest deadlines, taking from each kind in turn so that one
+ * kind cannot crowd out another.
+ */
 function mostPressing(live: readonly Cause[]): readonly Cause[] {
   if (live.length <= MOST_LIVE) return live;
   const byDeadline = (a: Cause, b: Cause): number => (a.deadline ?? a.since) - (b.deadline ?? b.since);

@@ -40,7 +40,8 @@ export const SPOT: CausePolicy = {
   endsWithDrain: () => true,
   ending: () => undefined,
   refresh(cause, node, snapshot) {
-    // A late event, or one that the brake has held, must not drain an instance that has been away and come back.
+    // An event that is late, or that waited during a pause, must not drain an instance that has since stopped and
+    // started again.
     const launchedAt = isAlive(snapshot.proof) ? (snapshot.proof?.instance?.launchedAt ?? 0) : 0;
     if (isOpen(cause) && cause.mayRestart && launchedAt > (cause.deadline ?? 0)) return closed(cause);
     const isLongPast = snapshot.now >= (cause.deadline ?? 0) + OUTLIVED_AFTER;
@@ -53,7 +54,7 @@ export const SPOT: CausePolicy = {
 
   task: {
     asksAws: true,
-    // Before its deadline, the drain has better things to do with its time.
+    // EC2 is not asked before the deadline, because the call could delay the evictions.
     instanceCheck({ now, node, incoming }) {
       const causes = [...recordedCauses(node).filter(isLive), ...incoming];
       return causes.some(({ deadline = now }) => deadline < now) ? ROUTINE_CHECK : undefined;

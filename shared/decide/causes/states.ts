@@ -5,7 +5,7 @@ export function isOpen(cause: Cause): boolean {
   return cause.state === 'open';
 }
 
-/** Open or drained: it keeps the node out of service. */
+/** Whether the cause still keeps the node out of service. */
 export function isLive(cause: Cause): boolean {
   return cause.state === 'open' || cause.state === 'drained';
 }
@@ -32,7 +32,10 @@ export function wasUncordoned(node: Node): boolean {
   return node.record?.cordon !== undefined && !node.isCordoned;
 }
 
-/** For a drain that could be called off, this calls it off. A cause that came afterwards is not affected. */
+/**
+ * Whether somebody has lifted our cordon after this cause was recorded. A drain that is optional takes that as being
+ * called off.
+ */
 export function wasUncordonedSince(cause: Cause, node: Node): boolean {
   const recorded = ofKind(recordedCauses(node), cause.kind);
   return wasUncordoned(node) && recorded.some(({ occurrence }) => occurrence === cause.occurrence);

@@ -14,7 +14,7 @@ export const STUCK_MACHINE: CausePolicy = {
   isOnePerNode: false,
   isRevised: false,
   outlivesNode: false,
-  // The Machine's own record says whether it was undone.
+  // Only the Machine's record remembers an `undo`, so a cause that has ended on the Node can start again.
   merge: (known, incoming) => (isOpen(known) ? known : incoming),
 
   standing: () => 'asked',

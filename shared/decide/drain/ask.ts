@@ -10,9 +10,12 @@ import { budgetsOf, budgetsReason, spend, versionsOf } from './budgets.js';
 import { fullGrace, graceWithin, MARGIN } from './deadline.js';
 import type { DrainOptions } from './stage.js';
 
-/** A request that has had no answer or no effect for this long is worth telling of. */
+/** A request that has had no answer or no effect for this long is reported as a blocker. */
 const SLOW = 5 * SECOND;
-/** At its last moment, a pod waits only this long for its eviction to take effect. It is less than the margin. */
+/**
+ * At its last moment, a pod waits only this long for its eviction to take effect, and is then deleted. This is less
+ * than `MARGIN`.
+ */
 const LAST_WAIT = 1.5 * SECOND;
 
 export interface Turn {
@@ -29,7 +32,7 @@ export interface Turn {
 
 type Part = Partial<Decision>;
 
-/** What to do about one pod whose turn has come, and that has not been told to stop. */
+/** Decides what to do about one pod that is next to leave and has not yet been told to stop. */
 export function askToLeave(pod: Pod, turn: Turn): Part {
   const { contents, options, isDue, dueAt } = turn;
   const { now } = options;
@@ -40,7 +43,7 @@ export function askToLeave(pod: Pod, turn: Turn): Part {
 
   const overrides = isDue || options.force;
   if (attempt?.kind === 'refused') {
-    // Under --force, a server that only asks for patience is no reason to pass by the eviction webhooks.
+    // Even --force waits out throttling, because deleting the pod would skip its eviction webhooks for no good reason.
     const goesPast = isDue || (options.force && attempt.by !== 'throttling');
     const retryAt = inTime(attempt.retryAt, turn, attempt);
     const mustWait = now < retryAt && (attempt.wasDeletion || !goesPast);
@@ -71,7 +74,7 @@ export function askToLeave(pod: Pod, turn: Turn): Part {
   return combine(waiting, { actions: mayAskAgain && contents.asksBudgets ? [eviction(pod, turn, true)] : [] });
 }
 
-/** A webhook may take 30 s to answer. That is waited out, but not past the pod's last moment. */
+/** Waits for the answer to a request. A webhook may take 30 s, but the wait ends soon after the pod's last moment. */
 function awaitReply(pod: Pod, { at, isDeletion, lastReply }: Sending, turn: Turn): Part {
   const { now } = turn.options;
   const givesUpAt = turn.isDue && !isDeletion ? at + lastWait(at, turn) : Number.POSITIVE_INFINITY;
@@ -85,7 +88,10 @@ function awaitReply(pod: Pod, { at, isDeletion, lastReply }: Sending, turn: Turn
   });
 }
 
-/** The server said yes, but the pod shows no sign of it. Either the list is behind, or a webhook has made it a dry run. */
+/**
+ * Handles a request that was accepted, although the pod is not terminating. Either our list is behind, or a webhook
+ * turned the eviction into a dry run.
+ */
 function awaitEffect(pod: Pod, reply: Extract<Reply, { kind: 'accepted' }>, turn: Turn): Part {
   const { now } = turn.options;
   const { since, retryAt, graceSeconds } = reply;
@@ -133,7 +139,7 @@ function deletion(pod: Pod, { options, deadline }: Turn): Part {
   return { actions: [{ kind: 'delete', pod, graceSeconds, why: options.force ? 'force' : 'deadline' }] };
 }
 
-/** A pod that is being asked again still waits for what it was told the last time. */
+/** While a request is being repeated, the pod's blocker is still the answer to the previous one. */
 function reasonOf(pod: Pod, reply: Reply | undefined, turn: Turn): Reason | undefined {
   if (reply?.kind === 'refused') return refusalReason(reply, turn.dueAt);
   if (reply?.kind === 'accepted') return { kind: 'eviction-deferred', givesWayAt: turn.dueAt };

@@ -11,7 +11,7 @@ import { DONE, waitsUntil } from './stage.js';
 /** A runner that dies while it asks the balancers holds up the others for this long. */
 export const TURN_LASTS = 20 * SECOND;
 
-/** Gives the load balancers `loadBalancerDelay`, and with `waitForLoadBalancers` as long as they say that they need. */
+/** Waits for `loadBalancerDelay`. With `waitForLoadBalancers`, it then waits until no balancer lists the node. */
 export function leaveBalancers(input: StageInput): StageResult {
   const { snapshot, node, cordon, options } = input;
   const { now, config } = snapshot;
@@ -32,7 +32,7 @@ function awaitDeregistration({ snapshot, node, cordon, options }: StageInput): S
   const where = { object: `node/${node.name}`, since };
   const until = Math.min(since + config.maxDrainTime, options.deadline ?? Number.POSITIVE_INFINITY);
   const message = poll?.failure?.message;
-  // A drain by hand needs only a kubeconfig, so it does not wait for an AWS that it has no way to ask.
+  // A manual drain needs only a kubeconfig, so it does not wait for the balancers when AWS is not set up.
   if (now >= until || poll?.failure?.isNotSetUp)
     return { isDone: true, notes: [{ kind: 'balancer-left', registration, message, ...where }] };
 
@@ -47,7 +47,7 @@ function awaitDeregistration({ snapshot, node, cordon, options }: StageInput): S
   };
 }
 
-/** This process's own reading counts too, because it may have no right to share it. */
+/** Combines the shared reading with this process's own, which it may have had no right to store. */
 export function latestReading({ now, state, balancerPoll }: Snapshot): BalancerReading {
   const readings = [state?.balancers, balancerPoll?.reading].filter((reading) => reading !== undefined);
   const ends = readings.map(({ nextAt }) => nextAt).filter((time) => time <= now + 2 * TURN_LASTS);
@@ -59,12 +59,15 @@ export function latestReading({ now, state, balancerPoll }: Snapshot): BalancerR
   };
 }
 
-/** Names one node's leaving. An answer from before its exclusion, or about fewer of its pods, does not count for it. */
+/**
+ * The key for one node's answer. It changes with the exclusion and with the number of pod addresses, so that an older
+ * answer does not count.
+ */
 export function departureOf({ uid }: Node, { excludedAt, podAddresses = [] }: Cordon): string {
   return `${uid}/${excludedAt}/${podAddresses.length}`;
 }
 
-/** Written down before the first eviction, because a pod that has gone no longer says what its address was. */
+/** Records the pods' addresses before the first eviction, because they cannot be read once the pods have gone. */
 export function withPodAddresses(cordon: Cordon, leaving: readonly Pod[], { waitForLoadBalancers }: Config): Cordon {
   const known = cordon.podAddresses ?? [];
   const all = new Set([...known, ...(waitForLoadBalancers ? leaving.flatMap(({ addresses }) => addresses) : [])]);

@@ -18,17 +18,17 @@ export function isFree(pod: Pod, budget: Budget): boolean {
   return budget.letsUnreadyGo || (budget.healthy >= budget.desired && budget.desired > 0);
 }
 
-/** Changes whenever a refusal might be answered differently. */
+/** A string that changes when any of the budgets does, which is when a refused eviction is worth trying again. */
 export function versionsOf(budgets: readonly Budget[]): string {
   return budgets.map(({ version }) => version).join();
 }
 
-/** Allows nothing even when every pod is healthy. */
+/** Whether the budget allows no eviction even when every pod is healthy. */
 export function neverAllows(budget: Budget): boolean {
   return !budget.isStale && budget.expected > 0 && budget.desired >= budget.expected;
 }
 
-/** By budget, the room that evictions have been promised but that its status does not show yet. */
+/** For each budget, how many evictions are planned or on their way that its status does not show yet. */
 export type Spent = Map<string, number>;
 
 export function spentSoFar(leaving: readonly Pod[], { attempts, budgets }: NodeContents): Spent {
@@ -41,7 +41,7 @@ export function spentSoFar(leaving: readonly Pod[], { attempts, budgets }: NodeC
   return spent;
 }
 
-/** Says whether the pod's budgets have room for it, and if so takes that room. */
+/** Says whether the pod's budget has room for its eviction, and if so counts that eviction in `spent`. */
 export function spend(pod: Pod, [budget, second]: readonly Budget[], spent: Spent): boolean {
   if (!budget) return true;
   if (second) return false;
@@ -52,7 +52,7 @@ export function spend(pod: Pod, [budget, second]: readonly Budget[], spent: Spen
   return true;
 }
 
-/** Why these budgets hold the pod. Nothing if it has none. */
+/** Says why these budgets hold the pod. Returns undefined if there are none. */
 export function budgetsReason(pod: Pod, budgets: readonly Budget[], givesWayAt?: number): Reason | undefined {
   const [budget, second] = budgets;
   if (!budget) return undefined;

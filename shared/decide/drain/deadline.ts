@@ -6,7 +6,7 @@ export const UNMOUNT_TIME = 15 * SECOND;
 /** Covers a late timer and a slow request, so that acting at the last moment does not cut the grace. */
 export const MARGIN = 2 * SECOND;
 
-/** A pod whose own grace is 0 would vanish without its kubelet's word, which needs proof that we don't have. */
+/** The grace is at least 1 s. With 0, the pod would be removed before its kubelet confirmed that it had stopped. */
 export function fullGrace(pod: Pod): number {
   return Math.max(1, pod.graceSeconds);
 }
@@ -20,7 +20,10 @@ export function lastMoment(pod: Pod, deadline: number): number {
   return deadline - fullGrace(pod) * SECOND - (pod.hasVolumes ? UNMOUNT_TIME : 0) - MARGIN;
 }
 
-/** When time is short, stopping gets three quarters of it. */
+/**
+ * When the pod must have stopped, so that its volumes can unmount. Unmounting gets at most a quarter of the time that
+ * is left.
+ */
 function mustEndBy(pod: Pod, deadline: number, now: number): number {
   return deadline - (pod.hasVolumes ? Math.min(UNMOUNT_TIME, Math.max(0, deadline - now) / 4) : 0);
 }
@@ -30,7 +33,10 @@ export function graceWithin(pod: Pod, deadline: number | undefined, now: number)
   return Math.max(1, Math.min(fullGrace(pod), Math.floor((mustEndBy(pod, deadline, now) - now) / SECOND)));
 }
 
-/** The grace to ask for, if a terminating pod would outlast the deadline. It counts from the first request. */
+/**
+ * The shorter grace to ask for, if a terminating pod would outlast the deadline. Kubernetes counts it from the first
+ * request.
+ */
 export function shorterGrace(pod: Pod, deadline: number, now: number): number | undefined {
   if (!pod.deletion || hasExited(pod)) return undefined;
   const { endsAt, graceSeconds } = pod.deletion;

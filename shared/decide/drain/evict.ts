@@ -35,7 +35,8 @@ export function evictPods({
   );
   if (leaving.length === 0) return { isDone: true, notes, wedged };
 
-  // A runner that is freeing the node of a dead instance counts its own wait for the volumes from `emptyAt`.
+  // Pods are left, so the wait for volumes starts again later. But a runner that is freeing a dead instance's node may
+  // be counting from `emptyAt` already.
   const emptyAt = marks.causes.some((cause) => isOpen(cause) && isDeath(cause)) ? cordon.emptyAt : undefined;
   const wedgeTimes = leaving.flatMap(({ deletion }) => (deletion ? [deletion.endsAt + config.overdueAfter + 1] : []));
   const evictions = decideEvictions(leaving, {

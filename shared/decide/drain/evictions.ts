@@ -14,7 +14,10 @@ import { shorterGrace } from './deadline.js';
 import type { Schedule } from './schedule.js';
 import { scheduleOf } from './schedule.js';
 
-/** An operator may be waiting for a system-critical pod to leave before it lets an application go. */
+/**
+ * System-critical pods go ahead when the applications have been refused for this long, because an operator may be
+ * waiting for one of them to leave first.
+ */
 const DEADLOCK_AFTER = 30 * SECOND;
 
 /** Evicts the first tier that still has pods, and any pod whose last moment has come. */
@@ -56,7 +59,10 @@ export function decideEvictions(
   };
 }
 
-/** When the critical tier stops waiting for applications that have only been refused. An explicit order is always kept. */
+/**
+ * When the system-critical tier stops waiting for applications whose evictions are all being refused. It always waits
+ * for a pod with an explicit order.
+ */
 function deadlockAt(leaving: readonly Pod[], { attempts }: NodeContents, schedule: Schedule): number {
   const never = Number.POSITIVE_INFINITY;
   if (!leaving.some((pod) => schedule.orderOf(pod) === TIERS.critical)) return never;
@@ -66,7 +72,7 @@ function deadlockAt(leaving: readonly Pod[], { attempts }: NodeContents, schedul
   return Math.max(...since) + DEADLOCK_AFTER;
 }
 
-/** A scarce budget goes to the pod that needs the longest to stop. */
+/** When a budget has room for only some pods, the pod with the longest grace goes first. */
 function byUrgency(a: Pod, b: Pod): number {
   return b.graceSeconds - a.graceSeconds || (a.key < b.key ? -1 : 1);
 }

@@ -12,7 +12,10 @@ import { presentPods } from './pod-groups.js';
 import { mayReturn, returnedNote } from './returns.js';
 import type { StageInput, StageResult } from './stage.js';
 
-/** Whether the pod is taken from an instance that is down. A stopped one keeps its bare pods, which can run again. */
+/**
+ * Whether the pod is deleted when its instance is down. A stopped instance keeps its bare pods, because they can run
+ * again.
+ */
 export function isFreed(pod: Pod, { snapshot, cordon }: StageInput): boolean {
   if (isDaemonSetPod(pod) || isMirror(pod) || isFinished(pod) || isReplacement(pod, cordon)) return false;
   return snapshot.proof?.state === 'terminated' || pod.owner !== undefined;
@@ -24,7 +27,8 @@ export function freePods(input: StageInput): StageResult {
   const present = presentPods(contents);
   const replacements = present.filter((pod) => !isDaemonSetPod(pod) && isReplacement(pod, cordon));
   const notes = replacements.map(returnedNote);
-  // At grace 0, only somebody's finalizer keeps the object.
+  // A pod that has been deleted with no grace is still listed only because of somebody's finalizer, so it is not
+  // deleted again.
   const pods = present.filter((pod) => isFreed(pod, input) && pod.deletion?.graceSeconds !== 0);
   const spared = input.pods.leaving.filter((pod) => !isFreed(pod, input) && !replacements.includes(pod));
   if (pods.length === 0) return { isDone: true, notes, spared };
@@ -47,7 +51,10 @@ export function freePods(input: StageInput): StageResult {
   return { ...combine(acts, { blockers, notes, wakeAt }), isDone: false, hasUnaskedPods: true };
 }
 
-/** A pod that tolerates every taint can be sent here again for ever. It never ran, so it has no data to lose. */
+/**
+ * Whether the pod is a replacement that was sent here despite the cordon. Deleting such pods would never end, and this
+ * one never ran, so it has no data to lose.
+ */
 function isReplacement(pod: Pod, cordon: Cordon): boolean {
   return pod.phase === 'Pending' && pod.createdAt >= cordon.at - SECOND && mayReturn(pod, cordon);
 }

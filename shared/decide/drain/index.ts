@@ -15,7 +15,9 @@ export const ORDERLY_STAGES: readonly Stage[] = [
   ['settle', settleCordon],
 ];
 
-/** For a node that is to be fenced. Its kubelet would not hear of an eviction. */
+/**
+ * The stages for a node that is to be fenced. Nothing is evicted, because its silent kubelet would not stop the pods.
+ */
 export const CORDON_ONLY: readonly Stage[] = [['cordon', cordonNode]];
 
 /** For an instance that EC2 has confirmed as stopped or terminated. Nothing runs there, so there is no order to keep. */

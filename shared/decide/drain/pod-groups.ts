@@ -29,13 +29,18 @@ export function groupPods({ now, config, node, contents = NO_CONTENTS }: Snapsho
   return groups;
 }
 
-/** A pod does not say which driver serves its claim, so any claim of a pod that stays may need a mount helper. */
+/**
+ * A pod does not say which driver serves its claim, so any claim of a pod that stays is assumed to need a mount helper.
+ */
 function mayUseHelper(pod: Pod, why: StayReason | undefined): boolean {
   if (!why || why === 'finished' || isMountHelper(pod)) return false;
   return why === 'skipped' ? pod.hasVolumes : pod.claims.length > 0;
 }
 
-/** The list, less the pods that the server has since said are gone. An accepted eviction does not say that. */
+/**
+ * The listed pods, without those that the server has since reported as gone. An accepted eviction does not count as
+ * gone.
+ */
 export function presentPods({ pods, attempts }: NodeContents): Pod[] {
   return pods.filter(({ uid }) => attempts.get(uid)?.kind !== 'gone');
 }

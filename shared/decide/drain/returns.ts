@@ -14,7 +14,10 @@ export function toleratesCordon(pod: Pod): boolean {
   return tolerates(pod.tolerations, CORDON_TAINT);
 }
 
-/** Its replacement can pass the cordon, by a toleration or by naming the node. */
+/**
+ * Whether the pod's replacement could land here despite the cordon. A pod that arrived well after the cordon must have
+ * named the node.
+ */
 export function mayReturn(pod: Pod, cordon: Cordon): boolean {
   return toleratesCordon(pod) || pod.createdAt > cordon.at + SETTLE;
 }
@@ -28,7 +31,10 @@ export function returnedNote(pod: Pod): Blocker {
   return { kind: 'returned', object: podObject(pod), since: pod.createdAt };
 }
 
-/** Written down before the first eviction, so that any runner can tell these pods from their replacements. */
+/**
+ * Records the pods whose replacements may come back. This is done before the first eviction, so that any runner can
+ * tell the two apart.
+ */
 export function withChased(cordon: Cordon, leaving: readonly Pod[], causeKeys: readonly string[]): Cordon {
   const added = new Map<string, string[]>();
   for (const pod of leaving) {
@@ -39,7 +45,9 @@ export function withChased(cordon: Cordon, leaving: readonly Pod[], causeKeys: r
   return { ...cordon, chased: { ...cordon.chased, ...Object.fromEntries(added) }, chasedFor: [...causeKeys] };
 }
 
-/** A new cause starts afresh, so that a pod that came back after an earlier drain is still told to stop. */
+/**
+ * Forgets those pods when a new cause arrives, so that a pod that came back after an earlier drain is told to stop too.
+ */
 export function forCauses(cordon: Cordon, causeKeys: readonly string[]): Cordon {
   const isKnown = causeKeys.every((key) => cordon.chasedFor?.includes(key));
   return !cordon.chased || isKnown ? cordon : { ...cordon, chased: undefined, chasedFor: undefined };

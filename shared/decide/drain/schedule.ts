@@ -4,7 +4,7 @@ import { hasOwnOrder, isMountHelper, isNodeService, orderOf } from '../pods.js';
 import { fullGrace, lastMoment, MARGIN } from './deadline.js';
 import type { DrainOptions } from './stage.js';
 
-/** However late it is, the pods that a node service serves get this long to go first. */
+/** However near the deadline is, a node service waits this long, so that the pods that need it can leave first. */
 const HEAD_START = 3 * SECOND;
 const LEAST_SERVICE_TIME = 2 * MARGIN;
 
@@ -14,7 +14,7 @@ export interface Schedule {
   orderOf(pod: Pod): number;
   /** When the pod must have gone. That is before the drain's deadline if a node service is to stop after it. */
   deadlineOf(pod: Pod): number | undefined;
-  /** When its budget, its tier and its opt-outs give way. */
+  /** The pod's last moment, from which its budget, its tier and its opt-outs no longer hold it. */
   dueAt(pod: Pod): number | undefined;
 }
 
@@ -26,7 +26,10 @@ export function scheduleOf(leaving: readonly Pod[], { now, since, deadline, half
     isMountHelper(pod) && !hasOwnOrder(pod) ? Math.max(orderOf(pod), lastMount + 1) : orderOf(pod);
   if (deadline === undefined) return { orderOf: orderHere, deadlineOf: () => undefined, dueAt: () => undefined };
 
-  /** The services get their own grace after the pod, but at most a quarter of the time that is left from `start`. */
+  /**
+   * A pod must end early enough for the node services to stop after it. They get their grace, but at most a quarter of
+   * the time from `start` to the deadline.
+   */
   const endOf = (pod: Pod, start: number): number => {
     const later = isNodeService(pod) ? [] : services.filter((service) => orderHere(service) > orderHere(pod));
     if (later.length === 0) return deadline;

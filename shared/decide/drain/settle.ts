@@ -3,13 +3,13 @@ import { SETTLE } from '../nodes.js';
 import type { StageInput, StageResult } from './stage.js';
 import { DONE, waitsUntil } from './stage.js';
 
-/** A scheduler that has not yet heard of the cordon could still choose the node for a pod that is made later. */
+/** Until the scheduler has seen the cordon, it could still put a new pod on the node. */
 const SCHEDULER_HEARS_WITHIN = SECOND;
 const ASKS_EVERY = SECOND / 5;
 
 /**
- * Keeps an empty node from counting as drained while a pod may still be on its way to it. If every pod of the cluster
- * has its node, none is on its way. Otherwise the drain waits until the cordon has had time to settle.
+ * Keeps an empty node from counting as drained while the scheduler may still be binding a pod to it. The wait ends
+ * early if every pod in the cluster has a node already.
  */
 export function settleCordon({ snapshot, node, contents, cordon, options }: StageInput): StageResult {
   // Without a cordon, pods can arrive right up to the deadline.

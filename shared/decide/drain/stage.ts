@@ -6,12 +6,12 @@ import type { Cordon, KubectlTerms } from '../../model/record.js';
 import type { Marks } from '../marks.js';
 import type { PodGroups } from './pod-groups.js';
 
-/** What the causes on a node allow its drain. */
+/** The rules for one drain, worked out from all the causes on its node. */
 export interface DrainOptions {
   readonly now: number;
   readonly since: number;
   readonly deadline?: number;
-  /** Halfway through the time up to the deadline. Until then, nothing gives way to it. */
+  /** Halfway through the time up to the deadline. Nothing is overridden for the deadline before then. */
   readonly halfway: number;
   readonly isImposed: boolean;
   /** The cordon could not be written, so an evicted pod's replacement could land on the same node. */
@@ -20,9 +20,9 @@ export interface DrainOptions {
   /** Whether pods are surged, and if so whether the wait for a replacement ends after `surgeTimeout`. */
   readonly surge?: 'limited' | 'unlimited';
   readonly terms?: KubectlTerms;
-  /** The node goes whatever its pods say. */
+  /** The node will go in any case, so its pods' opt-outs are ignored. */
   readonly isCertain: boolean;
-  /** Every cause is drainward's own choice, so the drain needs a place. */
+  /** Every cause is voluntary, so the drain counts against `maxVoluntaryDrains`. */
   readonly isVoluntary: boolean;
 }
 
@@ -46,7 +46,7 @@ export interface StageResult extends Partial<Decision> {
   readonly wedged?: readonly Blocker[];
   /** Pods that a stopped instance keeps, and that run again when it starts. */
   readonly spared?: readonly Pod[];
-  /** A pod that must leave has not been told to. */
+  /** Some pod that must leave has not been told to stop yet. */
   readonly hasUnaskedPods?: boolean;
 }
 
@@ -65,7 +65,7 @@ export interface Drain {
   readonly stage?: StageName;
   readonly decision: Decision;
   readonly options: DrainOptions;
-  /** To be stored before the decision is acted on. */
+  /** The cordon's record, which must be stored on the Node before the decision is acted on. */
   readonly cordon: Cordon;
   /** Nothing is left to wait for but wedged pods. */
   readonly isComplete: boolean;
@@ -75,7 +75,10 @@ export interface Drain {
   readonly spared: readonly Pod[];
 }
 
-/** Goes down the list until a stage is not done. Every decision starts from the top, so any of them may be repeated. */
+/**
+ * Runs the stages in order until one is not done. Every decision starts from the first stage, so each must be safe to
+ * repeat.
+ */
 export function runStages(stages: readonly Stage[], input: StageInput): Drain {
   const results: StageResult[] = [];
   let { cordon } = input;

@@ -11,14 +11,18 @@ export function detachVolumes(input: StageInput): StageResult {
   return awaitDetach(input, [...wedged, ...staying.map(({ pod }) => pod)], input.options.deadline);
 }
 
-/** A deadline does not shorten this wait, because the instance that it was about is down already. */
+/**
+ * Waits for the volumes of a dead instance. A deadline does not shorten this wait, because the instance is down
+ * already.
+ */
 export function detachFreedVolumes(input: StageInput): StageResult {
   const { snapshot, node, contents } = input;
   const waiting = awaitDetach(
     input,
     presentPods(contents).filter((pod) => !isFreed(pod, input)),
   );
-  // An old release waits for the kubelet to say that it has unmounted. The volume of a pod that stays is still kept.
+  // Before Kubernetes 1.26, a volume is not detached while the Node's status says that it is mounted, so that status is
+  // cleared. The volume of a pod that stays is still kept attached.
   const mustClear =
     !waiting.isDone && snapshot.profile.ignoresOutOfService && node.hasMounts && !snapshot.mountsRefusal;
   if (!mustClear) return waiting;
@@ -42,7 +46,8 @@ function awaitDetach(input: StageInput, remaining: readonly Pod[], deadline = Nu
   const awaited = attachments
     .filter(({ volume }) => (volume ? !kept.has(volume) : keepers.length === 0))
     .map(({ name, volume = name, error = mountsRefusal }) => ({ object: `volumeattachment/${name}`, volume, error }));
-  // The Node's own list empties too early to be trusted, but an entry in it is still a volume.
+  // The Node's own list drops a volume before it has detached, so an empty list proves nothing. An entry is still worth
+  // waiting for.
   const listed = keepers.length === 0 && awaited.length === 0 ? node.attachedVolumes : [];
   const volumes = [...awaited, ...listed.map((volume) => ({ object: `node/${node.name}`, volume }))];
 

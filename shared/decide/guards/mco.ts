@@ -11,7 +11,7 @@ import type { Subject } from '../targets.js';
 export interface McoDecision {
   readonly toIgnore: readonly { readonly node: Node; readonly why: string }[];
   readonly toRestore: readonly Node[];
-  /** Every Machine that is ignored once the above is done. */
+  /** The names of all the Machines that are hidden from the MCO once these changes are made. */
   readonly ignored: readonly string[];
 }
 
@@ -23,7 +23,10 @@ export function isIgnored(node: Node): boolean {
   return KEYS.deleting in node.labels;
 }
 
-/** Takes a deleting Machine's Node out of the daemon's count, but only once its daemon is past helping. */
+/**
+ * Decides which Nodes to hide from the MCO's daemon: those whose Machine is being deleted and whose daemon pod is
+ * broken or missing.
+ */
 export function decideMco(
   subjects: readonly Subject[],
   daemons: readonly Pod[],
@@ -65,7 +68,10 @@ export function whyRolloutFails({ isObserved, desired, updated, unavailable }: R
   return `of ${counted(desired, 'daemon pod')}, ${updated} are up to date and ${unavailable} are unavailable`;
 }
 
-/** Such a pod uses up the rollout's `maxUnavailable`, even on a Node that is hidden from the daemon. */
+/**
+ * The daemon pods that are stuck terminating. Each uses up the rollout's `maxUnavailable`, even on a Node that is
+ * hidden from the daemon.
+ */
 export function stuckDaemons(daemons: readonly Pod[], { now, config }: Pick<Snapshot, 'now' | 'config'>): Pod[] {
   return daemons.filter(({ deletion }) => deletion && now > deletion.endsAt + config.overdueAfter);
 }

@@ -1,10 +1,10 @@
-/** From this release on, the operator spares a lone node by itself. */
+/** From OpenShift 4.19 on, the operator does not drain a single node. */
 const SAFE_FROM_MINOR = 19;
 
 export interface SriovFacts {
   readonly isSingleNode: boolean;
   readonly disableDrain?: boolean;
-  /** The value before ours, if we have set it. */
+  /** The value that `disableDrain` had before we set it. Undefined if we have not set it. */
   readonly was?: string;
   readonly release?: string;
   readonly isUpdating: boolean;

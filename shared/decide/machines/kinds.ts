@@ -5,11 +5,11 @@ import { isoTime } from '../../printable.js';
 import { isDaemonSetPod } from '../pods.js';
 import { tolerates } from '../selectors.js';
 
-/** What differs between the controllers that own instances. The rungs in `rungs.ts` are the same for all. */
+/** What differs between the controllers that own instances. The steps in `rungs.ts` are the same for all of them. */
 export interface MachineKind {
   /** How a target or a blocker names one, as in `machine/NAME`. */
   readonly noun: string;
-  /** The controller's own finalizer, which rung 3 removes once the instance and the Node have gone. */
+  /** The controller's own finalizer, which drainward removes last, once the instance and the Node have gone. */
   readonly finalizer: string;
   /** Whether the controller has that finalizer on the Node too. */
   readonly holdsNode: boolean;
@@ -17,7 +17,10 @@ export interface MachineKind {
   readonly hasHooks: boolean;
   /** Whether an instance that the Machine never recorded can be found by the Machine's name. */
   readonly namesItsInstance: boolean;
-  /** The gentlest annotations that make the controller stop waiting for its own drain, less those that it has already. */
+  /**
+   * The annotations that make the controller stop waiting for its own drain, without those that the Machine has
+   * already.
+   */
   leversFor(machine: Machine, now: number): Labels;
   /** Whether the controller's own drain would evict a pod that drainward leaves where it is. */
   wouldEvict(pod: Pod): boolean;
@@ -42,7 +45,8 @@ export const MACHINE_KINDS: Record<MachineKindName, MachineKind> = {
     holdsNode: false,
     hasHooks: true,
     namesItsInstance: false,
-    // Skipping the drain leaves the wait for volumes, which a wedged pod would hold for ever.
+    // With only the drain skipped, the controller would still wait for volumes, and a wedged pod would hold those for
+    // ever.
     leversFor: (machine) => missing(machine, CLUSTER_API.excludeDrain, CLUSTER_API.excludeVolumeWait),
     wouldEvict: (pod) => !isDaemonSetPod(pod) && pod.labels[UPSTREAM.clusterApiDrain]?.toLowerCase() !== 'skip',
   },

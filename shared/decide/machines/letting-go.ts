@@ -10,10 +10,10 @@ import { isGuarded } from '../scope.js';
 import { kindOf, machineObject } from './kinds.js';
 import { holdEndsAt, unholdNode } from './node-hold.js';
 
-// What drainward puts in another controller's way must never be left there: not by the brake, report mode or a key that
-// has been turned off. So all of this is decided before any of those is asked.
+// Our Machine hook and our Node finalizer make another controller wait, so they must never be left behind. They are
+// removed even during a pause, in report mode, and when their key has been turned off.
 
-/** When our hook goes from a deleting Machine, drained or not. */
+/** When our hook is removed from a deleting Machine, whether or not the drain has finished. */
 export function hookEndsAt(machine: Machine | undefined, { config }: Pick<Snapshot, 'config'>): number | undefined {
   return machine?.hasOurHook && machine.deletedAt !== undefined ? machine.deletedAt + config.maxDrainTime : undefined;
 }
@@ -43,7 +43,7 @@ export function lettingGo(snapshot: Snapshot): MachineAction | FinalizerAction |
   return isUnneeded || now >= (holdEndsAt(snapshot) ?? Number.POSITIVE_INFINITY) ? unholdNode(node) : undefined;
 }
 
-/** Keeps a runner awake for as long as something of ours is in a controller's way. */
+/** Keeps the runner going while our hook or our finalizer holds up a deletion, so that it is removed on time. */
 export function whileHolding(snapshot: Snapshot): Partial<Decision> {
   const machine = machineOf(snapshot);
   const [hookEnd, holdEnd] = [hookEndsAt(machine, snapshot), holdEndsAt(snapshot)];

@@ -3,7 +3,7 @@ import type { Machine, Node } from '../../model/cluster.js';
 import { CLUSTER_API } from '../../names.js';
 import { machineObject } from './kinds.js';
 
-/** By identity alone: a name may have passed to another instance. */
+/** Matches by instance id or UID, never by name, because a name may have passed to another instance. */
 export function belongTogether(node: Node, machine: Machine): boolean {
   if (node.instanceId && machine.instanceId) return node.instanceId === machine.instanceId;
   return machine.nodeUid === node.uid;
@@ -40,7 +40,10 @@ export function actingMachines(machines: readonly Machine[], nodes: readonly Nod
   });
 }
 
-/** The Node names a Machine that cannot be seen from here. That is never taken to mean that it has none. */
+/**
+ * Reports a Node that names a Machine which cannot be read from this cluster. Such a Machine is never assumed to be
+ * gone.
+ */
 export function outOfReach(node: Node | undefined, machine: Machine | undefined): Reason | undefined {
   return node?.claimedBy && !machine
     ? { kind: 'machine-out-of-reach', machine: machineObject(node.claimedBy) }

@@ -23,7 +23,7 @@ export function takeOverAt({ record }: Machine, { config }: Pick<Snapshot, 'conf
   return record.handedOverAt + (record.takeOver ? 0 : config.takeOverAfter);
 }
 
-/** Another owner's pre-drain hook holds every rung, and so does a pause of the Machine's controller. */
+/** Why nothing may be done for this deletion: the Machine is paused, or another owner has a pre-drain hook on it. */
 export function machineHold(machine: Machine | undefined): Blocker | undefined {
   if (machine?.deletedAt === undefined) return undefined;
   const where = { object: machineObject(machine), since: machine.deletedAt };
@@ -32,7 +32,11 @@ export function machineHold(machine: Machine | undefined): Blocker | undefined {
   return hooks.length > 0 ? { kind: 'machine-hook', stage: 'preDrain', hooks, ...where } : undefined;
 }
 
-/** Rungs 2 and 3, for a stuck Machine whose node is drained or gone. */
+/**
+ * A stuck Machine is finished in up to three steps, called rungs: (1) drain its node, (2) tell its controller to skip
+ * its own drain, and (3) terminate the instance and remove the controller's finalizer. This decides rungs 2 and 3, once
+ * the node is drained or gone.
+ */
 export function decideMachine(snapshot: Snapshot, machine: Machine, drain?: Drain): Decision {
   const { now } = snapshot;
   const blocked = (reason: Reason, since: number, wakeAt: number[] = []): Decision =>
@@ -53,7 +57,7 @@ export function decideMachine(snapshot: Snapshot, machine: Machine, drain?: Drai
   return takeOver(snapshot, machine, (reason) => blocked(reason, until));
 }
 
-/** Rung 2. */
+/** Rung 2: tells the controller to skip its drain, unless that would bypass a budget. */
 function handOver(snapshot: Snapshot, machine: Machine, drain: Drain | undefined): Decision {
   const blockers =
     drain && !drain.options.force && !isDead(snapshot.proof)
@@ -70,7 +74,10 @@ function handOver(snapshot: Snapshot, machine: Machine, drain: Drain | undefined
   return decision({ actions: [holdNode(snapshot) ?? { kind: 'update-machine', machine, record, levers }] });
 }
 
-/** The pods that stay end with the instance. The controller's own drain would have asked their budgets first. */
+/**
+ * The budgets that skipping the controller's drain would bypass. The pods that are left end with the instance, whereas
+ * that drain would have evicted them.
+ */
 export function budgetsInTheWay({ contents = NO_CONTENTS }: Snapshot, machine: Machine, since: number): Blocker[] {
   const spent: Spent = new Map();
   return presentPods(contents)
@@ -82,17 +89,20 @@ export function budgetsInTheWay({ contents = NO_CONTENTS }: Snapshot, machine: M
     });
 }
 
-/** The annotations that take rung 2 back. A record of the first release names none: it could set only OpenShift's. */
+/**
+ * The annotations that undo rung 2. An older record has no `leversWere`, and could only have set OpenShift's
+ * annotation.
+ */
 export function leversBefore({ record }: Machine): Record<string, string | null> {
   return record?.leversWere ?? (record?.skipsDrain ? { [UPSTREAM.excludeNodeDraining]: null } : {});
 }
 
-/** Rung 3. */
+/** Rung 3: terminates the instance, and removes the controller's finalizer once the instance and the Node have gone. */
 function takeOver(snapshot: Snapshot, machine: Machine, blocked: (reason: Reason) => Decision): Decision {
   const { proof, profile, node } = snapshot;
   if (!proof) return decision({ actions: [{ kind: 'check-instance' }] });
   if (proof.state === 'terminated') {
-    // The Node goes first, as that of any terminated instance does.
+    // The Node must go first. The `dead-instance` cause deletes it, as it does for any terminated instance.
     return node
       ? releaseNode(snapshot, machine, node)
       : withFreshProof(snapshot, { actions: [{ kind: 'remove-finalizer', machine }] });
@@ -101,7 +111,7 @@ function takeOver(snapshot: Snapshot, machine: Machine, blocked: (reason: Reason
     return blocked({ kind: 'instance-unconfirmed', state: proof.state });
   if (proof.instance.isManaged || node?.isAutoMode) return blocked({ kind: 'managed-instance' });
   const clusterName = profile.clusterName ?? machine.clusterName;
-  // Where the cluster's name is not known, it is the Node that makes an instance ours.
+  // If the cluster's name is not known, the instance counts as ours only if it has a Node here.
   const isOurs = clusterName === undefined ? node !== undefined : proof.instance.clusters.includes(clusterName);
   if (!isOurs) return blocked({ kind: 'foreign-instance' });
   return withFreshProof(snapshot, { actions: [{ kind: 'terminate', instanceId: proof.instance.id }] });

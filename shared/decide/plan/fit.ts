@@ -47,7 +47,7 @@ export function estimateMisfits(pods: readonly Pod[], room: Room): { pod: Pod; w
       ['volume zone', (node) => pod.claims.every((claim) => meetsAny(node, room.termsByClaim.get(claim) ?? []))],
       ['requests', (node) => hasRoom(node, usedOn(node), pod)],
     ];
-    // The reason is the last filter that any node has come to.
+    // The reason to report is the filter at which the most promising node failed.
     let furthest = -1;
     for (const node of room.nodes) {
       const failed = filters.findIndex(([, fits]) => !fits(node));

@@ -12,7 +12,9 @@ export interface NextRung {
   readonly at?: number;
 }
 
-/** What comes next for a deleting Machine. `decision` is the one for a Machine that counts as stuck. */
+/**
+ * The next step in finishing a deleting Machine. `decision` must have been made as if the Machine were stuck already.
+ */
 export function nextRung(machine: Machine, snapshot: Snapshot, decision: Decision): NextRung | undefined {
   const { now, config, node } = snapshot;
   const isLeftAlone = machine.record?.undone || !isBeingFinished(decision);

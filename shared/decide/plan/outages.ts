@@ -19,7 +19,10 @@ export interface ForetoldOutage {
     | { readonly kind: 'unread'; readonly message?: string };
 }
 
-/** The pods whose leaving can be an outage. A pod without a controller is a loss, which `plan` lists by itself. */
+/**
+ * Whether the pod's eviction can cause an outage. A pod without a controller does not count, because `plan` lists it as
+ * a loss.
+ */
 export function isServicePod(pod: Pod): boolean {
   return isServing(pod) && pod.owner !== undefined && !pod.runsToCompletion && !isNodeService(pod);
 }

@@ -18,7 +18,7 @@ export interface DrainPlan extends Pick<Plan, 'tiers' | 'staying' | 'losses'> {
   readonly outages: ForetoldOutage[];
 }
 
-/** Each tier is decided as the drain would decide it on getting there. */
+/** Predicts a whole drain, by deciding each tier as the real drain would when it got there. */
 export function planDrain(start: Snapshot): DrainPlan {
   const { snapshot, decision } = preview(start);
   const { contents, now } = snapshot;

@@ -5,7 +5,10 @@ import { decide } from '../remediation.js';
 
 const MOST_UPDATES = 10;
 
-/** Decides as a runner would, but only imagines the writes to the Node. So `plan` and `status` cannot drift from it. */
+/**
+ * Decides as a runner would, but only pretends to write to the Node. This keeps `plan` and `status` in line with a real
+ * drain.
+ */
 export function preview(start: Snapshot): { snapshot: Snapshot; decision: Remediation } {
   let snapshot = start;
   for (let updates = 0; ; updates++) {

@@ -16,7 +16,9 @@ import type { DrainPlan } from './plan.js';
 import { planDrain } from './plan.js';
 import { preview } from './preview.js';
 
-/** What would have been done for the causes that are only reported, from the moment at which the first is due. */
+/**
+ * Works out what drainward would have done for the causes that it only reports, starting when the first of them is due.
+ */
 export function rehearsalOf(actual: Snapshot): { snapshot: Snapshot; drain: DrainPlan; deeds: string[] } {
   const free = { ...unrestrained(actual), hook: 'open' as const };
   const starts = refreshCauses(free)
@@ -49,7 +51,10 @@ export function rehearsalOf(actual: Snapshot): { snapshot: Snapshot; drain: Drai
   return { snapshot, drain: shown, deeds: deeds.filter((deed) => typeof deed === 'string') };
 }
 
-/** What would give way to the deadline, if nothing changed until then. */
+/**
+ * Describes the blockers that would be overridden and the graces that would be cut, if nothing changed before the
+ * deadline.
+ */
 function overrides({ blockers, leaving }: DrainPlan, { drain }: Remediation, { now }: Snapshot): string[] {
   if (drain?.options.deadline === undefined) return [];
   const schedule = scheduleOf(leaving, drain.options);

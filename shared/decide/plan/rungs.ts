@@ -17,12 +17,12 @@ export const RUNG_NAMES = {
 } as const;
 
 export interface DraftRung extends Pick<PlannedRung, 'rung' | 'what' | 'isDone' | 'costs'> {
-  /** The latest that it would begin. Not known while a blocker holds it or a rung before it. */
+  /** The latest time at which it would begin. Unknown while it, or an earlier rung, is blocked. */
   readonly at?: number;
   readonly blockers: readonly Blocker[];
 }
 
-/** Each rung as it would come for a Machine that a person has asked to be finished. */
+/** Predicts each step of `finish` for this Machine. `machines/rungs.ts` describes the steps. */
 export function planRungs(machine: Machine, snapshot: Snapshot, drain: DrainPlan): DraftRung[] {
   const { now, config, node, contents = NO_CONTENTS } = snapshot;
   const { handedOverAt, force, takeOver } = machine.record ?? {};

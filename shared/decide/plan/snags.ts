@@ -21,7 +21,10 @@ export type Trouble =
   | {
       readonly kind: 'budget';
       readonly budget: Budget;
-      /** It has no room at full health, has none now, or has room only until a replacement fails to start. */
+      /**
+       * `always`: the budget has no room even at full health. `now`: it has none at present. `later`: it has room only
+       * until a replacement fails to start.
+       */
       readonly when: 'always' | 'now' | 'later';
       readonly surgeWouldHelp: boolean;
     }
@@ -37,7 +40,7 @@ export interface Snag {
   readonly pod?: Pod;
 }
 
-/** What a person's drain of this node, and of no other, would meet. */
+/** What would go wrong if a person drained this node and no other. */
 export function snagsOf(node: Node, snapshot: Snapshot, cause: Cause, room: Room): Snag[] {
   const ofNode = (blocker: Blocker | undefined): Snag[] =>
     blocker ? [{ trouble: { kind: 'blocker', blocker }, node: node.name }] : [];
@@ -97,7 +100,7 @@ function sortOf({ trouble }: Snag): string {
   return trouble.kind === 'misfit' ? `misfit ${trouble.why}` : trouble.kind;
 }
 
-/** Snags of one sort in one workload make a group. The worst workload comes first, and within it the worst group. */
+/** Groups the snags by workload and by kind. The worst workload comes first, and within it the worst group. */
 export function groupSnags(snags: readonly Snag[]): Snag[][] {
   const rank = ([first]: readonly Snag[]): number => (first ? SEVERITIES.indexOf(severityOf(first)) : 0);
   const workloads = [...groupBy(snags, workloadOfSnag)].map(([name, own]) => ({

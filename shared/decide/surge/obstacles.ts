@@ -6,13 +6,16 @@ import { toleratesCordon } from '../drain/returns.js';
 import { selects, usesHash } from '../selectors.js';
 import { deploymentOf, mayBelongToDeployment, replicasOf } from './replicas.js';
 
-/** What the pod's owner has asked for with the annotation. A value that is neither is the side that runs no second copy. */
+/**
+ * What the pod's annotation asks for. Any value but "true" means never, because running no second copy is the safe
+ * choice.
+ */
 export function wishOf(pod: Pod): 'always' | 'never' | undefined {
   const value = pod.annotations[KEYS.surge]?.toLowerCase();
   return value === undefined ? undefined : value === 'true' ? 'always' : 'never';
 }
 
-/** The reasons that need no look at the pod's namespace. */
+/** Why the pod cannot be surged, judging only by the pod and its budgets. */
 export function ownObstacle(pod: Pod, budgets: readonly Budget[]): SurgeObstacle | undefined {
   if (!mayBelongToDeployment(pod)) return { kind: 'no-deployment' };
   if (wishOf(pod) === 'never') return { kind: 'opted-out' };
@@ -25,14 +28,14 @@ export function ownObstacle(pod: Pod, budgets: readonly Budget[]): SurgeObstacle
   return forbidding && { kind: 'never-move', object: `poddisruptionbudget/${forbidding.key}` };
 }
 
-/** Whether the Deployment wants no extra pod. This ends a surge that has begun, too. */
+/** Why the Deployment allows no extra pod. This also ends a surge that has begun. */
 export function whyNoExtraPod({ replicas, isRecreated, maxSurge }: Deployment): SurgeObstacle | undefined {
   if (replicas === 0) return { kind: 'scaled-to-zero' };
   if (isRecreated) return { kind: 'recreate' };
   return maxSurge === 0 ? { kind: 'no-max-surge' } : undefined;
 }
 
-/** The reasons in the pod's namespace, as far as that could be read. */
+/** Why the pod cannot be surged, judging by the objects in its namespace that could be read. */
 export function namespaceObstacle(pod: Pod, workloads: Workloads): SurgeObstacle | undefined {
   const { controllers, surroundings } = workloads;
   if (!controllers) return undefined;
@@ -51,7 +54,9 @@ export function namespaceObstacle(pod: Pod, workloads: Workloads): SurgeObstacle
   return user && { kind: 'selects-hash', object: user.object };
 }
 
-/** Pods are counted, because the Deployment's status lags behind a detachment. */
+/**
+ * Why the surge cannot begin yet. It counts the pods itself, because the Deployment's status lags behind a detachment.
+ */
 export function delayOf(pod: Pod, workloads: Workloads, deployment: Deployment): SurgeDelay | undefined {
   const replicas = replicasOf(pod, workloads);
   const attached = replicas.filter(({ detached }) => !detached);

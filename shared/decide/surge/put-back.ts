@@ -14,7 +14,7 @@ import { leavingNodes } from './replicas.js';
 import { surgeOf, wantsSurges } from './surge.js';
 
 // No controller looks after a detached pod, and other drainers take it for a bare one. So it is put back as soon as no
-// surge needs it: under the brake, in report mode and with the key off too.
+// surge needs it, even during a pause, in report mode, or with `surge` turned off.
 
 /** Whether the node's detached pods are in the care of a drain. */
 export function isSurging(causes: readonly Cause[], snapshot: Snapshot): boolean {
@@ -34,12 +34,13 @@ export function putBack(
   if (!contents || node?.recordFault === 'newer') return combine();
   const { attempts, surgeAttempts } = contents;
   const pods = presentPods(contents).filter(({ deletion }) => !deletion);
-  // A detachment that is on its way may yet have to be taken back.
+  // The task cannot end while a detachment is on its way, because that pod may have to be put back.
   const isWriting = pods.some(({ uid }) => surgeAttempts.get(uid)?.kind === 'sending');
 
   const isKept = (pod: Pod): boolean => {
     if (!isSurging(causes, snapshot) || !leaving.includes(pod)) return false;
-    // A cause that waits for its facts is back in a moment. One that a blocker holds may wait for hours.
+    // With no surge running, keep the pod detached only if nothing blocks the cause. It is then just waiting for a
+    // read, whereas a blocker may last for hours.
     if (!made.drain?.options.surge) return made.blockers.length === 0;
     const { cordon, options } = made.drain;
     const context = { snapshot, contents, cordon, options, leavingNodes: leavingNodes(snapshot) };

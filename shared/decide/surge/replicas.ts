@@ -40,7 +40,7 @@ export function deploymentOf(pod: Pod, workloads: Workloads): Deployment | undef
     : undefined;
 }
 
-/** As far as the pod itself shows. */
+/** Judges by the pod alone, without reading its ReplicaSet. */
 export function mayBelongToDeployment(pod: Pod): boolean {
   return pod.owner?.kind === 'ReplicaSet' && (UPSTREAM.templateHash in pod.labels || pod.detached !== undefined);
 }

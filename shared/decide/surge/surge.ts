@@ -12,9 +12,9 @@ import { podObject } from '../pods.js';
 import { delayOf, namespaceObstacle, ownObstacle, whyNoExtraPod, wishOf } from './obstacles.js';
 import { deploymentOf, hasNoSurvivor, isServing, mayBelongToDeployment, replicaSetOf, replicasOf } from './replicas.js';
 
-/** A replacement that shows no trouble, and is still not Ready after this long, is worth telling of. */
+/** A replacement that shows no trouble, but is still not Ready after this long, is reported as stuck. */
 const SLOW_START = 2 * MINUTE;
-/** A pod's namespace is read before the next decision. */
+/** The runner reads the pod's namespace before its next decision, so that decision can come this soon. */
 const READ_WITHIN = 100;
 
 export interface SurgeContext {
@@ -25,13 +25,19 @@ export interface SurgeContext {
   readonly leavingNodes: ReadonlySet<string>;
 }
 
-/** `none` and `given-up` leave the pod to the ordinary drain, and so does `ready`, whose replacement has taken over. */
+/**
+ * Only `waiting` holds the pod. In the other states it is evicted as usual, and `ready` means that its replacement is
+ * Ready.
+ */
 export type SurgeState =
   { readonly kind: 'none' | 'given-up' | 'ready' } | { readonly kind: 'waiting'; readonly decision: Partial<Decision> };
 
 type Wait = Pick<Partial<Decision>, 'actions' | 'wakeAt'> & { readonly reason?: SurgeReason };
 
-/** Whether any cause of the node asks for surges. The flag is stored with its cause, so it needs no key. */
+/**
+ * Whether any cause of the node asks for surges. `--surge` is stored with its cause, so it works without the `surge`
+ * key.
+ */
 export function wantsSurges(causes: readonly Cause[], snapshot: Snapshot): boolean {
   return causes.some(
     (cause) =>
@@ -73,7 +79,8 @@ function awaitDetachment(pod: Pod, { contents, options: { now }, leavingNodes }:
     wishOf(pod) === 'always' ||
     hasNoSurvivor(pod, workloads, leavingNodes) ||
     budgetsOf(pod, contents.budgets).some(neverAllows);
-  // The scheduler can bind a replacement to the same node just after the cordon. The pod that it replaces still serves.
+  // The scheduler can bind a replacement to this node just after the cordon. Such a pod needs no surge, because the pod
+  // that it replaces still serves.
   const isMisplaced = replicasOf(pod, workloads).some(
     (other) =>
       other.detached &&
@@ -110,14 +117,15 @@ function awaitReplacement(
 
   const replicas = replicasOf(pod, workloads);
   const attached = replicas.filter(({ detached }) => !detached);
-  // The time of a condition is cut to the second.
+  // A condition's time is rounded down to the second, so one second is added.
   const countsAt = ({ readyChangedAt }: Pod): number =>
     deployment.minReady > 0 ? readyChangedAt + deployment.minReady + SECOND : 0;
   const available = attached.filter((other) => other.isReady && now >= countsAt(other));
   if (available.length >= deployment.replicas && available.some(({ node }) => node !== pod.node)) return 'ready';
   if (whyNoExtraPod(deployment)) return 'none';
 
-  // The runners of two nodes can each detach a pod in the same moment. The later one takes its own back.
+  // The runners of two nodes can each detach a pod at the same moment. If that exceeds `maxSurge`, the later one puts
+  // its pod back.
   const isEarlier = ({ detached, key }: Pod): boolean =>
     detached !== undefined && (detached.since < since || (detached.since === since && key < pod.key));
   if (replicas.filter((other) => other.uid !== pod.uid && isEarlier(other)).length >= deployment.maxSurge)

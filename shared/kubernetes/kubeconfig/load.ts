@@ -134,7 +134,7 @@ function serverUrl(server: string): string {
   return url;
 }
 
-/** In a pod, the cluster that it runs in. */
+/** The cluster that this process runs in, if it runs in a pod. */
 function ownCluster(cluster: KubeCluster, user: KubeUser): Kubeconfig | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = process.env;
   const tokenFile = `${POD_ACCOUNT}/token`;

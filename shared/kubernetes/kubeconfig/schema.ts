@@ -51,7 +51,7 @@ export type ExecPlugin = z.output<typeof execSchema>;
 export const userSchema = z.object({
   token: text,
   tokenFile: text,
-  /** kubectl ignores this spelling, but drainward has always read it. */
+  /** kubectl ignores this spelling, but a kubeconfig that was written for drainward may use it. */
   'token-file': text,
   username: text,
   password: text,

@@ -48,7 +48,7 @@ export async function checkHooks(ports: Ports, observer: Observer): Promise<Find
   );
 }
 
-/** Reads the claim without checking the signature: it only informs. */
+/** Reads the token's expiry without checking its signature, since the result is only advice. */
 export function checkExpiry(token: string, now: number): Finding {
   const claims = jsonOrNothing(Buffer.from(token.split('.')[1] ?? '', 'base64url').toString());
   const seconds = z.object({ exp: z.number().min(0).max(1e11) }).safeParse(claims).data?.exp;

@@ -16,7 +16,7 @@ export function some(names: readonly string[]): string {
   );
 }
 
-/** A check that cannot be made has failed, and stops no other. */
+/** Runs one check. An error makes that check fail, and stops no other. */
 export async function check(
   name: string,
   find: () => Promise<Finding>,

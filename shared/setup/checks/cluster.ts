@@ -20,7 +20,7 @@ import { type Finding, failed, ok, skipped, some, warning } from './check.js';
 const INSTALL = 'Run drainward install as an administrator.';
 const OTHER_HANDLERS = /(aws-node-termination-handler|machine-api-termination-handler|karpenter|lifecycle-manager)/;
 
-/** For the caller, or for `user`. */
+/** Checks the caller's permissions, or those of `user` if one is given. */
 export async function checkPermissions({ kube, config }: Ports, user?: string): Promise<Finding> {
   const path = pathOf(user ? 'subjectaccessreviews' : 'selfsubjectaccessreviews');
   const powers = powersOf(config, [], { ignoresOutOfService: await ignoresOutOfService(kube) });
