@@ -1,14 +1,13 @@
 import type { Node } from '../model/cluster.js';
 import type { Decision, Snapshot } from '../model/decision.js';
-import { combine, machineOf, NO_CONTENTS } from '../model/decision.js';
+import { combine, NO_CONTENTS } from '../model/decision.js';
 import type { Cause, Cordon } from '../model/record.js';
 import { about } from './about.js';
 import { keepsTaint } from './causes/dead-instance.js';
-import { completeHook, decideHookWithoutNode, holdHook, waitingHook } from './causes/hook.js';
+import { completeHook, holdHook, waitingHook } from './causes/hook.js';
 import { halfwayOf, isDue, isVoluntary, KINDS_IN_ENDING_ORDER, policyOf } from './causes/index.js';
 import { refreshCauses } from './causes/refresh.js';
 import { earliestDeadline, isLive, isOpen, ofKind } from './causes/states.js';
-import { isStuck, isStuckMachine } from './causes/stuck-machine.js';
 import { cordonFor } from './drain/cordon.js';
 import { CORDON_ONLY, FORCED_STAGES, ORDERLY_STAGES } from './drain/index.js';
 import type { PodGroups } from './drain/pod-groups.js';
@@ -17,19 +16,18 @@ import type { Drain, DrainOptions } from './drain/stage.js';
 import { runStages } from './drain/stage.js';
 import { skipTimes, underKubectlTerms } from './kubectl-terms.js';
 import { lettingGo, unlessRefused, whileHolding } from './machines/letting-go.js';
-import { decideMachine } from './machines/rungs.js';
 import type { Marks } from './marks.js';
 import { updateFor } from './marks.js';
-import { REGISTERS_WITHIN, standingCordon } from './nodes.js';
+import { standingCordon } from './nodes.js';
 import { mustStayCordoned } from './other-drainers.js';
 import type { Partition } from './partition.js';
 import { partitionCauses } from './partition.js';
-import { mayBeRunning } from './proof.js';
-import { givesCordonUp, machineRefusal, whyKindIsOff, whyPaused, whyReadOnly, withinRation } from './safety.js';
+import { givesCordonUp, whyPaused, whyReadOnly, withinRation } from './safety.js';
 import { whyOutOfScope } from './scope.js';
 import { putBack } from './surge/put-back.js';
 import { wantsSurges } from './surge/surge.js';
 import { decideUnwritten, withoutDelay } from './unwritten.js';
+import { decideWithoutNode } from './without-node.js';
 
 /** A decision, with what was worked out on the way to it, so that no caller has to work that out again. */
 export interface Remediation extends Decision {
@@ -81,39 +79,6 @@ function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], pods: 
   const held = { ...holdHook(hook, snapshot), blockers: [] };
   const unfinished = wanted.unfinished.length > 0 ? wanted.unfinished : (['restore'] as const);
   return combine(held, { blockers: [pause], unfinished });
-}
-
-function decideWithoutNode(snapshot: Snapshot, all: readonly Cause[]): Decision {
-  const leftAlone = all.flatMap((cause) => {
-    const reason = isOpen(cause) && whyOutOfScope(cause, snapshot);
-    return reason
-      ? [{ cause, part: combine(completeHook(waitingHook([cause], snapshot)), { notes: [about(snapshot, reason)] }) }]
-      : [];
-  });
-  const causes = all.filter((cause) => !leftAlone.some((each) => each.cause === cause));
-  return combine(...leftAlone.map(({ part }) => part), decideInstance(snapshot, causes));
-}
-
-function decideInstance(snapshot: Snapshot, causes: readonly Cause[]): Decision {
-  const hook = awaitLostNode(snapshot, causes) ?? decideHookWithoutNode(waitingHook(causes, snapshot), snapshot);
-  const machine = machineOf(snapshot);
-  const stuck = causes.find(isStuckMachine);
-  if (!machine || !stuck || !isStuck(machine, snapshot)) return hook;
-  const refusal = machineRefusal(machine, undefined) ?? whyKindIsOff(machine, snapshot);
-  if (refusal) return combine(hook, { notes: [about(snapshot, refusal)] });
-  return combine(hook, decideMachine(snapshot, machine), { unfinished: [stuck.kind] });
-}
-
-function awaitLostNode(snapshot: Snapshot, causes: readonly Cause[]): Decision | undefined {
-  const { now, nodeLostAt, proof } = snapshot;
-  const waiting = causes.filter(
-    (cause) => isOpen(cause) && policyOf(cause).outlivesNode && policyOf(cause).isBackedByFacts(snapshot),
-  );
-  if (nodeLostAt === undefined || waiting.length === 0 || !mayBeRunning(proof)) return undefined;
-  const until = Math.min(nodeLostAt + REGISTERS_WITHIN, earliestDeadline(waiting) ?? Number.POSITIVE_INFINITY);
-  if (now >= until) return undefined;
-  const blockers = [about(snapshot, { kind: 'node-deleted', until }, nodeLostAt)];
-  return combine({ blockers, wakeAt: [until], unfinished: waiting.map(({ kind }) => kind) });
 }
 
 function decideNode(snapshot: Snapshot, node: Node, causes: readonly Cause[], pods: PodGroups): Decided {

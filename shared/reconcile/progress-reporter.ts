@@ -1,18 +1,17 @@
 import { isHook } from '../decide/causes/hook.js';
 import { isOpen, ofKind } from '../decide/causes/states.js';
-import type { PodGroups } from '../decide/drain/pod-groups.js';
-import { orderOf, podObject, tierName, workloadName } from '../decide/pods.js';
+import { podObject, workloadName } from '../decide/pods.js';
 import type { Remediation } from '../decide/remediation.js';
 import { mayWrite } from '../decide/safety.js';
 import { postNotice } from '../kubernetes/notices.js';
 import { type Blocker, goesWithoutSaying, needsAttention } from '../model/blocker.js';
-import type { Pod } from '../model/cluster.js';
 import type { SurgeAction } from '../model/decision.js';
 import { machineOf, type NodeUpdate, type PodAction, type Snapshot } from '../model/decision.js';
-import type { PodState, Progress, ProgressKind } from '../model/progress.js';
+import type { Progress, ProgressKind } from '../model/progress.js';
 import { type Ports, say } from '../observe/ports.js';
 import { counted } from '../printable.js';
 import { explainAll, sentence } from '../text/blockers.js';
+import { DrainTracker } from './drain-tracker.js';
 
 /** The steps that also become Kubernetes Events, with their reasons. */
 const NOTICES: Partial<Record<ProgressKind, string>> = {
@@ -28,8 +27,6 @@ const NOTICES: Partial<Record<ProgressKind, string>> = {
   'finalizer-removed': 'DrainwardFinished',
 };
 
-const SLOW_TO_STOP = 5000;
-
 const DELETIONS = {
   deadline: 'because the deadline leaves it no more time',
   force: 'because of --force',
@@ -42,8 +39,7 @@ export class ProgressReporter {
   /** Whether this runner has changed anything. If it has not, it posts no Event about being blocked. */
   hasActed = false;
   private readonly told = new Set<string>();
-  private readonly pods = new Map<string, { pod: Pod; state: PodState }>();
-  private readonly volumes = new Map<string, string>();
+  private readonly tracker = new DrainTracker((progress) => this.tell(progress));
   private readonly notices: Promise<void>[] = [];
   private hasNoticedBlock = false;
 
@@ -108,8 +104,8 @@ export class ProgressReporter {
       snapshot,
       this.subject(),
     );
-    this.follow(snapshot, pods, blockers);
-    if (this.ports.show && snapshot.contents) this.show(snapshot, blockers);
+    this.tracker.follow(snapshot, pods, blockers);
+    if (snapshot.contents) this.ports.show?.(this.tracker.view(snapshot, blockers, this.subject()));
     for (const blocker of fresh)
       this.tell({ kind: 'blocked', text: `waiting: ${sentence(blocker)}`, object: blocker.object });
     for (const note of explainAll(notes.filter(isNew), snapshot, this.subject())) {
@@ -152,46 +148,5 @@ export class ProgressReporter {
           postNotice(this.ports.kube, object, { reason, message, isWarning: kind === 'blocked' }).catch(() => {}),
         );
     }
-  }
-
-  private follow({ contents, node }: Snapshot, { leaving, wedged }: PodGroups, blockers: readonly Blocker[]): void {
-    if (!contents || !node?.record?.cordon) return;
-    const states = new Map(
-      blockers.map(({ kind, object }): [string, PodState] => [
-        object,
-        kind === 'terminating' ? 'stopping' : kind === 'surging' ? 'waiting' : 'blocked',
-      ]),
-    );
-    for (const pod of leaving)
-      this.pods.set(pod.uid, { pod, state: pod.deletion ? 'stopping' : (states.get(podObject(pod)) ?? 'waiting') });
-    for (const pod of wedged) this.pods.set(pod.uid, { pod, state: 'wedged' });
-    const present = new Set([...leaving, ...wedged].map(({ uid }) => uid));
-    for (const { pod, state } of this.pods.values()) {
-      if (state === 'gone' || present.has(pod.uid) || contents.attempts.get(pod.uid)?.kind === 'sending') continue;
-      this.pods.set(pod.uid, { pod, state: 'gone' });
-      this.tell({ kind: 'gone', text: `gone: ${podObject(pod)}`, object: podObject(pod), hadVolumes: pod.hasVolumes });
-    }
-    for (const [uid, volume] of this.volumes) {
-      if (contents.attachments.some((attachment) => attachment.uid === uid)) continue;
-      this.volumes.delete(uid);
-      this.tell({ kind: 'detached', text: `detached volume ${volume}`, object: volume });
-    }
-    for (const { uid, name, volume } of contents.attachments) this.volumes.set(uid, volume ?? name);
-  }
-
-  private show(snapshot: Snapshot, blockers: readonly Blocker[]): void {
-    const known = [...this.pods.values()];
-    const orders = [...new Set(known.map(({ pod }) => orderOf(pod)))].sort((a, b) => a - b);
-    const tiers = orders.map((order) => ({
-      name: tierName(order),
-      pods: known.filter(({ pod }) => orderOf(pod) === order).map(({ state }) => state),
-    }));
-    const staying = snapshot.contents?.pods.filter(({ uid }) => !this.pods.has(uid)).length ?? 0;
-    const shown = explainAll(
-      blockers.filter((blocker) => !goesWithoutSaying(blocker) || snapshot.now - blocker.since >= SLOW_TO_STOP),
-      snapshot,
-      this.subject(),
-    );
-    this.ports.show?.({ subject: this.subject(), tiers, staying, blockers: shown });
   }
 }

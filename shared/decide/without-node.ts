@@ -1,0 +1,48 @@
+import type { Decision, Snapshot } from '../model/decision.js';
+import { combine, machineOf } from '../model/decision.js';
+import type { Cause } from '../model/record.js';
+import { about } from './about.js';
+import { completeHook, decideHookWithoutNode, waitingHook } from './causes/hook.js';
+import { policyOf } from './causes/index.js';
+import { earliestDeadline, isOpen } from './causes/states.js';
+import { isStuck, isStuckMachine } from './causes/stuck-machine.js';
+import { decideMachine } from './machines/rungs.js';
+import { REGISTERS_WITHIN } from './nodes.js';
+import { mayBeRunning } from './proof.js';
+import { machineRefusal, whyKindIsOff } from './safety.js';
+import { whyOutOfScope } from './scope.js';
+
+/** Decides for an instance or a Machine that has no Node, because it has not joined yet or has been deleted. */
+export function decideWithoutNode(snapshot: Snapshot, all: readonly Cause[]): Decision {
+  const leftAlone = all.flatMap((cause) => {
+    const reason = isOpen(cause) && whyOutOfScope(cause, snapshot);
+    return reason
+      ? [{ cause, part: combine(completeHook(waitingHook([cause], snapshot)), { notes: [about(snapshot, reason)] }) }]
+      : [];
+  });
+  const causes = all.filter((cause) => !leftAlone.some((each) => each.cause === cause));
+  return combine(...leftAlone.map(({ part }) => part), decideInstance(snapshot, causes));
+}
+
+function decideInstance(snapshot: Snapshot, causes: readonly Cause[]): Decision {
+  const hook = awaitLostNode(snapshot, causes) ?? decideHookWithoutNode(waitingHook(causes, snapshot), snapshot);
+  const machine = machineOf(snapshot);
+  const stuck = causes.find(isStuckMachine);
+  if (!machine || !stuck || !isStuck(machine, snapshot)) return hook;
+  const refusal = machineRefusal(machine, undefined) ?? whyKindIsOff(machine, snapshot);
+  if (refusal) return combine(hook, { notes: [about(snapshot, refusal)] });
+  return combine(hook, decideMachine(snapshot, machine), { unfinished: [stuck.kind] });
+}
+
+/** Waits briefly for a deleted Node to register again, because its pods may still be running and need the drain. */
+function awaitLostNode(snapshot: Snapshot, causes: readonly Cause[]): Decision | undefined {
+  const { now, nodeLostAt, proof } = snapshot;
+  const waiting = causes.filter(
+    (cause) => isOpen(cause) && policyOf(cause).outlivesNode && policyOf(cause).isBackedByFacts(snapshot),
+  );
+  if (nodeLostAt === undefined || waiting.length === 0 || !mayBeRunning(proof)) return undefined;
+  const until = Math.min(nodeLostAt + REGISTERS_WITHIN, earliestDeadline(waiting) ?? Number.POSITIVE_INFINITY);
+  if (now >= until) return undefined;
+  const blockers = [about(snapshot, { kind: 'node-deleted', until }, nodeLostAt)];
+  return combine({ blockers, wakeAt: [until], unfinished: waiting.map(({ kind }) => kind) });
+}
