@@ -74,6 +74,8 @@ export const STATE = { namespace: 'kube-system', name: 'drainward-state' } as co
 
 export const ACCOUNT = { namespace: 'drainward', name: 'drainward', group: 'drainward' } as const;
 
+/** A cluster that has this namespace is managed by Red Hat, as ROSA and OSD are. */
+export const MANAGED_NAMESPACE = 'openshift-validation-webhook';
 export const MACHINE_NAMESPACE = 'openshift-machine-api';
 export const MCO = {
   namespace: 'openshift-machine-config-operator',

@@ -3,7 +3,7 @@ import type { Snapshot } from '../model/decision.js';
 import { machineOf } from '../model/decision.js';
 import { machineObject } from './machines/kinds.js';
 
-export function subjectObject(snapshot: Snapshot): string {
+function subjectObject(snapshot: Snapshot): string {
   const machine = machineOf(snapshot);
   if (snapshot.node) return `node/${snapshot.node.name}`;
   return machine ? machineObject(machine) : `instance/${snapshot.instanceId}`;

@@ -1,7 +1,7 @@
 import type { Node } from '../model/cluster.js';
 import { SECOND } from '../time.js';
 import { policyOf } from './causes/index.js';
-import { isOpen } from './causes/states.js';
+import { earliestDeadline, isOpen, recordedCauses } from './causes/states.js';
 
 const QUIET = 1.5 * SECOND;
 const LONGEST_WAIT = 10 * SECOND;
@@ -20,13 +20,8 @@ function imposedCordonAt({ record }: Node): number | undefined {
 export function waveLastsUntil(node: Node, nodes: readonly Node[], now: number): number | undefined {
   const cordonedAt = imposedCordonAt(node);
   if (cordonedAt === undefined) return undefined;
-  const deadlines =
-    node.record?.causes.flatMap(({ state, deadline }) => (state === 'open' ? (deadline ?? []) : [])) ?? [];
+  const deadline = earliestDeadline(recordedCauses(node).filter(isOpen)) ?? Number.POSITIVE_INFINITY;
   const others = nodes.flatMap((other) => (other.uid === node.uid ? [] : (imposedCordonAt(other) ?? [])));
-  const until = Math.min(
-    Math.max(0, ...others) + QUIET,
-    cordonedAt + LONGEST_WAIT,
-    Math.min(...deadlines) - ROOM_TO_WAIT,
-  );
+  const until = Math.min(Math.max(0, ...others) + QUIET, cordonedAt + LONGEST_WAIT, deadline - ROOM_TO_WAIT);
   return now < until ? until : undefined;
 }

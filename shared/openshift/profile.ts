@@ -2,6 +2,7 @@ import type { Config } from '../config/schema.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
 import type { Node, Profile } from '../model/cluster.js';
+import { MANAGED_NAMESPACE } from '../names.js';
 
 interface WireInfrastructure {
   status?: {
@@ -10,8 +11,6 @@ interface WireInfrastructure {
     platformStatus?: { aws?: { resourceTags?: { key?: string; value?: string }[] } };
   };
 }
-
-const MANAGED_NAMESPACE = 'openshift-validation-webhook';
 
 /** What kind of cluster this is, and so what applies to it. */
 export async function readProfile(kube: Kube, config: Config, nodes: Promise<readonly Node[]>): Promise<Profile> {

@@ -58,7 +58,7 @@ export class ProgressReporter {
   updated(snapshot: Snapshot, { node, record, cordon, exclude, outOfService }: NodeUpdate): void {
     const object = `node/${node.name}`;
     const [before, after] = [node.record?.causes ?? [], record?.causes ?? []];
-    const open = after.filter(({ state }) => state === 'open').map(({ kind }) => kind);
+    const open = after.filter(isOpen).map(({ kind }) => kind);
     const ended = after.filter((cause) => cause.state === 'drained' && ofKind(before, cause.kind).some(isOpen));
     this.hasActed = true;
     if (record?.cordon && (cordon || !node.record?.cordon)) {

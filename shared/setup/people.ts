@@ -1,4 +1,4 @@
-import { HISTORY, ROLLS, STATE } from '../names.js';
+import { HISTORY, MANAGED_NAMESPACE, ROLLS, STATE } from '../names.js';
 import type { Permission, Powers } from './permissions.js';
 import { permissionsFor } from './permissions.js';
 
@@ -16,7 +16,7 @@ const RIGHTS: readonly Right[] = [
   { group: '', resource: 'persistentvolumeclaims', verbs: ['get', 'list'] },
   { group: '', resource: 'persistentvolumes', verbs: ['get', 'list'] },
   { group: '', resource: 'events', verbs: ['create'] },
-  { group: '', resource: 'namespaces', verbs: ['get'], name: 'openshift-validation-webhook' },
+  { group: '', resource: 'namespaces', verbs: ['get'], name: MANAGED_NAMESPACE },
   { group: '', resource: 'configmaps', verbs: ['get', 'list', 'watch', 'patch'], name: STATE.name },
   { group: '', resource: 'configmaps', verbs: ['get', 'patch'], name: ROLLS.name },
   { group: '', resource: 'configmaps', verbs: ['get', 'patch'], name: HISTORY.name },

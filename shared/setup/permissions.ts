@@ -1,6 +1,6 @@
 import type { Config } from '../config/schema.js';
 import type { Machine, Profile } from '../model/cluster.js';
-import { CLUSTER_API, HISTORY, KARPENTER, MACHINE_NAMESPACE, MCO, SRIOV, STATE } from '../names.js';
+import { CLUSTER_API, HISTORY, KARPENTER, MACHINE_NAMESPACE, MANAGED_NAMESPACE, MCO, SRIOV, STATE } from '../names.js';
 
 export interface Permission {
   readonly group: string;
@@ -100,7 +100,7 @@ export const PERMISSIONS: readonly Permission[] = [
     group: '',
     resource: 'namespaces',
     verbs: ['get'],
-    name: 'openshift-validation-webhook',
+    name: MANAGED_NAMESPACE,
     why: 'Detect a managed cluster',
   },
   {

@@ -14,7 +14,7 @@ const WORST_FIRST = ['budget-overridden', 'bare-pod-lost', 'volume-left', 'grace
  */
 const LAST_COUNTS = ['detached'];
 
-export const HISTORY_LIMITS = { accounts: 200, bytes: 256 * 1024 };
+const HISTORY_LIMITS = { accounts: 200, bytes: 256 * 1024 };
 
 function compare(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);

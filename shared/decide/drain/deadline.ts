@@ -2,7 +2,7 @@ import type { Pod } from '../../model/cluster.js';
 import { SECOND } from '../../time.js';
 import { hasExited } from '../pods.js';
 
-export const UNMOUNT_TIME = 15 * SECOND;
+const UNMOUNT_TIME = 15 * SECOND;
 /** Covers a late timer and a slow request, so that acting at the last moment does not cut the grace. */
 export const MARGIN = 2 * SECOND;
 

@@ -29,7 +29,7 @@ export interface MachineKind {
 const missing = (machine: Machine, ...keys: string[]): Labels =>
   Object.fromEntries(keys.filter((key) => !(key in machine.levers)).map((key) => [key, OURS]));
 
-export const MACHINE_KINDS: Record<MachineKindName, MachineKind> = {
+const MACHINE_KINDS: Record<MachineKindName, MachineKind> = {
   openshift: {
     noun: 'machine',
     finalizer: UPSTREAM.machineFinalizer,
