@@ -134,7 +134,8 @@ export class Sandbox {
 
   /** Makes the cluster as it is now the one that `reset` goes back to. It must have no node or pod yet. */
   async keepAsBaseline(): Promise<void> {
-    // A reset would remove what the controllers have yet to put in each namespace, and they would put it back.
+    // Wait for the objects that the controllers put in each namespace. Otherwise every reset would remove them, and the
+    // controllers would create them again.
     for (const { metadata } of await this.api.list('namespaces')) {
       await waitFor(() => this.api.find('serviceaccounts', `${metadata.name}/default`));
       await waitFor(() => this.api.find('configmaps', `${metadata.name}/kube-root-ca.crt`));
@@ -182,7 +183,7 @@ export class Sandbox {
     this.aws.addGroup({ name: GROUP, tags: CLUSTER_TAGS, hooks: [{ name: 'drainward', heartbeatTimeout: 300 }] });
   }
 
-  /** A kubelet lives and dies with its instance. */
+  /** Makes a node's kubelet healthy while its instance runs, and silent otherwise. */
   private async followInstance({ id, state }: Instance): Promise<void> {
     this.instanceChanges.push({ id, state, at: Date.now() });
     const node = this.view.nodes.all().find((each) => instanceIdOf(each) === id);

@@ -86,7 +86,7 @@ export class Operators {
     });
   }
 
-  /** The budget lets one OSD go. Rook then deletes it, which frees the other OSDs of that node. */
+  /** The budget lets one OSD go. Rook then deletes the budget, which lets the node's other OSDs go too. */
   rook(): void {
     this.reconcile(async () => {
       const isDown = (pod: Pod): boolean => pod.metadata.deletionTimestamp !== undefined || !pod.spec?.nodeName;

@@ -26,13 +26,13 @@ export type Verdict =
   | { readonly patch: readonly object[] };
 
 export interface Webhook {
-  /** The API server wants three parts, as in `vm.kubevirt.io`. */
+  /** The API server requires a name with three parts, as in `vm.kubevirt.io`. */
   readonly name: string;
   readonly on: keyof typeof TARGETS;
   readonly isMutating?: boolean;
   /** @default 10, and 30 at most */
   readonly timeoutSeconds?: number;
-  /** It may take its time. */
+  /** Decides on a request. The API server waits for it, so a slow one simulates a webhook that hangs. */
   judge(request: Admission): Verdict | Promise<Verdict>;
 }
 
@@ -87,7 +87,7 @@ export class Webhooks {
     await waitFor(async () => (await probe()).status === 418, { what: `the webhook ${name}` });
   }
 
-  /** The API server may call a removed webhook for a moment longer, and is then allowed everything. */
+  /** Forgets every webhook. The API server may still call one for a moment, and such a call is allowed. */
   reset(): void {
     this.judges.clear();
   }

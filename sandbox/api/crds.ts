@@ -9,7 +9,7 @@ interface Crd extends Manifest {
   readonly spec: { readonly versions: readonly { readonly name: string }[]; readonly [field: string]: unknown };
 }
 
-/** Accepts any content. Upstream's schemas are the ones that judge it. */
+/** A CRD that accepts any content. Objects are validated only when upstream's CRDs are installed instead. */
 function minimalCrd(resource: Resource): Crd {
   const [apiVersion, kind, scope] = RESOURCES[resource];
   const [group, name = ''] = apiVersion.split('/');
@@ -28,7 +28,10 @@ async function crdsIn(folder: string): Promise<Crd[]> {
   return Promise.all(files.map(async (file) => parse(await readFile(join(folder, file), 'utf8'))));
 }
 
-/** Serves each kind in one version, by upstream's CRD if `folder` has it. No webhook here could convert between two. */
+/**
+ * Installs each kind, from upstream's CRD if `folder` has it. Only one version is served, because the sandbox has no
+ * conversion webhook.
+ */
 export async function installCrds(api: Api, kinds: readonly Resource[], folder: string | undefined): Promise<void> {
   const given = folder ? await crdsIn(folder) : [];
   const install = async (kind: Resource): Promise<void> => {

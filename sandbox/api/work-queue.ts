@@ -1,7 +1,9 @@
 import { ApiError } from './client.js';
 
 const RETRY_MS = 200;
-/** One refusal can be a race with a deletion. This many in a row is a fault in the simulator. */
+/**
+ * A single refusal can come from a race with a deletion. This many in a row are reported as a fault in the simulator.
+ */
 const REFUSALS_TO_REPORT = 10;
 
 /** Runs `reconcile` for a key, never twice at once, and again after a failure. */

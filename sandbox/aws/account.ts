@@ -2,7 +2,7 @@
 export interface AccountState {
   /** How many functions may run at once. */
   concurrency: number;
-  /** PutEvents accepts any other name too. */
+  /** The buses that exist. PutEvents accepts any other name too, as the real one does. */
   buses: Set<string>;
   /** By ARN, the attributes of each topic. */
   topics: Map<string, Record<string, string>>;

@@ -117,11 +117,11 @@ export function capacityBlockEvent(endDate: Date, options: EnvelopeOptions = {})
 export interface HealthOptions extends EnvelopeOptions {
   startTime: Date;
   endTime?: Date;
-  /** After `AWS_EC2_`. */
+  /** The event type code, without its prefix `AWS_EC2_`. */
   code?: string;
   statusCode?: 'upcoming' | 'open' | 'closed';
   entityStatus?: 'PENDING' | 'RESOLVED';
-  /** Updates of one change keep it. The default depends on the code alone. */
+  /** Every update of one scheduled change has the same ARN. The default depends only on `code`. */
   eventArn?: string;
   eventRegion?: string;
   service?: string;

@@ -104,7 +104,7 @@ export class Fleet {
     instance.state = state;
     instance.stateSince = new Date();
     if (state === 'pending') instance.launchTime = instance.stateSince;
-    // A hook stays open on an instance that was taken from under it, as after a Spot reclaim.
+    // A hook stays open if its instance is terminated by something else, such as a Spot reclaim.
     if (state === 'terminated' && instance.openActions.length === 0) instance.lifecycleState = undefined;
     for (const listener of this.listeners) listener(instance);
   }
@@ -115,7 +115,7 @@ export class Fleet {
     this.pass(id, 'shutting-down', 'terminated');
   }
 
-  /** Auto Scaling takes a stopped member for unhealthy, and terminates it. */
+  /** If the instance is in a group, Auto Scaling then finds it unhealthy and terminates it. */
   stop(id: string): void {
     const { state, group, stopMs = SHUTDOWN_MS } = this.instance(id);
     if (state !== 'running') return;
@@ -175,7 +175,7 @@ export class Fleet {
     if (instance.openActions.length === 0) this.release(instance, action.destination);
   }
 
-  /** Listeners stay: the simulated kubelets outlive one scenario. */
+  /** The listeners are kept, because the simulated kubelets last longer than one scenario. */
   reset(): void {
     for (const key of this.timers.keys()) this.cancel(key);
     this.instances.clear();

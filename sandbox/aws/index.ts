@@ -40,7 +40,7 @@ export interface AwsStandIn {
   setState(id: string, state: InstanceState): void;
   /** `shutting-down` now, `terminated` a moment later. */
   terminate(id: string): void;
-  /** No longer listed, as an hour after termination. */
+  /** Stops listing the instance, as EC2 does an hour after its termination. */
   forget(id: string): void;
   /** Returns a function that removes the listener. Listeners survive `reset`. */
   onStateChange(listener: StateListener): () => void;

@@ -26,7 +26,7 @@ export class Workloads {
     await this.api.create('namespaces', { metadata: { name } }).catch(ignoring(409));
   }
 
-  /** By default it has an owner that no controller answers for, so it is neither bare nor replaced. */
+  /** By default the pod has an owner for which no controller runs, so it is not bare, and nothing replaces it. */
   async pod(options: Placed & { on: string; bare?: boolean; owner?: object; finalizers?: string[] }): Promise<Pod> {
     const { name, namespace, on, finalizers } = options;
     const { metadata, spec } = podTemplate(options);
@@ -61,7 +61,10 @@ export class Workloads {
     return this.controller('deployments', options, { replicas, ...rollout }, replicas);
   }
 
-  /** Selects the pods labelled `app: <name>`. It has no address, because a reset would not give that back. */
+  /**
+   * A Service that selects the pods labelled `app: <name>`. It has no cluster IP, because a reset would not free the
+   * address.
+   */
   async service(name: string, selector: object = { app: name }): Promise<void> {
     await this.api.create('services', {
       metadata: { name },

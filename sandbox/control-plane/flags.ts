@@ -35,13 +35,13 @@ export function apiServerFlags(
     '--bind-address=127.0.0.1',
     '--advertise-address=127.0.0.1',
     '--endpoint-reconciler-type=none',
-    // On etcd 3.4 the cache loses events.
+    // The watch cache loses events on etcd 3.4.
     '--watch-cache=false',
     `--cert-dir=${workspace.path('certs')}`,
     `--token-auth-file=${workspace.write('tokens.csv', tokenFile(settings.tokens))}`,
     '--authorization-mode=RBAC',
     '--allow-privileged',
-    // Both only make a new namespace or Node wait for a controller before it can take pods.
+    // These two plugins would only make each new namespace or Node wait for a controller before it can take pods.
     '--disable-admission-plugins=ServiceAccount,TaintNodesByCondition',
     '--service-cluster-ip-range=10.96.0.0/16',
     `--service-account-key-file=${key}`,
@@ -66,7 +66,7 @@ export function controllerManagerFlags(workspace: Workspace, kubeconfig: string)
     '--pvclaimbinder-sync-period=1s',
     // The simulated kubelets send no heartbeats; they report a silent node themselves.
     '--node-monitor-grace-period=8760h',
-    // It annotates every Node, at a moment of its own choosing.
+    // The TTL controller is off, because it annotates every Node at an unpredictable moment.
     `--controllers=*,-${isAtLeast(28) ? 'ttl-controller' : 'ttl'}`,
   ];
 }

@@ -97,7 +97,7 @@ export class ControlPlane {
 
   private async startApiServer(): Promise<void> {
     this.apiServer = this.workspace.run(this.programs.apiServer, this.apiServerFlags);
-    // The key is written after the certificate, which is whole by then.
+    // The server writes the key after the certificate, so the certificate is complete once the key exists.
     await this.until('a serving certificate', async () => existsSync(this.workspace.path('certs/apiserver.key')));
     await this.until('the API server', () => this.answers('/readyz'));
   }

@@ -8,7 +8,7 @@ interface Entry {
 }
 
 const EVERYTHING = { key: btoa('/registry/'), range_end: btoa('/registry0') };
-/** What the control plane keeps up for itself, and would write again at once. */
+/** The keys that the control plane maintains for itself, and would write again at once. */
 const HOUSEKEEPING = [
   /^\/registry\/(ranges|masterleases|peerserverleases)\//,
   /^\/registry\/leases\/kube-system\/apiserver-/,
@@ -21,8 +21,8 @@ const TRANSACTION_SIZE = 500;
 const QUIET_MS = 50;
 
 /**
- * The store's content at one moment. Going back to it through etcd is quick whatever a test left behind: no
- * finalizer, grace period or namespace controller has a say, and watchers see ordinary events.
+ * The content of etcd at one moment. Restoring it directly in etcd is quick whatever a test left behind, because that
+ * bypasses finalizers, grace periods and the namespace controller. Watchers see ordinary events.
  */
 export class Snapshot {
   private readonly entries = new Map<string, Entry>();
@@ -43,7 +43,7 @@ export class Snapshot {
   async restore(): Promise<void> {
     await this.removeAdded(POD_MAKERS);
     await this.restoreChanged();
-    // A controller that has not yet seen its object go may still create a pod, so sweep until nothing comes.
+    // A controller that has not yet seen its object go may still create a pod, so repeat until nothing new appears.
     const isClean = async (): Promise<boolean> => {
       await this.remove(await this.added());
       await sleep(QUIET_MS);

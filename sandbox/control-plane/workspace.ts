@@ -4,7 +4,10 @@ import { closeSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync }
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 
-/** Its input closes when this process ends, however it ends: that covers every signal, SIGKILL too. */
+/**
+ * A shell script that kills the programs and removes the folder when its input closes. That happens however this
+ * process ends, even by SIGKILL.
+ */
 const REAPER = 'while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -9 $pids; rm -rf "$1" || rm -rf "$1"';
 
 /** A temporary folder and the programs that run in it. Neither outlives this process. */

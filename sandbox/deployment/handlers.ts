@@ -14,7 +14,10 @@ const LOOP: Definition = {
   },
 };
 
-/** The built handlers with the state machine's loop, for the demo and the benchmark, which cannot wait for a synth. */
+/**
+ * Runs the built handlers in a loop like the state machine's. It is for the demo and the benchmark, which cannot wait
+ * for a CDK synth.
+ */
 export class Handlers {
   readonly intake: FunctionHost;
   readonly step: FunctionHost;

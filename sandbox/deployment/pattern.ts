@@ -1,4 +1,7 @@
-/** EventBridge's matching, for patterns of exact values. Anything else is refused, so no rule outgrows its tests unseen. */
+/**
+ * EventBridge's matching, for patterns of exact values. Any other pattern throws, so that a rule cannot use a feature
+ * that the tests do not simulate.
+ */
 export function matches(pattern: unknown, event: unknown): boolean {
   if (Array.isArray(event)) return event.some((each) => matches(pattern, each));
   if (Array.isArray(pattern)) {

@@ -34,7 +34,10 @@ export interface Crash {
   happened: Promise<ProxiedRequest>;
 }
 
-/** Stops a runner at its `nth` write, counted from 1. From then on it gets no answer, and nothing passes. */
+/**
+ * Simulates a crash of the runner at its `nth` write, counted from 1. It gets no answer from then on, and no later
+ * request reaches the server.
+ */
 export function crashAt(nth: number, when: 'before' | 'after'): Crash {
   const writes: ProxiedRequest[] = [];
   let report = (_request: ProxiedRequest): void => {};

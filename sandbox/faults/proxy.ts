@@ -130,6 +130,6 @@ function relay(answer: IncomingMessage, response: ServerResponse, clockOffsetMs:
   const date = new Date(Date.now() + clockOffsetMs).toUTCString();
   // A quiet watch has headers and no body yet.
   response.writeHead(answer.statusCode ?? 502, { ...answer.headers, date }).flushHeaders();
-  // Either side's end or failure closes the other, and there is nobody else to tell.
+  // When either side ends or fails, the other is closed, so the error needs no handling.
   pipeline(answer, response, () => {});
 }

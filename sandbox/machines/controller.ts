@@ -24,13 +24,13 @@ export abstract class DeletionController {
   ) {
     this.queue = new WorkQueue((key) => this.sync(key), report);
     machines.onChange(({ object }) => this.queue.add(keyOf(object)));
-    // A real one polls EC2 more often than drainward does, so here it always learns first.
+    // A real controller polls EC2 more often than drainward does, so this one hears of each change at once.
     aws.onStateChange(({ id }) => {
       for (const machine of machines.all()) if (instanceIdOf(machine) === id) this.queue.add(keyOf(machine));
     });
   }
 
-  /** A Machine that `worksOn` leaves out is one on which the controller is stuck. */
+  /** Starts the controller. To simulate it being stuck on a Machine, make `worksOn` return false for that Machine. */
   start(worksOn: (machine: Machine) => boolean = () => true): void {
     this.worksOn = worksOn;
     this.running = new AbortController();

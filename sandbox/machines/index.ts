@@ -32,7 +32,7 @@ export class OtherMachines {
     this.karpenter = new KarpenterController(controllers, view, aws, report);
   }
 
-  /** Gives the Machine's name. A node without a name belongs to another cluster. */
+  /** Returns the Machine's name. Leave out the node's name to make a Machine of another cluster. */
   async addClusterApiMachine(
     node: Pick<SandboxNode, 'providerId'> & { name?: string },
     {

@@ -42,15 +42,15 @@ export class KarpenterController extends DeletionController {
     if (node && !node.metadata.deletionTimestamp) return this.api.delete('nodes', keyOf(node)).catch(ignoring(404));
     const isGone = this.aws.instances.get(instanceIdOf(claim) ?? '')?.state === 'terminated';
     const endsAt = Date.parse(claim.metadata.annotations?.[TERMINATION_TIME] ?? '9999');
-    // A value that is no time stalls the deletion.
+    // A termination time that cannot be parsed stalls the deletion.
     if (Number.isNaN(endsAt) || (node && !isGone && !(await this.drain(node, endsAt))) || !this.terminate(claim))
       return;
     if (node?.metadata.finalizers?.includes(KARPENTER_FINALIZER)) await this.removeFinalizer(node, 'nodes');
-    // The claim stays for as long as its Node does, whoever holds that.
+    // The NodeClaim stays for as long as its Node does, whichever finalizer keeps the Node.
     else if (!node) await this.removeFinalizer(claim);
   }
 
-  /** There is no cordon, and DaemonSet pods go too. */
+  /** Karpenter's drain does not cordon the node, and it evicts DaemonSet pods too. */
   private async drain(node: Node, endsAt: number): Promise<boolean> {
     if (!node.spec?.taints?.some(({ key }) => key === DISRUPTED)) await this.mark(node);
     const here = this.view.podsOn(node.metadata.name);

@@ -29,7 +29,7 @@ export class Autoscaler {
     return this.setTaint(node, TO_BE_DELETED, false);
   }
 
-  /** It has forgotten its scale-downs, and clears their taints once. */
+  /** After a restart the autoscaler has forgotten its scale-downs, and removes their taints once. */
   async restart(): Promise<void> {
     const isCleared = ({ spec }: Node): boolean =>
       spec?.taints?.some(({ key }) => key === TO_BE_DELETED.key) === true &&
@@ -48,7 +48,8 @@ export class Autoscaler {
       .filter(countsAsDaemon)
       .filter(({ metadata }) => (metadata.annotations?.[`${PREFIX}/enable-ds-eviction`] ?? 'true') === 'true');
     const { signal } = new AbortController();
-    // Both at once: that is the incident. Only the applications are waited for.
+    // The DaemonSet pods are evicted together with the applications, which is what causes the incident. Only the
+    // applications are waited for.
     const [, isEmpty] = await Promise.all([
       Promise.all(daemons.map((pod) => this.api.evict(pod))),
       evictAndWait(

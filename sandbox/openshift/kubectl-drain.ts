@@ -3,7 +3,10 @@ import { type Api, ignoring } from '../api/client.js';
 import { isDaemonSetPod, isFinished, isMirrorPod, keyOf, type Pod } from '../api/objects.js';
 import type { View } from '../api/view.js';
 
-/** kubectl's filter takes a finished DaemonSet pod before it looks at the option to ignore DaemonSets. */
+/**
+ * kubectl drains a finished DaemonSet pod, because it checks for that before it applies the option to ignore
+ * DaemonSets.
+ */
 export function isDrainedByKubectl(pod: Pod): boolean {
   return !isMirrorPod(pod) && (!isDaemonSetPod(pod) || isFinished(pod));
 }

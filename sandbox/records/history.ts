@@ -18,7 +18,7 @@ export class History {
 
   follow(view: View): void {
     for (const informer of view.informers) {
-      // Every kind of Machine has one history. Their namespaces keep their keys apart.
+      // All kinds of Machine share one history. Their keys do not clash, because their namespaces differ.
       const resource = view.machineInformers.some((each) => each === informer) ? 'machines' : informer.resource;
       informer.onChange((event) =>
         this.recorded.push({ ...event, resource, key: keyOf(event.object), at: Date.now() }),

@@ -114,7 +114,7 @@ export class Evidence {
     return new Evidence(await sandbox.audit.read(), sandbox.history, sandbox.aws, sandbox.instanceChanges, settings);
   }
 
-  /** Every version that an object may have had at a time, oldest first. */
+  /** Every version that an object may have had at this time, allowing for the watch's lag, oldest first. */
   around<R extends Watched>(resource: R, key: string, time: number): ObjectOf<R>[] {
     const changes = this.history.changes(resource, key);
     const first = Math.max(
@@ -127,7 +127,7 @@ export class Evidence {
       .map(({ object }) => object);
   }
 
-  /** The very version that a patch applied to, if it named one. */
+  /** The version of the object that a patch applied to. It is exact if the patch named a resource version. */
   before<R extends 'nodes' | 'machines'>(
     resource: R,
     { namespace, name = '', body, receivedAt }: AuditEntry,
@@ -146,7 +146,7 @@ export class Evidence {
     return this.around('nodes', node ?? '', time).flatMap((version) => recordOf(version).causes ?? []);
   }
 
-  /** Each deadline on a node, with the time until which nothing may give way to it. */
+  /** Each deadline on a node, with the time before which nothing may be overridden for it. */
   deadlinesOn(node: string | undefined, time: number): { deadline: number; halfway: number }[] {
     const unrecorded = this.settings.unrecordedDeadlines?.[node ?? ''];
     const recorded = this.causesAround(node, time).filter(({ deadline }) => deadline);

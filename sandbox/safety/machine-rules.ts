@@ -31,7 +31,10 @@ export function hasOurHook({ metadata, spec }: Machine): boolean {
   );
 }
 
-/** The lever that a write sets. One that only puts an earlier value back names no time of hand-over. */
+/**
+ * The annotation with which a write skips the controller's drain. A write by `undo` only restores an earlier value, and
+ * does not count.
+ */
 export function leverOf({ body }: AuditEntry): string | undefined {
   const annotations = (body as MachinePatch | undefined)?.metadata?.annotations ?? {};
   if (annotations['drainward/record']?.includes('"undone"')) return undefined;

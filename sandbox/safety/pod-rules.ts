@@ -88,7 +88,7 @@ export function clusterSurvives(evidence: Evidence): string[] {
     if (isImposed || evidence.settings.unrecordedDeadlines?.[pod.spec?.nodeName ?? '']) return [];
     if (isControlPlane(nodes[0])) return [`${keyOf(pod)} was taken from a control-plane node by choice`];
     const isLeavingAnyway = causesOn(nodes).some(({ kind }) => kind === 'stuck-machine' || kind === 'machine-deletion');
-    // What counts is how things stood once the cordon was on. A drain that has begun may go on.
+    // It is enough that another node was usable just after the cordon, because a drain that has begun may go on.
     const cordon = evidence.writes.find(
       ({ name, body }) => name === pod.spec?.nodeName && JSON.stringify(body).includes('"unschedulable":true'),
     );

@@ -97,7 +97,10 @@ export function servicesOutliveUsers(evidence: Evidence): string[] {
   });
 }
 
-/** Whether the product asked the cluster anything after `to`, without having started afresh since `from`. */
+/**
+ * Whether the same run of the product went on from `from` until after `to`. A list of Services marks the start of a new
+ * run.
+ */
 function ranThrough({ requests }: Evidence, from: number, to: number): boolean {
   const next = requests.find(({ receivedAt }) => receivedAt > to);
   const isStart = ({ resource, receivedAt }: AuditEntry): boolean =>

@@ -21,7 +21,10 @@ export interface BalancerOptions {
   readonly tags?: Tags;
 }
 
-/** The cloud controller and the AWS Load Balancer Controller, as far as deregistering goes. A cordon moves neither. */
+/**
+ * Simulates how the cloud controller and the AWS Load Balancer Controller deregister targets. Neither reacts to a
+ * cordon.
+ */
 export class BalancerControllers {
   constructor(
     private readonly api: Api,
