@@ -1,63 +1,97 @@
+import { join } from 'node:path';
 import type { Sandbox } from '../sandbox/index.js';
-import { BIN, kubectlDrain, quieten, type Row, requestsBy, runProcess, secondsOf, shown, spreadOf } from './measure.js';
+import {
+  BIN,
+  DIST,
+  kubectlDrain,
+  quieten,
+  type Row,
+  requestsBy,
+  runProcess,
+  secondsOf,
+  shown,
+  spreadOf,
+} from './measure.js';
 
 interface Race {
   readonly work: string;
   readonly times: number;
-  /** The least that any drain could take: the pods' own time, or the 2 s in which a cordon settles. */
+  /** The least that any drain could take, which is the pods' own time. */
   readonly limit: number;
   stage(sandbox: Sandbox, on: string): Promise<unknown>;
 }
 
-const plain =
+const replicas =
   (count: number): Race['stage'] =>
-  (sandbox, on) =>
-    Promise.all(
-      Array.from({ length: count }, (_, index) => sandbox.add.pod({ name: `app-${index}`, on, stopMs: 1000 })),
-    );
+  ({ add }, on) =>
+    add.deployment({ name: 'web', on, replicas: count, stopMs: 1000 });
 
 export const RACES = {
-  full: { work: '110 pods that stop in 1 s', times: 5, limit: 2, stage: plain(110) },
+  full: { work: '110 pods of a ReplicaSet that stop in 1 s', times: 9, limit: 1, stage: replicas(110) },
   budget: {
     work: '6 pods behind maxUnavailable: 1',
-    times: 5,
+    times: 6,
     limit: 5 * 0.5 + 0.2,
     async stage({ add }, on) {
       await add.deployment({ name: 'web', on, replicas: 6, stopMs: 200, startMs: 500 });
       await add.budget({ name: 'web', maxUnavailable: 1 });
     },
   },
-  small: { work: '10 pods that stop in 1 s', times: 1, limit: 2, stage: plain(10) },
+  small: { work: '10 pods of a ReplicaSet that stop in 1 s', times: 1.5, limit: 1, stage: replicas(10) },
 } satisfies Record<string, Race>;
 
-/** The two commands take turns, each on a freshly staged node. */
-export async function race(sandbox: Sandbox, { work, times, limit, stage }: Race, runs: number): Promise<Row> {
-  const seconds = { drainward: [] as number[], kubectl: [] as number[] };
-  const requests = { drainward: [] as number[], kubectl: [] as number[] };
-  for (let run = 0; run < runs; run++) {
-    for (const who of ['drainward', 'kubectl'] as const) {
-      await sandbox.reset();
-      const [{ name }] = await Promise.all([sandbox.nodes.add(), sandbox.nodes.add()]);
-      await stage(sandbox, name);
-      await quieten(sandbox);
-      const drain = (): Promise<void> =>
-        who === 'kubectl'
-          ? kubectlDrain(sandbox, name)
-          : runProcess(process.execPath, [BIN, 'drain', name], sandbox.env());
-      seconds[who].push(await secondsOf(drain));
-      if ((await sandbox.api.list('pods', { fieldSelector: `spec.nodeName=${name}` })).length > 0)
-        throw new Error(`${who} left pods behind`);
-      requests[who].push((await requestsBy(sandbox, who)).length);
-    }
-  }
-  const [drainward, kubectl] = [spreadOf(seconds.drainward), spreadOf(seconds.kubectl)];
-  const [ownRequests, kubectlRequests] = [spreadOf(requests.drainward), spreadOf(requests.kubectl)];
-  const ratio = Math.round((kubectl.median / drainward.median) * 10) / 10;
+const KUBECTL_FLAGS = ['--ignore-daemonsets', '--delete-emptydir-data', '--force'];
+
+const DRAINERS = {
+  drainward: (sandbox, node) => runProcess(process.execPath, [BIN, 'drain', node], sandbox.env()),
+  safeDrain: (sandbox, node) =>
+    runProcess(process.execPath, [join(DIST, 'cli/kubectl-safe_drain.js'), node, ...KUBECTL_FLAGS], sandbox.env()),
+  kubectl: kubectlDrain,
+} satisfies Record<string, (sandbox: Sandbox, node: string) => Promise<unknown>>;
+
+type Drainer = keyof typeof DRAINERS;
+
+async function drainOnce(
+  sandbox: Sandbox,
+  { stage }: Race,
+  who: Drainer,
+): Promise<{ seconds: number; requests: number }> {
+  await sandbox.reset();
+  const [{ name }] = await Promise.all([sandbox.nodes.add(), sandbox.nodes.add()]);
+  await stage(sandbox, name);
+  await quieten(sandbox);
+  const seconds = await secondsOf(() => DRAINERS[who](sandbox, name));
+  if ((await sandbox.api.list('pods', { fieldSelector: `spec.nodeName=${name}` })).length > 0)
+    throw new Error(`${who} left pods behind`);
+  return { seconds, requests: (await requestsBy(sandbox, who === 'kubectl' ? who : 'drainward')).length };
+}
+
+/** The commands take turns, each on a freshly staged node. */
+export async function race(sandbox: Sandbox, rules: Race, runs: number): Promise<Row> {
+  const results: { who: Drainer; seconds: number; requests: number }[] = [];
+  for (let run = 0; run < runs; run++)
+    for (const who of Object.keys(DRAINERS) as Drainer[])
+      results.push({ who, ...(await drainOnce(sandbox, rules, who)) });
+
+  const of = (drainer: Drainer, figure: 'seconds' | 'requests'): ReturnType<typeof spreadOf> =>
+    spreadOf(results.filter(({ who }) => who === drainer).map((result) => result[figure]));
+  const [drainward, safeDrain, kubectl] = [
+    of('drainward', 'seconds'),
+    of('safeDrain', 'seconds'),
+    of('kubectl', 'seconds'),
+  ];
+  const [requests, kubectlRequests] = [of('drainward', 'requests'), of('kubectl', 'requests')];
+  const times = (ours: number, theirs: number): number => Math.round((theirs / ours) * 10) / 10;
+  const [ratio, safeDrainRatio] = [times(drainward.median, kubectl.median), times(safeDrain.median, kubectl.median)];
   return {
-    work,
-    target: `${times} times kubectl's speed`,
-    isMet: kubectl.median / drainward.median >= times,
-    summary: `${shown(drainward)} against kubectl's ${shown(kubectl)}: ${ratio} times; limit ${limit} s; ${ownRequests.median} requests against ${kubectlRequests.median}`,
-    figures: { drainward, kubectl, ratio, limit, requests: ownRequests, kubectlRequests },
+    work: rules.work,
+    target: `${rules.times} times kubectl's speed`,
+    isMet: kubectl.median / drainward.median >= rules.times,
+    summary:
+      `${shown(drainward)} against kubectl's ${shown(kubectl)}: ${ratio} times ` +
+      `(${times(drainward.max, kubectl.min)} to ${times(drainward.min, kubectl.max)}); ` +
+      `safe-drain ${shown(safeDrain)}: ${safeDrainRatio} times; limit ${rules.limit} s; ` +
+      `${requests.median} requests against ${kubectlRequests.median}`,
+    figures: { drainward, safeDrain, kubectl, ratio, safeDrainRatio, limit: rules.limit, requests, kubectlRequests },
   };
 }

@@ -7,21 +7,39 @@ import { build, ROOT } from '../scripts/bundles.js';
 import { chart } from './chart.js';
 import { RACES, race } from './drains.js';
 import { fiftySpotWarnings } from './fleet.js';
+import { drainGrowth, sweepGrowth } from './growth.js';
 import { blockedDrain, startUp } from './idle.js';
+import { largeCheck, largeSweeps, manySpotWarnings } from './large.js';
 import type { Row } from './measure.js';
 import { loneReplicas } from './surge.js';
 import { sweeps } from './sweeps.js';
+import { generatedAgainstReal } from './twin.js';
 
-/** In the order in which they run. `sweep` is last, since it leaves 15,000 pods behind. */
-const PARTS: Record<string, (sandbox: Sandbox, runs: number) => Promise<Row | Row[]>> = {
-  start: startUp,
-  full: (sandbox, runs) => race(sandbox, RACES.full, runs),
-  budget: (sandbox, runs) => race(sandbox, RACES.budget, runs),
-  small: (sandbox, runs) => race(sandbox, RACES.small, runs),
-  surge: loneReplicas,
-  fleet: fiftySpotWarnings,
-  blocked: blockedDrain,
-  sweep: sweeps,
+type Part = (runs: number) => Promise<Row | Row[]>;
+
+/** Each part has a sandbox of its own, so that none pays for what another has left in the controllers' queues. */
+const inSandbox =
+  (part: (sandbox: Sandbox, runs: number) => Promise<Row | Row[]>): Part =>
+  async (runs) => {
+    const sandbox = await Sandbox.start({ lean: true });
+    return part(sandbox, runs).finally(() => sandbox.stop());
+  };
+
+const PARTS: Record<string, Part> = {
+  start: inSandbox(startUp),
+  full: inSandbox((sandbox, runs) => race(sandbox, RACES.full, runs)),
+  budget: inSandbox((sandbox, runs) => race(sandbox, RACES.budget, runs)),
+  small: inSandbox((sandbox, runs) => race(sandbox, RACES.small, runs)),
+  surge: inSandbox(loneReplicas),
+  fleet: inSandbox(fiftySpotWarnings),
+  blocked: inSandbox(blockedDrain),
+  'drain-growth': inSandbox(drainGrowth),
+  'sweep-growth': inSandbox(sweepGrowth),
+  sweep: inSandbox(sweeps),
+  twin: generatedAgainstReal,
+  'large-sweep': largeSweeps,
+  'large-spot': manySpotWarnings,
+  'large-check': largeCheck,
 };
 
 const options = {
@@ -36,18 +54,13 @@ if (!Number.isInteger(runs) || runs < 1 || positionals.some((name) => !Object.ha
 }
 
 await build(['cli', 'functions']);
-const sandbox = await Sandbox.start({ lean: true });
 const rows: Row[] = [];
-try {
-  for (const [name, part] of Object.entries(PARTS)) {
-    if (positionals.length > 0 && !positionals.includes(name)) continue;
-    for (const row of [await part(sandbox, runs)].flat()) {
-      console.log(`${row.isMet ? 'met   ' : 'MISSED'} ${row.work} (${row.target})\n       ${row.summary}`);
-      rows.push(row);
-    }
+for (const [name, part] of Object.entries(PARTS)) {
+  if (positionals.length > 0 && !positionals.includes(name)) continue;
+  for (const row of [await part(runs)].flat()) {
+    console.log(`${row.isMet ? 'met   ' : 'MISSED'} ${row.work} (${row.target})\n       ${row.summary}`);
+    rows.push(row);
   }
-} finally {
-  await sandbox.stop();
 }
 
 const hardware = `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GB, Node ${process.versions.node}`;

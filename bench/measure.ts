@@ -1,8 +1,10 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { ControlPlane } from '../sandbox/control-plane/index.js';
 import type { Sandbox } from '../sandbox/index.js';
 import type { AuditEntry } from '../sandbox/records/audit.js';
 import { ROOT } from '../scripts/bundles.js';
@@ -49,13 +51,55 @@ export async function runProcess(
   args: string[],
   env: Record<string, string>,
   expected = 0,
-): Promise<void> {
+): Promise<string> {
   const child = spawn(program, args, { env });
   const [output, errors, [status]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
   if (status !== expected) throw new Error(`${program} ${args.join(' ')} ended with ${status}:\n${output}${errors}`);
+  return output;
 }
 
-export function kubectlDrain(sandbox: Sandbox, node: string): Promise<void> {
+export interface Usage {
+  readonly seconds: number;
+  readonly cpuSeconds: number;
+  readonly megabytes: number;
+  readonly output: string;
+}
+
+/** Runs the built command, which writes down its own peak memory as it exits. */
+export async function usageOf(
+  { workspace }: ControlPlane,
+  args: string[],
+  env: Record<string, string>,
+  expected = 0,
+): Promise<Usage> {
+  const file = workspace.path('usage.json');
+  const probe = workspace.write(
+    'usage.cjs',
+    `process.on('exit', () => require('fs').writeFileSync(${JSON.stringify(file)}, JSON.stringify(process.resourceUsage())))`,
+  );
+  const start = performance.now();
+  const output = await runProcess(process.execPath, ['--require', probe, BIN, ...args], env, expected);
+  const seconds = (performance.now() - start) / 1000;
+  const { maxRSS, userCPUTime, systemCPUTime }: NodeJS.ResourceUsage = JSON.parse(await readFile(file, 'utf8'));
+  return { seconds, output, megabytes: maxRSS / 1024, cpuSeconds: (userCPUTime + systemCPUTime) / 1e6 };
+}
+
+export async function repeated<T>(runs: number, work: () => Promise<T>): Promise<T[]> {
+  const results: T[] = [];
+  while (results.length < runs) results.push(await work());
+  return results;
+}
+
+/** The spread of each figure over the runs. */
+export function spreadsOf<Name extends string>(
+  runs: readonly Record<NoInfer<Name>, number>[],
+  ...names: Name[]
+): Record<Name, Spread> {
+  const entries = names.map((name) => [name, spreadOf(runs.map((run) => run[name]))]);
+  return Object.fromEntries(entries);
+}
+
+export function kubectlDrain(sandbox: Sandbox, node: string): Promise<string> {
   const args = ['drain', node, '--ignore-daemonsets', '--delete-emptydir-data', '--force'];
   return runProcess(sandbox.programs.kubectl, args, sandbox.env('kubectl'));
 }

@@ -15,7 +15,7 @@ export async function loneReplicas(sandbox: Sandbox, runs: number): Promise<Row>
       await sandbox.reset();
       const { name } = await stageLoneReplicas(sandbox, WORK);
       await quieten(sandbox);
-      const drain = (): Promise<void> =>
+      const drain = (): Promise<unknown> =>
         who === 'kubectl'
           ? kubectlDrain(sandbox, name)
           : runProcess(process.execPath, [BIN, 'drain', name, '--surge'], sandbox.env());

@@ -1,21 +1,22 @@
 import { randomUUID } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
 import pLimit from 'p-limit';
 import { podTemplate } from '../sandbox/builders/pod-template.js';
 import { Handlers } from '../sandbox/deployment/handlers.js';
 import type { Sandbox } from '../sandbox/index.js';
 import { findNode24 } from '../sandbox/programs/index.js';
+import type { AuditEntry } from '../sandbox/records/audit.js';
 import {
-  BIN,
   DIST,
   quieten,
   type Row,
+  repeated,
   requestsBy,
-  runProcess,
   type Spread,
   secondsOf,
   shown,
   spreadOf,
+  spreadsOf,
+  usageOf,
 } from './measure.js';
 
 const PODS_PER_NODE = 30;
@@ -29,6 +30,16 @@ const BULK = {
   env: Array.from({ length: 32 }, (_, index) => ({ name: `SETTING_${index}`, value: 'y'.repeat(100) })),
 };
 
+/** What each controller puts on its pods. */
+const LABELS = {
+  DaemonSet: { 'controller-revision-hash': '5d8f7c', 'pod-template-generation': '1' },
+  ReplicaSet: { 'pod-template-hash': '7cb68dd4fd' },
+};
+
+/** A sweep also stores how far its scan of the pods has come, which is not counted. */
+const podWrites = (requests: readonly AuditEntry[]): number =>
+  requests.filter(({ isWrite, resource }) => isWrite && resource === 'pods').length;
+
 /** No kubelet runs these pods: a sweep does not care, and their updates would only slow the set-up. */
 async function grow(sandbox: Sandbox, count: number): Promise<void> {
   const nodes = await pLimit(16).map(Array.from({ length: count }), () => sandbox.nodes.add());
@@ -37,8 +48,8 @@ async function grow(sandbox: Sandbox, count: number): Promise<void> {
     Array.from({ length: PODS_PER_NODE }, (_, index) => ({ nodeName: name, index })),
   );
   await pLimit(16).map(pods, async ({ nodeName, index }) => {
-    const { metadata, spec } = podTemplate({ name: 'app', annotations: BULK.annotations });
-    const kind = index < DAEMONS_PER_NODE ? 'DaemonSet' : 'Widget';
+    const kind = index < DAEMONS_PER_NODE ? 'DaemonSet' : 'ReplicaSet';
+    const { metadata, spec } = podTemplate({ name: 'app', labels: LABELS[kind], annotations: BULK.annotations });
     const ownerReferences = [
       { apiVersion: 'example.com/v1', kind, name: 'owner', uid: randomUUID(), controller: true },
     ];
@@ -64,7 +75,7 @@ async function guardAll(sandbox: Sandbox): Promise<FirstSweeps> {
     for (;;) {
       await quieten(sandbox, 0);
       const time = await secondsOf(() => handlers.sweep.invoke({}));
-      const writes = (await requestsBy(sandbox, 'drainward')).filter(({ isWrite }) => isWrite).length;
+      const writes = podWrites(await requestsBy(sandbox, 'drainward'));
       if (writes === 0) return { seconds, guarded, megabytes: handlers.sweep.peakMegabytes };
       seconds.push(time);
       guarded.push(writes);
@@ -78,22 +89,10 @@ async function steady(
   sandbox: Sandbox,
   runs: number,
 ): Promise<{ seconds: Spread; megabytes: Spread; requests: number; writes: number }> {
-  const [seconds, megabytes] = [[] as number[], [] as number[]];
-  const peakFile = sandbox.plane.workspace.path('peak');
-  const probe = sandbox.plane.workspace.write(
-    'peak.cjs',
-    `process.on('exit', () => require('fs').writeFileSync(${JSON.stringify(peakFile)}, String(process.resourceUsage().maxRSS)))`,
-  );
   await quieten(sandbox, 5000);
-  for (let run = 0; run < runs; run++) {
-    seconds.push(
-      await secondsOf(() => runProcess(process.execPath, ['--require', probe, BIN, 'sweep'], sandbox.env())),
-    );
-    megabytes.push(Number(await readFile(peakFile, 'utf8')) / 1024);
-  }
+  const all = await repeated(runs, () => usageOf(sandbox.plane, ['sweep'], sandbox.env()));
   const requests = await requestsBy(sandbox, 'drainward');
-  const writes = requests.filter(({ isWrite }) => isWrite).length;
-  return { seconds: spreadOf(seconds), megabytes: spreadOf(megabytes), requests: requests.length / runs, writes };
+  return { ...spreadsOf(all, 'seconds', 'megabytes'), requests: requests.length / runs, writes: podWrites(requests) };
 }
 
 /** One warm process serves all the sweeps, as in Lambda. */
@@ -125,7 +124,7 @@ export async function sweeps(sandbox: Sandbox, runs: number): Promise<Row[]> {
   return [
     {
       work: 'sweep on 500 nodes and 15,000 pods',
-      target: `under ${MOST_MEGABYTES} MB; at most 12 times the time of 50 nodes; no write`,
+      target: `under ${MOST_MEGABYTES} MB; at most 12 times the time of 50 nodes; no write to a pod`,
       isMet:
         Math.max(large.megabytes.max, inFunction) < MOST_MEGABYTES &&
         growth <= 12 &&

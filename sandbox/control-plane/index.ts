@@ -12,6 +12,8 @@ export interface ControlPlaneOptions {
   readonly programs: Programs;
   readonly auditPolicy: object;
   readonly apiServerFlags: readonly string[];
+  /** Starts no controller manager and no scheduler. */
+  readonly isApiOnly?: boolean;
 }
 
 /** A sandbox user, or any token, optionally sent to another address such as a proxy's. */
@@ -43,7 +45,8 @@ export class ControlPlane {
       const flags = apiServerFlags(workspace, { port, etcdUrl, tokens, auditPolicy: options.auditPolicy });
       plane.apiServerFlags = [...flags, ...options.apiServerFlags];
       await plane.startApiServer();
-      await plane.startControllers();
+      await plane.bindAdmins();
+      if (!options.isApiOnly) await plane.startControllers();
       return plane;
     } catch (error) {
       await plane.stop();
@@ -102,15 +105,18 @@ export class ControlPlane {
     await this.until('the API server', () => this.answers('/readyz'));
   }
 
-  private async startControllers(): Promise<void> {
-    const { workspace, programs } = this;
-    workspace.run(programs.controllerManager, controllerManagerFlags(workspace, this.kubeconfig('controller-manager')));
-    workspace.run(programs.scheduler, schedulerFlags(workspace, this.kubeconfig('scheduler')));
+  private async bindAdmins(): Promise<void> {
     await this.apiAs('admin').create('clusterrolebindings', {
       metadata: { name: 'sandbox-admins' },
       roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'ClusterRole', name: 'cluster-admin' },
       subjects: BOUND_ADMINS.map((name) => ({ kind: 'User', name })),
     });
+  }
+
+  private async startControllers(): Promise<void> {
+    const { workspace, programs } = this;
+    workspace.run(programs.controllerManager, controllerManagerFlags(workspace, this.kubeconfig('controller-manager')));
+    workspace.run(programs.scheduler, schedulerFlags(workspace, this.kubeconfig('scheduler')));
     await this.until('the controller manager', () =>
       this.answers('/api/v1/namespaces/default/serviceaccounts/default'),
     );

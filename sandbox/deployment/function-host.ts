@@ -2,6 +2,7 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
+import { limitCpu } from './cpu-limit.js';
 
 export interface FunctionSpec {
   readonly name: string;
@@ -10,6 +11,8 @@ export interface FunctionSpec {
   readonly timeoutSeconds: number;
   /** @default this process's Node */
   readonly node?: string;
+  /** Gives the process only the share of a core that Lambda gives a function of this size. */
+  readonly memoryMb?: number;
 }
 
 interface Answer {
@@ -17,8 +20,11 @@ interface Answer {
   readonly result?: unknown;
   readonly error?: { name: string; message: string };
   readonly peakMegabytes?: number;
+  readonly cpuSeconds?: number;
 }
 
+/** Lambda gives a function one whole core at this size, and a smaller one its share of that. */
+const MEGABYTES_A_CORE = 1769;
 const RUNTIME = fileURLToPath(new URL('runtime.mjs', import.meta.url));
 
 /** Runs a built bundle in a process of its own. Unlike Lambda, it serves concurrent invocations from that one process. */
@@ -26,6 +32,8 @@ export class FunctionHost {
   readonly log: string[] = [];
   onLog: ((line: string) => void) | undefined;
   peakMegabytes = 0;
+  /** Since the process started. */
+  cpuSeconds = 0;
   private readonly waiting = new Map<number, (answer: Answer) => void>();
   private child: ChildProcess | undefined;
   private started: Promise<unknown> | undefined;
@@ -36,7 +44,7 @@ export class FunctionHost {
   /** Resolves when the bundle is loaded. */
   start(): Promise<unknown> {
     if (this.started) return this.started;
-    const { name, bundle, env, node } = this.spec;
+    const { name, bundle, env, node, memoryMb } = this.spec;
     const child = fork(RUNTIME, [bundle], {
       execPath: node,
       execArgv: [],
@@ -44,6 +52,7 @@ export class FunctionHost {
       env: { ...env, AWS_LAMBDA_FUNCTION_NAME: name },
     });
     this.child = child;
+    if (memoryMb) limitCpu(child, memoryMb / MEGABYTES_A_CORE);
     for (const input of [child.stdout, child.stderr]) {
       if (!input) continue;
       createInterface({ input }).on('line', (line) => {
@@ -81,7 +90,8 @@ export class FunctionHost {
 
   private answerTo(id: number): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      this.waiting.set(id, ({ result, error, peakMegabytes = 0 }) => {
+      this.waiting.set(id, ({ result, error, peakMegabytes = 0, cpuSeconds = 0 }) => {
+        this.cpuSeconds = cpuSeconds;
         this.waiting.delete(id);
         this.peakMegabytes = Math.max(this.peakMegabytes, peakMegabytes);
         if (error) reject(Object.assign(new Error(error.message), { name: error.name }));

@@ -14,6 +14,13 @@ const LOOP: Definition = {
   },
 };
 
+export interface HandlerOptions extends Pick<FunctionSpec, 'node' | 'memoryMb'> {
+  /** Where to reach the cluster, if not at the API server itself. */
+  readonly server?: string;
+  /** With `false`, executions are started and then never take a step. */
+  readonly runsSteps?: boolean;
+}
+
 /**
  * Runs the built handlers in a loop like the state machine's. It is for the demo and the benchmark, which cannot wait
  * for a CDK synth.
@@ -26,11 +33,9 @@ export class Handlers {
   private readonly stopping = new AbortController();
 
   /** Lasts until the sandbox is reset. */
-  constructor({ aws, plane }: Sandbox, dist: string, options: Pick<FunctionSpec, 'node'> = {}) {
-    aws.secrets.set(
-      `drainward/${CLUSTER}`,
-      JSON.stringify({ server: plane.server, ca: plane.ca, token: plane.tokens.drainward }),
-    );
+  constructor({ aws, plane }: Pick<Sandbox, 'aws' | 'plane'>, dist: string, options: HandlerOptions = {}) {
+    const { server = plane.server, runsSteps = true, ...spec } = options;
+    aws.secrets.set(`drainward/${CLUSTER}`, JSON.stringify({ server, ca: plane.ca, token: plane.tokens.drainward }));
     const surroundings = {
       timeScale: 1,
       signal: this.stopping.signal,
@@ -41,12 +46,12 @@ export class Handlers {
       DRAINWARD_CONFIG: JSON.stringify({ clusterName: CLUSTER }),
       DRAINWARD_ACCESS: '{}',
       DRAINWARD_BUS: 'default',
-      DRAINWARD_STATE_MACHINE: aws.addStateMachine('remediation', (execution) =>
-        this.executions.push(execute(LOOP, execution, surroundings)),
-      ),
+      DRAINWARD_STATE_MACHINE: aws.addStateMachine('remediation', (execution) => {
+        if (runsSteps) this.executions.push(execute(LOOP, execution, surroundings));
+      }),
     };
     const host = (name: string, timeoutSeconds: number): FunctionHost =>
-      new FunctionHost({ name, bundle: join(dist, 'functions', name, 'index.mjs'), env, timeoutSeconds, ...options });
+      new FunctionHost({ name, bundle: join(dist, 'functions', name, 'index.mjs'), env, timeoutSeconds, ...spec });
     this.intake = host('intake', 60);
     this.step = host('step', 240);
     this.sweep = host('sweep', 55);

@@ -13,7 +13,10 @@ process.on('message', ({ id, payload, timeoutMs }) => {
     invokedFunctionArn: `arn:aws:lambda:us-east-1:123456789012:function:${process.env.AWS_LAMBDA_FUNCTION_NAME}`,
     getRemainingTimeInMillis: () => end - Date.now(),
   };
-  const answer = (fields) => process.send({ id, peakMegabytes: process.resourceUsage().maxRSS / 1024, ...fields });
+  const answer = (fields) => {
+    const { maxRSS, userCPUTime, systemCPUTime } = process.resourceUsage();
+    process.send({ id, peakMegabytes: maxRSS / 1024, cpuSeconds: (userCPUTime + systemCPUTime) / 1e6, ...fields });
+  };
   handler(payload, context).then(
     (result) => answer({ result }),
     (error) => answer({ error: { name: error.name, message: error.message } }),

@@ -45,6 +45,8 @@ export interface FaultProxy {
   requests: ProxiedRequest[];
   /** Moves the time that the server's answers state, which is the clock that drainward goes by. */
   clockOffsetMs: number;
+  /** Sees each of the server's answers before the client does. */
+  onAnswer?: (answer: IncomingMessage) => void;
   /** How many connections clients have opened. */
   connections: number;
   /** How often each fault was injected. */
@@ -66,6 +68,7 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
     return new Promise((resolve, reject) => {
       const outgoing = (tls ? https : http).request(upstream, { method, path, headers, agent }, (answer) => {
         if (response.destroyed) answer.destroy();
+        proxy.onAnswer?.(answer);
         resolve(answer);
       });
       outgoing.on('error', reject).end(body);

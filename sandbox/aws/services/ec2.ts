@@ -162,12 +162,45 @@ const FIELDS = new Map<string, (instance: Instance) => string>([
 
 function passes(instance: Instance, { name, values }: Filter): boolean {
   const facts = tagFacts(name, instance.tags) ?? [FIELDS.get(name)?.(instance) ?? ''];
-  return values.some((value) => facts.some((fact) => matchesGlob(value, fact)));
+  return values.some((value) =>
+    /[*?]/.test(value) ? facts.some((fact) => matchesGlob(value, fact)) : facts.includes(value),
+  );
 }
 
 function state(instance: Instance): Input {
   return { code: STATE_CODES[instance.state], name: instance.state };
 }
+
+const ADDRESS = { privateIpAddress: '10.0.0.1', privateDnsName: 'ip-10-0-0-1.ec2.internal' };
+const GROUPS = [{ groupId: 'sg-0123456789abcdef0', groupName: 'workers' }];
+const ATTACHED = { status: 'attached', attachTime: new Date(0), deleteOnTermination: true };
+/** Nothing reads these, but they are most of a real answer, and so most of the time that it takes to parse. */
+const DETAILS = {
+  imageId: 'ami-0123456789abcdef0',
+  architecture: 'x86_64',
+  subnetId: 'subnet-0123456789abcdef0',
+  vpcId: 'vpc-0123456789abcdef0',
+  groupSet: GROUPS,
+  monitoring: { state: 'disabled' },
+  cpuOptions: { coreCount: 8, threadsPerCore: 2 },
+  metadataOptions: { state: 'applied', httpTokens: 'required', httpPutResponseHopLimit: 2, httpEndpoint: 'enabled' },
+  iamInstanceProfile: { arn: `arn:aws:iam::${ACCOUNT}:instance-profile/workers`, id: 'AIPA0123456789ABCDEFG' },
+  blockDeviceMapping: ['/dev/xvda', '/dev/xvdaa'].map((deviceName) => ({
+    deviceName,
+    ebs: { volumeId: 'vol-0123456789abcdef0', ...ATTACHED },
+  })),
+  networkInterfaceSet: [
+    {
+      networkInterfaceId: 'eni-0123456789abcdef0',
+      status: 'in-use',
+      macAddress: '02:00:00:00:00:01',
+      ...ADDRESS,
+      groupSet: GROUPS,
+      attachment: { attachmentId: 'eni-attach-0123456789abcdef0', deviceIndex: 0, ...ATTACHED },
+      privateIpAddressesSet: Array.from({ length: 10 }, (_, index) => ({ ...ADDRESS, primary: index === 0 })),
+    },
+  ],
+};
 
 function reservation(instance: Instance): Input {
   const since = instance.stateSince.toISOString().slice(0, 19).replace('T', ' ');
@@ -182,6 +215,7 @@ function reservation(instance: Instance): Input {
     rootDeviceType: instance.hasInstanceStoreRoot ? 'instance-store' : 'ebs',
     operator: { managed: instance.isManaged === true },
     placement: { availabilityZone: instance.zone },
+    ...DETAILS,
     tagSet: Object.entries(instance.tags).map(([key, value]) => ({ key, value })),
   };
   return { reservationId: instance.id.replace('i-', 'r-'), ownerId: ACCOUNT, instancesSet: [described] };
