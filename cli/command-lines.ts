@@ -23,7 +23,7 @@ export function howToGoOn({ command, args, options }: Call, subjects: ReadonlySe
   return [
     command === 'roll'
       ? 'The roll has stopped. A deployed sweep finishes a drain that has begun, but takes no other node.'
-      : 'What was begun stays as it is, and a deployed sweep carries it on.',
+      : 'Nothing has been undone. If drainward is deployed, its next sweep carries the work on.',
     `  To resume: ${commandLine(process.argv.slice(2).filter((word) => word !== '--start-over'))}`,
     ...(targets.length > 0 ? [`  To undo:   ${undoLine(targets, options)}`] : []),
   ].join('\n');

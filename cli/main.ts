@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { fileURLToPath } from 'node:url';
 import { CommanderError } from 'commander';
 import { printableLines } from '../shared/printable.js';
 import { COMPLETE } from './completion/scripts.js';
@@ -6,6 +7,8 @@ import { ignoreClosedOutput, leave } from './process.js';
 import { buildProgram } from './program.js';
 
 const BAD_INPUT = 2;
+/** This file is built into `dist/cli`, two folders below the manual. */
+const PACKAGE = fileURLToPath(new URL('../..', import.meta.url));
 
 ignoreClosedOutput();
 
@@ -13,6 +16,10 @@ let exitCode = 0;
 const program = buildProgram(async (call) => {
   exitCode = await (await import('./run.js')).run(call);
 });
+program.addHelpText(
+  'afterAll',
+  `\nThe manual starts at ${PACKAGE}README.md\nThe pages that messages name, such as docs/blockers.md, are in the same folder.`,
+);
 for (const command of [program, ...program.commands]) {
   command.configureOutput({ outputError: (text, write) => write(printableLines(text)) });
 }

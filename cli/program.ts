@@ -33,44 +33,56 @@ export interface Call {
 
 type Flag = readonly [flags: string, description: string];
 
-const SELECTOR: Flag = ['-l, --selector <selector>', 'pick the nodes by their labels, instead of naming them'];
-const FORCE: Flag = ['--force', "override budgets and opt-outs, unlike kubectl's; every pod keeps its grace"];
-const DEADLINE: Flag = ['--deadline <duration>', 'be done this long from now; budgets give way at the last moment'];
-const SURGE: Flag = ['--surge', "start a lone pod's replacement first, and evict the pod once that is Ready"];
-const REMOTE: Flag = ['--remote', 'ask the deployed function, which takes AWS access and no kubeconfig'];
-const YES: Flag = ['-y, --yes', 'do not ask'];
+const SELECTOR: Flag = ['-l, --selector <selector>', 'Pick the nodes by their labels, instead of naming them.'];
+const FORCE: Flag = [
+  '--force',
+  "Override disruption budgets and opt-outs, and remove pods that have no controller. This goes further than kubectl's --force. Every pod keeps its grace period.",
+];
+const DEADLINE: Flag = [
+  '--deadline <duration>',
+  'Be done within this time, such as 10m. A budget is overridden only when waiting longer would miss the deadline.',
+];
+const SURGE: Flag = [
+  '--surge',
+  'Where an eviction would take a Deployment down, start the replacement first and wait until it is Ready.',
+];
+const REMOTE: Flag = [
+  '--remote',
+  'Send the command to the deployed function. This needs --cluster and AWS credentials, but no kubeconfig.',
+];
+const YES: Flag = ['-y, --yes', 'Do not ask for confirmation.'];
 
 const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[]; example: string }[] = [
   {
     usage: 'plan [target...]',
-    summary: 'show the order, the blockers, the outages and what would be lost; write nothing',
+    summary: 'Show what a drain would do, what would hold it up and what would be lost. This changes nothing.',
     flags: [SELECTOR, FORCE, SURGE, DEADLINE, REMOTE],
     example: 'plan worker-1 --deadline 10m',
   },
   {
     usage: 'check [target...]',
-    summary: 'say whether every node could be drained now, and what is in the way; write nothing',
+    summary: 'Say whether every node could be drained now, and what is in the way. This changes nothing.',
     flags: [SELECTOR, SURGE],
     example: 'check -l pool=general',
   },
   {
     usage: 'drain [target...]',
-    summary: 'drain in safe order, and leave the node cordoned',
+    summary: 'Move the pods off a node in a safe order, and leave the node cordoned.',
     flags: [SELECTOR, FORCE, SURGE, DEADLINE, REMOTE],
     example: 'drain worker-1 i-0123456789abcdef0 --timeout 5m',
   },
   {
     usage: 'roll [target...]',
-    summary: 'drain nodes a few at a time, and go on only when their pods are Ready elsewhere',
+    summary: 'Drain nodes a few at a time, and go on only when their pods are Ready elsewhere.',
     flags: [
       SELECTOR,
-      ['--max-unavailable <count>', 'how many nodes at a time, or a share such as 10%; 1 by default'],
+      ['--max-unavailable <count>', 'Take this many nodes at a time, or a share such as 10%. The default is 1.'],
       [
         '--exec <command>',
-        'run this in the shell for each drained node, and then put the node back; it gets DRAINWARD_NODE and DRAINWARD_INSTANCE_ID',
+        'Run this shell command for each drained node, and then put the node back in service. The command gets DRAINWARD_NODE and DRAINWARD_INSTANCE_ID in its environment.',
       ],
-      ['--wait-for-reboot', 'after the command, wait until the node reports a new boot id'],
-      ['--start-over', 'forget how far the same command has come before'],
+      ['--wait-for-reboot', 'After the command, wait until the node has rebooted.'],
+      ['--start-over', 'Start from the first node, even if the same roll was interrupted earlier.'],
       FORCE,
       SURGE,
     ],
@@ -78,87 +90,94 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   },
   {
     usage: 'finish <target>',
-    summary: 'finish a deleting Machine now',
+    summary: 'Finish the deletion of a Machine that is stuck. This never starts a deletion.',
     flags: [
       FORCE,
-      ['--take-over', 'terminate the instance without waiting for the machine controller'],
-      ['--dry-run', 'show each rung, when it would come and what it would cost; write nothing'],
+      ['--take-over', 'Once the node is drained, terminate its instance without waiting for the machine controller.'],
+      ['--dry-run', 'Show each step, when it would come and what it would cost. This changes nothing.'],
       REMOTE,
     ],
     example: 'finish machine/prod-x7k2p-worker-a --take-over',
   },
   {
     usage: 'fence <target>',
-    summary: "stop a silent node's instance, and then free its pods and volumes",
+    summary: 'Stop the instance of a node that sends no heartbeats, so that its pods and volumes can move.',
     flags: [REMOTE],
     example: 'fence worker-1',
   },
   {
     usage: 'undo [target...]',
-    summary: 'stop a remediation, and restore the node',
+    summary: 'Stop the work on a node, and put the node back in service.',
     flags: [SELECTOR, REMOTE],
     example: 'undo worker-1',
   },
   {
     usage: 'pause [target...]',
-    summary: 'hold all work, in the cluster or on a node',
+    summary: 'Stop drainward from changing anything, in the whole cluster or on the nodes that you name.',
     flags: [SELECTOR, REMOTE],
     example: 'pause',
   },
-  { usage: 'resume [target...]', summary: 'release the brake', flags: [SELECTOR, REMOTE], example: 'resume worker-1' },
+  {
+    usage: 'resume [target...]',
+    summary: 'Let drainward work again after a pause.',
+    flags: [SELECTOR, REMOTE],
+    example: 'resume worker-1',
+  },
   {
     usage: 'handle <file>',
-    summary: 'run one EventBridge event to its end; - is standard input',
+    summary: 'Act on an EventBridge event from a file, as the deployed functions would. Give - to read standard input.',
     flags: [],
     example: 'handle event.json',
   },
   {
     usage: 'sweep',
-    summary: 'keep the guards, and run what is stuck, lost or unfinished',
+    summary:
+      'Do once what the deployed sweep does every minute: protect DaemonSet pods, and take up stuck or unfinished work.',
     flags: [],
     example: 'sweep --timeout 2m',
   },
   {
     usage: 'status [target...]',
-    summary: 'show remediations, their blockers and stuck Machines',
+    summary: 'Show the work that is under way, what it waits for, and the Machines that are being deleted.',
     flags: [SELECTOR, REMOTE],
     example: 'status --json',
   },
   {
     usage: 'history [target]',
-    summary: 'show what past remediations did and what they cost, also for nodes that are gone',
-    flags: [['--since <duration>', 'only those of this last stretch of time, such as 7d'], REMOTE],
+    summary: 'Show what drainward did in the past and what it cost, even for nodes that are gone.',
+    flags: [['--since <duration>', 'Look back only this far, such as 12h or 7d.'], REMOTE],
     example: 'history --since 12h',
   },
   {
     usage: 'doctor',
-    summary: 'check access, hooks and guards, with a remedy for each failure',
+    summary: 'Check the setup in the cluster and in AWS, and say how to fix each problem.',
     flags: [REMOTE],
     example: 'doctor --cluster prod-x7k2p',
   },
   {
     usage: 'install',
-    summary: 'add the in-cluster part: account, RBAC, admission policy and MCO affinity',
+    summary:
+      'Create the service account and the rights that the deployed functions need. On OpenShift, this also restarts the machine config daemon once.',
     flags: [
-      ['--store-credentials', "put the account's token in Secrets Manager, for the functions"],
-      ['--dry-run', 'print the YAML, and change nothing'],
+      ['--store-credentials', "Store the service account's token in Secrets Manager, where the functions read it."],
+      ['--dry-run', 'Print the objects as YAML, and change nothing.'],
       YES,
     ],
     example: 'install --store-credentials',
   },
   {
     usage: 'uninstall',
-    summary: 'undo every record and mark, and remove the in-cluster part',
+    summary: 'Put every node back as it was, and remove what install created.',
     flags: [
-      ['--skip-hook-check', 'do not ask AWS whether the hook is gone'],
-      ['--dry-run', 'show the change, and make none'],
+      ['--skip-hook-check', 'Do not ask AWS whether the lifecycle hook has been removed.'],
+      ['--dry-run', 'Show what would be removed, and change nothing.'],
       YES,
     ],
     example: 'uninstall --yes',
   },
   {
     usage: 'completion <shell>',
-    summary: 'print the completion script for bash, zsh or fish',
+    summary: 'Print the completion script for bash, zsh or fish.',
     flags: [],
     example: 'completion bash > ~/.local/share/bash-completion/completions/drainward',
   },
@@ -168,20 +187,26 @@ const FOOTER = `
 A target is a node name, a Machine name, an instance id or a providerID.
 Write node/NAME or machine/NAME where a name could mean either.
 
-Exit status: 0 done or nothing to do, 1 failed, 2 bad input,
-3 still blocked at the timeout, 4 refused by a safety rule.`;
+Exit status:
+  0  The work is done, or there was nothing to do.
+  1  The work failed, or somebody else cancelled it.
+  2  The input was bad, and nothing was changed.
+  3  The work was still blocked at the timeout, or check found a blocker.
+  4  A safety rule, a pause or report mode refused the work.`;
 
 /** Only describes the commands, so that `--help` loads nothing else. */
 export function buildProgram(run: (call: Call) => Promise<void>): Command {
   const program = new Command('drainward')
     .description('Takes Kubernetes and OpenShift nodes on AWS out of service safely.')
-    .version(packageJson.version)
-    .option('--kubeconfig <file>', 'the kubeconfig, instead of KUBECONFIG or ~/.kube/config')
-    .option('--context <name>', 'the context in it')
-    .option('--config <file>', 'the configuration, as YAML or JSON')
-    .option('--cluster <name>', 'the clusterName; it also picks from a file of several clusters')
-    .option('--json', 'print one JSON report; progress goes to standard error')
-    .option('--timeout <duration>', 'stop waiting after this long, such as 20s; it forces nothing')
+    .version(packageJson.version, '-V, --version', 'Print the version.')
+    .helpOption('-h, --help', 'Print this help.')
+    .helpCommand('help [command]', 'Print the help of a command.')
+    .option('--kubeconfig <file>', 'Use this kubeconfig, instead of KUBECONFIG or ~/.kube/config.')
+    .option('--context <name>', 'Use this context of the kubeconfig.')
+    .option('--config <file>', 'Read the configuration from this YAML or JSON file.')
+    .option('--cluster <name>', 'Set clusterName. If the configuration lists several clusters, this picks one.')
+    .option('--json', 'Print one JSON report, and send progress to standard error.')
+    .option('--timeout <duration>', 'Stop waiting after this long, such as 20s. Nothing is forced when the time is up.')
     .configureHelp({ showGlobalOptions: true })
     .addHelpText('after', `${FOOTER}\n\nExample:\n  drainward plan worker-1`)
     .exitOverride();

@@ -42,7 +42,7 @@ export function addMonitoring(
   ): cloudwatch.Alarm =>
     new cloudwatch.Alarm(scope, id, {
       metric,
-      alarmDescription: `drainward on ${clusterName}: ${description}`,
+      alarmDescription: `drainward on ${clusterName}: ${description} See docs/guides/paged.md#${id.toLowerCase()} in the drainward package.`,
       threshold: 1,
       evaluationPeriods: 1,
       treatMissingData: cloudwatch.TreatMissingData.NOT_BREACHING,
@@ -52,17 +52,25 @@ export function addMonitoring(
   const oldest = own(METRICS.oldest, 'Maximum');
   const letters = deadLetters.metricApproximateNumberOfMessagesVisible({ period: PERIOD });
   const alarms = [
-    alarm('Failed', own(METRICS.failed), 'a remediation has failed. Run drainward doctor.'),
+    alarm(
+      'Failed',
+      own(METRICS.failed),
+      'the work on a node has met an error, and is being tried again. Run drainward doctor.',
+    ),
     alarm(
       'ExecutionsFailed',
       stateMachine.metricFailed({ period: PERIOD }),
-      'the step function keeps crashing. See its log.',
+      'the function that carries out drains keeps crashing. Read the log of the step function.',
     ),
-    alarm('Problems', own(METRICS.problems), "sweeps keep meeting errors. See the sweep function's log.", {
+    alarm('Problems', own(METRICS.problems), 'sweeps keep meeting errors. Read the log of the sweep function.', {
       evaluationPeriods: 2,
     }),
-    alarm('DeadLetters', letters, 'an event was not handled. Give the message to drainward handle.'),
-    alarm('LongBlocked', oldest, 'a remediation has waited too long. Run drainward status.', {
+    alarm(
+      'DeadLetters',
+      letters,
+      'an event was not handled, and is in the dead-letter queue. Pass it to drainward handle.',
+    ),
+    alarm('LongBlocked', oldest, 'the work on a node has been waiting for too long. Run drainward status.', {
       threshold: blockedSeconds,
     }),
     alarm('SweepStopped', own(METRICS.sweeps), 'no sweep has finished for ten minutes. Run drainward doctor.', {

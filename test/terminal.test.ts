@@ -38,14 +38,14 @@ it('shows the tiers and blockers live, with no control character from the cluste
   vi.useFakeTimers();
   const write = vi.spyOn(process.stdout, 'write').mockReturnValue(true);
   const display = new LiveDisplay(plain);
-  const blockers = [{ object: 'pod/shop/web-2', reason: 'is held\u0007', remedy: 'Add a replica.' }];
+  const blockers = [{ kind: 'budget', object: 'pod/shop/web-2', reason: 'is held\u0007', remedy: 'Add a replica.' }];
   display.show({ subject: 'a', staying: 1, blockers, tiers: [{ name: 'applications', pods: ['gone', 'blocked'] }] });
   vi.advanceTimersByTime(100);
   display.close();
 
   const screen = write.mock.calls.map(([text]) => text).join('');
   expect(screen).toContain(`applications   ${'█'.repeat(12)}${'▒'.repeat(12)} 1 gone, 1 blocked`);
-  expect(screen).toContain('! pod/shop/web-2 is held\\u0007\n    Add a replica.');
+  expect(screen).toContain('! pod/shop/web-2 is held\\u0007\n    Add a replica.\n    See docs/blockers.md#budget');
 });
 
 it('shows how far a roll has come over the whole pool', () => {

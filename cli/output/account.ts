@@ -16,6 +16,6 @@ export function accountLines(account: Account): Line[] {
 }
 
 export function historyLines(history: readonly Account[]): Line[] {
-  if (history.length === 0) return ['No such remediation is on record.'];
+  if (history.length === 0) return ['The history has no such entry.'];
   return history.flatMap((account): Line[] => [[accountHeading(account), 'bold'], ...accountLines(account)]);
 }

@@ -3,6 +3,7 @@ import { formatDuration } from '../../shared/config/duration.js';
 import type { PodState, Progress, ProgressKind, View } from '../../shared/model/progress.js';
 import type { PoolView } from '../../shared/model/roll.js';
 import { counted, printable } from '../../shared/printable.js';
+import { sectionFor } from '../../shared/text/manual.js';
 import { clockTime, type Display, type Style, trackSubject } from './display.js';
 import { poolLines } from './pool.js';
 import { renderTimeline } from './timeline.js';
@@ -16,7 +17,7 @@ const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const SHOWN_LIVE: readonly ProgressKind[] = ['evicted', 'gone', 'blocked', 'detached', 'excluded'];
 const ENDINGS: readonly ProgressKind[] = ['drained', 'released', 'restored', 'node-deleted'];
 
-/** Progress by tier, redrawn in place, and a timeline at the end. */
+/** Progress for each group of pods, redrawn in place, and a timeline at the end. */
 export class LiveDisplay implements Display {
   readonly subjects = new Set<string>();
   private readonly update = createLogUpdate(process.stdout);
@@ -89,9 +90,10 @@ export class LiveDisplay implements Display {
       ...tiers.map(({ name, pods }) => `  ${name.padEnd(14)} ${this.bar(pods)}`),
       ...blockers
         .slice(0, MOST_BLOCKERS)
-        .flatMap(({ object, reason, remedy }) => [
+        .flatMap(({ kind, object, reason, remedy }) => [
           `  ${style.yellow('!')} ${printable(`${object} ${reason}`)}`,
           `    ${style.dim(printable(remedy))}`,
+          `    ${style.dim(`See ${sectionFor(kind)}`)}`,
         ]),
       ...(more > 0 ? [style.dim(`  and ${more} more`)] : []),
     ];

@@ -8,6 +8,7 @@ import type { Result } from '../../shared/model/result.js';
 import type { Status, SubjectStatus } from '../../shared/model/status.js';
 import { counted, printable } from '../../shared/printable.js';
 import { MISFITS } from '../../shared/text/findings.js';
+import { sectionFor } from '../../shared/text/manual.js';
 import { headline } from '../../shared/text/results.js';
 import { outageSentence } from '../../shared/text/surge.js';
 import type { Line } from './account.js';
@@ -21,7 +22,7 @@ const STAYS = {
   mirror: 'mirror pod',
   finished: 'finished',
   skipped: 'asks to be skipped',
-  returned: 'a replacement, not chased',
+  returned: 'a replacement that landed here, and is not evicted again',
   needed: 'serves the mounts of a pod that stays',
 };
 
@@ -45,17 +46,18 @@ export function renderReport(report: Report, style: Style): string[] {
   return lines.map((line) => (typeof line === 'string' ? printable(line) : style[line[1]](printable(line[0]))));
 }
 
-function blockerLines({ object, reason, remedy, since, givesWayAt }: Explained, label: string): Line[] {
+function blockerLines({ kind, object, reason, remedy, since, givesWayAt }: Explained, label: string): Line[] {
   const until = givesWayAt ? `; gives way at ${givesWayAt}` : '';
   const when = label === 'blocked' ? ` (since ${since}${until})` : until;
   return [
     [`  ${label}: ${object} ${reason}${when}`, label === 'refused' ? 'red' : 'yellow'],
     [`    ${remedy}`, 'dim'],
+    [`    See ${sectionFor(kind)}`, 'dim'],
   ];
 }
 
 function checkFindingLines(finding: Finding, previous: Finding | Explained | undefined): Line[] {
-  const { workload, severity, object, reason, remedy, command, pods, nodes } = finding;
+  const { kind, workload, severity, object, reason, remedy, command, pods, nodes } = finding;
   const isNew = !previous || !isFinding(previous) || previous.workload !== workload;
   const where = `${nodes.slice(0, MOST_NODES).join(', ')}${nodes.length > MOST_NODES ? ` and ${nodes.length - MOST_NODES} more` : ''}`;
   return [
@@ -64,6 +66,7 @@ function checkFindingLines(finding: Finding, previous: Finding | Explained | und
     ...(pods.length > 0 ? [[`    ${counted(pods.length, 'pod')} on ${where}`, 'dim'] as const] : []),
     `    ${remedy.slice(0, -command.length - 1)}`,
     `      ${command}`,
+    [`    See ${sectionFor(kind)}`, 'dim'],
   ];
 }
 
@@ -96,7 +99,7 @@ function planLines(plan: Plan): Line[] {
     items.length > 0 ? [`  ${heading}`, ...items.map((item) => `       ${item}`)] : [];
   return [
     title,
-    '  1. Cordon, and leave the external load balancers',
+    '  1. Cordon the node, and take it out of the external load balancers',
     ...tiers.flatMap(({ name, pods }, index) =>
       section(
         `${index + 2}. ${name}: ${counted(pods.length, 'pod')}`,
@@ -123,9 +126,9 @@ function planLines(plan: Plan): Line[] {
 
 function rungLines({ rung, what, isDone, at, costs, blockers }: PlannedRung): Line[] {
   const when = at ? `by ${at}` : 'once the blockers clear';
-  if (isDone) return [`  Rung ${rung}, ${what}: done`];
+  if (isDone) return [`  Step ${rung}, ${what}: done`];
   return [
-    `  Rung ${rung}, ${what}: ${when}${rung === 3 ? ', if the controller has not finished' : ''}`,
+    `  Step ${rung}, ${what}: ${when}${rung === 3 ? ', if the controller has not finished' : ''}`,
     ...costs.map((cost) => `       ${cost}`),
     ...blockers.flatMap((blocker) => blockerLines(blocker, 'would wait')),
   ];
@@ -136,7 +139,7 @@ function statusLines({ cluster, subjects }: Status): Line[] {
   return [
     [`Cluster${clusterName ? ` ${clusterName}` : ''}: ${flavour}${isManaged ? ', managed' : ''}, mode ${mode}`, 'bold'],
     ...(pausedSince
-      ? [[`  paused since ${pausedSince}. To release the brake: drainward resume`, 'yellow'] as const]
+      ? [[`  paused since ${pausedSince}. To let drainward work again: drainward resume`, 'yellow'] as const]
       : []),
     ...(mcoAffinity === 'missing'
       ? [
@@ -147,7 +150,7 @@ function statusLines({ cluster, subjects }: Status): Line[] {
         ]
       : []),
     ...(mcoProblem ? [[`  ${mcoProblem}`, 'yellow'] as const] : []),
-    ...(subjects.length > 0 ? subjects.flatMap(subjectLines) : ['No remediation is under way.']),
+    ...(subjects.length > 0 ? subjects.flatMap(subjectLines) : ['drainward has no work under way.']),
   ];
 }
 
@@ -161,12 +164,12 @@ function subjectLines(subject: SubjectStatus): Line[] {
       ({ kind, state, since, beginsAt, deadline }) =>
         `  ${kind}: ${state}, since ${since}${beginsAt ? `, begins ${beginsAt}` : ''}${deadline ? `, deadline ${deadline}` : ''}`,
     ),
-    ...(causes.length === 0 && !machine ? ['  no remediation'] : []),
+    ...(causes.length === 0 && !machine ? ['  drainward has no work on it'] : []),
     ...(machine
       ? [
-          `  ${machine.machineKind === 'karpenter' ? 'nodeclaim' : 'machine'}/${machine.name}: deleting since ${machine.deletingSince}, ${machine.isStuck ? 'stuck' : 'not stuck yet'}${machine.hasOurHook ? ', held by our hook' : ''}${machine.isIgnoredByMco ? ', ignored by the MCO' : ''}`,
+          `  ${machine.machineKind === 'karpenter' ? 'nodeclaim' : 'machine'}/${machine.name}: deleting since ${machine.deletingSince}, ${machine.isStuck ? 'stuck' : 'not stuck yet'}${machine.hasOurHook ? ", held by drainward's hook" : ''}${machine.isIgnoredByMco ? ', ignored by the MCO' : ''}`,
           `    why: ${machine.why}`,
-          `    next: ${next ? `rung ${next.rung}, ${next.what}, ${next.at ? `at ${next.at}` : 'once the blockers clear'}` : 'nothing that drainward will do'}`,
+          `    next: ${next ? `step ${next.rung}, ${next.what}, ${next.at ? `at ${next.at}` : 'once the blockers clear'}` : 'nothing that drainward will do'}`,
         ]
       : []),
     ...findingLines(subject),

@@ -9,19 +9,25 @@ import { quoted } from '../../shared/printable.js';
 type Flag = readonly [type: 'boolean' | 'string', help: string, short?: string];
 
 const OWN_FLAGS = {
-  selector: ['string', 'drain the nodes with these labels', 'l'],
-  'dry-run': ['boolean', 'none, client or server; change nothing'],
-  force: ['boolean', 'allow pods with no controller; budgets still hold'],
-  'ignore-daemonsets': ['boolean', 'leave DaemonSet pods where they are, without an error'],
-  'delete-emptydir-data': ['boolean', 'allow pods whose emptyDir data will be lost'],
-  'disable-eviction': ['boolean', 'delete pods instead of evicting them, which overrides budgets'],
-  'grace-period': ['string', "seconds for each pod to stop, 1 at least; negative means the pod's own"],
-  timeout: ['string', 'how long to wait for each node, such as 90s; 0 is for ever'],
-  'pod-selector': ['string', 'move only the pods with these labels'],
-  'skip-wait-for-delete-timeout': ['string', 'do not wait for pods that are this many seconds past their grace'],
-  'chunk-size': ['string', 'how many objects to list at a time; 0 is all'],
-  surge: ['boolean', "start a lone pod's replacement first, and evict the pod once that is Ready"],
-  help: ['boolean', 'print this', 'h'],
+  selector: ['string', 'Drain the nodes that have these labels.', 'l'],
+  'dry-run': ['boolean', 'Change nothing. The value is client, server or none.'],
+  force: ['boolean', 'Allow pods that have no controller. Budgets still hold.'],
+  'ignore-daemonsets': ['boolean', 'Leave DaemonSet pods where they are, without an error.'],
+  'delete-emptydir-data': ['boolean', 'Allow pods whose emptyDir data will be lost.'],
+  'disable-eviction': ['boolean', 'Delete pods instead of evicting them, which overrides budgets.'],
+  'grace-period': [
+    'string',
+    "Give each pod this many seconds to stop, and at least 1. If negative, use the pod's own.",
+  ],
+  timeout: ['string', 'Wait this long for each node, such as 90s. With 0 there is no limit.'],
+  'pod-selector': ['string', 'Move only the pods that have these labels.'],
+  'skip-wait-for-delete-timeout': [
+    'string',
+    'Do not wait for pods that are this many seconds past their grace period.',
+  ],
+  'chunk-size': ['string', 'List this many objects at a time. With 0, list all at once.'],
+  surge: ['boolean', 'Start the replacement first where an eviction would take a Deployment down.'],
+  help: ['boolean', 'Print this help.', 'h'],
 } as const satisfies Record<string, Flag>;
 
 /** kubectl hands its global flags to a plugin unread. Those from `namespace` on have no effect on a drain. */
@@ -68,6 +74,7 @@ export const HELP = [
   ),
   '',
   "kubectl's options for reaching a cluster, such as --context and --as, work too.",
+  'The manual explains the differences in docs/safe-drain.md. To find it, run drainward --help.',
 ].join('\n');
 
 /** The values of the flags, read by kubectl's rules: a switch takes one only after `=`, and the last one counts. */

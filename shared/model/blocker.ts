@@ -124,9 +124,11 @@ export interface Explained {
   readonly object: string;
   readonly reason: string;
   readonly remedy: string;
+  /** The section of the manual that explains this kind of blocker. */
+  readonly docs: string;
   readonly since: string;
-  /** For `eviction-refused`. */
+  /** Who refused. Only `eviction-refused` has it. */
   readonly refusedBy?: Refuser;
-  /** When a deadline overrides it. */
+  /** The time at which a deadline will override this blocker. */
   readonly givesWayAt?: string;
 }

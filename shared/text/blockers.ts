@@ -5,6 +5,7 @@ import { machineOf, type Snapshot } from '../model/decision.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import { counted, isoTime, quoted, shellWord, shortened } from '../printable.js';
 import { FENCE_OBSTACLES } from './fence.js';
+import { sectionFor } from './manual.js';
 import { surgeWords } from './surge.js';
 
 const LONGEST_MESSAGE = 400;
@@ -18,7 +19,7 @@ const RECORD_FAULTS = {
 const REFUSALS: Record<Refuser, readonly [lead: string, remedy: string]> = {
   webhook: [
     'was refused eviction by a webhook',
-    'Its operator may be moving it, so it is asked again. If nothing happens, check that operator.',
+    "The pod's operator may be moving it, so drainward keeps asking. If nothing happens, check that operator.",
   ],
   'failed-webhook': [
     'cannot be evicted, because a webhook does not work',
@@ -28,8 +29,11 @@ const REFUSALS: Record<Refuser, readonly [lead: string, remedy: string]> = {
     'was refused eviction by an admission policy',
     "Ask the policy's owner to let it go: kubectl get validatingadmissionpolicies",
   ],
-  throttling: ['waits because the API server is throttling requests', 'It is asked again when the server says so.'],
-  server: ['was refused eviction', 'Clear the cause that the server names. The eviction is tried again.'],
+  throttling: [
+    'waits because the API server is throttling requests',
+    'drainward asks again after the delay that the server names.',
+  ],
+  server: ['was refused eviction', 'Fix the problem that the server names. drainward keeps asking.'],
 };
 
 /** The parts of the commands that a remedy offers, each ready for a shell. */
@@ -51,14 +55,17 @@ function explain(blocker: Blocker, context: Context): Explained {
     object: blocker.object,
     reason,
     remedy,
+    docs: sectionFor(blocker.kind),
     refusedBy,
     since: isoTime(blocker.since),
     givesWayAt,
   };
 }
 
-export function sentence({ object, reason, remedy, givesWayAt }: Explained): string {
-  return `${object} ${reason}${givesWayAt ? `, until ${givesWayAt} at the latest` : ''}. ${remedy}`;
+/** A blocker on one line. The remedy comes last, because it may end with a command that people will copy. */
+export function sentence({ kind, object, reason, remedy, givesWayAt }: Explained): string {
+  const until = givesWayAt ? `, until ${givesWayAt} at the latest` : '';
+  return `${object} ${reason}${until}. See ${sectionFor(kind)}. ${remedy}`;
 }
 
 /** `pod/shop/web-1` as kubectl's arguments. */
@@ -78,7 +85,7 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
       const held = `is held by PodDisruptionBudget ${blocker.budget} (${blocker.healthy} healthy, ${blocker.desired} needed)`;
       return blocker.isUnready
         ? [`is unready and ${held}`, 'Repair the pods, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.']
-        : [held, `It goes when another replica is ready. Add one, or override the budget: ${force}`];
+        : [held, `It is evicted once another replica is Ready. Add a replica, or override the budget: ${force}`];
     }
     case 'overlapping-budgets':
       return [
@@ -111,7 +118,7 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'balancers-unread':
       return [
         `may still be a load balancer target, but the balancers cannot be asked: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        `Clear that, or wait until ${isoTime(blocker.until)}.`,
+        `Fix that error, or wait until ${isoTime(blocker.until)}, when drainward goes on without an answer.`,
       ];
     case 'balancer-left':
       return [
@@ -147,12 +154,12 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'put-off':
       return [
         'was uncordoned, so its drain for maintenance is put off for as long as possible',
-        `It is drained at ${isoTime(blocker.until)}. To call that off: drainward undo ${target}`,
+        `It is drained at ${isoTime(blocker.until)}. To cancel that drain: drainward undo ${target}`,
       ];
     case 'node-unwritable':
       return [
         `cannot be written: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        'Clear what refuses the write. Without a cordon, each pod is told to stop at its last moment.',
+        'Fix whatever refuses the write. If the node cannot be cordoned, its pods are still told to stop just before the deadline.',
       ];
     case 'node-deleted':
       return [
@@ -161,13 +168,16 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
       ];
     case 'record-full':
       return [
-        'has more notices than its record can hold, so only the earliest are kept',
+        'has more maintenance notices than its record can hold, so only the earliest are kept',
         'Look for the later ones in the AWS Health Dashboard.',
       ];
     case 'namespace-terminating':
-      return ['is in a namespace that is being deleted', 'The namespace controller deletes it. Check that it runs.'];
+      return [
+        'is in a namespace that is being deleted',
+        'The namespace controller will delete the pod. If it does not, check that controller.',
+      ];
     case 'terminating':
-      return [`is stopping, with grace until ${isoTime(blocker.endsAt)}`, 'Wait for it.'];
+      return [`is stopping, with grace until ${isoTime(blocker.endsAt)}`, 'Wait for the pod to stop.'];
     case 'settling':
       return ['has only just been cordoned, so the scheduler may still bind a pod to it', 'Wait two seconds.'];
     case 'wedged':
@@ -183,25 +193,31 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
       ];
     }
     case 'load-balancer':
-      return ['may still be a load balancer target', `loadBalancerDelay ends at ${isoTime(blocker.until)}.`];
+      return [
+        'may still be a load balancer target',
+        `Wait until ${isoTime(blocker.until)}, when loadBalancerDelay ends.`,
+      ];
     case 'paused':
       return blocker.scope === 'cluster'
-        ? ['is held because the cluster is paused', 'Release the brake: drainward resume']
-        : ['is paused', `Release the brake: drainward resume ${target}`];
+        ? ['is held because the cluster is paused', 'To let drainward work again: drainward resume']
+        : ['is paused', `To let drainward work again: drainward resume ${target}`];
     case 'no-place':
       return [
-        'waits for a place: maxVoluntaryDrains nodes are out of service',
-        `It starts when one is uncordoned or gone. To start now: drainward drain ${target}`,
+        'waits for its turn, because as many nodes are out of service as maxVoluntaryDrains allows',
+        `Its drain starts when one of them is back in service or gone. To start now: drainward drain ${target}`,
       ];
     case 'node-updating':
       return ['is being updated by the Machine Config Operator', 'Wait for the update: oc get machineconfigpool'];
     case 'node-do-not-disrupt':
       return [`is marked ${UPSTREAM.doNotDisrupt}`, `Remove the annotation, or drain it: drainward drain ${target}`];
     case 'node-not-joined':
-      return ['has no Node yet, but is new enough to join', `Its hook is completed at ${isoTime(blocker.until)}.`];
+      return [
+        'has no Node yet, but is new enough to join',
+        `If no Node appears, its lifecycle hook is completed at ${isoTime(blocker.until)}.`,
+      ];
     case 'hook-held':
       return [
-        `is not drained, but its instance still goes when the hook is completed at ${isoTime(blocker.until)}`,
+        `is not drained, but its instance will still be terminated when the hook is completed at ${isoTime(blocker.until)}`,
         `To move its pods first: drainward drain ${target}`,
       ];
     case 'machine-hook':
@@ -212,7 +228,7 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'machine-controller':
       return [
         'waits for the machine controller to terminate its instance',
-        `drainward takes over at ${isoTime(blocker.until)}. To do so now: drainward finish ${target} --take-over`,
+        `Otherwise drainward terminates it at ${isoTime(blocker.until)}. To do so now: drainward finish ${target} --take-over`,
       ];
     case 'finalizers':
       return [
@@ -221,12 +237,15 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
       ];
     case 'instance-unconfirmed':
       return blocker.state === 'unknown'
-        ? ['has an instance that EC2 does not list, which proves nothing', 'Check the AWS region and account in use.']
+        ? [
+            'has an instance that EC2 does not list, which does not prove that it was terminated',
+            'Check the AWS region and account in use.',
+          ]
         : [`has an instance that EC2 calls ${blocker.state}`, 'Wait for EC2 to confirm that it is down.'];
     case 'foreign-instance':
       return [
         "points at an instance without this cluster's tag",
-        'Check clusterName and the tags, or terminate it yourself.',
+        "Check clusterName and the instance's tags, or terminate the instance yourself.",
       ];
     case 'managed-instance':
       return [
@@ -236,12 +255,12 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'machine-unwritable':
       return [
         `cannot be written: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        `The webhook judges the whole Machine. Correct what it names, such as the providerSpec: kubectl edit ${object}${namespaceFlag}`,
+        `The webhook checks the whole Machine at every write. Correct the field that it names, such as the providerSpec: kubectl edit ${object}${namespaceFlag}`,
       ];
     case 'machine-paused':
       return [
         'is paused in Cluster API, which halts its deletion',
-        'Ask whoever paused it or its Cluster to lift that.',
+        'Ask whoever paused the Machine or its Cluster to end the pause.',
       ];
     case 'machine-out-of-reach':
       return [
@@ -251,22 +270,22 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'machine-kind-off':
       return [
         `is being deleted, but ${blocker.machineKind} is not in machineKinds`,
-        `Add it there, or finish this one by hand: drainward finish ${target}`,
+        `Add that kind to machineKinds, or finish this deletion by hand: drainward finish ${target}`,
       ];
     case 'machine-hook-held':
       return [
-        `is not drained, but our hook lets its Machine's controller go on at ${isoTime(blocker.until)}`,
+        `is not drained, but drainward's hook will let its Machine's deletion go on at ${isoTime(blocker.until)}`,
         `To move its pods in safe order first: drainward finish ${target}`,
       ];
     case 'stays-cordoned':
       return [
         'stays cordoned, because it is being deleted or replaced',
-        'That cannot be called off, and any pod that landed there would end with the instance.',
+        'The deletion cannot be cancelled, and any pod that landed there would end with the instance.',
       ];
     case 'other-drainer':
       return [
         `is also being drained by ${blocker.drainer === 'karpenter' ? 'Karpenter' : 'somebody else, probably its managed node group'}`,
-        'That drain keeps an order and a time limit of its own. drainward leaves its marks alone.',
+        'That drain has its own order and time limit. drainward leaves its taints and labels alone.',
       ];
     case 'stale-taint':
       return [
@@ -276,12 +295,14 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'mco-rollout-stalled':
       return [
         "is stuck stopping, and so stalls the rollout of the MCO's daemon",
-        `Finishing its Machine clears it: drainward finish ${shellWord(blocker.machine)}`,
+        `To clear it, finish the deletion of its Machine: drainward finish ${shellWord(blocker.machine)}`,
       ];
     case 'record':
       return [
         RECORD_FAULTS[blocker.fault],
-        blocker.fault === 'newer' ? 'Upgrade this drainward.' : `It is ignored. To remove it: drainward undo ${target}`,
+        blocker.fault === 'newer'
+          ? 'Upgrade this copy of drainward.'
+          : `The record is ignored. To remove it: drainward undo ${target}`,
       ];
     case 'single-node':
       return ['is the only node of a single-node cluster, which is never drained', 'Its pods have nowhere to go.'];
@@ -311,31 +332,34 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'out-of-scope':
       return [
         blocker.by === 'causes'
-          ? `is left alone, because causes says to ignore ${blocker.cause}`
+          ? `is left alone, because the key causes says to ignore ${blocker.cause}`
           : 'is left alone, because it does not match nodeSelector',
-        `Change ${blocker.by} in the configuration to act.`,
+        `To let drainward act, change ${blocker.by} in the configuration.`,
       ];
     case 'report-mode':
       if (blocker.cause)
         return [
-          `is left alone, because causes says only to report ${blocker.cause}`,
-          'Take that out of the configuration to act.',
+          `is left alone, because the key causes says only to report ${blocker.cause}`,
+          'To let drainward act, remove that entry from the configuration.',
         ];
-      return ['is left alone, because the mode is report', 'Set mode: enforce in the configuration to act.'];
+      return [
+        'is left alone, because the mode is report',
+        'To let drainward act, set mode: enforce in the configuration.',
+      ];
     case 'returned':
       return [
-        'landed on the cordoned node as a replacement, and is not chased',
-        'Narrow its tolerations or its nodeName.',
+        'landed on the cordoned node as a replacement, and is not evicted again',
+        'To keep it off cordoned nodes, narrow its tolerations or remove its nodeName.',
       ];
     case 'csi-plugin-evicted':
       return [
         'is a CSI plugin that somebody else has evicted',
-        'Its replacement finishes the unmounts. drainward sweep guards it for the next time.',
+        'Its replacement will finish the unmounts. To protect it from the autoscaler in future: drainward sweep',
       ];
     case 'volume-left':
       return [
         `still had volume ${blocker.volume} attached when the wait ended`,
-        `Nothing was forced. See why: kubectl describe ${object}`,
+        `drainward did not force the volume off. To see why it stayed: kubectl describe ${object}`,
       ];
     case 'bad-order':
       return [

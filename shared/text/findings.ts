@@ -8,6 +8,7 @@ import type { Misfit } from '../model/plan.js';
 import { UPSTREAM } from '../names.js';
 import { counted, isoTime, shellWord } from '../printable.js';
 import { explainAll } from './blockers.js';
+import { sectionFor } from './manual.js';
 import { explainOutage } from './surge.js';
 
 export const MISFITS: Record<Misfit, string> = {
@@ -36,7 +37,7 @@ interface Subject {
   readonly pods: readonly string[];
 }
 
-/** One finding from snags of one sort in one workload. */
+/** Turns all the snags of one kind in one workload into a single finding. */
 export function explainSnags(snags: readonly Snag[], snapshot: Snapshot, reach: Reach): Finding[] {
   const [first] = snags;
   if (!first) return [];
@@ -47,15 +48,17 @@ export function explainSnags(snags: readonly Snag[], snapshot: Snapshot, reach: 
   const words = wordsFor(trouble, { workload, node, pod, pods }, snapshot);
   const [program, ...rest] = words.command;
   const command = [program, ...rest, ...reach[program]].map(shellWord).join(' ');
+  const kind = trouble.kind === 'blocker' ? trouble.blocker.kind : trouble.kind;
   return [
     {
-      kind: trouble.kind === 'blocker' ? trouble.blocker.kind : trouble.kind,
+      kind,
       severity: severityOf(first),
       workload,
       object: words.object ?? workload,
       reason: words.reason,
       remedy: `${words.advice}: ${command}`,
       command,
+      docs: sectionFor(kind),
       pods: all.map(({ key }) => key).sort(),
       nodes: [...new Set(snags.map((snag) => snag.node))].sort(),
       since: isoTime(snapshot.now),
@@ -102,8 +105,8 @@ function wordsFor(trouble: Trouble, subject: Subject, snapshot: Snapshot): Words
       };
     case 'silent-node':
       return {
-        reason: 'has a silent kubelet, which would not stop its pods',
-        advice: 'Repair the node, or fence it. To see since when',
+        reason: 'has a kubelet that sends no heartbeats, and so would not stop its pods',
+        advice: 'Repair the node, or stop its instance with drainward fence. To see its last heartbeat',
         command: ['kubectl', 'describe', 'node', node],
       };
   }
@@ -166,7 +169,7 @@ function wayPast(blocker: Blocker, { node, pod, pods }: Subject): Pick<Words, 'a
   });
   switch (blocker.kind) {
     case 'bare-pod':
-      return annotate('If it may be lost, say so', `${UPSTREAM.safeToEvict}=true`);
+      return annotate('If the pod may be lost, mark it as safe to evict', `${UPSTREAM.safeToEvict}=true`);
     case 'do-not-disrupt':
       return annotate('If its owner agrees, remove the opt-out', `${UPSTREAM.doNotDisrupt}-`);
     case 'not-safe-to-evict':
@@ -185,7 +188,7 @@ function wayPast(blocker: Blocker, { node, pod, pods }: Subject): Pick<Words, 'a
     }
     case 'paused':
       return {
-        advice: 'Ask whoever set the brake. To release it',
+        advice: 'Ask whoever paused drainward. To let it work again',
         command: ['drainward', 'resume', ...(blocker.scope === 'node' ? [`node/${node}`] : [])],
       };
     case 'single-node':

@@ -33,7 +33,7 @@ export function overrideSentence(budget: string): string {
 /** Only the sweep takes our load balancer label off a node that somebody has uncordoned. */
 export function howToPutBack(undo: string, isInstalled: boolean): string[] {
   const warning = isInstalled
-    ? 'kubectl uncordon is enough only while the sweep is deployed.'
+    ? 'kubectl uncordon also works, but only a deployed sweep then puts the node back in its load balancers.'
     : 'No sweep is deployed, so kubectl uncordon would leave the node out of its load balancers.';
   return [`To put it back in service: ${undo}`, warning];
 }

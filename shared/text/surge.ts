@@ -52,13 +52,16 @@ export function outageSentence({ workload, heldBy, whyNot }: Outage): string {
 
 /** The reason and the remedy. `target` is ready for a shell. */
 export function surgeWords(blocker: SurgeReason, target: string): [reason: string, remedy: string] {
-  const without = `To go on without a surge: drainward drain ${target}, with neither --surge nor the key.`;
+  const without = `To go on without a surge, turn the key surge off and run: drainward drain ${target}`;
   switch (blocker.kind) {
     case 'surging':
-      return ['waits for its replacement to be Ready on another node', 'Wait for it.'];
+      return ['waits for its replacement to be Ready on another node', 'Wait for the replacement to start.'];
     case 'surge-delayed':
       return blocker.why === 'max-surge'
-        ? ["waits for another pod's surge, because its Deployment's maxSurge allows no more", 'Wait for that one.']
+        ? [
+            "waits for another pod's surge, because its Deployment's maxSurge allows no more",
+            'Wait until that pod has been replaced.',
+          ]
         : [
             'cannot be surged while its Deployment is rolling out or short of Ready pods',
             `Wait for the Deployment, or repair it. ${without}`,
@@ -66,17 +69,17 @@ export function surgeWords(blocker: SurgeReason, target: string): [reason: strin
     case 'replacement-stuck':
       return [
         `has a replacement that cannot start: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        `Make room for it, or repair it. To put the pod back: drainward undo ${target}`,
+        `Make room for the replacement, or repair it. To give up and keep the old pod: drainward undo ${target}`,
       ];
     case 'surge-refused':
       return [
         `cannot be surged: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        `The functions may surge only once drainward install has run with surge: true. With your own rights: drainward drain ${target} --surge`,
+        `The functions may surge only once drainward install has run with surge: true. To surge with your own rights instead: drainward drain ${target} --surge`,
       ];
     case 'not-put-back':
       return [
         `cannot be given back to its ReplicaSet: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        'Clear what refuses the write. Until then, no controller looks after the pod.',
+        'Fix whatever refuses the write. Until then, no controller looks after the pod.',
       ];
     case 'surge-given-up':
       return [

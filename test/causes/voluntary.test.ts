@@ -16,7 +16,7 @@ describe('voluntary drains', () => {
     configure({ rebalance: 'drain', maxVoluntaryDrains: 2 });
     const [imposed, , ...racing] = await nodes.addMany(7);
     const runs = racing.map(({ instanceId }) => startHandling(rebalanceEvent(instanceId)));
-    await expect.poll(() => runs.filter(({ text }) => text.includes('waits for a place')).length).toBe(3);
+    await expect.poll(() => runs.filter(({ text }) => text.includes('waits for its turn')).length).toBe(3);
     await expect.poll(() => runs.filter(({ status }) => status === 0).length).toBe(2);
     const [uncordoned, deleted, ...none] = cordonedOf(racing);
     expect(none).toEqual([]);
@@ -107,7 +107,7 @@ describe('the brake', () => {
     await add.pod({ name: 'job', on: node.name, labels: { 'cluster.x-k8s.io/drain': 'wait-completed' } });
     const run = startHandling(aws.scaleIn(node.instanceId)[0]);
     await expect.poll(() => run.text).toContain('has asked to run to completion');
-    expect((await cli(['undo', node.name])).stdout).toContain('its instance still goes');
+    expect((await cli(['undo', node.name])).stdout).toContain('its instance will still be terminated');
     await linger();
     expect([await isCordoned(node), run.status, world.calls('CompleteLifecycleAction')]).toEqual([
       false,

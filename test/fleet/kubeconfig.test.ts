@@ -231,7 +231,7 @@ it("gives a plugin's prompt the terminal", async () => {
   for (const command of [`${sandbox.programs.kubectl} get --raw /api/v1/nodes`, `${process.execPath} ${BIN} status`]) {
     const running = promisify(execFile)('script', ['-qec', command, '/dev/null'], { env });
     running.child.stdin.write(`${token}\n\u0004`);
-    expect((await running).stdout).toMatch(/NodeList|No remediation/);
+    expect((await running).stdout).toMatch(/NodeList|no work under way/);
   }
 });
 

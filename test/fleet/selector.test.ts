@@ -79,7 +79,7 @@ it('drain --force names the budgets that it will override, before it touches the
 
 it('drain ends with the undo that puts the node back, and warns of kubectl uncordon where nothing is installed', async () => {
   const [node] = await nodes.addMany(2);
-  expect((await cli(['drain', node.name])).stdout).toContain('enough only while the sweep is deployed');
+  expect((await cli(['drain', node.name])).stdout).toContain('only a deployed sweep then puts the node back');
   await api.delete('configmaps', 'kube-system/drainward-state');
 
   const { stdout } = await cli(['drain', node.name]);

@@ -70,7 +70,7 @@ describe('the stuck Machine incident', () => {
     configure({ overdueAfter: '1s' });
     const { node, machine } = await stageStuckMachine(sandbox, { budgeted: true });
     expect((await cli(['status'])).stdout).toMatch(
-      /affinity is missing.*not stuck yet.*next: rung 1, drain in safe order, at 20/s,
+      /affinity is missing.*not stuck yet.*next: step 1, drain in safe order, at 20/s,
     );
     await install();
     expect(await cli(['sweep', '--timeout', '3s'])).toExitWith(3);

@@ -100,7 +100,7 @@ it('many-notices: seventy notices for one node do not crowd out its hook', async
     Array.from({ length: 70 }, (_, index) => notice(node, (80 - index) * 86_400, { eventArn: `arn:${index}` })),
   );
   expect(run).toExitWith(0);
-  expect(run.stdout).toContain('more notices than its record can hold');
+  expect(run.stdout).toContain('more maintenance notices than its record can hold');
   expect(await handle(aws.scaleIn(node.instanceId)[0])).toExitWith(0);
   expect([await podsOn(node), world.calls('CompleteLifecycleAction').length]).toEqual([[], 1]);
   const days = (await world.record(node)).causes.map(({ deadline }) =>

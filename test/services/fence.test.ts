@@ -122,7 +122,7 @@ it('takes a place in the ration unless a person asks, and lets a node go whose k
   configure({ fenceAfter: '0s', maxVoluntaryDrains: 1 });
   const all = [await silent({ others: 12 }), await silent({ others: 0 }), await silent({ others: 0 })];
   const run = world.start(['sweep']);
-  await expect.poll(() => run.text).toMatch(/waits for a place.*EC2 says stopped/s);
+  await expect.poll(() => run.text).toMatch(/waits for its turn.*EC2 says stopped/s);
   const [returning, asked] = all.filter((node) => stateOf(node) === 'running');
   await sandbox.kubelets.setHealth(returning.name, 'healthy');
   expect(await cli(['fence', asked.name])).toExitWith(0);
