@@ -1,43 +1,44 @@
-import { mkdirSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
-import { spotWarningEvent } from '../sandbox/aws/events.js';
+import { createInterface } from 'node:readline';
+import { build } from '../scripts/bundles.js';
+import { messageOf } from '../shared/errors.js';
 import { shellWord } from '../shared/printable.js';
-import { stageShop } from './shop.js';
+import { FIRST_GUIDE, GUIDES } from './guides/index.js';
+import { Terminal } from './guides/terminal.js';
 import { DIST, heading, openSandbox, say } from './stage.js';
 
-const sandbox = await openSandbox({ openshift: true });
-const { workspace } = sandbox.plane;
-const node = await stageShop(sandbox);
-const doomed = await sandbox.nodes.add();
-await sandbox.openshift.describe();
-await sandbox.add.pod({ name: 'wedged', on: doomed.name, wedged: true, grace: 1 });
-await sandbox.openshift.deleteMachine(await sandbox.openshift.addMachine({ node: doomed }));
-sandbox.openshift.machineController.start();
+const [name = FIRST_GUIDE.name] = process.argv.slice(2);
+const guide = GUIDES.find((each) => each.name === name);
+if (!guide) {
+  console.error(`There is no guide called ${JSON.stringify(name)}. Try: ${GUIDES.map((each) => each.name).join(', ')}`);
+  process.exit(2);
+}
 
-const bin = workspace.path('bin');
-mkdirSync(bin);
-symlinkSync(sandbox.programs.kubectl, join(bin, 'kubectl'));
-symlinkSync(join(DIST, 'cli/drainward.js'), join(bin, 'drainward'));
-const { HOME: _, ...env } = sandbox.env();
-const settings = [
-  ...Object.entries(env).map(([name, value]) => `export ${name}=${shellWord(value)}`),
-  `export PATH=${shellWord(bin)}:"$PATH"`,
-];
-
-heading('The sandbox is up. In another terminal, paste these settings');
-for (const line of settings) say(line);
-say(`# or: . ${workspace.write('settings.sh', `${settings.join('\n')}\n`)}`);
-heading('Then try');
-say('kubectl get pods -A -o wide');
-for (const command of [
-  `plan ${node.name}`,
-  `drain ${node.name}`,
-  `undo ${node.name}`,
-  'status',
-  `finish ${doomed.name}`,
-])
-  say(`drainward ${command}`);
-say(`drainward handle ${workspace.write('spot.json', spotWarningEvent(node.instanceId))}`);
-console.log('\nCtrl-C stops it, and removes everything.');
+const [sandbox] = await Promise.all([openSandbox({ openshift: true }), build(['cdk'])]);
+const terminal = new Terminal(sandbox, DIST);
+const scene = await guide.stage(terminal);
+const cues = new Map(Object.entries(scene.cues ?? {}));
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'])
-  process.once(signal, () => sandbox.stop().then(() => process.exit(0)));
+  process.once(signal, async () => {
+    await scene.stop?.();
+    await sandbox.stop();
+    process.exit(0);
+  });
+
+const { HOME: _, ...env } = terminal.settings;
+const settings = [
+  ...Object.entries(env).map(([key, value]) => `export ${key}=${shellWord(value)}`),
+  `export PATH=${shellWord(terminal.bin)}:"$PATH"`,
+  `cd ${shellWord(terminal.folder)}`,
+];
+heading(`The sandbox is up. Run this in another terminal, and then follow ${guide.page} there`);
+say(`. ${shellWord(sandbox.plane.workspace.write('settings.sh', `${settings.join('\n')}\n`))}`);
+if (cues.size > 0) heading('Where the guide needs AWS to act, type one of these words in this terminal');
+for (const [word, { does }] of cues) say(`${word.padEnd(10)}${does}`);
+console.log('\nCtrl-C stops the sandbox, and removes everything.');
+
+if (cues.size > 0) {
+  for await (const line of createInterface({ input: process.stdin })) {
+    const cue = cues.get(line.trim());
+    say(cue ? ((await cue.run().catch(messageOf)) ?? 'Done.') : `Type one of: ${[...cues.keys()].join(', ')}`);
+  }
+}

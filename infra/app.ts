@@ -5,7 +5,7 @@ import { printableLines } from '../shared/printable.js';
 import { addStacks } from './stacks.js';
 
 const app = new App();
-const file = String(app.node.getContext('config'));
+const file = String(app.node.tryGetContext('config') ?? 'clusters.yaml');
 try {
   addStacks(app, parseClusters(await readDocument(file), file));
 } catch (error) {

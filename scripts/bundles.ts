@@ -67,6 +67,13 @@ const BUILDERS: Record<Target, (outdir: string) => Promise<unknown>> = {
       define: { 'import.meta.url': '_moduleUrl' },
       outdir,
     });
+    // The app that makes a stack for each entry in a file of clusters, for people who have no clone.
+    await esbuild.build({
+      ...SELF_CONTAINED,
+      entryPoints: ['infra/app.ts'],
+      external: ['aws-cdk-lib', 'constructs'],
+      outfile: join(outdir, 'app.mjs'),
+    });
     await writeFile(join(outdir, 'package.json'), '{ "type": "commonjs" }\n');
     const all = join(outdir, 'types');
     await promisify(execFile)(join(ROOT, 'node_modules/.bin/tsc'), ['-p', 'tsconfig.cdk.json', '--outDir', all], {

@@ -13,6 +13,7 @@ import { parseClusters, readDocument } from '../../shared/config/clusters.js';
 import { STEPS_PER_EXECUTION } from '../../shared/decide/pacing.js';
 import { parseEvents } from '../../shared/events/parse.js';
 import { hintEvent } from '../../shared/events/types.js';
+import { leadsSomewhere } from '../support/manual.js';
 import { LACKS_CONDA, useApps } from '../support/synth.js';
 
 const newApp = useApps();
@@ -210,4 +211,12 @@ describe('the rules', () => {
   it('leave a rebalance recommendation unless it is to be drained', () => {
     expect(takers(openshift, wanted.rebalance)).toEqual([]);
   });
+});
+
+it('points each alarm to a section of its own in the manual', () => {
+  const links = all(openshift, 'CloudWatch::Alarm').map(
+    ({ AlarmDescription }) => /docs\S+#\w+/.exec(AlarmDescription)[0],
+  );
+  expect(new Set(links).size).toBe(6);
+  expect(links.filter((link) => !leadsSomewhere(link))).toEqual([]);
 });

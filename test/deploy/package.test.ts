@@ -6,6 +6,7 @@ import {
   mkdtempSync,
   readdirSync,
   readFileSync,
+  realpathSync,
   rmSync,
   symlinkSync,
   writeFileSync,
@@ -15,6 +16,7 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, expect, it } from 'vitest';
 import { ROOT } from '../../scripts/bundles.js';
+import { brokenLinks, pagesIn } from '../support/manual.js';
 import { useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ installed: false });
@@ -33,11 +35,12 @@ new Drainward(new Stack(app, 'Protection'), 'Drainward', { clusterName: 'prod', 
 app.synth();
 `;
 
-it('installs from its tarball with no other package, drains a node, and gives a typed construct', async () => {
+it('installs from its tarball with no other package, carries its manual, drains a node, and gives a CDK app and a typed construct', async () => {
   // npm runs `prepare` even so, which would rebuild `dist` under the other tests. So it packs a copy without it.
   const source = join(folder, 'source');
   const { scripts: _, ...manifest } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
-  cpSync(join(ROOT, 'dist'), join(source, 'dist'), { recursive: true });
+  for (const name of [...manifest.files, 'README.md', 'LICENSE'])
+    cpSync(join(ROOT, name), join(source, name), { recursive: true });
   writeFileSync(join(source, 'package.json'), JSON.stringify(manifest));
   const tarball = (await run('npm', ['pack', '--silent'], source)).stdout.trim();
 
@@ -58,6 +61,9 @@ it('installs from its tarball with no other package, drains a node, and gives a 
   expect(await installed('roll', node.name, '--exec', 'true')).toExitWith(0);
   expect(await world.isCordoned(node)).toBe(false);
   expect((await installed('completion', 'bash')).stdout).toContain('complete -F');
+  const [, home] = /The manual starts at (.*)README.md/.exec((await installed('drain', '--help')).stdout);
+  expect(home).toBe(`${realpathSync(project)}/node_modules/drainward/`);
+  expect([pagesIn(home).sort(), brokenLinks(home)]).toEqual([pagesIn().sort(), []]);
   const env = { PATH: `${bins}:${process.env.PATH}` };
   const plugin = await world.sandbox.kubectl(['safe-drain', second.name], { as: 'drainward', env });
   expect(plugin.stdout).toContain(`node/${second.name} drained`);
@@ -67,6 +73,11 @@ it('installs from its tarball with no other package, drains a node, and gives a 
   writeFileSync(join(project, 'app.mjs'), APP);
   await run(process.execPath, ['app.mjs'], project);
   expect(existsSync(join(project, 'out/Protection.template.json'))).toBe(true);
+
+  writeFileSync(join(project, 'clusters.yaml'), 'clusters: [{clusterName: batch, eks: {}}]');
+  const synth = { CDK_OUTDIR: 'cdk.out', CDK_VALIDATION: 'false' };
+  await run(process.execPath, ['node_modules/drainward/dist/cdk/app.mjs'], project, synth);
+  expect(existsSync(join(project, 'cdk.out/drainward-batch-stack.template.json'))).toBe(true);
 
   writeFileSync(join(project, 'app.ts'), APP.replace("'30m'", '30'));
   const check = await run(

@@ -1,0 +1,52 @@
+import type { NewInstance } from '../../sandbox/aws/index.js';
+import type { NodeOptions, SandboxNode } from '../../sandbox/builders/nodes.js';
+import type { PodOptions } from '../../sandbox/builders/pod-template.js';
+import type { Sandbox } from '../../sandbox/index.js';
+import { digest } from '../../shared/deployed-names.js';
+import type { Terminal } from './terminal.js';
+
+/** Something that AWS or the passing of time does in a guide. It may give text that the reader would be sent. */
+export interface Cue {
+  readonly does: string;
+  run(): Promise<string | undefined>;
+}
+
+export interface Scene {
+  readonly cues?: Readonly<Record<string, Cue>>;
+  stop?(): Promise<void>;
+}
+
+/** Builds the cluster that a guide begins with. */
+export type Staging = (terminal: Terminal) => Promise<Scene>;
+
+/** The instance id follows from the name, so that a reader can paste it from the page. */
+export function addNode(
+  { nodes }: Sandbox,
+  name: string,
+  options: Pick<NodeOptions, 'labels'> & { instance?: NewInstance } = {},
+): Promise<SandboxNode> {
+  return nodes.add({
+    name,
+    ...options,
+    instance: { id: `i-0${digest(name)}${digest(`${name}.`)}`, ...options.instance },
+  });
+}
+
+/** A Deployment of one replica whose budget needs that replica, which is the commonest reason for a stuck drain. */
+export async function addCart({ add }: Sandbox, on: string, { grace = 30 } = {}): Promise<void> {
+  await add.namespace('shop');
+  await add.deployment({ name: 'cart', namespace: 'shop', on, grace });
+  await add.budget({ name: 'cart', namespace: 'shop', minAvailable: 1 });
+}
+
+/** A Deployment with one replica on each of two nodes. */
+export async function addPair({ add }: Sandbox, nodes: readonly string[], options: PodOptions): Promise<void> {
+  const key = 'kubernetes.io/hostname';
+  const preference = { matchExpressions: [{ key, operator: 'In', values: [...nodes] }] };
+  const apart = { topologyKey: key, labelSelector: { matchLabels: { app: options.name } } };
+  const affinity = {
+    nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] },
+    podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] },
+  };
+  await add.deployment({ ...options, replicas: 2, spec: { ...options.spec, affinity } });
+}
