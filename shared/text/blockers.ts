@@ -179,7 +179,10 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'terminating':
       return [`is stopping, with grace until ${isoTime(blocker.endsAt)}`, 'Wait for the pod to stop.'];
     case 'settling':
-      return ['has only just been cordoned, so the scheduler may still bind a pod to it', 'Wait two seconds.'];
+      return [
+        'has only just been cordoned, so a pod may still be on its way to it',
+        'This clears by itself within two seconds.',
+      ];
     case 'wedged':
       return [
         'is still there long after its grace ended',
