@@ -5,7 +5,7 @@ export function flagsFor(values: Record<string, string | undefined>): string[] {
   return Object.entries(values).flatMap(([flag, value]) => (value ? [`--${flag}`, value] : []));
 }
 
-/** The flags that take another command to the same cluster. */
+/** Gives the flags that a suggested command needs in order to reach the same cluster as this one. */
 export function whereFlags({ kubeconfig, context, config, cluster, remote }: Options): string[] {
   return [...flagsFor({ kubeconfig, context, config, cluster }), ...(remote ? ['--remote'] : [])];
 }

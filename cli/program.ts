@@ -194,7 +194,7 @@ Exit status:
   3  The work was still blocked at the timeout, or check found a blocker.
   4  A safety rule, a pause or report mode refused the work.`;
 
-/** Only describes the commands, so that `--help` loads nothing else. */
+/** Describes the commands without importing their code, so that `--help` starts quickly. */
 export function buildProgram(run: (call: Call) => Promise<void>): Command {
   const program = new Command('drainward')
     .description('Takes Kubernetes and OpenShift nodes on AWS out of service safely.')

@@ -13,7 +13,7 @@ import { abortAfter } from '../shared/wait.js';
 import type { Display } from './output/display.js';
 import type { Call } from './program.js';
 
-/** The other commands wait until they are done, as kubectl does. */
+/** A command that is not listed here waits until it is done, as kubectl does. */
 const DEFAULT_TIMEOUTS: Record<string, number> = { sweep: MINUTE, undo: MINUTE };
 /** Requests that are under way at the timeout may take this much longer. */
 const WIND_DOWN = 5 * SECOND;
@@ -32,12 +32,12 @@ export function durationOption(flag: string, text: string | undefined): number |
   return duration;
 }
 
-/** Checks the options and the configuration. The cluster is not reached until somebody asks it something. */
+/** Checks the options and the configuration. It makes no request, so bad input fails before anything is changed. */
 export async function openSession(call: Call, display: Display): Promise<Session> {
   const { command, options } = call;
   const timeout = durationOption('--timeout', options.timeout) ?? DEFAULT_TIMEOUTS[command] ?? Number.POSITIVE_INFINITY;
   const config = await loadConfig(options.config, options.cluster);
-  // A roll waits for a command that is running at the timeout, and must then be able to note that it has run.
+  // A roll lets a running `--exec` command finish after the timeout, and still needs the cluster to record that.
   const cutOff = command === 'roll' ? Number.POSITIVE_INFINITY : timeout;
   const ports: Ports = {
     config,

@@ -1,7 +1,7 @@
 import type { SandboxNode } from '../sandbox/builders/nodes.js';
 import type { Sandbox } from '../sandbox/index.js';
 
-/** Three workers. The first has a database with its volume, a budgeted web tier, DNS and the CSI plugin. */
+/** Adds three workers. The first runs a database with a volume, web pods with a budget, DNS and the CSI plugin. */
 export async function stageShop({ add, nodes }: Sandbox): Promise<SandboxNode> {
   const namespace = 'shop';
   const [node] = await Promise.all([nodes.add(), nodes.add(), nodes.add(), add.namespace(namespace)]);

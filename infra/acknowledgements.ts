@@ -10,7 +10,10 @@ const REASONS = {
     "limited by the cluster's tag; executions and versions are those of this stack's own state machine and function.",
 };
 
-/** So that an app that runs cdk-nag gets each finding with its reason. The tests check what IAM5 would. */
+/**
+ * Explains each cdk-nag finding, so that an app that runs cdk-nag still synthesizes. Acknowledging IAM5 silences it for
+ * every policy, so the construct's tests check the wildcards instead.
+ */
 export function acknowledgeFindings(scope: Construct, deadLetters: Construct): void {
   for (const [rule, reason] of Object.entries(REASONS))
     Validations.of(scope).acknowledge({ id: `AwsSolutions-${rule}`, reason });

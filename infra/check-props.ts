@@ -27,7 +27,7 @@ function known(value: string | undefined, standIn: string): string | undefined {
   return Token.isUnresolved(value) ? standIn : value;
 }
 
-/** Names everything that is wrong in one error. */
+/** Reports every bad prop in one error, so that the user can fix them all at once. */
 export function checkProps(props: DrainwardProps): z.output<typeof propsSchema> {
   const { eks, secretName, vpc, vpcSubnets, securityGroups, autoScalingGroups: groups } = props;
   const checkable = {

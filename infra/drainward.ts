@@ -33,7 +33,7 @@ export class Drainward extends Construct {
   readonly deadLetters: sqs.Queue;
   readonly alarms: cloudwatch.Alarm[];
 
-  /** The functions' groups, if they are in a VPC. */
+  /** These are the functions' security groups, if they are in a VPC. */
   readonly securityGroups?: ec2.ISecurityGroup[];
 
   private readonly ownDashboard?: cloudwatch.Dashboard;
@@ -94,13 +94,14 @@ export class Drainward extends Construct {
     return this.ownDashboard;
   }
 
-  /** A hook comes after everything that completes it, and goes before. */
+  /** The hooks depend on the rules, so that a hook never exists without the functions that complete it. */
   private addHooks(
     groups: readonly string[],
     config: { hookName: string; maxDrainTime: number },
     rules: Construct,
   ): void {
-    // Auto Scaling holds a hook for 100 heartbeat timeouts at most. Ten minutes leave a lost event time to be swept up.
+    // Auto Scaling holds a hook for 100 heartbeat timeouts at most, so the timeout grows with `maxDrainTime`. It is at
+    // least ten minutes, so that a sweep can find a hook whose event was lost.
     const heartbeatTimeout = Math.min(
       7200,
       Math.max(600, Math.ceil((config.maxDrainTime + 2 * MINUTE) / SECOND / 100)),

@@ -18,7 +18,10 @@ import { addLogGroup } from './notifications.js';
 import { type FunctionName, stateMachineArn, statementsFor } from './permissions.js';
 import type { DrainwardProps } from './props.js';
 
-/** A function works for 60% of its time. So a step sees a Spot warning through, and a sweep ends before the next. */
+/**
+ * A function stops working after 60% of its timeout. These values let one call of `step` outlast a Spot warning's two
+ * minutes, and make a sweep end before the next begins.
+ */
 const TIMEOUT_SECONDS: Record<FunctionName, number> = { intake: 60, step: 240, sweep: 55 };
 const MEMORY_MB = 512;
 
@@ -28,7 +31,7 @@ export interface Wiring {
   readonly securityGroups?: ec2.ISecurityGroup[];
 }
 
-/** Beside the construct in the package, and under `dist` in the repository. */
+/** The bundles are beside the construct in the package, and under `dist` in a clone. */
 function bundleOf(name: FunctionName): string {
   const folders = ['../functions', '../dist/functions'].map((folder) =>
     fileURLToPath(new URL(`${folder}/${name}`, import.meta.url)),
@@ -62,7 +65,7 @@ export function addFunction(
   };
   for (const statement of statementsFor(name, stack, reach)) role.addToPolicy(statement);
   logGroup.grantWrite(role);
-  // As a resource of this stack, the entry is made anew whenever the role is.
+  // An access entry stops working when its role is recreated. In this stack, the two are replaced together.
   if (props.eks)
     new eks.CfnAccessEntry(scope, 'Access', {
       clusterName,
@@ -85,7 +88,7 @@ export function addFunction(
     vpcSubnets,
     securityGroups: wiring.securityGroups,
     onFailure: new destinations.SqsDestination(wiring.deadLetters),
-    // The next sweep is a better retry than Lambda's.
+    // A failed sweep is not retried, because the next one starts within a minute.
     retryAttempts: name === 'sweep' ? 0 : 2,
     environment: {
       [ENVIRONMENT.config]: JSON.stringify(configKeysOf(props)),

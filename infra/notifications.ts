@@ -96,7 +96,10 @@ function keyOf(scope: Construct, { topicKeyArn }: DrainwardProps, topic: sns.ITo
   );
 }
 
-/** An alarm that may not publish fails in silence. This grants what the app can, and names the rest. */
+/**
+ * Sends the alarms to the topic. An alarm that is not allowed to publish fails in silence, so this grants what it can,
+ * and warns of what it cannot.
+ */
 export function notifyOfAlarms(
   scope: Construct,
   props: DrainwardProps,
@@ -118,7 +121,8 @@ export function notifyOfAlarms(
       `The topic's key is not part of this app. Its policy must allow ${KEY_USE.join(' and ')} to ${ALARMS}, or no alarm is delivered. AWS's own key for SNS cannot allow that.`,
     );
   }
-  // The default policy lets alarms in, and any policy replaces it. So this adds to one, but never makes the first.
+  // A topic's default policy lets alarms publish, but a policy of its own replaces that. So add the right to such a
+  // policy if there is one, and never create one.
   Aspects.of(topic).add({
     visit(node) {
       if (!(node instanceof sns.TopicPolicy)) return;

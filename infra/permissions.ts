@@ -7,7 +7,7 @@ export type FunctionName = 'intake' | 'step' | 'sweep';
 export interface Reach {
   readonly clusterName: string;
   readonly busArn: string;
-  /** Missing on EKS. */
+  /** This is unset on EKS, where the functions need no secret. */
   readonly secretName?: string;
   readonly secretKeyArn?: string;
   readonly topicArn?: string;
@@ -29,7 +29,9 @@ const BALANCER_ACTIONS = ['TargetGroups', 'TargetHealth', 'Tags', 'LoadBalancers
   (what) => `elasticloadbalancing:Describe${what}`,
 );
 
-/** By name, because the state machine and the function that it calls would otherwise depend on each other. */
+/**
+ * Builds the ARN from the name, because a reference would make the state machine and its function depend on each other.
+ */
 export function stateMachineArn(stack: Stack, clusterName: string): string {
   return colonArn(stack, 'states', 'stateMachine', deployedName(clusterName, 'remediation'));
 }
@@ -38,7 +40,7 @@ function colonArn(stack: Stack, service: string, resource: string, resourceName:
   return stack.formatArn({ service, resource, resourceName, arnFormat: ArnFormat.COLON_RESOURCE_NAME });
 }
 
-/** All that a function may do in AWS, but for its log and its dead letters. */
+/** Lists everything that a function may do in AWS, apart from writing to its log and to the dead-letter queue. */
 export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): iam.PolicyStatement[] {
   const { clusterName, busArn, secretName, secretKeyArn, topicArn, isInVpc, fences, readsBalancers } = reach;
   const tag = clusterTag(clusterName);

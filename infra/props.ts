@@ -4,11 +4,14 @@ import type { aws_ec2, aws_events, aws_sns } from 'aws-cdk-lib';
 export interface DrainwardProps {
   /** The id in the tag `kubernetes.io/cluster/<id>`. It names the resources, so changing it replaces them. */
   readonly clusterName: string;
-  /** @default 'enforce', or 'report' on a managed cluster */
+  /**
+   * In report mode, drainward only says what it would have done.
+   * @default 'enforce', or 'report' on a managed cluster
+   */
   readonly mode?: 'enforce' | 'report';
   /** A label selector. Events about other nodes are ignored, and their hooks completed at once. @default every node */
   readonly nodeSelector?: string;
-  /** Lowers single causes, as in `{ spot: 'ignore' }`. @default none */
+  /** Makes drainward only report or ignore single causes, as in `{ spot: 'ignore' }`. @default none */
   readonly causes?: {
     readonly [Cause in
       | 'hook'
@@ -21,31 +24,40 @@ export interface DrainwardProps {
       | 'machine-deletion'
       | 'stuck-machine']?: 'report' | 'ignore';
   };
-  /** @default 'drainward' */
+  /** The name of drainward's lifecycle hook. It touches no other hook. @default 'drainward' */
   readonly hookName?: string;
-  /** How long a hook is held. Budgets give way as this runs out. @default '1h' */
+  /** How long a hook is held. Budgets are overridden just before this time runs out. @default '1h' */
   readonly maxDrainTime?: string;
-  /** @default '5m' */
+  /** How long to wait for volumes to detach once the pods have gone. @default '5m' */
   readonly volumeDetachTimeout?: string;
-  /** @default '5m' */
+  /** How long a Machine must have been deleting to count as stuck. @default '5m' */
   readonly stuckAfter?: string;
-  /** @default '1m' */
+  /** How long past its grace period a pod must be to count as unable to stop. @default '1m' */
   readonly overdueAfter?: string;
   /** How long the machine controller gets before drainward terminates the instance itself. @default '10m' */
   readonly takeOverAfter?: string;
-  /** A count, or a share of the nodes. @default '10%' */
+  /**
+   * How many nodes may be out of service at once for drains that could wait. Give a count or a share.
+   * @default '10%'
+   */
   readonly maxVoluntaryDrains?: number | string;
-  /** @default '2h' */
+  /** How long before scheduled maintenance the drain begins. @default '2h' */
   readonly maintenanceLead?: string;
-  /** @default 'ignore' */
+  /** What to do when EC2 recommends moving off a Spot instance. @default 'ignore' */
   readonly rebalance?: 'ignore' | 'drain';
-  /** @default '1h' */
+  /** How long such a node stays cordoned, if no interruption follows. @default '1h' */
   readonly rebalanceHold?: string;
-  /** @default '0s' */
+  /** The least time between a node's leaving the load balancers and the end of its drain. @default '0s' */
   readonly loadBalancerDelay?: string;
-  /** Hold the release until the load balancers say that the node has drained. Run `install` with the same key. @default false */
+  /**
+   * Ends a drain only when the load balancers no longer list the node. Run `install` with the same key.
+   * @default false
+   */
   readonly waitForLoadBalancers?: boolean;
-  /** Start a lone pod's replacement before evicting it. Run `install` with the same key. @default false */
+  /**
+   * Starts a replacement first where an eviction would cause an outage. Run `install` with the same key.
+   * @default false
+   */
   readonly surge?: boolean;
   /** How long a drain that must happen waits for a replacement. @default '10m' */
   readonly surgeTimeout?: string;
@@ -53,7 +65,10 @@ export interface DrainwardProps {
   readonly fenceAfter?: string;
   /** Hold every worker Machine's deletion until drainward has drained it. Run `install` with the same key. @default false */
   readonly machineHook?: boolean;
-  /** Whose stuck deletions are finished unasked. Run `install` with the same key. @default ['openshift'] */
+  /**
+   * The kinds of Machine whose stuck deletions drainward finishes. Run `install` with the same key.
+   * @default ['openshift']
+   */
   readonly machineKinds?: readonly ('openshift' | 'cluster-api' | 'karpenter')[];
 
   /** The secret with `server`, `token` and `ca`. @default 'drainward/<clusterName>', as `install` stores it */
@@ -67,15 +82,24 @@ export interface DrainwardProps {
   readonly eks?: { readonly endpoint?: string; readonly certificateAuthority?: string };
   /** Names of the groups to put the hook on. Each must carry the cluster's tag itself. @default none */
   readonly autoScalingGroups?: readonly string[];
-  /** Carries the sweep's events and the outcomes. AWS's own events always come on the default bus. @default that bus */
+  /**
+   * This bus carries the sweep's events and the outcomes. AWS's own events always come on the default bus.
+   * @default the default bus
+   */
   readonly eventBus?: aws_events.IEventBus;
-  /** For a private API server. The subnets need NAT, or an endpoint for each AWS API in use. @default none */
+  /**
+   * The functions join this VPC to reach a private API server. They need NAT, or an endpoint for each AWS API in use.
+   * @default none
+   */
   readonly vpc?: aws_ec2.IVpc;
-  /** @default the VPC's private subnets */
+  /** The subnets in which the functions run. @default the VPC's private subnets */
   readonly vpcSubnets?: aws_ec2.SubnetSelection;
-  /** @default a new one, which the API server's group must let in */
+  /** The security groups of the functions. @default a new one, which the API server's group must let in */
   readonly securityGroups?: readonly aws_ec2.ISecurityGroup[];
-  /** Gets the alarms, and a readable line for each blocked, completed or failed remediation. @default none */
+  /**
+   * This topic gets the alarms, and a message whenever the work on a node is blocked, is completed or fails.
+   * @default none
+   */
   readonly topic?: aws_sns.ITopic;
   /** With 'trouble', a routine success is not sent to the topic. @default 'all' */
   readonly topicGets?: 'all' | 'trouble';
@@ -83,16 +107,16 @@ export interface DrainwardProps {
   readonly topicFormat?: 'text' | 'chat';
   /** The KMS key of an imported topic. @default the topic's own `masterKey` */
   readonly topicKeyArn?: string;
-  /** Of each function. @default 512 */
+  /** The memory of each function. @default 512 */
   readonly memoryMb?: number;
-  /** One of the periods that CloudWatch Logs offers. @default 90 */
+  /** How long the logs are kept. It must be one of the periods that CloudWatch Logs offers. @default 90 */
   readonly logRetentionDays?: number;
-  /** Put on every role. @default none */
+  /** This policy becomes the permissions boundary of every role. @default none */
   readonly permissionsBoundaryArn?: string;
-  /** Put on every resource that takes tags. @default none */
+  /** These are put on every resource that takes tags. @default none */
   readonly tags?: Readonly<Record<string, string>>;
-  /** @default true */
+  /** Whether the stack has a CloudWatch dashboard. @default true */
   readonly dashboard?: boolean;
-  /** How long a remediation may have work left before the alarm goes off. @default '30m' */
+  /** How long the work on a node may be unfinished before the alarm goes off. @default '30m' */
   readonly blockedAlarmAfter?: string;
 }

@@ -14,7 +14,7 @@ import { logOutcomes, notifyOfOutcomes } from './notifications.js';
 import type { FunctionName } from './permissions.js';
 import type { DrainwardProps } from './props.js';
 
-/** What each rule asks of an event's detail. A rule that is `false` is not wanted. */
+/** Gives the pattern that each rule applies to an event's detail, or `false` if the rule is not needed. */
 function awsDetails(
   config: Config,
   region: string,

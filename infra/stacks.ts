@@ -4,7 +4,7 @@ import { deployedName } from '../shared/deployed-names.js';
 import { Drainward } from './drainward.js';
 import type { DrainwardProps } from './props.js';
 
-/** One stack for each cluster. Nothing is looked up, so it synthesizes offline. */
+/** Adds a stack for each cluster. It looks nothing up in AWS, so that it can be synthesized offline. */
 export function addStacks(app: App, clusters: readonly ClusterEntry[]): Stack[] {
   return clusters.map(({ account, region, eventBusName, topicArn, vpc, ...props }) => {
     const stack = new Stack(app, deployedName(props.clusterName, 'stack'), { env: { account, region } });

@@ -7,14 +7,17 @@ import {
 import type { Construct } from 'constructs';
 import { deployedName } from '../shared/deployed-names.js';
 
-/** Step, wait, step again. All the logic is in the function, which reports an outage as one more wait. */
+/**
+ * Calls the `step` function in a loop, and waits between calls for as long as it says. If the cluster cannot be
+ * reached, the function only asks for another wait, so the retries here are for faults of Lambda and for crashes.
+ */
 export function addStateMachine(scope: Construct, clusterName: string, step: lambda.IFunction): sfn.StateMachine {
   const task = new tasks.LambdaInvoke(scope, 'Step', {
     lambdaFunction: step,
     payloadResponseOnly: true,
     retryOnServiceExceptions: false,
   });
-  // When the account has no function free, a deadline may be near, so the step asks again soon and for long.
+  // Lambda throttles when the account's quota is used up. A deadline may be near, so retry quickly and many times.
   task.addRetry({
     errors: ['Lambda.TooManyRequestsException'],
     interval: Duration.seconds(1),
@@ -23,7 +26,7 @@ export function addStateMachine(scope: Construct, clusterName: string, step: lam
     maxAttempts: 300,
     jitterStrategy: sfn.JitterType.FULL,
   });
-  // The CDK's own retry leaves out crashes and timeouts.
+  // This replaces the CDK's default retry, which does not cover crashes and timeouts.
   task.addRetry({
     errors: [sfn.Errors.ALL],
     interval: Duration.seconds(1),

@@ -24,7 +24,7 @@ const SELF_CONTAINED: esbuild.BuildOptions = {
   absWorkingDir: ROOT,
   bundle: true,
   minify: true,
-  // Stack traces and the names of errors stay readable in the logs.
+  // Keep the names of functions and classes, so that stack traces and errors are readable in the logs.
   keepNames: true,
   platform: 'node',
   target: 'node20.19',
@@ -55,7 +55,7 @@ const BUILDERS: Record<Target, (outdir: string) => Promise<unknown>> = {
       outdir,
     }),
 
-  // CommonJS, because that is what `cdk init` makes, and an ES module can import it too.
+  // Build the construct as CommonJS, because `cdk init` makes CommonJS apps, and an ES module can import it too.
   async cdk(outdir) {
     await esbuild.build({
       ...SELF_CONTAINED,
@@ -67,7 +67,7 @@ const BUILDERS: Record<Target, (outdir: string) => Promise<unknown>> = {
       define: { 'import.meta.url': '_moduleUrl' },
       outdir,
     });
-    // The app that makes a stack for each entry in a file of clusters, for people who have no clone.
+    // This app makes a stack for each entry in a file of clusters, so that people can deploy without a clone.
     await esbuild.build({
       ...SELF_CONTAINED,
       entryPoints: ['infra/app.ts'],

@@ -1,5 +1,5 @@
 // Runs a command from node_modules, installing the packages first on a fresh clone.
-// Plain JavaScript, because nothing that runs TypeScript is there yet.
+// It is plain JavaScript, because nothing that runs TypeScript is installed yet.
 import { spawn, spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';

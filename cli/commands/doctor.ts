@@ -14,7 +14,7 @@ import { check, type Finding, failed, ok, skipped, warning } from '../../shared/
 import { doctor as checkBothSides } from '../../shared/setup/doctor.js';
 import type { Session } from '../session.js';
 
-/** The checks that a function makes too, and then those of the deployment itself. */
+/** Checks the cluster and AWS with the user's own access, and then checks the deployed stack. */
 export async function doctor({ ports, options }: Session): Promise<Report> {
   await loadKubeconfig(options);
   return observing(ports, async (observer) => {
@@ -39,14 +39,14 @@ async function checkToken(clusterName: string): Promise<Finding> {
   }
 }
 
-/** Only the function can prove its own network path, credentials and role. */
+/** Asks the deployed function to run the checks, because only it can test its own network, token and role. */
 async function checkFunction({ signal }: Ports, clusterName: string, made: readonly Check[]): Promise<Finding> {
   try {
     const { checks = [], error } = await invokeIntake(clusterName, { action: 'doctor' }, signal);
     const [first] = checks.filter(({ status }) => status === 'failed');
     if (error) return failed(error, "See the intake function's log.");
     if (first) return failed(`in the function, ${first.name}: ${first.detail}`, first.remedy ?? '');
-    // The others have been made here too.
+    // Leave out the warnings of checks that the CLI has made itself, or they would be printed twice.
     const warnings = checks.filter(
       ({ status, name }) => status === 'warning' && !made.some((own) => own.name === name),
     );
@@ -62,7 +62,7 @@ async function checkFunction({ signal }: Ports, clusterName: string, made: reado
   }
 }
 
-/** A person may well lack these rights, and that says nothing about the deployment. */
+/** A check that AWS refuses is only a warning, because the user may lack rights that the functions have. */
 function uncheckable(error: unknown): Finding {
   if (isNotSetUp(error)) return skipped('AWS is not set up here');
   if ((error as Error).name !== 'AwsFailure')

@@ -16,7 +16,7 @@ import { within } from '../../shared/wait.js';
 import { flagsFor, whereFlags } from '../command-lines.js';
 import type { Session } from '../session.js';
 
-/** How long the output of a command that has ended is still read. A child of its own may hold the pipes for ever. */
+/** Output is read for only this long after the command ends, because its children may keep the pipes open for ever. */
 const LAST_OUTPUT = SECOND / 2;
 
 export function checkCluster({ ports, args, options }: Session): Promise<Report> {

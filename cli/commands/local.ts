@@ -53,7 +53,7 @@ export async function handle(session: Session): Promise<Report> {
   const { ports, args, options } = session;
   const [path = '-'] = args;
   const triggers = parseEvents(parseJson(await readText(path), sourceName(path)), sourceName(path));
-  // A bad kubeconfig is bad input, not a failure of one event.
+  // Load the kubeconfig first, so that a bad one counts as bad input and not as a failure of each event.
   await loadKubeconfig(options);
   return observing(ports, async (observer) =>
     reportOf({ results: await new Intake(ports, observer).handle(triggers, here(session, observer)) }),

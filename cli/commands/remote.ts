@@ -12,7 +12,7 @@ import { backoff, sleep } from '../../shared/wait.js';
 import type { Session } from '../session.js';
 import { payloadOf } from './local.js';
 
-/** Sends the command to the deployed function, and follows what it starts until that is done or the timeout. */
+/** Sends the command to the deployed function, and follows the work until it is done or the timeout comes. */
 export async function remote(session: Session): Promise<Report> {
   const { ports, limits, display } = session;
   const { clusterName } = ports.config;
@@ -56,7 +56,7 @@ async function follow({ ports }: Session, clusterName: string, result: Result): 
   const { exitCode, error, status } = await invokeIntake(clusterName, { action: 'status', target }, ports.signal);
   const [subject] = status?.subjects ?? [];
   const ended = { ...result, message: undefined, blockers: [] };
-  // The target was known a moment ago, so it is unknown now because it has gone.
+  // The function knew this target a moment ago, so if it calls it unknown now, the target has gone.
   if (exitCode === EXIT.badInput) return { ...ended, outcome: result.cause === 'stuck-machine' ? 'finished' : 'gone' };
   if (!subject) return { ...ended, outcome: 'failed', message: error };
   const outcome = outcomeOf(result, subject);

@@ -20,7 +20,7 @@ export async function complete(program: Command, words: readonly string[]): Prom
     if (argument?.name() === 'shell') return Object.keys(SCRIPTS);
     return argument?.name() === 'target' ? nodeNames(values).catch(() => []) : [];
   };
-  // A shell would expand anything but a plain word.
+  // Offer only plain words, because a shell would expand any special character in a name.
   const choices = (await candidates()).filter((choice) => choice.startsWith(current) && /^[\w.-]+$/.test(choice));
   process.stdout.write(choices.map((choice) => `${choice}\n`).join(''));
   return 0;
@@ -28,7 +28,7 @@ export async function complete(program: Command, words: readonly string[]): Prom
 
 interface SoFar {
   command?: Command;
-  /** The option whose value comes next. */
+  /** This is set when the last word was an option that still needs its value. */
   awaited?: Option;
   readonly values: Record<string, string>;
 }
@@ -51,6 +51,6 @@ function readSoFar(program: Command, words: readonly string[]): SoFar {
 
 async function nodeNames({ kubeconfig, context }: SoFar['values']): Promise<string[]> {
   const { listNodeNames } = await import('./node-names.js');
-  // The shell has not expanded the words yet.
+  // The shell passes the words as they were typed, so `~` has to be expanded here.
   return listNodeNames({ kubeconfig: kubeconfig?.replace(/^~(?=\/)/, homedir), context }, LONGEST_WAIT);
 }

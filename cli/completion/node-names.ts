@@ -9,6 +9,6 @@ import { abortAfter, within } from '../../shared/wait.js';
 export async function listNodeNames(choice: KubeconfigChoice, patience: number): Promise<string[]> {
   const kube = new Kube(new Transport(() => connectByKubeconfig(choice)), abortAfter(patience));
   const listing = kube.list(pathOf('nodes'), (wire: WireObject) => wire.metadata?.name, { metadataOnly: true });
-  // An exec plugin that waits for a login does not heed the signal.
+  // A kubeconfig's exec plugin ignores the abort signal while it waits for a login, so this has its own time limit.
   return (await within(patience, listing))?.items ?? [];
 }

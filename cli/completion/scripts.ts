@@ -1,6 +1,6 @@
-/** The scripts call this with the words so far. It is no command for people, so `--help` leaves it out. */
+/** The shell scripts run this command with the words typed so far. It is not for people, so `--help` omits it. */
 export const COMPLETE = '__complete';
-/** Its exit status when the shell should offer files. */
+/** That command exits with this status when the shell should offer file names. */
 export const OFFER_FILES = 3;
 
 // An exec plugin's prompt must not appear in the middle of a command line, so each call gets no terminal.

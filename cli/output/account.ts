@@ -1,7 +1,7 @@
 import type { Account } from '../../shared/model/account.js';
 import { accountHeading, costSentence, stagesSentence } from '../../shared/text/accounts.js';
 
-/** Text from the cluster is made printable in one place, before any colour is added. */
+/** A line keeps its colour apart from its text, so that control characters can be escaped before colour is added. */
 export type Line = string | readonly [text: string, tone: 'bold' | 'dim' | 'green' | 'yellow' | 'red'];
 
 export function accountLines(account: Account): Line[] {

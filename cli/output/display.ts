@@ -8,7 +8,7 @@ export type Style = ReturnType<typeof picocolors.createColors>;
 /** Shows a command's progress while it runs. */
 export interface Display {
   readonly style: Style;
-  /** The nodes that have been worked on, and not restored. */
+  /** These nodes were worked on and are not back in service, so the advice on how to undo names them. */
   readonly subjects: ReadonlySet<string>;
   report(progress: Progress): void;
   show?(view: View): void;
@@ -25,7 +25,7 @@ export function clockTime(time: number): string {
   return new Date(time).toISOString().slice(11, 19);
 }
 
-/** A line for each thing that happens, with no colour and no cursor movement. */
+/** Prints a line for each thing that happens, with no colour or cursor movement, for a pipe or a log. */
 export function plainDisplay(stream: NodeJS.WritableStream): Display {
   const subjects = new Set<string>();
   return {

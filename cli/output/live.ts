@@ -17,7 +17,7 @@ const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const SHOWN_LIVE: readonly ProgressKind[] = ['evicted', 'gone', 'blocked', 'detached', 'excluded'];
 const ENDINGS: readonly ProgressKind[] = ['drained', 'released', 'restored', 'node-deleted'];
 
-/** Progress for each group of pods, redrawn in place, and a timeline at the end. */
+/** Redraws the progress of each group of pods in place, and prints a timeline at the end. */
 export class LiveDisplay implements Display {
   readonly subjects = new Set<string>();
   private readonly update = createLogUpdate(process.stdout);
@@ -37,7 +37,7 @@ export class LiveDisplay implements Display {
     trackSubject(this.subjects, progress);
     if (ENDINGS.includes(kind)) this.ended.add(subject);
     this.history.push(progress);
-    // A job without a Node has no live view to show its blockers in.
+    // Work on a Machine or an instance that has no Node has no live view, so its blockers are printed as lines.
     if (SHOWN_LIVE.includes(kind) && (kind !== 'blocked' || this.views.has(subject))) return;
     const paint = kind === 'warning' || kind === 'deleted' ? this.style.yellow : String;
     this.update.clear();

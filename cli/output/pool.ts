@@ -11,7 +11,10 @@ const STEPS: Partial<Record<RollStep, string>> = {
   stopped: 'stopped',
 };
 
-/** A bar over the whole pool, and a line for each node that is past its drain. A drain draws its own lines. */
+/**
+ * Draws a bar for the whole pool, and a line for each node that has been drained but is not done yet. A node that is
+ * still draining has its own lines in the live view.
+ */
 export function poolLines({ done, left }: PoolView, style: Style): string[] {
   const total = Math.max(1, done + left.length);
   const out = left.filter(({ step }) => step !== 'waiting');

@@ -92,7 +92,7 @@ function planLines(plan: Plan): Line[] {
   const { target, instanceId, refusal, tiers, staying, losses, misfits } = plan;
   const title: Line = [`Plan for ${target}${instanceId ? ` (${instanceId})` : ''}`, 'bold'];
   if (refusal) return [title, ...blockerLines(refusal, 'refused')];
-  // With --remote, the function may be of a release that foretells none.
+  // With --remote, the plan may come from an older release, whose plans have no `outages`.
   const outages = plan.outages?.map((outage): Line => [`  outage: ${outageSentence(outage)}`, 'red']) ?? [];
   if (plan.rungs) return [title, ...plan.rungs.flatMap(rungLines), ...outages, ...findingLines(plan, 'would wait')];
   const section = (heading: string, items: string[]): Line[] =>

@@ -48,7 +48,7 @@ function spansOf(history: readonly Progress[], end: number): Span[] {
   ];
 }
 
-/** A bar for each workload, from its first eviction until its last pod has gone. */
+/** Draws a bar for each workload, from its first eviction until its last pod has gone. */
 export function renderTimeline(history: readonly Progress[], columns: number, style: Style): string[] {
   const start = history[0]?.at ?? 0;
   const end = Math.max(start + 1, history.at(-1)?.at ?? 0);

@@ -77,7 +77,9 @@ export const HELP = [
   'The manual explains the differences in docs/safe-drain.md. To find it, run drainward --help.',
 ].join('\n');
 
-/** The values of the flags, read by kubectl's rules: a switch takes one only after `=`, and the last one counts. */
+/**
+ * Reads flags by kubectl's rules: a boolean flag takes a value only after `=`, and a repeated flag's last value counts.
+ */
 class Given {
   readonly positionals: string[] = [];
   private readonly values = new Map<string, string[]>();
@@ -135,7 +137,7 @@ export interface Invocation {
   readonly requestTimeout?: number;
 }
 
-/** Nothing if help is asked for. */
+/** Returns undefined if the user asked for help. */
 export function parseFlags(args: string[]): Invocation | undefined {
   const given = new Given(args);
   if (given.isOn('help')) return undefined;
@@ -173,7 +175,7 @@ function requestOf(given: Given): SafeDrainRequest {
     timeout: given.read('timeout', DURATION_FORMAT, (text) => (text === '0' ? 0 : parseDuration(text))) || undefined,
     terms: {
       podSelector: podSelector === undefined ? undefined : parseSelector(podSelector),
-      // A grace of 0 removes a pod without its kubelet's word that it has stopped.
+      // Never send a grace of 0, which would remove a pod before its kubelet confirms that it has stopped.
       graceSeconds: grace < 0 ? undefined : Math.max(1, grace),
       skipsAfterSeconds: Math.max(0, given.number('skip-wait-for-delete-timeout') ?? 0) || undefined,
       allowsBarePods: given.isOn('force') || undefined,
@@ -184,7 +186,7 @@ function requestOf(given: Given): SafeDrainRequest {
 }
 
 function choiceOf(given: Given): KubeconfigChoice {
-  /** A flag's value, and the fields of the file that it puts out of use. */
+  /** Makes a flag override the kubeconfig, and clears the fields that would conflict with it. */
   const field = (name: Name, ...replaces: string[]): object => {
     const value = given.text(name);
     return value ? { ...Object.fromEntries(replaces.map((key) => [key, undefined])), [name]: value } : {};

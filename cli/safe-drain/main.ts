@@ -14,7 +14,7 @@ import { ignoreClosedOutput, leave, SIGNALS } from '../process.js';
 import { HELP, parseFlags } from './flags.js';
 import { printer, printLine } from './printer.js';
 
-/** How long an interrupted drain may take to say, on the Node, that it has stopped. */
+/** An interrupted drain gets this long to remove its record from the Node, so that no sweep carries it on. */
 const CLEAN_UP_WITHIN = 5 * SECOND;
 
 async function main(): Promise<boolean> {

@@ -16,7 +16,10 @@ const guide = (name: string, stage: Staging, folder = 'guides'): Guide => ({
 
 export const FIRST_GUIDE = guide('try-it', tryIt);
 
-/** Each list can run in turn on one sandbox: no node's name comes twice in it, as the controller manager needs. */
+/**
+ * The guides of one list run in turn on one sandbox. No two of them may use the same node name, because the controller
+ * manager remembers nodes across a reset.
+ */
 export const SERIES: readonly (readonly Guide[])[] = [
   [
     FIRST_GUIDE,

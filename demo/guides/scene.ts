@@ -5,7 +5,7 @@ import type { Sandbox } from '../../sandbox/index.js';
 import { digest } from '../../shared/deployed-names.js';
 import type { Terminal } from './terminal.js';
 
-/** Something that AWS or the passing of time does in a guide. It may give text that the reader would be sent. */
+/** A cue does what AWS or the passing of time would do. It may return a message that the reader would be sent. */
 export interface Cue {
   readonly does: string;
   run(): Promise<string | undefined>;
@@ -32,14 +32,14 @@ export function addNode(
   });
 }
 
-/** A Deployment of one replica whose budget needs that replica, which is the commonest reason for a stuck drain. */
+/** Adds a Deployment whose budget needs its only replica, which is a common reason for a stuck drain. */
 export async function addCart({ add }: Sandbox, on: string, { grace = 30 } = {}): Promise<void> {
   await add.namespace('shop');
   await add.deployment({ name: 'cart', namespace: 'shop', on, grace });
   await add.budget({ name: 'cart', namespace: 'shop', minAvailable: 1 });
 }
 
-/** A Deployment with one replica on each of two nodes. */
+/** Adds a Deployment with one replica on each of two nodes. */
 export async function addPair({ add }: Sandbox, nodes: readonly string[], options: PodOptions): Promise<void> {
   const key = 'kubernetes.io/hostname';
   const preference = { matchExpressions: [{ key, operator: 'In', values: [...nodes] }] };

@@ -11,7 +11,7 @@ kubectl patch node "$DRAINWARD_NODE" --subresource=status -p '{"status":{"nodeIn
 `;
 const LONGEST_COMMAND_MS = 60_000;
 
-/** What a reader has in front of them: an empty folder, and a shell whose programs reach only the sandbox. */
+/** Gives a guide an empty folder, and a shell whose programs reach only the sandbox. */
 export class Terminal {
   readonly folder: string;
   readonly bin: string;
@@ -52,7 +52,7 @@ export class Terminal {
     return { output, status };
   }
 
-  /** For a command that sets a scene, and whose failure would make the rest meaningless. */
+  /** Runs a command that sets up a scene, and throws if it fails, because the guide would then make no sense. */
   async mustRun(command: string, env: Record<string, string> = {}): Promise<void> {
     const { output, status } = await this.run(command, env);
     if (status !== 0) throw new Error(`${command} ended with status ${status}:\n${output}`);

@@ -1,4 +1,4 @@
-/** What differs from one run to the next. Kubernetes makes the ends of pod names from this alphabet. */
+/** These differ from one run to the next. The long character class is the alphabet of generated pod names. */
 const VARIABLES: readonly (readonly [pattern: RegExp, placeholder: string])[] = [
   [/\d{4}-\d\d-\d\dT[\d:.]+Z/g, '<time>'],
   [/\b\d\d:\d\d:\d\d\b/g, '<clock>'],
@@ -8,7 +8,7 @@ const VARIABLES: readonly (readonly [pattern: RegExp, placeholder: string])[] = 
   [/127\.0\.0\.1:\d+/g, '<address>'],
 ];
 
-/** A line about a wait, up to the object that was waited for. */
+/** Matches a line about a wait, up to the object that was waited for. */
 const WAIT = /^(<clock> \S+ {2}waiting| {2}waited): \S+/;
 
 function sorted(text: string, separator: string): string {
@@ -36,7 +36,7 @@ function inFixedOrder(lines: readonly string[]): string {
     .replace(/(?<=^ {2}stages: ).*/gm, (stages) => sorted(stages, ', '));
 }
 
-/** Two versions of a page, without what depends on time and chance. They are equal if the page is up to date. */
+/** Strips from two versions of a page what depends on time and chance. They are then equal if it is up to date. */
 export function comparable(written: string, fresh: string): [written: string, fresh: string] {
   const [before, after] = [maskedLines(written), maskedLines(fresh)];
   return [inFixedOrder(withWaitsLast(before, after)), inFixedOrder(withWaitsLast(after, before))];

@@ -1,4 +1,4 @@
-/** What a page asks for at one place. The parts are described in CONTRIBUTING.md. */
+/** Carries out what a page asks for. CONTRIBUTING.md describes how a page marks commands, cues and files. */
 export interface Actor {
   /** Gives the lines that the page should show under the command. */
   command(line: string): Promise<string>;

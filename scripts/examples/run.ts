@@ -11,7 +11,7 @@ export interface Played {
   readonly fresh: string;
 }
 
-/** The first output of each command. */
+/** Maps each command to the output of its first run, which the README repeats. */
 type Outputs = Map<string, string>;
 
 async function playPage(root: string, page: string, actor: Parameters<typeof play>[1]): Promise<Played> {

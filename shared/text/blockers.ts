@@ -36,12 +36,12 @@ const REFUSALS: Record<Refuser, readonly [lead: string, remedy: string]> = {
   server: ['was refused eviction', 'Fix the problem that the server names. drainward keeps asking.'],
 };
 
-/** The parts of the commands that a remedy offers, each ready for a shell. */
+/** Remedies build their commands from these parts, which are already quoted for a shell. */
 interface Context {
   readonly target: string;
-  /** The command that would override the pods' objections. */
+  /** This command would override the budgets and opt-outs that hold the pods. */
   readonly force: string;
-  /** Where the Machine is. */
+  /** This is kubectl's flag for the Machine's namespace. */
   readonly namespaceFlag: string;
 }
 
@@ -62,13 +62,13 @@ function explain(blocker: Blocker, context: Context): Explained {
   };
 }
 
-/** A blocker on one line. The remedy comes last, because it may end with a command that people will copy. */
+/** Puts a blocker on one line. The remedy comes last, because it may end with a command that people will copy. */
 export function sentence({ kind, object, reason, remedy, givesWayAt }: Explained): string {
   const until = givesWayAt ? `, until ${givesWayAt} at the latest` : '';
   return `${object} ${reason}${until}. See ${sectionFor(kind)}. ${remedy}`;
 }
 
-/** `pod/shop/web-1` as kubectl's arguments. */
+/** Turns a name such as `pod/shop/web-1` into kubectl's arguments. */
 function kubectlArguments(object: string): string {
   const [kind = '', first = '', second] = object.split('/').map(shellWord);
   return second === undefined ? `${kind} ${first}` : `${kind} ${second} -n ${first}`;

@@ -1,6 +1,6 @@
 import type { FenceObstacle } from '../model/blocker.js';
 
-/** What follows "is not fenced, because", and the remedy. */
+/** Each entry has the words that follow "is not fenced, because", and then the remedy. */
 export const FENCE_OBSTACLES: Record<FenceObstacle, readonly [because: string, remedy: string]> = {
   'not-silent': ['its kubelet still sends heartbeats', 'A live kubelet can stop its pods, so drain the node instead.'],
   'nothing-held': [

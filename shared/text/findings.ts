@@ -19,7 +19,7 @@ export const MISFITS: Record<Misfit, string> = {
   requests: 'no other node has room for its requests',
 };
 
-/** The flags with which each program reaches the cluster that was checked, so that a pasted command cannot hit another. */
+/** Each suggested command gets these flags, so that pasting it cannot change another cluster than the one checked. */
 export type Reach = Record<'kubectl' | 'drainward', readonly string[]>;
 
 interface Words {
@@ -33,11 +33,11 @@ interface Subject {
   readonly workload: string;
   readonly node: string;
   readonly pod?: Pod;
-  /** The pods, as kubectl's arguments. */
+  /** These are the pods, written as kubectl's arguments. */
   readonly pods: readonly string[];
 }
 
-/** Turns all the snags of one kind in one workload into a single finding. */
+/** Merges the problems of one kind in one workload into a single finding. */
 export function explainSnags(snags: readonly Snag[], snapshot: Snapshot, reach: Reach): Finding[] {
   const [first] = snags;
   if (!first) return [];
@@ -146,7 +146,7 @@ function budgetWords({ budget, when, surgeWouldHelp }: Extract<Trouble, { kind: 
   const reason = `can never allow an eviction: it needs ${desired} of ${counted(expected, 'pod')} to be healthy`;
   if (surgeWouldHelp && !budget.forbidsMoving)
     return { object, reason, advice: 'Drain with --surge, or add a replica', command: scale(subject, desired + 1) };
-  // An operator keeps such a budget on purpose, as on a database's primary, and would put it back.
+  // An operator keeps such a budget on purpose, as on a database's primary, and would undo any change to it.
   if (!/^(deployment|replicaset|statefulset|pod)\//.test(subject.workload))
     return {
       object,

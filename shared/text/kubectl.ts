@@ -54,7 +54,7 @@ export function evictionError(
   return `error when evicting pods/"${name}" -n "${namespace}"${retry}: ${message}`;
 }
 
-/** Why a drain has not ended, from one of its blockers. `timeout` is missing if it gave up before that. */
+/** Says why a drain has not ended, from one of its blockers. `timeout` is unset if the drain gave up before it. */
 export function unfinishedLine(blocker: Explained, timeout: string | undefined): string {
   const [kind, namespace = '', name = ''] = blocker.object.split('/');
   if (timeout === undefined && kind === 'pod') return evictionError({ name, namespace }, blocker.reason);

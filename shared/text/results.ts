@@ -30,7 +30,7 @@ export function overrideSentence(budget: string): string {
   return `--force will override PodDisruptionBudget ${budget}, which kubectl's --force would not`;
 }
 
-/** Only the sweep takes our load balancer label off a node that somebody has uncordoned. */
+/** Recommends `undo`, because `kubectl uncordon` leaves the label that keeps the node out of its load balancers. */
 export function howToPutBack(undo: string, isInstalled: boolean): string[] {
   const warning = isInstalled
     ? 'kubectl uncordon also works, but only a deployed sweep then puts the node back in its load balancers.'

@@ -50,7 +50,7 @@ export function outageSentence({ workload, heldBy, whyNot }: Outage): string {
   return `${workload} would be left with no Ready pod${held}. ${whyNot ? `--surge would not prevent that: ${whyNot}` : '--surge would prevent that'}.`;
 }
 
-/** The reason and the remedy. `target` is ready for a shell. */
+/** Words a blocker of a surge. `target` must already be quoted for a shell. */
 export function surgeWords(blocker: SurgeReason, target: string): [reason: string, remedy: string] {
   const without = `To go on without a surge, turn the key surge off and run: drainward drain ${target}`;
   switch (blocker.kind) {
