@@ -44,11 +44,15 @@ export const upgradeAPool: Staging = async ({ sandbox }) => {
 export const lastNight: Staging = async (terminal) => {
   const { sandbox } = terminal;
   const [node] = await Promise.all([addNode(sandbox, 'spot-1'), addNode(sandbox, 'spot-2')]);
-  await addCart(sandbox, node.name, { grace: 5 });
+  // A grace of one second is never cut short, so the costs are the same on a slow machine.
+  await addCart(sandbox, node.name, { grace: 1 });
   const time = new Date(Date.now() - 110 * SECOND);
   terminal.write('spot.json', JSON.stringify(spotWarningEvent(node.instanceId, { time })));
   await terminal.mustRun('drainward handle spot.json');
   await sandbox.api.delete('nodes', node.name);
+  await terminal.mustRun('kubectl rollout status deployment cart -n shop');
+  // This node joins only now, so that the new pod is on the same node in every run.
+  await addNode(sandbox, 'spot-3');
   return {};
 };
 
