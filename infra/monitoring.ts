@@ -88,10 +88,10 @@ export function addMonitoring(
     [new cloudwatch.AlarmStatusWidget({ title: `drainward on ${clusterName}`, alarms, width: 24, height: 3 })],
     [
       graph(
-        'Remediations',
+        'Work on nodes',
         [METRICS.started, METRICS.blocked, METRICS.completed, METRICS.failed].map((name) => own(name)),
       ),
-      graph('Oldest remediation with work left', [oldest]),
+      graph('Age of the oldest unfinished work', [oldest]),
       graph('Sweeps and their problems', [own(METRICS.sweeps), own(METRICS.problems)]),
     ],
     [

@@ -178,5 +178,7 @@ function subjectLines(subject: SubjectStatus): Line[] {
 
 function checkLines({ name, status, detail, remedy }: Check): Line[] {
   const tone = ({ ok: 'green', warning: 'yellow', failed: 'red', skipped: 'dim' } as const)[status];
-  return [[`${status.padEnd(8)}${name}: ${detail}`, tone], ...(remedy ? [`        ${remedy}`] : [])];
+  // Programs match on the name in the JSON, so it stays, and people get the word that the manual uses.
+  const label = name === 'brake' ? 'pause' : name;
+  return [[`${status.padEnd(8)}${label}: ${detail}`, tone], ...(remedy ? [`        ${remedy}`] : [])];
 }
