@@ -1,10 +1,12 @@
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { build } from '../scripts/bundles.js';
+import { build, ROOT, TARGETS } from '../scripts/bundles.js';
 import { messageOf } from '../shared/errors.js';
 import { shellWord } from '../shared/printable.js';
 import { FIRST_GUIDE, GUIDES } from './guides/index.js';
 import { Terminal } from './guides/terminal.js';
-import { DIST, heading, openSandbox, say } from './stage.js';
+import { heading, say, startSandbox } from './stage.js';
 
 const [name = FIRST_GUIDE.name] = process.argv.slice(2);
 const guide = GUIDES.find((each) => each.name === name);
@@ -13,8 +15,14 @@ if (!guide) {
   process.exit(2);
 }
 
-const [sandbox] = await Promise.all([openSandbox({ openshift: true }), build(['cdk'])]);
-const terminal = new Terminal(sandbox, DIST);
+const sandbox = await startSandbox({ openshift: true });
+const { workspace } = sandbox.plane;
+// The sandbox gets its own copy of the programs, because any other build in the clone would empty `dist` under it.
+const dist = workspace.path('dist');
+workspace.write('package.json', { type: 'module' });
+symlinkSync(join(ROOT, 'node_modules'), workspace.path('node_modules'));
+await build(TARGETS, dist);
+const terminal = new Terminal(sandbox, dist);
 const scene = await guide.stage(terminal);
 const cues = new Map(Object.entries(scene.cues ?? {}));
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'])
@@ -31,7 +39,7 @@ const settings = [
   `cd ${shellWord(terminal.folder)}`,
 ];
 heading(`The sandbox is up. Run this in another terminal, and then follow ${guide.page} there`);
-say(`. ${shellWord(sandbox.plane.workspace.write('settings.sh', `${settings.join('\n')}\n`))}`);
+say(`. ${shellWord(workspace.write('settings.sh', `${settings.join('\n')}\n`))}`);
 if (cues.size > 0) heading('Where the guide needs AWS to act, type one of these words in this terminal');
 for (const [word, { does }] of cues) say(`${word.padEnd(10)}${does}`);
 console.log('\nCtrl-C stops the sandbox, and removes everything.');

@@ -21,9 +21,14 @@ export function verify(holds: boolean, text: string): void {
   if (!holds) process.exitCode = 1;
 }
 
-export async function openSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
+export function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
   console.log('Starting etcd, the API server, the controller manager and the scheduler on loopback…');
-  const [sandbox] = await Promise.all([Sandbox.start(options), build(['cli', 'functions'])]);
+  return Sandbox.start(options);
+}
+
+/** Starts a sandbox, and meanwhile builds the programs that the demos run. */
+export async function openSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
+  const [sandbox] = await Promise.all([startSandbox(options), build(['cli', 'functions'])]);
   return sandbox;
 }
 
