@@ -42,6 +42,7 @@ const TARGETS = {
   'pod deletions': { apiGroups: [''], resources: ['pods'], operations: ['DELETE'] },
   'pod updates': { apiGroups: [''], resources: ['pods'], operations: ['UPDATE'] },
   'node updates': { apiGroups: [''], resources: ['nodes'], operations: ['UPDATE'] },
+  'node statuses': { apiGroups: [''], resources: ['nodes/status'], operations: ['UPDATE'] },
   'machine updates': { apiGroups: ['machine.openshift.io'], resources: ['machines'], operations: ['UPDATE'] },
 };
 

@@ -54,7 +54,7 @@ export function listPage(from: Collection, { namespace, query, accept, version }
     return { kind: `${from.kind}List`, apiVersion: from.apiVersion, metadata, items };
   const partial = { kind: 'PartialObjectMetadata', apiVersion: 'meta.k8s.io/v1' };
   const parts = items.map((item) => ({ ...partial, metadata: item.metadata }));
-  return { ...partial, kind: 'PartialObjectMetadataList', metadata, items: parts };
+  return { ...partial, kind: 'PartialObjectMetadataList', metadata, items: parts.length > 0 ? parts : null };
 }
 
 function tableOf({ kind }: Collection, items: readonly Stored[]): object {

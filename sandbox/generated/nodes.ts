@@ -1,7 +1,10 @@
-import { CREATED, digestOf, type Host, managedFields, uidOf } from './shape.js';
+import { CREATED, digestOf, type Host, managedFields, PODS_PER_NODE, uidOf } from './shape.js';
 import type { Entry, Fields, Stored } from './store.js';
 
-const RESOURCES = { cpu: '16', memory: '64Gi', pods: '110', 'ephemeral-storage': '100Gi' };
+const ROOMY = { cpu: '64', memory: '256Gi', pods: '110', 'ephemeral-storage': '100Gi' };
+const FULL = { ...ROOMY, pods: String(PODS_PER_NODE) };
+/** An autoscaler packs nodes tightly, so a pod must search long for room. */
+const ROOMY_EVERY = 250;
 const MANAGED = [managedFields('kubelet', 40), managedFields('kube-controller-manager', 15)];
 const IMAGES = Array.from({ length: 20 }, (_, index) => ({
   names: [`images.example.com/app-${index}@sha256:${digestOf(index)}`, `images.example.com/app-${index}:v1`],
@@ -45,8 +48,8 @@ export function nodeEntry(host: Host): Entry {
     metadata: { name, uid: uidOf(0, index), managedFields: MANAGED },
     spec: { providerID: `aws:///${zone}/${instanceId}` },
     status: {
-      capacity: RESOURCES,
-      allocatable: RESOURCES,
+      capacity: ROOMY,
+      allocatable: (index + 1) % ROOMY_EVERY === 0 ? ROOMY : FULL,
       conditions: CONDITIONS,
       addresses: [
         { type: 'InternalIP', address },

@@ -1,3 +1,4 @@
+import { estimatorFor } from '../decide/plan/fit.js';
 import { groupSnags, snagsOf } from '../decide/plan/snags.js';
 import { isReportOnly } from '../decide/safety.js';
 import type { Choice } from '../decide/targets.js';
@@ -37,7 +38,8 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
 
   const snapshot = snapshotOf(first);
   const cause = causeFor(request, snapshot);
-  const snags = nodes.flatMap((node) => snagsOf(node, snapshotOf(node), cause, room));
+  const estimate = estimatorFor(room);
+  const snags = nodes.flatMap((node) => snagsOf(node, snapshotOf(node), cause, estimate));
   const findings = groupSnags(snags).flatMap((group) => explainSnags(group, snapshot, request.reach));
   const blocked = new Set(findings.filter(({ severity }) => severity === 'blocks').flatMap((finding) => finding.nodes));
   const leftOut = chosen ? 0 : all.length - nodes.length;

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { isDaemonSetPod } from '../decide/pods.js';
-import { pausedNodes } from '../decide/safety.js';
+import { mayWrite, pausedNodes } from '../decide/safety.js';
 import { ApiFailure } from '../kubernetes/answer.js';
 import type { Kube, ListOptions, Page, Query } from '../kubernetes/client.js';
 import { fieldIs, LIVE_PODS, pathOf } from '../kubernetes/paths.js';
@@ -108,7 +108,8 @@ export class PodScan {
 
     const [daemons, unusual] = await allInOrder([
       this.read({ labelSelector: DAEMONS }, Number.POSITIVE_INFINITY),
-      this.read({ labelSelector: UNUSUAL }, size),
+      // While no position can be stored, the slices would never come to a detached pod.
+      this.read({ labelSelector: UNUSUAL }, mayWrite(this.snapshot) ? size : Number.POSITIVE_INFINITY),
     ]);
     const touched = unusual.next ? await this.on(nodes.filter(({ record }) => record)) : [];
     const current = [...touched, ...unusual.pods, ...daemons.pods];

@@ -1,3 +1,4 @@
+import { Failure } from '../errors.js';
 import type { Attachment } from '../model/cluster.js';
 import { allInOrder } from '../wait.js';
 import type { Kube, Listing, TableRow } from './client.js';
@@ -13,7 +14,12 @@ const ROWS_A_PAGE = 2500;
  */
 export async function listAttachmentsOn(kube: Kube, nodes: ReadonlySet<string>): Promise<Listing<Attachment>> {
   const path = pathOf('volumeattachments');
-  const nameIfHere = ({ Name, Node = '' }: TableRow): string | undefined => (nodes.has(Node) ? Name : undefined);
+  const nameIfHere = ({ Name, Node }: TableRow): string | undefined => {
+    // A table of some other shape must not pass for a node with no volumes.
+    if (Name === undefined || Node === undefined)
+      throw new Failure(`${kube.server} answered ${path} with a table that has no Name or no Node`);
+    return nodes.has(Node) ? Name : undefined;
+  };
   const table = await kube.list(path, nameIfHere, { asTable: true, limit: ROWS_A_PAGE });
   const lists = await allInOrder(
     table.items.map((name) => kube.list(path, readAttachment, { fieldSelector: fieldIs('metadata.name', name) })),

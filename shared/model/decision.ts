@@ -22,8 +22,13 @@ export interface NodeContents {
    * that the server is slow.
    */
   readonly backloggedAt?: number;
-  /** When this runner last asked whether any pod is without a node, and the answer. A preview never asks. */
-  readonly bindings?: { readonly askedAt: number; readonly mayBeInFlight: boolean };
+  /** What this runner knows of pods that the scheduler may be binding. A preview never asks. */
+  readonly bindings?: {
+    readonly cordonSeenAt?: number;
+    /** When it last asked whether any pod is without a node. */
+    readonly askedAt: number;
+    readonly mayBeInFlight: boolean;
+  };
   /**
    * Whether to request a pod's eviction even when its budget has no room. A preview does not, and only says that the
    * pod waits.

@@ -6,8 +6,8 @@ import { messageOf } from '../errors.js';
 import { groupBy } from '../group.js';
 import { unless } from '../kubernetes/answer.js';
 import { nodeTermsOf } from '../kubernetes/claims.js';
+import { leanPodReader } from '../kubernetes/lean-pods.js';
 import { pathOf } from '../kubernetes/paths.js';
-import { readPod } from '../kubernetes/read-pod.js';
 import { readDeployment, readReplicaSet, readSurroundings } from '../kubernetes/read-workloads.js';
 import type { WireObject, WireVolume } from '../kubernetes/wire.js';
 import type { Node } from '../model/cluster.js';
@@ -38,7 +38,7 @@ export async function survey(
   const [nodes, profile, { items: pods }, deployments, replicaSets, surroundings, volumes] = await allInOrder([
     nodesLoaded,
     readProfile(kube, config, nodesLoaded),
-    kube.list(pathOf('pods'), readPod),
+    kube.list(pathOf('pods'), leanPodReader()),
     unlessDenied(kube.list(pathOf('deployments'), inNamespace(readDeployment))),
     unlessDenied(kube.list(pathOf('replicasets'), inNamespace(readReplicaSet))),
     unlessDenied(readSurroundings(kube)),

@@ -7,7 +7,7 @@ import { isDead, isFreshProof } from '../decide/proof.js';
 import { brakeOn, isReportOnly } from '../decide/safety.js';
 import { instanceOf, nameOf } from '../decide/targets.js';
 import { Failure, isTransient, retryAfterOf } from '../errors.js';
-import { unless } from '../kubernetes/answer.js';
+import { ApiFailure } from '../kubernetes/answer.js';
 import { hasUnboundPods } from '../kubernetes/bindings.js';
 import { readClaims } from '../kubernetes/claims.js';
 import { clearMounts, deleteNode } from '../kubernetes/nodes.js';
@@ -53,6 +53,7 @@ export class Work {
   private readonly volumesByClaim = new Map<string, string | undefined>();
   private readonly writer: NodeWriter;
   private bindings = { askedAt: 0, mayBeInFlight: true };
+  private cordonSeenAt: number | undefined;
   private mountsRefusal: string | undefined;
 
   constructor(
@@ -117,7 +118,9 @@ export class Work {
         `Missing permission to list the Machines of ${kind}. Add it to machineKinds, and run drainward install.`,
       );
     }
-    const parts = { volumesByClaim, attempts: this.evictor.attempts, bindings: this.bindings, asksBudgets: true };
+    this.cordonSeenAt = node?.isCordoned ? (this.cordonSeenAt ?? this.ports.kube.now()) : undefined;
+    const bindings = { ...this.bindings, cordonSeenAt: this.cordonSeenAt };
+    const parts = { volumesByClaim, attempts: this.evictor.attempts, bindings, asksBudgets: true };
     return observer.snapshot({
       node,
       instanceId: instanceOf(subject) ?? (followsInstance(task) ? task.instanceId : undefined),
@@ -248,10 +251,11 @@ export class Work {
         `marked the volumes of node/${node.name} as unmounted: its instance is ${snapshot.proof?.state}`,
       );
     } catch (error) {
-      if (isTransient(error)) throw error;
-      unless(403)(error);
-      this.mountsRefusal =
-        'this release of Kubernetes needs the right to patch nodes/status, which drainward install grants';
+      const isRefusal = error instanceof ApiFailure && (error.isFromAdmission || error.status === 403);
+      if (!isRefusal || isTransient(error)) throw error;
+      this.mountsRefusal = error.isFromAdmission
+        ? error.said
+        : 'this release of Kubernetes needs the right to patch nodes/status, which drainward install grants';
     }
   }
 

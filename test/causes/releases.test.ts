@@ -50,3 +50,16 @@ it.runIf(IS_OLD)(
     expect(await statusWrites()).toMatchObject([{ code: 403 }]);
   },
 );
+
+it.runIf(IS_OLD)('quotes a webhook that refuses the write, and does not fail', async () => {
+  world.configure({ volumeDetachTimeout: '8s' });
+  const { node } = await stopNodeWithVolumes();
+  await sandbox.webhooks.add({
+    name: 'status.example.com',
+    on: 'node statuses',
+    judge: ({ object }) => (object.status.volumesInUse ? 'allow' : { code: 400, message: 'only kubelets may unmount' }),
+  });
+  const run = await world.handle(stateChangeEvent(node.instanceId, 'stopped'), '--json');
+  expect(run.text).toContain('only kubelets may unmount');
+  expect(run.json.results).toMatchObject([{ notes: [{ kind: 'volume-left' }] }]);
+});

@@ -42,3 +42,10 @@ it('waits the whole time for the cordon to settle while some pod has no node', a
   expect(ending.receivedAt - Date.parse((await world.record(node)).cordon.at)).toBeGreaterThanOrEqual(2000);
   expect((await world.requests()).filter(isAboutUnboundPods).length).toBeLessThanOrEqual(6);
 });
+
+it('gives the scheduler its time from when a slow cordon is written, not from when it was decided', async () => {
+  const [node] = await nodes.addMany(2);
+  await sandbox.webhooks.add({ name: 'slow.example.com', on: 'node updates', judge: () => sleep(1100, 'allow') });
+  expect(await world.cli(['drain', node.name])).toExitWith(0);
+  expect((await world.requests()).filter(isAboutUnboundPods)).toEqual([]);
+});

@@ -231,15 +231,6 @@ const BREACHES = [
     "marking a running instance's volumes as unmounted",
     async () => rogue.patchStatus('nodes', (await nodes.add()).name, { status: { volumesInUse: null } }),
   ],
-  [
-    'There is a brake',
-    "storing a sweep's position",
-    async () => {
-      await api.create('configmaps', { metadata: { name: 'state', annotations: { 'drainward/paused': 'now' } } });
-      await sleep(LAG_MS + 100);
-      await rogue.patch('configmaps', 'state', { metadata: { annotations: { 'drainward/pod-scan': 'token' } } });
-    },
-  ],
   ['Identity, not names', 'evicting by name', async () => rogue.evict((await podOnCordonedNode()).pod)],
   [
     'Only what is ours',
@@ -438,6 +429,15 @@ const BREACHES = [
     },
     settings,
   ]),
+  [
+    'There is a brake',
+    "storing a sweep's position",
+    async () => {
+      await api.create('configmaps', { metadata: { name: 'state', annotations: { 'drainward/paused': 'now' } } });
+      await sleep(LAG_MS + 100);
+      await rogue.patch('configmaps', 'state', { metadata: { annotations: { 'drainward/pod-scan': 'token' } } });
+    },
+  ],
   [
     'There is a brake',
     'evicting from a paused node',

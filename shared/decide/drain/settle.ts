@@ -6,6 +6,8 @@ import { DONE, waitsUntil } from './stage.js';
 /** Until the scheduler has seen the cordon, it could still put a new pod on the node. */
 const SCHEDULER_HEARS_WITHIN = SECOND;
 const ASKS_EVERY = SECOND / 5;
+/** To answer, the API server may have to read every pod. In a larger cluster that costs more than the wait. */
+const MOST_NODES_TO_ASK = 100;
 
 /**
  * Keeps an empty node from counting as drained while the scheduler may still be binding a pod to it. The wait ends
@@ -18,8 +20,9 @@ export function settleCordon({ snapshot, node, contents, cordon, options }: Stag
   if (snapshot.now >= until) return DONE;
   const waiting = waitsUntil({ kind: 'settling', object: `node/${node.name}`, since: cordon.at, until });
   const { bindings } = contents;
-  if (!bindings) return waiting;
-  const heardAt = cordon.at + SCHEDULER_HEARS_WITHIN;
+  if (!bindings || (snapshot.nodeCount ?? snapshot.nodes.length) > MOST_NODES_TO_ASK) return waiting;
+  // The time in the record is when the cordon was decided, and the write may have been slow.
+  const heardAt = Math.max(cordon.at, bindings.cordonSeenAt ?? snapshot.now) + SCHEDULER_HEARS_WITHIN;
   if (bindings.askedAt >= heardAt && !bindings.mayBeInFlight) return DONE;
   const askAt = Math.max(heardAt, bindings.askedAt + ASKS_EVERY);
   return snapshot.now >= askAt

@@ -31,34 +31,80 @@ function withPod(used: Resources | undefined, pod: Demand): Resources {
   return sum;
 }
 
-/** Places the largest pods first, each on the first node with room. The scheduler weighs much more than this. */
-export function estimateMisfits(pods: readonly Pod[], room: Room): { pod: Pod; why: Misfit }[] {
-  const changed = new Map<string, Resources>();
-  const usedOn = ({ name }: Node): Resources | undefined => changed.get(name) ?? room.used.get(name);
-  const bySize = (a: Pod, b: Pod): number =>
-    (b.requests.memory ?? 0) - (a.requests.memory ?? 0) || (b.requests.cpu ?? 0) - (a.requests.cpu ?? 0);
-  return pods.toSorted(bySize).flatMap((pod) => {
-    const filters: [Misfit, (node: Node) => boolean][] = [
-      ['selector', (node) => hasLabels(node.labels, pod.nodeSelector) && meetsAny(node, pod.nodeTerms)],
-      [
-        'taints',
-        (node) => node.taints.every((it) => it.effect === 'PreferNoSchedule' || tolerates(pod.tolerations, it)),
-      ],
-      ['volume zone', (node) => pod.claims.every((claim) => meetsAny(node, room.termsByClaim.get(claim) ?? []))],
-      ['requests', (node) => hasRoom(node, usedOn(node), pod)],
-    ];
-    // The reason to report is the filter at which the most promising node failed.
-    let furthest = -1;
-    for (const node of room.nodes) {
-      const failed = filters.findIndex(([, fits]) => !fits(node));
-      if (failed < 0) {
+/** In the order in which they are tried. */
+const FILTERS = ['selector', 'taints', 'volume zone', 'requests'] as const satisfies readonly Misfit[];
+const FOR_REQUESTS = FILTERS.indexOf('requests');
+
+/** The position of the first filter that keeps the pod off the node as it is now, or -1 if none does. */
+function failedFilter(pod: Pod, node: Node, { termsByClaim, used }: Room): number {
+  if (!hasLabels(node.labels, pod.nodeSelector) || !meetsAny(node, pod.nodeTerms)) return 0;
+  if (!node.taints.every((it) => it.effect === 'PreferNoSchedule' || tolerates(pod.tolerations, it))) return 1;
+  if (!pod.claims.every((claim) => meetsAny(node, termsByClaim.get(claim) ?? []))) return 2;
+  return hasRoom(node, used.get(node.name), pod) ? -1 : FOR_REQUESTS;
+}
+
+/** What is known so far of where one sort of pod could go. */
+interface Search {
+  /** How many nodes have been tried. */
+  tried: number;
+  readonly open: Node[];
+  /** For each filter, up to two nodes that it has ruled out. One of them may be the node that is being drained. */
+  readonly ruledOut: Node[][];
+}
+
+export type Estimate = (pods: readonly Pod[], leaving?: Node) => { pod: Pod; why: Misfit }[];
+
+/**
+ * Places the largest pods first, each on the first node with room. The scheduler weighs much more than this. Pods that
+ * ask for the same share one search of the nodes, or `check` would try every pod of a full cluster on every node.
+ */
+export function estimatorFor(room: Room): Estimate {
+  const searches = new Map<string, Search>();
+  const searchFor = ({ nodeSelector, nodeTerms, tolerations, requests, claims }: Pod): Search => {
+    const volumeTerms = claims.map((claim) => room.termsByClaim.get(claim));
+    const key = JSON.stringify([nodeSelector, nodeTerms, tolerations, requests, volumeTerms]);
+    const search = searches.get(key) ?? { tried: 0, open: [], ruledOut: FILTERS.map(() => []) };
+    searches.set(key, search);
+    return search;
+  };
+  const firstOpen = (pod: Pod, search: Search, accepts: (node: Node) => boolean): Node | undefined => {
+    let found = search.open.find(accepts);
+    for (; !found && search.tried < room.nodes.length; search.tried++) {
+      const node = room.nodes[search.tried] as Node;
+      const ruledOut = search.ruledOut[failedFilter(pod, node, room)];
+      if (!ruledOut) search.open.push(node);
+      if (ruledOut && ruledOut.length < 2) ruledOut.push(node);
+      if (!ruledOut && accepts(node)) found = node;
+    }
+    return found;
+  };
+
+  return (pods, leaving) => {
+    const changed = new Map<string, Resources>();
+    const usedOn = ({ name }: Node): Resources | undefined => changed.get(name) ?? room.used.get(name);
+    const stays = ({ uid }: Node): boolean => uid !== leaving?.uid;
+    return pods.toSorted(bySize).flatMap((pod) => {
+      const search = searchFor(pod);
+      const node = firstOpen(pod, search, (each) => stays(each) && hasRoom(each, usedOn(each), pod));
+      if (node) {
         changed.set(node.name, withPod(usedOn(node), pod));
         return [];
       }
-      furthest = Math.max(furthest, failed);
-    }
-    return [{ pod, why: filters[furthest]?.[0] ?? 'no node' }];
-  });
+      // The reason is the last filter that any node has come to.
+      const furthest = search.open.some(stays)
+        ? FOR_REQUESTS
+        : search.ruledOut.findLastIndex((nodes) => nodes.some(stays));
+      return [{ pod, why: FILTERS[furthest] ?? 'no node' }];
+    });
+  };
+}
+
+export function estimateMisfits(pods: readonly Pod[], room: Room): ReturnType<Estimate> {
+  return estimatorFor(room)(pods);
+}
+
+function bySize(a: Pod, b: Pod): number {
+  return (b.requests.memory ?? 0) - (a.requests.memory ?? 0) || (b.requests.cpu ?? 0) - (a.requests.cpu ?? 0);
 }
 
 function meetsAny(node: Node, terms: readonly NodeTerm[]): boolean {

@@ -11,8 +11,7 @@ import { budgetsOf, covers, neverAllows } from '../drain/budgets.js';
 import { isSilent } from '../nodes.js';
 import { podObject, workloadOf } from '../pods.js';
 import { unrestrained, whyNotDrain, whyPaused } from '../safety.js';
-import type { Room } from './fit.js';
-import { estimateMisfits } from './fit.js';
+import type { Estimate } from './fit.js';
 import type { ForetoldOutage } from './outages.js';
 import { planDrain } from './plan.js';
 
@@ -41,7 +40,7 @@ export interface Snag {
 }
 
 /** What would go wrong if a person drained this node and no other. */
-export function snagsOf(node: Node, snapshot: Snapshot, cause: Cause, room: Room): Snag[] {
+export function snagsOf(node: Node, snapshot: Snapshot, cause: Cause, estimate: Estimate): Snag[] {
   const ofNode = (blocker: Blocker | undefined): Snag[] =>
     blocker ? [{ trouble: { kind: 'blocker', blocker }, node: node.name }] : [];
   const refusal = whyNotDrain(cause, node, [node], snapshot);
@@ -50,10 +49,9 @@ export function snagsOf(node: Node, snapshot: Snapshot, cause: Cause, room: Room
   const { blockers, leaving, outages } = planDrain(unrestrained({ ...snapshot, incoming: [cause] }));
   const { pods, budgets } = snapshot.contents ?? NO_CONTENTS;
   const moving = leaving.filter(({ deletion }) => !deletion);
-  const others = { ...room, nodes: room.nodes.filter(({ uid }) => uid !== node.uid) };
-  const misfits = estimateMisfits(
+  const misfits = estimate(
     moving.filter(({ owner }) => owner),
-    others,
+    node,
   );
   const ofPod = (pod: Pod, trouble: Trouble): Snag => ({ trouble, node: node.name, pod });
 

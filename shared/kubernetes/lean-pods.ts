@@ -1,0 +1,32 @@
+import type { Pod } from '../model/cluster.js';
+import { readPod } from './read-pod.js';
+import type { WirePod } from './wire.js';
+
+/** The fields that the replicas of a workload mostly have in common. */
+const COMMON = [
+  'namespace',
+  'labels',
+  'annotations',
+  'owner',
+  'tolerations',
+  'claims',
+  'emptyDirs',
+  'requests',
+  'nodeSelector',
+  'nodeTerms',
+] as const satisfies readonly (keyof Pod)[];
+
+/** Reads pods so that equal fields are kept in memory only once. That lets all the pods of a large cluster fit. */
+export function leanPodReader(): (wire: WirePod) => Pod {
+  const known = new Map<string, unknown>();
+  return (wire) => {
+    const pod = readPod(wire);
+    const fields: Partial<Record<keyof Pod, unknown>> = pod;
+    for (const name of COMMON) {
+      const key = JSON.stringify(pod[name]);
+      if (known.has(key)) fields[name] = known.get(key);
+      else known.set(key, pod[name]);
+    }
+    return pod;
+  };
+}
