@@ -1,4 +1,7 @@
+import { isAtLeast } from '../programs/versions.js';
 import type { KnownObjects, KubeObject } from './objects.js';
+
+const FLOW_CONTROL = `flowcontrol.apiserver.k8s.io/${isAtLeast(29) ? 'v1' : 'v1beta2'}`;
 
 type Row = readonly [apiVersion: string, kind: string, scope: 'Namespaced' | 'Cluster', plural?: string];
 
@@ -29,8 +32,8 @@ export const RESOURCES = {
   clusterroles: ['rbac.authorization.k8s.io/v1', 'ClusterRole', 'Cluster'],
   rolebindings: ['rbac.authorization.k8s.io/v1', 'RoleBinding', 'Namespaced'],
   roles: ['rbac.authorization.k8s.io/v1', 'Role', 'Namespaced'],
-  flowschemas: ['flowcontrol.apiserver.k8s.io/v1', 'FlowSchema', 'Cluster'],
-  prioritylevelconfigurations: ['flowcontrol.apiserver.k8s.io/v1', 'PriorityLevelConfiguration', 'Cluster'],
+  flowschemas: [FLOW_CONTROL, 'FlowSchema', 'Cluster'],
+  prioritylevelconfigurations: [FLOW_CONTROL, 'PriorityLevelConfiguration', 'Cluster'],
   mutatingwebhookconfigurations: ['admissionregistration.k8s.io/v1', 'MutatingWebhookConfiguration', 'Cluster'],
   validatingwebhookconfigurations: ['admissionregistration.k8s.io/v1', 'ValidatingWebhookConfiguration', 'Cluster'],
   validatingadmissionpolicies: ['admissionregistration.k8s.io/v1', 'ValidatingAdmissionPolicy', 'Cluster'],

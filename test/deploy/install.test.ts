@@ -3,7 +3,7 @@ import { parseAllDocuments } from 'yaml';
 import { Api } from '../../sandbox/api/client.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { MCO_DAEMON, SRIOV_CONFIG } from '../../sandbox/openshift/operators.js';
-import { installAccount, useSandbox } from '../support/sandbox.js';
+import { HAS_POLICIES, installAccount, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true, installed: false });
 const { sandbox, aws, api, add, nodes, openshift, cli, writes } = world;
@@ -23,7 +23,8 @@ describe('install', () => {
     const { stdout: yaml } = await cli(['install', '--dry-run']);
     expect(await writes()).toEqual([]);
 
-    expect(parseAllDocuments(yaml).map((document) => document.get('kind'))).toContain('ValidatingAdmissionPolicy');
+    const kinds = parseAllDocuments(yaml).map((document) => document.get('kind'));
+    expect(kinds.includes('ValidatingAdmissionPolicy')).toBe(HAS_POLICIES);
     expect(await sandbox.kubectl(['apply', '--server-side', '-f', '-'], { input: yaml })).toMatchObject({ status: 0 });
     expect((await cli(['install'])).stdout).toContain('Nothing to change.');
   });
@@ -39,7 +40,7 @@ describe('install', () => {
   });
 });
 
-it('denies the service account everything else', async () => {
+it.runIf(HAS_POLICIES)('denies the service account everything else', async () => {
   const [node] = await Promise.all([
     nodes.add({ taints: [{ key: 'theirs', effect: 'PreferNoSchedule' }] }),
     nodes.add(),

@@ -3,7 +3,7 @@ import { Api } from '../../sandbox/api/client.js';
 import { PRE_DRAIN, SKIP_DRAIN } from '../../sandbox/machines/cluster-api.js';
 import { TERMINATION_TIME } from '../../sandbox/machines/karpenter.js';
 import { OUR_HOOK } from '../../sandbox/safety/machine-rules.js';
-import { installAccount, useSandbox } from '../support/sandbox.js';
+import { HAS_POLICIES, installAccount, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true, otherMachines: 'v1beta2', installed: false });
 const { sandbox, nodes, openshift, api } = world;
@@ -53,7 +53,9 @@ async function expectPowers(account, writes, keys) {
     .toEqual(writes.map(([what, , , needs]) => `${what}: ${needs?.every((key) => keys.includes(key)) ? 200 : 403}`));
 }
 
-it.each([[[]], [['machineHook']], [['cluster-api']], [['karpenter']], [['machineHook', 'cluster-api', 'karpenter']]])(
+it
+  .runIf(HAS_POLICIES)
+  .each([[[]], [['machineHook']], [['cluster-api']], [['karpenter']], [['machineHook', 'cluster-api', 'karpenter']]])(
   'install with %j grants those powers and no other',
   async (keys) => {
     const [bare, going, staying] = await Promise.all(['bare', 'going', 'staying'].map((name) => nodes.add({ name })));
@@ -78,7 +80,7 @@ it.each([[[]], [['machineHook']], [['cluster-api']], [['karpenter']], [['machine
   },
 );
 
-it.each([[[]], [['surge']]])('install with %j allows only those changes to a pod', async (keys) => {
+it.runIf(HAS_POLICIES).each([[[]], [['surge']]])('install with %j allows only those changes to a pod', async (keys) => {
   const on = (await nodes.add()).name;
   const [owner, stranger] = [1, 2].map((number) => ({
     apiVersion: 'example.com/v1',

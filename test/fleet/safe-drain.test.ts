@@ -4,6 +4,7 @@ import pLimit from 'p-limit';
 import { expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { crashAt } from '../../sandbox/faults/index.js';
+import { isAtLeast } from '../../sandbox/programs/versions.js';
 import { pathWithPrograms } from '../support/cli.js';
 import { accountWith, EXCLUSION, names, useSandbox } from '../support/sandbox.js';
 
@@ -149,7 +150,9 @@ it.each(['its own', "kubectl drain's"])(
       if (kinds.includes('twice'))
         for (const { same } of [theirs, ours]) same.lines = same.lines.filter((line) => !line.includes('N-twice'));
       expect.soft(ours.same, `${kinds} ${flags}\n${ours.stderr}`).toEqual(theirs.same);
-      for (const { stderr } of [theirs, ours]) expect.soft(stderr, `${kinds} ${flags}`).toMatch(new RegExp(says));
+      // safe-drain has the wording of the newest kubectl.
+      for (const { stderr } of isAtLeast(34) ? [theirs, ours] : [ours])
+        expect.soft(stderr, `${kinds} ${flags}`).toMatch(new RegExp(says));
     });
   },
   300_000,

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
+import { isAtLeast } from '../../sandbox/programs/versions.js';
 import { names, secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true });
@@ -29,7 +30,10 @@ it('obeys Retry-After, repeats a write whose reply was lost, and lists afresh af
 it("completes under the server's own priority and fairness", async () => {
   const [node] = await nodes.addMany(2);
   await Promise.all(Array.from({ length: 60 }, (_, index) => add.pod({ name: `app-${index}`, on: node.name })));
-  const limited = { nominalConcurrencyShares: 1, borrowingLimitPercent: 0, limitResponse: { type: 'Reject' } };
+  const shares = isAtLeast(29)
+    ? { nominalConcurrencyShares: 1, borrowingLimitPercent: 0 }
+    : { assuredConcurrencyShares: 1 };
+  const limited = { ...shares, limitResponse: { type: 'Reject' } };
   const level = await api.create('prioritylevelconfigurations', {
     metadata: { name: 'starved' },
     spec: { type: 'Limited', limited },
@@ -78,8 +82,9 @@ it('sends many evictions over few connections', async () => {
 
 it("guards the autoscaler's candidates first, across pages, and the next sweep goes on where a slow one stopped", async () => {
   const [plain, candidate] = await Promise.all([nodes.add({ name: 'a-plain' }), nodes.add({ name: 'z-candidate' })]);
+  const labels = { 'pod-template-generation': '1' };
   const daemons = ({ name: on }, length) =>
-    Array.from({ length }, (_, index) => add.pod({ name: `${on}-${index}`, on, owner: { kind: 'DaemonSet' } }));
+    Array.from({ length }, (_, index) => add.pod({ name: `${on}-${index}`, on, labels, owner: { kind: 'DaemonSet' } }));
   await Promise.all([
     ...daemons(plain, 250),
     ...daemons(candidate, 12),
@@ -90,7 +95,7 @@ it("guards the autoscaler's candidates first, across pages, and the next sweep g
   expect((await cli(['sweep', '--timeout', '5s'], options)).stdout).toContain('left for the next sweep');
   expect(names(await writes()).slice(0, 12)).toEqual(Array(12).fill(expect.stringContaining('z-candidate')));
   expect(await cli(['sweep'])).toExitWith(0);
-  expect(await writes()).toHaveLength(262);
+  expect((await writes()).filter(({ resource }) => resource === 'pods')).toHaveLength(262);
 });
 
 it('ends a hang at the timeout, and names the server', async () => {

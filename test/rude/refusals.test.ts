@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from 'vitest';
-import { useSandbox } from '../support/sandbox.js';
+import { HAS_POLICIES, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox();
 const { sandbox, aws, api, add, nodes, cli, handle, configure, removals, podsOn, timeOf } = world;
@@ -38,7 +38,7 @@ it('vm-refusal-named: a refusal with any status is quoted, asked again within 10
   }
 });
 
-it('tells a webhook that fails from an admission policy', async () => {
+it.runIf(HAS_POLICIES)('tells a webhook that fails from an admission policy', async () => {
   const [node] = await nodes.addMany(2);
   await Promise.all(['unanswered', 'forbidden'].map((name) => add.pod({ name, on: node.name })));
   await onEviction(({ name }) => (name === 'unanswered' ? 'hang' : 'allow'), { timeoutSeconds: 1 });
