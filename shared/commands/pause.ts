@@ -21,7 +21,7 @@ export async function requestBrake(
   const bare = subjects.find(({ node }) => !node);
   if (bare)
     throw new BadInput(
-      `${nameOf(bare)} has no Node to keep the brake on. Use ${action} with no target, for the cluster.`,
+      `${nameOf(bare)} has no Node on which to record a pause. Use ${action} with no target, for the cluster.`,
     );
   const refusal = whyNotSetBrake(snapshot);
   if (refusal) return { results: [refused('cluster', refusal, snapshot)], tasks: [] };

@@ -59,9 +59,9 @@ export class DaemonPodGuard {
       count > 0 ? [sentence(counted(count, 'DaemonSet pod'))] : [];
     const unnamed = problems.length > MOST_NAMED ? [`Cannot ${verb} ${problems.length - MOST_NAMED} more`] : [];
     return {
-      changes: say(written, (pods) => `${verb}ed ${pods} against the autoscaler`),
+      changes: say(written, (pods) => `${verb}ed ${pods} from the autoscaler`),
       notes: [
-        ...say(withheld, (pods) => `would ${verb} ${pods} against the autoscaler`),
+        ...say(withheld, (pods) => `would ${verb} ${pods} from the autoscaler`),
         ...say(left, (pods) => `${pods} left for the next sweep`),
       ],
       problems: [...problems.slice(0, MOST_NAMED), ...unnamed],
@@ -70,7 +70,7 @@ export class DaemonPodGuard {
   }
 
   private get verb(): string {
-    return this.options.isRemoving ? 'unguard' : 'guard';
+    return this.options.isRemoving ? 'unprotect' : 'protect';
   }
 
   private async write(found: readonly PodReference[]): Promise<void> {

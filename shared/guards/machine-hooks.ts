@@ -75,8 +75,8 @@ function describe(actions: readonly Action[], verbs: { add: string; remove: stri
     return length > 0 ? [`${text} ${counted(length, noun)}`] : [];
   };
   return [
-    ...say('add-hook', `${verbs.add} our pre-drain hook on`, 'Machine'),
-    ...say('remove-hook', `${verbs.remove} our pre-drain hook from`, 'Machine'),
-    ...say('remove-node-finalizer', `${verbs.remove} our finalizer from`, 'Node'),
+    ...say('add-hook', `${verbs.add} drainward's pre-drain hook on`, 'Machine'),
+    ...say('remove-hook', `${verbs.remove} drainward's pre-drain hook from`, 'Machine'),
+    ...say('remove-node-finalizer', `${verbs.remove} drainward's finalizer from`, 'Node'),
   ];
 }

@@ -97,7 +97,7 @@ export class Intake {
     base: Partial<Task> = {},
   ): Promise<Admission> {
     const { aws, config, kube, signal } = this.ports;
-    if (hookName !== config.hookName) return ignored(instanceId, `the hook ${quoted(hookName)} is not ours`);
+    if (hookName !== config.hookName) return ignored(instanceId, `the hook ${quoted(hookName)} is not drainward's`);
     const lookUp = this.instance(instanceId);
     const [node, instance] = await Promise.all([this.nodeOf(instanceId, lookUp), lookUp.catch(() => undefined)]);
     // Without a Node, only AWS can say whose instance it is, so a failure there must be seen.
@@ -150,7 +150,7 @@ export class Intake {
     // It is safe to drop the event, because the sweep finds a dead instance as soon as the cluster is back.
     if (node === 'unreachable') return ignored(instanceId, 'the cluster cannot be reached');
     if (!isDown && !node.record && !node.taints.some(isOurTaint))
-      return ignored(instanceId, 'its node has nothing of ours');
+      return ignored(instanceId, 'drainward has changed nothing on its node');
     let instance = await this.instance(instanceId);
     const isOnItsWay = (): boolean => instance?.state === 'stopping' || instance?.state === 'shutting-down';
     for (const until = Date.now() + EC2_LAG; isDown && isOnItsWay() && Date.now() < until; ) {

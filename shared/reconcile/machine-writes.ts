@@ -31,8 +31,8 @@ const REFUSAL_PAUSE = 15 * SECOND;
 
 const DEEDS: Record<MachineAction['kind'], (object: string) => readonly [ProgressKind, string]> = {
   'update-machine': (object) => ['handed-over', `handed ${object} to its controller, past its drain`],
-  'add-hook': (object) => ['guarded', `put our pre-drain hook on ${object}`],
-  'remove-hook': (object) => ['released', `removed our pre-drain hook from ${object}`],
+  'add-hook': (object) => ['guarded', `put drainward's pre-drain hook on ${object}`],
+  'remove-hook': (object) => ['released', `removed drainward's pre-drain hook from ${object}`],
   'remove-finalizer': (object) => ['finalizer-removed', `removed the machine controller's finalizer from ${object}`],
 };
 

@@ -68,7 +68,7 @@ export const PERMISSIONS: readonly Permission[] = [
   { group: '', resource: 'pods', verbs: ['list', 'watch'], why: 'See what runs on a node, and when it has gone' },
   { group: '', resource: 'pods/eviction', verbs: ['create'], why: 'Evict' },
   { group: '', resource: 'pods', verbs: ['delete'], why: "Meet a deadline, obey --force, free a dead instance's pods" },
-  { group: '', resource: 'pods', verbs: ['patch'], why: 'Guard DaemonSet pods against the autoscaler, and surge' },
+  { group: '', resource: 'pods', verbs: ['patch'], why: 'Protect DaemonSet pods from the autoscaler, and surge' },
   { group: 'apps', resource: 'deployments', verbs: ['list', 'watch'], why: 'See a surge that has begun to its end' },
   { group: 'apps', resource: 'replicasets', verbs: ['list', 'watch'], why: 'See a surge that has begun to its end' },
   {
@@ -110,7 +110,7 @@ export const PERMISSIONS: readonly Permission[] = [
     ...STATE,
     why: "Keep the pause, the count of voluntary drains, and the sweep's position",
   },
-  { group: '', resource: 'configmaps', verbs: ['get', 'patch'], ...HISTORY, why: 'Keep the accounts of remediations' },
+  { group: '', resource: 'configmaps', verbs: ['get', 'patch'], ...HISTORY, why: 'Keep the history of drains' },
   {
     group: 'policy',
     resource: 'poddisruptionbudgets',
@@ -136,14 +136,14 @@ export const PERMISSIONS: readonly Permission[] = [
     resource: 'machines',
     verbs: ['list', 'watch', 'patch'],
     namespace: MACHINE_NAMESPACE,
-    why: 'Finish stuck deletions, and keep our hook',
+    why: 'Finish stuck deletions, and keep the Machine hook',
   },
   {
     group: CLUSTER_API.group,
     resource: 'machines',
     verbs: ['list', 'watch', 'patch'],
     needs: 'clusterApiHooks',
-    why: "The same for Cluster API's, with cluster-api in machineKinds or while one has our hook",
+    why: "The same for Cluster API's, with cluster-api in machineKinds or while one has the Machine hook",
   },
   {
     group: KARPENTER.group,
@@ -164,7 +164,7 @@ export const PERMISSIONS: readonly Permission[] = [
     resource: 'clusterversions',
     verbs: ['get'],
     name: 'version',
-    why: 'Set the SR-IOV guard by release',
+    why: "Tell whether this release needs SR-IOV's drains turned off",
   },
   {
     group: CONFIG,

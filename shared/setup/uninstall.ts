@@ -65,7 +65,7 @@ async function refuseWhileHooked(ports: Ports, observer: Observer): Promise<void
   const groups = await clusterGroups(ports, observer).catch((error: unknown) => {
     if (!isNotSetUp(error)) throw error;
     throw new Refused(
-      `Cannot tell whether our hook still exists. ${messageOf(error)}\nIf it is gone, give --skip-hook-check.`,
+      `Cannot tell whether drainward's lifecycle hook still exists. ${messageOf(error)}\nIf it is gone, give --skip-hook-check.`,
     );
   });
   const hooked = groups.filter(({ hook }) => hook).map(({ name }) => name);

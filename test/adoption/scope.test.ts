@@ -63,7 +63,7 @@ it('lowers single causes, and acts on the others', async () => {
   expect(json.results).toMatchObject([
     { cause: 'autoscaler', outcome: 'reported', wouldHave: [`would have cordoned node/${unneeded.name}`] },
   ]);
-  expect(json.notes).toEqual(['would guard 3 DaemonSet pods against the autoscaler']);
+  expect(json.notes).toEqual(['would protect 3 DaemonSet pods from the autoscaler']);
   const hooked = await resultOf(aws.scaleIn(node.instanceId)[0]);
   expect([hooked.outcome, hooked.wouldHave[1]]).toEqual(['reported', 'would have evicted 1 pod: applications (1)']);
   expect([await writes(), calls('CompleteLifecycleAction').length]).toEqual([[], 1]);

@@ -81,7 +81,7 @@ describe('the brake', () => {
     ]);
     const spot = startHandling(spotWarningEvent(other.instanceId));
     expect(await cli(['drain', other.name])).toExitWith(4);
-    expect((await cli(['sweep'])).stdout).toContain('would guard 3 DaemonSet pods');
+    expect((await cli(['sweep'])).stdout).toContain('would protect 3 DaemonSet pods');
     expect(await writes()).toHaveLength(written);
 
     expect(await cli(['resume'])).toExitWith(0);

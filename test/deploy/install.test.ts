@@ -17,7 +17,7 @@ describe('install', () => {
     const asking = await cli(['install']);
     expect(asking).toExitWith(2);
     expect(asking.stdout).toMatch(
-      /create ClusterRole drainward.*restart once.*The first sweep: would guard 2 DaemonSet pods/s,
+      /create ClusterRole drainward.*restart once.*The first sweep: would protect 2 DaemonSet pods/s,
     );
     expect(await cli(['install'], { input: 'n\n' })).toExitWith(1);
     const { stdout: yaml } = await cli(['install', '--dry-run']);

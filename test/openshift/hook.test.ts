@@ -38,7 +38,7 @@ describe('an ordinary Machine deletion', () => {
   it('waits for the next sweep with the hook, and is then drained in safe order', async () => {
     configure({ machineHook: true });
     const scene = await stageMachineDeletion(sandbox);
-    expect((await cli(['sweep'])).stdout).toContain('ur pre-drain hook on 1 Machine');
+    expect((await cli(['sweep'])).stdout).toContain("drainward's pre-drain hook on 1 Machine");
     await openshift.deleteMachine(scene.machine);
     await world.linger(700);
     expect(await world.isCordoned(scene.node)).toBe(false);
@@ -49,7 +49,7 @@ describe('an ordinary Machine deletion', () => {
 
     const run = await cli(['sweep']);
     expect(run).toExitWith(0);
-    expect(run.stdout).toMatch(/evicted pod\/default\/db-0.*detached volume.*removed our pre-drain hook/s);
+    expect(run.stdout).toMatch(/evicted pod\/default\/db-0.*detached volume.*removed drainward's pre-drain hook/s);
     expect(await watchMachineDeletion(sandbox, scene)).toEqual({ keptOrder: true, attachedAtTermination: 0 });
     expect([world.calls('TerminateInstances'), await world.read(scene.node)]).toEqual([[], undefined]);
   });

@@ -189,7 +189,7 @@ describe('other kinds of cluster', () => {
     expect(swept.json).toMatchObject({
       exitCode: 0,
       findings: [{ kind: 'report-mode' }],
-      notes: ['would guard 2 DaemonSet pods against the autoscaler'],
+      notes: ['would protect 2 DaemonSet pods from the autoscaler'],
     });
     expect(await cli(['drain', node.name])).toExitWith(4);
     expect((await cli(['plan', node.name, '--json'])).json.plans[0].tiers).toHaveLength(1);
@@ -217,7 +217,7 @@ describe('other kinds of cluster', () => {
     await add.daemonSet({ name: 'agent' });
     expect((await cli(['sweep', '--json'])).json).toMatchObject({
       exitCode: 0,
-      changes: ['guarded 2 DaemonSet pods against the autoscaler'],
+      changes: ['protected 2 DaemonSet pods from the autoscaler'],
     });
     expect([aws.calls, sandbox.kubelets.journal.filter(({ event }) => event !== 'started')]).toEqual([[], []]);
   });

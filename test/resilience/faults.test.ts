@@ -157,7 +157,7 @@ describe('what the cluster says', () => {
     const { json } = await cli(['sweep', '--json'], options);
     expect([json.exitCode, json.problems.at(-1), names(await writes())]).toEqual([
       1,
-      'Cannot guard 50 more',
+      'Cannot protect 50 more',
       ['zebra'],
     ]);
   });

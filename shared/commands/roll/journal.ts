@@ -22,7 +22,7 @@ export class Journal {
     const roll = (await readRolls(kube)).byKey.get(key);
     if (roll === 'unreadable')
       throw new Refused(
-        'The place of this roll is corrupt, or from a newer drainward. To begin again, add --start-over.',
+        'The saved progress of this roll is corrupt, or is from a newer drainward. To begin again, add --start-over.',
       );
     return roll && !isForgotten(roll, kube.now()) ? roll : undefined;
   }

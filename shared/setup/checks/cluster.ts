@@ -72,9 +72,9 @@ export async function checkDaemonPods(kube: Kube, observer: Observer): Promise<F
   const pods = needingGuard(await new PodScan(kube, snapshot).everywhere(), snapshot).map(
     ({ namespace, name }) => `${namespace}/${name}`,
   );
-  if (pods.length === 0) return ok('none is unguarded');
+  if (pods.length === 0) return ok('each is protected from the autoscaler');
   return warning(
-    `the autoscaler could evict ${counted(pods.length, 'unguarded pod')}: ${some(pods)}`,
+    `the autoscaler could evict ${counted(pods.length, 'unprotected pod')}: ${some(pods)}`,
     'Run drainward sweep, or check that the deployed sweep runs.',
   );
 }

@@ -45,12 +45,12 @@ export async function checkMachineHook(observer: Observer): Promise<Finding> {
     });
   const sweep = 'Run drainward sweep, or check that the deployed sweep runs and has this configuration.';
   const leftBehind = namesWhere((_, snapshot) => lettingGo(snapshot)?.kind === 'remove-hook');
-  if (leftBehind.length > 0) return failed(`our hook should be gone from ${some(leftBehind)}`, sweep);
+  if (leftBehind.length > 0) return failed(`drainward's hook should be gone from ${some(leftBehind)}`, sweep);
   if (!base.config.machineHook)
     return skipped('machineHook is off, so a deleted Machine is drained in no order. Turning it on is recommended');
   const missing = namesWhere(
     (machine, snapshot) => !machine.hasOurHook && machine.deletedAt === undefined && deservesHook(machine, snapshot),
   );
-  if (missing.length > 0) return warning(`our hook is missing on ${some(missing)}`, sweep);
-  return ok(`${counted(namesWhere(({ hasOurHook }) => hasOurHook).length, 'Machine')} with our hook`);
+  if (missing.length > 0) return warning(`drainward's hook is missing on ${some(missing)}`, sweep);
+  return ok(`${counted(namesWhere(({ hasOurHook }) => hasOurHook).length, 'Machine')} with drainward's hook`);
 }
