@@ -1,5 +1,6 @@
 import { spotWarningEvent } from '../sandbox/aws/events.js';
 import { rateLimits } from '../sandbox/aws/rate-limits.js';
+import { FunctionHost, MEGABYTES_A_CORE } from '../sandbox/deployment/function-host.js';
 import { Handlers } from '../sandbox/deployment/handlers.js';
 import { GeneratedCluster } from '../sandbox/generated/index.js';
 import { DAEMONS_PER_NODE } from '../sandbox/generated/shape.js';
@@ -11,6 +12,8 @@ const SIZE = '5,000 nodes and 150,000 pods';
 const MEMORY_MB = 512;
 const SWEEP_TIMEOUT = 55;
 const WARNINGS = 500;
+/** Lambda would give each warning a process of its own, which two cores cannot. */
+const PROCESSES = 2;
 const CANDIDATES = 10;
 
 /** Each run has a cluster of its own, under AWS's rate limits. */
@@ -27,7 +30,7 @@ async function inLargeCluster<T>(isGuarded: boolean, work: (cluster: GeneratedCl
 }
 
 /** One instance has died, and the autoscaler has its eye on the nodes whose pods are listed last. */
-async function sweepOnce(cluster: GeneratedCluster): Promise<Record<string, number>> {
+async function sweepOnce(cluster: GeneratedCluster, memoryMb: number): Promise<Record<string, number>> {
   const { aws, api, server, population } = cluster;
   const [dead, candidates] = [population.hosts[1234], population.hosts.slice(-CANDIDATES).map(({ name }) => name)];
   if (!dead) throw new Error('The cluster is too small');
@@ -37,7 +40,7 @@ async function sweepOnce(cluster: GeneratedCluster): Promise<Record<string, numb
   const taints = [{ key: 'DeletionCandidateOfClusterAutoscaler', value: '1', effect: 'PreferNoSchedule' }];
   for (const name of candidates) await api.patch('nodes', name, { spec: { taints } });
 
-  const handlers = new Handlers(cluster, DIST, { server: server.url, node: await findNode24(), memoryMb: MEMORY_MB });
+  const handlers = new Handlers(cluster, DIST, { server: server.url, node: await findNode24(), memoryMb });
   try {
     await handlers.sweep.start();
     const start = Date.now();
@@ -47,9 +50,8 @@ async function sweepOnce(cluster: GeneratedCluster): Promise<Record<string, numb
     });
     let problems = 0;
     const seconds = await secondsOf(async () => {
-      const report = await handlers.sweep.invoke<{ problems?: string[]; notes?: string[] }>({});
+      const report = await handlers.sweep.invoke<{ problems?: string[] }>({});
       problems = report.problems?.length ?? 0;
-      if (process.env.DBG) console.log(report.problems, report.notes);
     });
     const guarded = server.writes.filter(({ resource }) => resource === 'pods');
     const first = guarded
@@ -71,8 +73,8 @@ async function sweepOnce(cluster: GeneratedCluster): Promise<Record<string, numb
 }
 
 export async function largeSweeps(runs: number): Promise<Row[]> {
-  const rowFor = async (isGuarded: boolean): Promise<Row> => {
-    const all = await repeated(runs, () => inLargeCluster(isGuarded, sweepOnce));
+  const rowFor = async (isGuarded: boolean, memoryMb = MEMORY_MB): Promise<Row> => {
+    const all = await repeated(runs, () => inLargeCluster(isGuarded, (cluster) => sweepOnce(cluster, memoryMb)));
     const figures = spreadsOf(
       all,
       'seconds',
@@ -87,7 +89,7 @@ export async function largeSweeps(runs: number): Promise<Row[]> {
     const { seconds, cpuSeconds, megabytes, told, guarded, first, firstSeconds, problems } = figures;
     const wanted = isGuarded ? 0 : CANDIDATES * DAEMONS_PER_NODE;
     return {
-      work: `${isGuarded ? 'a sweep' : 'the first sweep'} of ${SIZE}`,
+      work: `${isGuarded ? 'a sweep' : 'the first sweep'} of ${SIZE}, with the processor time of a ${memoryMb} MB function`,
       target: `within ${SWEEP_TIMEOUT} s and ${MEMORY_MB} MB, with its finding on the bus; the candidates' pods guarded first`,
       isMet:
         Math.max(seconds.max, told.max) < SWEEP_TIMEOUT &&
@@ -100,18 +102,19 @@ export async function largeSweeps(runs: number): Promise<Row[]> {
       figures,
     };
   };
-  return [await rowFor(true), await rowFor(false)];
+  return [await rowFor(true), await rowFor(false), await rowFor(false, MEGABYTES_A_CORE)];
 }
 
 async function warnOnce(cluster: GeneratedCluster): Promise<Record<string, number>> {
   const { aws, server, population } = cluster;
   const warned = population.hosts.filter(({ index }) => index % (NODES / WARNINGS) === 3);
-  const handlers = new Handlers(cluster, DIST, { server: server.url, node: await findNode24(), runsSteps: false });
+  const { intake } = new Handlers(cluster, DIST, { server: server.url, node: await findNode24(), runsSteps: false });
+  const hosts = Array.from({ length: PROCESSES }, () => new FunctionHost(intake.spec));
   const start = Date.now();
   try {
-    await Promise.all(warned.map(({ instanceId }) => handlers.intake.invoke(spotWarningEvent(instanceId))));
+    await Promise.all(warned.map(({ instanceId }, at) => hosts[at % PROCESSES]?.invoke(spotWarningEvent(instanceId))));
   } finally {
-    await handlers.stop();
+    await Promise.all(hosts.map((host) => host.stop()));
   }
   const cordons = server.writes.filter(({ object }) => object.spec.unschedulable);
   const times = warned.map(({ name }) => cordons.find(({ object }) => object.metadata.name === name)?.at);

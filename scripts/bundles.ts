@@ -23,9 +23,9 @@ const WITHOUT_API_CLASSES: esbuild.Plugin = {
 const SELF_CONTAINED: esbuild.BuildOptions = {
   absWorkingDir: ROOT,
   bundle: true,
-  minify: true,
-  // Keep the names of functions and classes, so that stack traces and errors are readable in the logs.
-  keepNames: true,
+  // Names are left alone, so that stack traces stay readable. `keepNames` would do that too, but slows every closure.
+  minifyWhitespace: true,
+  minifySyntax: true,
   platform: 'node',
   target: 'node20.19',
   format: 'esm',
@@ -61,7 +61,8 @@ const BUILDERS: Record<Target, (outdir: string) => Promise<unknown>> = {
       ...SELF_CONTAINED,
       entryPoints: ['infra/index.ts'],
       format: 'cjs',
-      minify: false,
+      minifyWhitespace: false,
+      minifySyntax: false,
       external: ['aws-cdk-lib', 'constructs'],
       banner: { js: "const _moduleUrl = require('node:url').pathToFileURL(__filename).href;" },
       define: { 'import.meta.url': '_moduleUrl' },

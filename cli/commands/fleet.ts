@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
+import { setFlagsFromString } from 'node:v8';
 import { check } from '../../shared/commands/check.js';
 import { roll } from '../../shared/commands/roll/index.js';
 import type { RollHost, RollRequest } from '../../shared/commands/roll/request.js';
@@ -20,6 +21,8 @@ import type { Session } from '../session.js';
 const LAST_OUTPUT = SECOND / 2;
 
 export function checkCluster({ ports, args, options }: Session): Promise<Report> {
+  // `check` holds every pod, and V8 would let the heap grow to four times that between collections.
+  setFlagsFromString('--heap-growing-percent=50');
   const { selector, surge, kubeconfig, context } = options;
   const reach = { kubectl: flagsFor({ kubeconfig, context }), drainward: whereFlags(options) };
   return observing(ports, (observer) => check(ports, observer, { targets: args, selector, surge, reach }));

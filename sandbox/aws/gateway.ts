@@ -72,12 +72,14 @@ export class Gateway {
   }
 
   private targets({ InstanceId, InstanceIds, LifecycleActionToken }: Input): Instance[] {
-    const ids = [InstanceId, ...list(InstanceId), ...list(InstanceIds)];
-    return [...this.fleet.instances.values()]
-      .filter(
-        ({ id, openActions }) => ids.includes(id) || openActions.some(({ token }) => token === LifecycleActionToken),
-      )
-      .map((instance) => structuredClone(instance));
+    const { instances } = this.fleet;
+    const named = [InstanceId, ...list(InstanceId), ...list(InstanceIds)].flatMap((id) =>
+      typeof id === 'string' ? (instances.get(id) ?? []) : [],
+    );
+    const byToken = (LifecycleActionToken ? [...instances.values()] : []).filter(({ openActions }) =>
+      openActions.some(({ token }) => token === LifecycleActionToken),
+    );
+    return [...new Set([...named, ...byToken])].map((instance) => structuredClone(instance));
   }
 }
 

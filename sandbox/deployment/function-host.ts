@@ -24,7 +24,7 @@ interface Answer {
 }
 
 /** Lambda gives a function one whole core at this size, and a smaller one its share of that. */
-const MEGABYTES_A_CORE = 1769;
+export const MEGABYTES_A_CORE = 1769;
 const RUNTIME = fileURLToPath(new URL('runtime.mjs', import.meta.url));
 
 /** Runs a built bundle in a process of its own. Unlike Lambda, it serves concurrent invocations from that one process. */

@@ -1,5 +1,5 @@
 import { GetTopicAttributesCommand, SNSClient } from '@aws-sdk/client-sns';
-import { z } from 'zod';
+import * as z from 'zod';
 import { jsonOrNothing } from '../input/document.js';
 import { SECOND } from '../time.js';
 import { called, clientSettings } from './calls.js';

@@ -1,5 +1,5 @@
 import { whyNotDrain, whyPaused, whyReadOnly } from '../decide/safety.js';
-import { nameOf } from '../decide/targets.js';
+import { nameOf } from '../decide/subjects.js';
 import type { Request } from '../events/request.js';
 import type { Node } from '../model/cluster.js';
 import type { Cause } from '../model/record.js';

@@ -2,7 +2,7 @@ import { about } from '../decide/about.js';
 import { requestedFence } from '../decide/causes/fence.js';
 import { isSilent } from '../decide/nodes.js';
 import { whyPaused, whyReadOnly, whyRefused } from '../decide/safety.js';
-import { nameOf } from '../decide/targets.js';
+import { nameOf } from '../decide/subjects.js';
 import { BadInput } from '../errors.js';
 import type { Request } from '../events/request.js';
 import type { Task } from '../model/task.js';

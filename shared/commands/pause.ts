@@ -1,5 +1,5 @@
 import { brakeOn, pausedNodes, whyNotSetBrake } from '../decide/safety.js';
-import { nameOf } from '../decide/targets.js';
+import { nameOf } from '../decide/subjects.js';
 import { BadInput } from '../errors.js';
 import type { Request } from '../events/request.js';
 import { setNodeBrake } from '../kubernetes/nodes.js';

@@ -3,7 +3,7 @@ import { outOfReach } from '../decide/machines/pairing.js';
 import { planDrain } from '../decide/plan/plan.js';
 import { planRungs } from '../decide/plan/rungs.js';
 import { unrestrained, whyNotFinish, whyPaused, whyReadOnly } from '../decide/safety.js';
-import { instanceOf, nameOf } from '../decide/targets.js';
+import { instanceOf, nameOf } from '../decide/subjects.js';
 import type { Request } from '../events/request.js';
 import type { Blocker, Explained } from '../model/blocker.js';
 import type { Plan } from '../model/plan.js';

@@ -2,7 +2,7 @@ import { isSchedulable } from '../decide/nodes.js';
 import { demandOf, estimateMisfits, usedByNode } from '../decide/plan/fit.js';
 import { planDrain } from '../decide/plan/plan.js';
 import { unrestrained, whyNotDrain, whyPaused, whyReadOnly } from '../decide/safety.js';
-import { instanceOf, nameOf } from '../decide/targets.js';
+import { instanceOf, nameOf } from '../decide/subjects.js';
 import type { Request } from '../events/request.js';
 import { readClaims, readVolumeTerms } from '../kubernetes/claims.js';
 import type { Kube } from '../kubernetes/client.js';

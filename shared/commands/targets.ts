@@ -1,8 +1,9 @@
 import { manualCause } from '../decide/causes/manual.js';
 import { isNodeName } from '../decide/nearby.js';
 import { isSilent, leavesNoNode } from '../decide/nodes.js';
+import type { Subject } from '../decide/subjects.js';
 import type { Choice } from '../decide/targets.js';
-import { choose, type Subject, withoutNodePrefix } from '../decide/targets.js';
+import { choose, withoutNodePrefix } from '../decide/targets.js';
 import type { Request } from '../events/request.js';
 import { unless } from '../kubernetes/answer.js';
 import { readClaims } from '../kubernetes/claims.js';

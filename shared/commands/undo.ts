@@ -1,5 +1,5 @@
 import { whyNotUndo } from '../decide/safety.js';
-import { nameOf } from '../decide/targets.js';
+import { nameOf } from '../decide/subjects.js';
 import type { Request } from '../events/request.js';
 import { keepMcoGuard } from '../guards/mco.js';
 import { reviewTask } from '../model/task.js';

@@ -75,7 +75,8 @@ function parseOrder(text: string): number | undefined {
 }
 
 export function orderOf(pod: Pod): number {
-  const own = parseOrder(ownSetting(pod, KEYS.order) ?? '');
+  const setting = ownSetting(pod, KEYS.order);
+  const own = setting === undefined ? undefined : parseOrder(setting);
   if (own !== undefined) return own;
   if (isNodeService(pod)) return TIERS['node-services'];
   return CRITICAL_CLASSES.includes(pod.priorityClass ?? '') ? TIERS.critical : TIERS.applications;

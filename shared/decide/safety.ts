@@ -17,7 +17,7 @@ import { machineHold } from './machines/rungs.js';
 import { isSchedulable, isSilent, isSingleNode, leavesNoNode, standingCordon } from './nodes.js';
 import { canHavePlace } from './places.js';
 import { mayBeRunning } from './proof.js';
-import type { Subject } from './targets.js';
+import type { Subject } from './subjects.js';
 
 /** After a pause ends, a cancellation that arrived during it may take this long to be written on the Node. */
 export const NEWS_ARRIVES_WITHIN = 15 * SECOND;

@@ -1,42 +1,12 @@
 import { parseSelector } from '../config/selector.js';
 import { BadInput } from '../errors.js';
-import { groupBy } from '../group.js';
 import { suggestion } from '../input/suggest.js';
-import type { Machine, Node } from '../model/cluster.js';
+import type { Node } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
 import { quoted } from '../printable.js';
-import { machineFor } from './machines/pairing.js';
 import { liveliest } from './nodes.js';
 import { selects } from './selectors.js';
-
-/** What a target refers to: a Node, a Machine, or both. */
-export interface Subject {
-  readonly node?: Node;
-  readonly machine?: Machine;
-}
-
-export function subjectsOf(nodes: readonly Node[], machines: readonly Machine[]): Subject[] {
-  const byInstance = groupBy(machines, ({ instanceId = '' }) => instanceId);
-  const byNode = groupBy(machines, ({ nodeUid = '' }) => nodeUid);
-  const paired = nodes.map((node) => {
-    const near = [...((node.instanceId && byInstance.get(node.instanceId)) || []), ...(byNode.get(node.uid) ?? [])];
-    return { node, machine: machineFor(node, near) };
-  });
-  const instances = new Set(nodes.flatMap(({ instanceId }) => instanceId ?? []));
-  const taken = new Set([
-    ...paired.map(({ machine }) => machine),
-    ...machines.filter(({ instanceId = '' }) => instances.has(instanceId)),
-  ]);
-  return [...paired, ...machines.filter((machine) => !taken.has(machine)).map((machine) => ({ machine }))];
-}
-
-export function nameOf({ node, machine }: Subject): string {
-  return node?.name ?? machine?.name ?? '';
-}
-
-export function instanceOf({ node, machine }: Subject): string | undefined {
-  return node?.instanceId ?? machine?.instanceId;
-}
+import { instanceOf, type Subject } from './subjects.js';
 
 /** Nodes as a person names them: one by one, or by a label selector. */
 export interface Choice {
@@ -131,11 +101,4 @@ function ambiguous(target: string, matches: readonly Subject[]): string {
     node && machine?.name !== target ? `node/${node.name}` : `machine/${machine?.name}`,
   );
   return `${quoted(target)} could mean ${candidates.join(' or ')}. Give one of those.`;
-}
-
-export function placesOf(subjects: readonly Subject[]): { id: string; zone?: string }[] {
-  return subjects.flatMap((subject) => {
-    const id = instanceOf(subject);
-    return id ? [{ id, zone: subject.node?.zone ?? subject.machine?.zone }] : [];
-  });
 }

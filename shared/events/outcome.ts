@@ -64,10 +64,15 @@ export function outcomeEvent(
     plan: plan && { ...plan, blockers: plan.blockers.slice(0, MOST_BLOCKERS) },
     needsAttention,
     next,
-    summary: plain([lead, ...lines, ...(next ? [`Next: ${next}`] : [])].join(' ')),
+    summary: plain([lead, ...lines.map(closed), ...(next ? [`Next: ${next}`] : [])].join(' ')),
     chat: chatMessage(lead, lines, next, `${cluster}/${result.target}`),
   };
   return { source: SOURCES.outcomes, type: OUTCOME_TYPES[stage], detail };
+}
+
+/** A line that ends in a command must not run on into the next, or somebody would copy both as one. */
+function closed(line: string): string {
+  return line.endsWith('.') ? line : `${line};`;
 }
 
 function some(lines: readonly string[], most: number, noun: string): string[] {

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { machineObject } from '../decide/machines/kinds.js';
 import { deservesHook, lettingGo } from '../decide/machines/letting-go.js';
-import type { Subject } from '../decide/targets.js';
+import type { Subject } from '../decide/subjects.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import { setNodeFinalizer } from '../kubernetes/nodes.js';
 import { patchMachine } from '../machines/write.js';

@@ -1,7 +1,7 @@
 import { decideMco, isDeletingWorker, isIgnored } from '../decide/guards/mco.js';
 import { isReportOnly } from '../decide/safety.js';
 import { isGuarded } from '../decide/scope.js';
-import type { Subject } from '../decide/targets.js';
+import type { Subject } from '../decide/subjects.js';
 import { isTransient, messageOf } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';

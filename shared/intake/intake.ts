@@ -8,7 +8,7 @@ import { isNodeName } from '../decide/nearby.js';
 import { isOurTaint, isSilent } from '../decide/nodes.js';
 import { regionOf } from '../decide/proof.js';
 import { isReportOnly } from '../decide/safety.js';
-import { instanceOf } from '../decide/targets.js';
+import { instanceOf } from '../decide/subjects.js';
 import { digest } from '../deployed-names.js';
 import { messageOf } from '../errors.js';
 import type { Node } from '../model/cluster.js';

@@ -5,6 +5,7 @@ import type { WirePod } from './wire.js';
 /** The fields that the replicas of a workload mostly have in common. */
 const COMMON = [
   'namespace',
+  'node',
   'labels',
   'annotations',
   'owner',

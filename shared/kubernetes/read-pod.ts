@@ -64,7 +64,11 @@ export function readPod(wire: WirePod): Pod {
     return claim ? [`${namespace}/${claim}`] : [];
   });
   return {
-    ...identity,
+    // Spreading `identity` here would give every object its own shape in V8, at several times the memory and time.
+    name: identity.name,
+    uid: identity.uid,
+    version: identity.version,
+    createdAt: identity.createdAt,
     namespace,
     key: `${namespace}/${identity.name}`,
     node: spec?.nodeName,

@@ -18,7 +18,6 @@ export function readDeployment(wire: WireDeployment): Deployment {
   const surge = String(spec?.strategy?.rollingUpdate?.maxSurge ?? '25%');
   const amount = Number.parseInt(surge, 10);
   return {
-    ...identityOf(wire),
     replicas,
     maxSurge: isRecreated ? 0 : surge.endsWith('%') ? Math.ceil((amount * replicas) / 100) : amount,
     isRecreated,
@@ -28,17 +27,18 @@ export function readDeployment(wire: WireDeployment): Deployment {
       (status?.updatedReplicas ?? 0) < (status?.replicas ?? 0),
     namesItsNode: Boolean(spec?.template.spec?.nodeName),
     minReady: (spec?.minReadySeconds ?? 0) * SECOND,
+    ...identityOf(wire),
   };
 }
 
 export function readReplicaSet(wire: WireReplicaSet): ReplicaSet {
   const owner = wire.metadata?.ownerReferences?.find(({ controller }) => controller);
   return {
-    ...identityOf(wire),
     deploymentUid: owner?.kind === 'Deployment' && owner.apiVersion.startsWith('apps/') ? owner.uid : undefined,
     selectsOnHash: UPSTREAM.templateHash in (wire.spec?.selector.matchLabels ?? {}),
     failure: wire.status?.conditions?.find(({ type, status }) => type === 'ReplicaFailure' && status === 'True')
       ?.message,
+    ...identityOf(wire),
   };
 }
 

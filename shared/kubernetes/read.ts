@@ -23,10 +23,13 @@ export function readNode(wire: WireNode): Node {
   const { status: ready, lastTransitionTime } = conditionOf(status?.conditions, 'Ready') ?? {};
   const { instanceId, zone = labels['topology.kubernetes.io/zone'] } = parseProviderId(spec?.providerID);
   return {
-    ...identity,
+    // These are named one by one for speed, as in `readPod`.
+    name: identity.name,
+    uid: identity.uid,
+    version: identity.version,
+    createdAt: identity.createdAt,
     instanceId,
     zone,
-    ...readNodeRecord(annotations[KEYS.record], identity.uid),
     labels,
     taints: spec?.taints ?? [],
     isCordoned: spec?.unschedulable === true,
@@ -47,6 +50,7 @@ export function readNode(wire: WireNode): Node {
     deletedAt: timeOf(wire.metadata?.deletionTimestamp),
     finalizers: wire.metadata?.finalizers ?? [],
     claimedBy: claimOn(wire),
+    ...readNodeRecord(annotations[KEYS.record], identity.uid),
   };
 }
 
@@ -68,12 +72,12 @@ export function readState(wire: WireObject): SharedState {
   const identity = identityOf(wire);
   const places = annotations[KEYS.places]?.split(',').filter(Boolean) ?? [];
   return {
-    ...identity,
     pausedAt: pausedAt(annotations, identity.createdAt),
     places,
     isInstalled: hasLabels(wire.metadata?.labels ?? {}, MANAGED_BY),
     balancers: readBalancerReading(annotations[KEYS.balancers]),
     podScan: annotations[KEYS.podScan],
+    ...identity,
   };
 }
 
@@ -81,7 +85,6 @@ export function readBudget(wire: WireBudget): Budget {
   const { metadata: { namespace = '', generation = 0 } = {}, spec, status } = wire;
   const identity = identityOf(wire);
   return {
-    ...identity,
     namespace,
     key: `${namespace}/${identity.name}`,
     selector: spec?.selector ?? undefined,
@@ -92,16 +95,17 @@ export function readBudget(wire: WireBudget): Budget {
     isStale: (status?.observedGeneration ?? 0) < generation,
     letsUnreadyGo: spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow',
     forbidsMoving: /^0%?$/.test(String(spec?.maxUnavailable)) || spec?.minAvailable === '100%',
+    ...identity,
   };
 }
 
 export function readAttachment(wire: WireAttachment): Attachment {
   const { nodeName, source } = wire.spec;
   return {
-    ...identityOf(wire),
     node: nodeName,
     volume: source.persistentVolumeName,
     error: wire.status?.detachError?.message,
+    ...identityOf(wire),
   };
 }
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { jsonOrNothing } from '../input/document.js';
 import type { Roll } from '../model/roll.js';
 import { rollSchema } from '../model/roll.js';

@@ -35,6 +35,8 @@ export interface Request {
 }
 
 const MOST_AT_ONCE = 24;
+/** Each eviction sets controllers to work on a replacement. With fewer at once, the last pods queue behind that work. */
+const MOST_EVICTIONS_AT_ONCE = 32;
 const ATTEMPTS = 4;
 const THROTTLED_ATTEMPTS = 30;
 /**
@@ -65,7 +67,7 @@ export class Transport {
   /**
    * Evictions have their own queue, so that a deletion at a deadline never waits behind evictions that a webhook holds.
    */
-  private readonly evictionLimit = pLimit(MOST_AT_ONCE);
+  private readonly evictionLimit = pLimit(MOST_EVICTIONS_AT_ONCE);
 
   constructor(
     private readonly connect: () => Promise<Connection>,

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 // An account is stored and printed without conversion, so its times are text. Stages and kinds of cost are plain
 // strings, because a later release may add more.

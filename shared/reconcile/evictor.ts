@@ -9,7 +9,7 @@ import type { Task } from '../model/task.js';
 import type { Ports } from '../observe/ports.js';
 import { LINGERS_AFTER, within, withoutHolding } from '../wait.js';
 
-const MOST_AT_ONCE = 16;
+const MOST_AT_ONCE = 32;
 
 export interface EvictorHost {
   /** Called before each request, and before `isHalted`. */

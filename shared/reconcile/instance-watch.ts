@@ -6,7 +6,7 @@ import { instanceCheckFor, isDeadlineNear } from '../decide/instance-checks.js';
 import { kindOf } from '../decide/machines/kinds.js';
 import type { Evidence } from '../decide/proof.js';
 import { proofOf } from '../decide/proof.js';
-import { placesOf } from '../decide/targets.js';
+import { placesOf } from '../decide/subjects.js';
 import { Failure, messageOf } from '../errors.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import type { InstanceProof } from '../model/instance.js';

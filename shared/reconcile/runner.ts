@@ -114,6 +114,11 @@ export class Runner {
     }
   }
 
+  /** Leaves the account to whoever takes the task on. Hundreds of warnings would otherwise all write the history at once. */
+  handOn(): void {
+    this.work.accountant.stop();
+  }
+
   /** Resolves when nothing that this runner sent is still on its way. */
   async settle(): Promise<void> {
     this.work.hook.stop();
@@ -184,7 +189,9 @@ export class Runner {
     let isVerified = false;
     for (let pass = 0; pass < MOST_PASSES; pass++) {
       const snapshot = await this.observe(withContents);
+      const decidingSince = performance.now();
       const decision = decide(snapshot);
+      this.wakeup.decisionTime = performance.now() - decidingSince;
       work.accountant.look(work.task, snapshot);
       if (await this.checkOtherNode(snapshot, decision)) continue;
       const step = decision.actions.find((action) => !isBackgroundAction(action));

@@ -1,5 +1,12 @@
+const SHORTEST_REST = 2;
+const LONGEST_REST = 40;
+/** Resting for five times as long as a decision took leaves most of the processor to the requests. */
+const REST_FACTOR = 5;
+
 /** A sleep that a change cuts short. A change that comes while nobody sleeps is kept for the next one. */
 export class Wakeup {
+  /** How many milliseconds the last decision took. */
+  decisionTime = 0;
   private hasRung = false;
   private wake: (() => void) | undefined;
 
@@ -26,6 +33,7 @@ export class Wakeup {
       this.wake = undefined;
     }
     // Changes come in bursts. This short wait lets one decision cover a whole burst.
-    await new Promise((resolve) => setTimeout(resolve, 2));
+    const rest = Math.min(LONGEST_REST, Math.max(SHORTEST_REST, REST_FACTOR * this.decisionTime));
+    await new Promise((resolve) => setTimeout(resolve, rest));
   }
 }

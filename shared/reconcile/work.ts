@@ -5,7 +5,7 @@ import { incomingCauses, remember } from '../decide/memory.js';
 import { SETTLE } from '../decide/nodes.js';
 import { isDead, isFreshProof } from '../decide/proof.js';
 import { brakeOn, isReportOnly } from '../decide/safety.js';
-import { instanceOf, nameOf } from '../decide/targets.js';
+import { instanceOf, nameOf } from '../decide/subjects.js';
 import { Failure, isTransient, retryAfterOf } from '../errors.js';
 import { ApiFailure } from '../kubernetes/answer.js';
 import { hasUnboundPods } from '../kubernetes/bindings.js';

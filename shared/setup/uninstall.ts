@@ -1,7 +1,7 @@
 import { isNotSetUp } from '../aws/calls.js';
 import { isHeld } from '../decide/machines/node-hold.js';
 import { hasNewerRecord, pausedNodes } from '../decide/safety.js';
-import { nameOf } from '../decide/targets.js';
+import { nameOf } from '../decide/subjects.js';
 import { decideUndo } from '../decide/undo.js';
 import { Failure, messageOf, Refused } from '../errors.js';
 import { keepGuards } from '../guards/index.js';

@@ -73,11 +73,11 @@ it('goes on through a restart of the API server, with heartbeats meanwhile', asy
 
 it('sends many evictions over few connections', async () => {
   const [node] = await nodes.addMany(2);
-  await Promise.all(Array.from({ length: 80 }, (_, index) => add.pod({ name: `app-${index}`, on: node.name })));
+  await Promise.all(Array.from({ length: 160 }, (_, index) => add.pod({ name: `app-${index}`, on: node.name })));
   const { proxies, options } = await through(() => undefined);
   expect(await cli(['drain', node.name], options)).toExitWith(0);
   expect(proxies.cluster.connections).toBeGreaterThan(1);
-  expect(proxies.cluster.connections).toBeLessThan(40);
+  expect(proxies.cluster.connections).toBeLessThan(80);
 });
 
 it("guards the autoscaler's candidates first, across pages, and the next sweep goes on where a slow one stopped", async () => {

@@ -46,7 +46,12 @@ function describeInstances(fleet: Fleet, input: Input, pageSize: number): Input 
   refuseDryRun(input);
   const isListed = ({ isOmitted, isManaged }: Instance): boolean =>
     !isOmitted && (!isManaged || input.IncludeManagedResources === 'true');
-  const candidates = ids.length > 0 ? named(fleet, ids) : [...fleet.instances.values()].filter(isListed);
+  // Among thousands of instances, trying each against a filter of ids would make the stand-in the slowest part.
+  const wanted = filters.find(({ name, values }) => name === 'instance-id' && !/[*?]/.test(values.join()))?.values;
+  const pool = wanted
+    ? [...new Set(wanted)].flatMap((id) => fleet.instances.get(id) ?? [])
+    : [...fleet.instances.values()];
+  const candidates = ids.length > 0 ? named(fleet, ids) : pool.filter(isListed);
   const found = candidates.filter((instance) => filters.every((filter) => passes(instance, filter)));
   const { items, next } = page(found, input.NextToken, Math.min(size, pageSize));
   return { reservationSet: items.map(reservation), nextToken: next };

@@ -6,7 +6,7 @@ import { KEYS } from '../../names.js';
 import { counted } from '../../printable.js';
 import { podObject } from '../pods.js';
 import { brakeOn, machineRefusal } from '../safety.js';
-import type { Subject } from '../targets.js';
+import type { Subject } from '../subjects.js';
 
 export interface McoDecision {
   readonly toIgnore: readonly { readonly node: Node; readonly why: string }[];

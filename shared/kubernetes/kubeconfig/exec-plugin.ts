@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
-import { z } from 'zod';
+import * as z from 'zod';
 import { messageOf } from '../../errors.js';
 import { jsonOrNothing } from '../../input/document.js';
 import type { ExecPlugin, KubeCluster } from './schema.js';

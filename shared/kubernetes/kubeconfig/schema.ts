@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 // Tools write `null` and "" for fields that they leave unset, and kubectl takes both as absent.
 const text = z

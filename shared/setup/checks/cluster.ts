@@ -1,5 +1,5 @@
 import { neverAllows } from '../../decide/drain/budgets.js';
-import { brakeOn, pausedNodes } from '../../decide/safety.js';
+import { brakeOn, isReportOnly, pausedNodes } from '../../decide/safety.js';
 import { needingGuard } from '../../guards/daemon-pods.js';
 import { PodScan } from '../../guards/pod-scan.js';
 import { unless } from '../../kubernetes/answer.js';
@@ -75,7 +75,9 @@ export async function checkDaemonPods(kube: Kube, observer: Observer): Promise<F
   if (pods.length === 0) return ok('each is protected from the autoscaler');
   return warning(
     `the autoscaler could evict ${counted(pods.length, 'unprotected pod')}: ${some(pods)}`,
-    'Run drainward sweep, or check that the deployed sweep runs.',
+    isReportOnly(snapshot.profile)
+      ? 'A sweep protects them once the mode is enforce.'
+      : 'Run drainward sweep, or check that the deployed sweep runs.',
   );
 }
 
