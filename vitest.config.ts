@@ -19,6 +19,14 @@ const ownCrds = {
   env: { ...env, DRAINWARD_CRD_DIR: '' },
 };
 
+// A short set runs on the oldest release too, unless a release has been chosen for all the tests.
+const oldest = {
+  ...shared,
+  name: 'oldest',
+  include: ['test/causes/{releases,dead}.test.ts', 'test/drain/settle.test.ts'],
+  env: { ...env, DRAINWARD_KUBERNETES: '1.24' },
+};
+
 export default defineConfig({
   test: {
     globalSetup: 'test/support/prepare.ts',
@@ -27,6 +35,7 @@ export default defineConfig({
     projects: [
       { test: { ...shared, name: 'all', include: ['test/**/*.test.ts'] } },
       ...(process.env.DRAINWARD_CRD_DIR ? [{ test: ownCrds }] : []),
+      ...(process.env.DRAINWARD_KUBERNETES ? [] : [{ test: oldest }]),
     ],
   },
 });

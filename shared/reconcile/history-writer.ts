@@ -11,6 +11,8 @@ import { within } from '../wait.js';
 
 /** Changes are collected for this long, so that a burst of evictions makes one write. */
 const COLLECT_FOR = 1.5 * SECOND;
+/** The first write comes sooner, so that it is stored before even the shortest drain has ended. */
+const FIRST_AFTER = SECOND / 4;
 /** A request waits at most this long for its costs to be stored. After one slow write, no request waits. */
 const NOTE_WITHIN = SECOND / 4;
 const CLOSE_WITHIN = 2 * SECOND;
@@ -21,6 +23,7 @@ export class HistoryWriter {
   private writing: Promise<void> = Promise.resolve();
   private queued: Promise<void> | undefined;
   private timer: NodeJS.Timeout | undefined;
+  private hasWritten = false;
   private isSlow = false;
   private isDenied = false;
   private hasWarned = false;
@@ -32,7 +35,7 @@ export class HistoryWriter {
   ) {}
 
   soon(): void {
-    this.timer ??= setTimeout(() => void this.write(), COLLECT_FOR).unref();
+    this.timer ??= setTimeout(() => void this.write(), this.hasWritten ? COLLECT_FOR : FIRST_AFTER).unref();
   }
 
   async now(): Promise<void> {
@@ -86,6 +89,7 @@ export class HistoryWriter {
 
   private inTurn(work: () => Promise<void>): Promise<void> {
     this.stop();
+    this.hasWritten = true;
     this.writing = this.writing
       .then(() => (this.isDenied ? undefined : work()))
       .catch((error: unknown) => {

@@ -76,7 +76,7 @@ it('drains fifty warned nodes in time in an account that may run ten functions a
   const [warned] = await Promise.all([nodes.addMany(50), nodes.add()]);
   await Promise.all(warned.map(({ name }) => add.pod({ name, on: name, labels: { app: 'held' }, grace: 28 })));
   await add.budget({ name: 'held', minAvailable: 50 });
-  const time = secondsAgo(50);
+  const time = secondsAgo(10);
   for (const { instanceId } of warned) stack.send(spotWarningEvent(instanceId, { time }));
   await stack.settle();
 

@@ -216,7 +216,7 @@ describe('finish --dry-run', () => {
     const run = await cli(['finish', machine, '--dry-run']);
     expect(run).toExitWith(0);
     expect(run.stdout).toMatch(
-      /ung 1.*1 pod would be moved.*ung 2.*cache would end with the instance.*ung 3.*terminate i-/s,
+      /Step 1.*1 pod would be moved.*Step 2.*cache would end with the instance.*Step 3.*terminate i-/s,
     );
 
     const times = async (...flags) =>
