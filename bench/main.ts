@@ -11,6 +11,7 @@ import { drainGrowth, sweepGrowth } from './growth.js';
 import { blockedDrain, startUp } from './idle.js';
 import { largeCheck, largeSweeps, manySpotWarnings } from './large.js';
 import type { Row } from './measure.js';
+import { profiles } from './profile.js';
 import { loneReplicas } from './surge.js';
 import { sweeps } from './sweeps.js';
 import { generatedAgainstReal } from './twin.js';
@@ -30,6 +31,7 @@ const PARTS: Record<string, Part> = {
   full: inSandbox((sandbox, runs) => race(sandbox, RACES.full, runs)),
   budget: inSandbox((sandbox, runs) => race(sandbox, RACES.budget, runs)),
   small: inSandbox((sandbox, runs) => race(sandbox, RACES.small, runs)),
+  profile: inSandbox(profiles),
   surge: inSandbox(loneReplicas),
   fleet: inSandbox(fiftySpotWarnings),
   blocked: inSandbox(blockedDrain),

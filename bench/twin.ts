@@ -13,7 +13,8 @@ export async function generatedAgainstReal(): Promise<Row> {
     const checkAt = (server: string): Promise<Usage> =>
       usageOf(cluster.plane, ['check', '--json'], cluster.env(server), 3);
     const [generated, real] = [await checkAt(cluster.server.url), await checkAt(cluster.plane.server)];
-    const isSame = generated.output === real.output;
+    const timeless = ({ output }: Usage): string => output.replaceAll(/"since": ".*"/g, '');
+    const isSame = timeless(generated) === timeless(real);
     const said = ({ seconds, cpuSeconds, megabytes }: Usage): string =>
       `${seconds.toFixed(1)} s, ${cpuSeconds.toFixed(1)} s of CPU and ${megabytes.toFixed(0)} MB`;
     return {

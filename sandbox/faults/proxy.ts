@@ -45,7 +45,7 @@ export interface FaultProxy {
   requests: ProxiedRequest[];
   /** Moves the time that the server's answers state, which is the clock that drainward goes by. */
   clockOffsetMs: number;
-  /** Sees each of the server's answers before the client does. */
+  /** Sees each of the server's answers as it is passed on. */
   onAnswer?: (answer: IncomingMessage) => void;
   /** How many connections clients have opened. */
   connections: number;
@@ -68,7 +68,6 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
     return new Promise((resolve, reject) => {
       const outgoing = (tls ? https : http).request(upstream, { method, path, headers, agent }, (answer) => {
         if (response.destroyed) answer.destroy();
-        proxy.onAnswer?.(answer);
         resolve(answer);
       });
       outgoing.on('error', reject).end(body);
@@ -79,8 +78,11 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
     const fault = await proxy.decide(request);
     if (fault) proxy.injected[fault] = (proxy.injected[fault] ?? 0) + 1;
     switch (fault) {
-      case undefined:
-        return relay(await forward(request, response), response, proxy.clockOffsetMs);
+      case undefined: {
+        const answer = await forward(request, response);
+        relay(answer, response, proxy.clockOffsetMs);
+        return proxy.onAnswer?.(answer);
+      }
       case 'hang':
         return;
       case 'reset':

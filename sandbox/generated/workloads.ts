@@ -51,6 +51,7 @@ function podSpec({ name, index }: Workload, claimName?: string): Record<string, 
     restartPolicy: 'Always',
     terminationGracePeriodSeconds: 30,
     dnsPolicy: 'ClusterFirst',
+    serviceAccountName: 'default',
     schedulerName: 'default-scheduler',
     tolerations: TOLERATIONS,
   };
