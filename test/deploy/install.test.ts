@@ -3,6 +3,7 @@ import { parseAllDocuments } from 'yaml';
 import { Api } from '../../sandbox/api/client.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { MCO_DAEMON, SRIOV_CONFIG } from '../../sandbox/openshift/operators.js';
+import { isAtLeast } from '../../sandbox/programs/versions.js';
 import { HAS_POLICIES, installAccount, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true, installed: false });
@@ -25,7 +26,9 @@ describe('install', () => {
 
     const kinds = parseAllDocuments(yaml).map((document) => document.get('kind'));
     expect(kinds.includes('ValidatingAdmissionPolicy')).toBe(HAS_POLICIES);
-    expect(await sandbox.kubectl(['apply', '--server-side', '-f', '-'], { input: yaml })).toMatchObject({ status: 0 });
+    // kubectl 1.24 checks the YAML itself, and rejects the part of a DaemonSet that only adds an affinity.
+    const apply = ['apply', '--server-side', `--validate=${isAtLeast(25)}`, '-f', '-'];
+    expect(await sandbox.kubectl(apply, { input: yaml })).toMatchObject({ status: 0 });
     expect((await cli(['install'])).stdout).toContain('Nothing to change.');
   });
 

@@ -162,7 +162,7 @@ it('waits for a pod that can run only on its node once that is back', async () =
 it('runs no command under the brake, or for a node that somebody has uncordoned', async () => {
   const [node] = await addPool(1);
   await nodes.add();
-  await add.deployment({ name: 'slow', on: node.name, startMs: 4000 });
+  await add.deployment({ name: 'slow', on: node.name, startMs: 8000 });
   const log = logging();
   const run = start(['roll', ...POOL, ...log.exec]);
   await expect.poll(() => run.text).toContain('drained node');
