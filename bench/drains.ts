@@ -3,6 +3,7 @@ import type { Sandbox } from '../sandbox/index.js';
 import {
   BIN,
   DIST,
+  KUBECTL_FLAGS,
   kubectlDrain,
   quieten,
   type Row,
@@ -40,7 +41,14 @@ export const RACES = {
   small: { work: '10 pods of a ReplicaSet that stop in 1 s', times: 1.5, limit: 1, stage: replicas(10) },
 } satisfies Record<string, Race>;
 
-const KUBECTL_FLAGS = ['--ignore-daemonsets', '--delete-emptydir-data', '--force'];
+/** Sets the race up in an empty cluster, and returns the name of the node to drain. */
+export async function stageRace(sandbox: Sandbox, { stage }: Race): Promise<string> {
+  await sandbox.reset();
+  const [{ name }] = await Promise.all([sandbox.nodes.add(), sandbox.nodes.add()]);
+  await stage(sandbox, name);
+  await quieten(sandbox);
+  return name;
+}
 
 const DRAINERS = {
   drainward: (sandbox, node) => runProcess(process.execPath, [BIN, 'drain', node], sandbox.env()),
@@ -51,15 +59,8 @@ const DRAINERS = {
 
 type Drainer = keyof typeof DRAINERS;
 
-async function drainOnce(
-  sandbox: Sandbox,
-  { stage }: Race,
-  who: Drainer,
-): Promise<{ seconds: number; requests: number }> {
-  await sandbox.reset();
-  const [{ name }] = await Promise.all([sandbox.nodes.add(), sandbox.nodes.add()]);
-  await stage(sandbox, name);
-  await quieten(sandbox);
+async function drainOnce(sandbox: Sandbox, rules: Race, who: Drainer): Promise<{ seconds: number; requests: number }> {
+  const name = await stageRace(sandbox, rules);
   const seconds = await secondsOf(() => DRAINERS[who](sandbox, name));
   if ((await sandbox.api.list('pods', { fieldSelector: `spec.nodeName=${name}` })).length > 0)
     throw new Error(`${who} left pods behind`);

@@ -99,8 +99,10 @@ export function spreadsOf<Name extends string>(
   return Object.fromEntries(entries);
 }
 
+export const KUBECTL_FLAGS = ['--ignore-daemonsets', '--delete-emptydir-data', '--force'];
+
 export function kubectlDrain(sandbox: Sandbox, node: string): Promise<string> {
-  const args = ['drain', node, '--ignore-daemonsets', '--delete-emptydir-data', '--force'];
+  const args = ['drain', node, ...KUBECTL_FLAGS];
   return runProcess(sandbox.programs.kubectl, args, sandbox.env('kubectl'));
 }
 

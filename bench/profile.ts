@@ -1,25 +1,17 @@
 import { readFileSync } from 'node:fs';
+import { cpuMillisecondsOf } from '../sandbox/deployment/cpu-time.js';
 import type { Sandbox } from '../sandbox/index.js';
-import { RACES } from './drains.js';
-import { quieten, type Row, repeated, requestsBy, shown, spreadsOf, usageOf } from './measure.js';
-
-const TICKS_A_SECOND = 100;
+import { RACES, stageRace } from './drains.js';
+import { type Row, repeated, requestsBy, shown, spreadsOf, usageOf } from './measure.js';
 
 /** The processor time so far of this process, which has the simulated kubelets, and of the control plane's programs. */
 function sandboxCpuSeconds(): number {
   const children = readFileSync(`/proc/self/task/${process.pid}/children`, 'utf8').split(' ').filter(Boolean);
-  const ticks = ['self', ...children].map((pid) => {
-    const [, user, system] = /\) (?:\S+ ){11}(\d+) (\d+)/.exec(readFileSync(`/proc/${pid}/stat`, 'utf8')) ?? [];
-    return Number(user) + Number(system);
-  });
-  return ticks.reduce((sum, each) => sum + each) / TICKS_A_SECOND;
+  return [process.pid, ...children.map(Number)].reduce((sum, pid) => sum + cpuMillisecondsOf(pid), 0) / 1000;
 }
 
 async function profileOnce(sandbox: Sandbox, race: keyof typeof RACES): Promise<Record<string, number>> {
-  await sandbox.reset();
-  const [{ name }] = await Promise.all([sandbox.nodes.add(), sandbox.nodes.add()]);
-  await RACES[race].stage(sandbox, name);
-  await quieten(sandbox);
+  const name = await stageRace(sandbox, RACES[race]);
   const [cpuBefore, start] = [sandboxCpuSeconds(), Date.now()];
   const { seconds, cpuSeconds } = await usageOf(sandbox.plane, ['drain', name], sandbox.env());
   const sandboxCpu = sandboxCpuSeconds() - cpuBefore;
