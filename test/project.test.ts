@@ -78,6 +78,20 @@ describe('imports', () => {
     expect([...left.keys()]).toEqual([]);
   });
 
+  it.each(['cli/run.ts', 'cli/commands/fleet.ts', 'cli/safe-drain/main.ts'])(
+    'of %s leave the AWS SDK unloaded until AWS is called',
+    (entry) => {
+      const loaded = new Set([entry]);
+      for (const file of loaded) {
+        if (!PROJECT.test(file)) continue;
+        for (const [, to] of read(file).matchAll(/^(?:import|export) (?!type )[^;]*?from '([^']+)'/gm))
+          loaded.add(to.startsWith('.') ? join(dirname(file), to).replace(/\.js$/, '.ts') : to);
+      }
+      expect(loaded).toContain('shared/kubernetes/client.ts');
+      expect([...loaded].filter((name) => /^@(aws|smithy)/.test(name))).toEqual([]);
+    },
+  );
+
   it('of a decision reach no adapter, no Node module and no clock', () => {
     const files = [...filesIn('shared/decide', '.ts'), ...filesIn('shared/model', '.ts')];
     expect(

@@ -1,6 +1,9 @@
 import { Failure, messageOf } from '../errors.js';
 import { SECOND } from '../time.js';
 
+/** EC2 takes no more values than this in one call's filters. */
+export const MOST_FILTER_VALUES = 200;
+
 /** What is not given comes from the SDK's usual settings. */
 export interface AwsSettings {
   readonly endpoint?: string;

@@ -16,8 +16,9 @@ const SECRET_REUSE = 60 * MINUTE;
 
 export function connectionFor({ server, token, ca }: Credentials, lifetime: number): Connection {
   // `rejectUnauthorized` is set explicitly, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn the check off.
-  const agent = new Agent({ ca, keepAlive: true, rejectUnauthorized: true });
-  return { server, agent, headers: { authorization: `Bearer ${token}` }, expiresAt: Date.now() + lifetime };
+  const tls = { ca, rejectUnauthorized: true };
+  const agent = new Agent({ keepAlive: true });
+  return { server, agent, tls, headers: { authorization: `Bearer ${token}` }, expiresAt: Date.now() + lifetime };
 }
 
 /** Connects a function to its cluster. It remembers the endpoint from EKS for as long as the function stays warm. */

@@ -15,10 +15,16 @@ import { groupBy } from '../group.js';
 import type { Instance } from '../model/instance.js';
 import { clusterTag } from '../names.js';
 import { chunks } from '../wait.js';
-import { type AwsSettings, allPages, called, clientSettings, hasCode, writerSettings } from './calls.js';
+import {
+  type AwsSettings,
+  allPages,
+  called,
+  clientSettings,
+  hasCode,
+  MOST_FILTER_VALUES,
+  writerSettings,
+} from './calls.js';
 import { clustersIn } from './tags.js';
-
-export const MOST_FILTER_VALUES = 200;
 
 export interface Reading {
   readonly instances: Map<string, Instance>;

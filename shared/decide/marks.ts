@@ -55,7 +55,8 @@ function change(isWanted: boolean, isSet: boolean, isOurs: boolean): boolean | u
 }
 
 export function isSameRecord(a: NodeRecord | undefined, b: NodeRecord | undefined): boolean {
-  return a === b || (a && writeNodeRecord(a)) === (b && writeNodeRecord(b));
+  // Encoding is slow, and is needed only when the same fields stand in another order.
+  return JSON.stringify(a) === JSON.stringify(b) || (a && writeNodeRecord(a)) === (b && writeNodeRecord(b));
 }
 
 /** The Node as it would be after the write. */

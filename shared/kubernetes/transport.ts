@@ -1,6 +1,7 @@
 import http, { type Agent, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https from 'node:https';
 import { buffer, text } from 'node:stream/consumers';
+import { createSecureContext, type SecureContext } from 'node:tls';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import pLimit from 'p-limit';
@@ -63,6 +64,7 @@ export class Transport {
   private skew = 0;
   private refusedAt = Number.NEGATIVE_INFINITY;
   private readonly hasWorked = new WeakSet<Connection>();
+  private readonly secureContexts = new WeakMap<Connection, SecureContext>();
   private readonly limit = pLimit(MOST_AT_ONCE);
   /**
    * Evictions have their own queue, so that a deletion at a deadline never waits behind evictions that a webhook holds.
@@ -177,7 +179,7 @@ export class Transport {
     const sentAt = Date.now();
     return new Promise((resolve, reject) => {
       const timeout = this.silenceLimit ?? SILENCE_LIMITS[isWrite(request) ? 'write' : 'read'];
-      const options = { ...connection.tls, method, headers, agent, signal, timeout };
+      const options = { ...this.tlsOf(connection), method, headers, agent, signal, timeout };
       const outgoing = (server.startsWith('http:') ? http : https).request(server.replace(/\/+$/, '') + path, options);
       outgoing.on('timeout', () => outgoing.destroy(new Error('no answer in time')));
       outgoing.on('error', reject).on('response', (response) => {
@@ -187,6 +189,15 @@ export class Transport {
       });
       outgoing.end(payload);
     });
+  }
+
+  /** The sockets share one context, because Node would otherwise parse the certificates again for each of them. */
+  private tlsOf(connection: Connection): (Connection['tls'] & { secureContext: SecureContext }) | undefined {
+    const { tls } = connection;
+    if (!tls) return undefined;
+    const secureContext = this.secureContexts.get(connection) ?? createSecureContext(tls);
+    this.secureContexts.set(connection, secureContext);
+    return { ...tls, secureContext };
   }
 
   private noteClock(response: IncomingMessage, sentAt: number): void {

@@ -1,4 +1,5 @@
-import { type Ec2, MOST_FILTER_VALUES, type Reading } from '../aws/ec2.js';
+import { MOST_FILTER_VALUES } from '../aws/calls.js';
+import type { Ec2, Reading } from '../aws/ec2.js';
 import { instanceOf, placesOf, type Subject } from '../decide/subjects.js';
 import { Failure, messageOf } from '../errors.js';
 import type { Profile } from '../model/cluster.js';
