@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { Api } from '../api/client.js';
 import type { Programs } from '../programs/index.js';
 import { waitFor } from '../wait.js';
-import { apiServerFlags, controllerManagerFlags, etcdFlags, FILES, schedulerFlags } from './flags.js';
+import { apiServerFlags, controllerManagerFlags, etcdFlags, FILES, GO_SETTINGS, schedulerFlags } from './flags.js';
 import { freePort } from './ports.js';
 import { BOUND_ADMINS, kubeconfigFor, newTokens, type User } from './users.js';
 import { Workspace } from './workspace.js';
@@ -41,7 +41,11 @@ export class ControlPlane {
     const plane = new ControlPlane(options.programs, `https://127.0.0.1:${port}`, `http://127.0.0.1:${etcdPort}`);
     const { workspace, etcdUrl, tokens } = plane;
     try {
-      workspace.run(options.programs.etcd, etcdFlags(workspace, etcdUrl, `http://127.0.0.1:${peerPort}`));
+      workspace.run(
+        options.programs.etcd,
+        etcdFlags(workspace, etcdUrl, `http://127.0.0.1:${peerPort}`),
+        GO_SETTINGS.others,
+      );
       const flags = apiServerFlags(workspace, { port, etcdUrl, tokens, auditPolicy: options.auditPolicy });
       plane.apiServerFlags = [...flags, ...options.apiServerFlags];
       await plane.startApiServer();
@@ -99,7 +103,7 @@ export class ControlPlane {
   }
 
   private async startApiServer(): Promise<void> {
-    this.apiServer = this.workspace.run(this.programs.apiServer, this.apiServerFlags);
+    this.apiServer = this.workspace.run(this.programs.apiServer, this.apiServerFlags, GO_SETTINGS.apiServer);
     // The server writes the key after the certificate, so the certificate is complete once the key exists.
     await this.until('a serving certificate', async () => existsSync(this.workspace.path('certs/apiserver.key')));
     await this.until('the API server', () => this.answers('/readyz'));
@@ -115,8 +119,9 @@ export class ControlPlane {
 
   private async startControllers(): Promise<void> {
     const { workspace, programs } = this;
-    workspace.run(programs.controllerManager, controllerManagerFlags(workspace, this.kubeconfig('controller-manager')));
-    workspace.run(programs.scheduler, schedulerFlags(workspace, this.kubeconfig('scheduler')));
+    const managerFlags = controllerManagerFlags(workspace, this.kubeconfig('controller-manager'));
+    workspace.run(programs.controllerManager, managerFlags, GO_SETTINGS.others);
+    workspace.run(programs.scheduler, schedulerFlags(workspace, this.kubeconfig('scheduler')), GO_SETTINGS.others);
     await this.until('the controller manager', () =>
       this.answers('/api/v1/namespaces/default/serviceaccounts/default'),
     );

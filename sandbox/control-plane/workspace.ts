@@ -33,11 +33,11 @@ export class Workspace {
     return this.path(name);
   }
 
-  run(program: string, args: string[]): ChildProcess {
+  run(program: string, args: string[], env: Record<string, string> = {}): ChildProcess {
     const logFile = this.path(`${basename(program)}.log`);
     const log = openSync(logFile, 'a');
     // Detached, so that Ctrl-C reaches only the program that owns the sandbox.
-    const child = spawn(program, args, { cwd: this.folder, env: {}, detached: true, stdio: ['ignore', log, log] });
+    const child = spawn(program, args, { cwd: this.folder, env, detached: true, stdio: ['ignore', log, log] });
     closeSync(log);
     child.once('error', (error) => {
       this.failure ??= error;
