@@ -2,7 +2,7 @@ import { budgetsWithoutRoom } from '../decide/drain/budgets.js';
 import { groupPods } from '../decide/drain/pod-groups.js';
 import { foretellOutages, isServicePod } from '../decide/plan/outages.js';
 import { stayReason } from '../decide/pods.js';
-import { hasNoSurvivor, leavingNodes, mayBelongToDeployment } from '../decide/surge/replicas.js';
+import { groupByWorkload, hasNoSurvivor, leavingNodes, mayBelongToDeployment } from '../decide/surge/replicas.js';
 import { messageOf } from '../errors.js';
 import type { Node, Pod } from '../model/cluster.js';
 import type { Outage } from '../model/plan.js';
@@ -37,7 +37,8 @@ export async function loadForOutages(
     const workloads = around.get(pod.namespace);
     return workloads !== undefined && hasNoSurvivor(pod, workloads, leaving);
   };
-  await observer.workloads.load(pods.filter((pod) => mayBelongToDeployment(pod) && (cause.surge || isLone(pod))));
+  const oneOfEach = [...groupByWorkload(pods.filter(mayBelongToDeployment)).values()].flatMap(([pod]) => pod ?? []);
+  await observer.workloads.load(oneOfEach.filter((pod) => cause.surge || isLone(pod)));
 }
 
 /** Warns of the outages that a drain of these nodes is about to cause, and of the budgets that it will override. */

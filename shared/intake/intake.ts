@@ -20,7 +20,7 @@ import type { Hint, Trigger, TriggerOf } from '../model/trigger.js';
 import { locateNodes } from '../observe/locate.js';
 import type { Observer } from '../observe/observer.js';
 import { SHARED_FROM } from '../observe/observer.js';
-import { isOurs } from '../observe/ownership.js';
+import { isOurs, isTaggedForOthers } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
 import { quoted } from '../printable.js';
 import { SECOND } from '../time.js';
@@ -143,8 +143,7 @@ export class Intake {
     // asking the cluster.
     const { clusterName } = this.ports.config;
     const known = clusterName ? await this.instance(instanceId).catch(() => undefined) : undefined;
-    const tagged = known?.clusters;
-    if (clusterName && tagged?.length && !tagged.includes(clusterName)) return this.foreign(instanceId);
+    if (isTaggedForOthers(known, clusterName)) return this.foreign(instanceId);
     const node = await this.nodeOf(instanceId, Promise.resolve(known));
     if (!node) return this.foreign(instanceId);
     // It is safe to drop the event, because the sweep finds a dead instance as soon as the cluster is back.

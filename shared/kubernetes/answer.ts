@@ -90,9 +90,10 @@ export class ApiFailure extends Failure {
     const refuser = admissionRefuser(answer);
     const isPassing = answer.status >= 500 || passing.includes(answer.status) || answer.hasExpiredCredentials === true;
     super(describe(answer, request, server), refuser ? refuser === 'failed-webhook' : isPassing);
-    this.freshToken = statusOf(answer).freshToken;
+    const { freshToken, message } = statusOf(answer);
+    this.freshToken = freshToken;
     this.status = answer.status;
-    this.said = statusOf(answer).message;
+    this.said = message;
     this.isFromAdmission = refuser !== undefined;
     this.isAboutAccess = !refuser && (answer.status === 401 || missingPermission(answer) !== undefined);
     this.retryAfter = retryAfter(answer);

@@ -199,12 +199,18 @@ export function decision(parts: Partial<Decision> = {}): Decision {
 }
 
 export function combine(...parts: Partial<Decision>[]): Decision {
+  // This runs for each pod in each decision, and `flatMap` is several times slower than these loops.
+  const all = <T>(pick: (part: Partial<Decision>) => readonly T[] | undefined): T[] => {
+    const items: T[] = [];
+    for (const part of parts) for (const item of pick(part) ?? []) items.push(item);
+    return items;
+  };
   return {
-    actions: parts.flatMap((part) => part.actions ?? []),
-    blockers: parts.flatMap((part) => part.blockers ?? []),
-    notes: parts.flatMap((part) => part.notes ?? []),
-    wakeAt: parts.flatMap((part) => part.wakeAt ?? []),
-    unfinished: [...new Set(parts.flatMap((part) => part.unfinished ?? []))],
+    actions: all((part) => part.actions),
+    blockers: all((part) => part.blockers),
+    notes: all((part) => part.notes),
+    wakeAt: all((part) => part.wakeAt),
+    unfinished: [...new Set(all((part) => part.unfinished))],
   };
 }
 

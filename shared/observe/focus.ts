@@ -52,8 +52,9 @@ export class Focus {
       return next === undefined ? { items, version } : undefined;
     }
     this.nodeCount = items.length + remaining;
+    const unseen = [...this.nodeNames].filter((name) => !items.some((node) => node.name === name));
     const [named, cordoned] = await allInOrder([
-      findNodes(kube, [...this.nodeNames]),
+      findNodes(kube, unseen),
       this.includesCordoned
         ? kube.list(pathOf('nodes'), readNode, { fieldSelector: 'spec.unschedulable=true' })
         : undefined,

@@ -5,6 +5,7 @@ import { SECOND } from '../time.js';
 import { sleep, within } from '../wait.js';
 import { SAMPLE_SIZE } from './focus.js';
 import type { Observer } from './observer.js';
+import { isTaggedForOthers } from './ownership.js';
 import type { Ports } from './ports.js';
 
 /** Up to this many Nodes, listing them all costs less than waiting for EC2. */
@@ -40,10 +41,7 @@ export async function locateNodes(
   await observer.include(instances.flatMap((instance) => likelyNames(instance, nodes)));
 
   // Events about other clusters in the account arrive here too, and their instances are not worth a full list.
-  const { clusterName } = profile;
-  const foreign = instances.filter(
-    ({ clusters }) => clusterName && clusters.length > 0 && !clusters.includes(clusterName),
-  );
+  const foreign = instances.filter((instance) => isTaggedForOthers(instance, profile.clusterName));
   if (missing().some((id) => !foreign.some((instance) => instance.id === id))) await observer.readEveryNode();
 }
 

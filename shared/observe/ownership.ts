@@ -18,6 +18,12 @@ export function commonCluster(instances: Iterable<Instance>): string | undefined
   return common.length === 1 ? common[0] : undefined;
 }
 
+/** Whether the instance's tags name some clusters, and ours is not among them. */
+export function isTaggedForOthers(instance: Instance | undefined, clusterName: string | undefined): boolean {
+  const tagged = instance?.clusters ?? [];
+  return Boolean(clusterName && tagged.length > 0 && !tagged.includes(clusterName));
+}
+
 /** From the configuration, the cluster, or else the tags of the cluster's own instances. */
 export async function findClusterName({ aws, signal }: Ports, observer: Observer): Promise<string | undefined> {
   const { profile, nodes } = observer.snapshot();
@@ -31,11 +37,8 @@ export async function findClusterName({ aws, signal }: Ports, observer: Observer
  * its group, has our tag.
  */
 export async function isOurs(ports: Ports, observer: Observer, { node, instance, group }: Candidate): Promise<boolean> {
+  if (node && node !== 'unreachable') return !isTaggedForOthers(instance, observer.snapshot().profile.clusterName);
   const tagged = instance?.clusters ?? [];
-  if (node && node !== 'unreachable') {
-    const { clusterName } = observer.snapshot().profile;
-    return !clusterName || tagged.length === 0 || tagged.includes(clusterName);
-  }
   const clusterName = node ? ports.config.clusterName : await findClusterName(ports, observer);
   if (!clusterName) return false;
   if (tagged.length > 0 || !group) return tagged.includes(clusterName);

@@ -26,7 +26,6 @@ const STAGES: Partial<Record<ProgressKind, string>> = {
   surged: 'surging',
   evicted: 'evicting',
   deleted: 'evicting',
-
   detached: 'detached',
   stopped: 'stopped',
   tainted: 'out-of-service',
@@ -96,13 +95,14 @@ export class Accountant {
 
   did(kind: ProgressKind): void {
     const stage = STAGES[kind];
-    if (stage) this.add({ stages: [{ stage, at: exactTime(this.ports.kube.now()) }] });
+    // Only the first eviction's time is kept, so the account need not be merged again for each pod.
+    if (!stage || (stage === 'evicting' && this.hasStage(stage))) return;
+    this.add({ stages: [{ stage, at: exactTime(this.ports.kube.now()) }] });
   }
 
   saw({ blockers, notes, drain }: Remediation, snapshot: Snapshot): void {
-    const has = (name: string): boolean => this.account?.stages.some(({ stage }) => stage === name) === true;
     const isEmpty = drain !== undefined && !['cordon', 'evict', 'free'].includes(drain.stage ?? '');
-    if (isEmpty && has('evicting') && !has('emptied'))
+    if (isEmpty && this.hasStage('evicting') && !this.hasStage('emptied'))
       this.add({ stages: [{ stage: 'emptied', at: exactTime(snapshot.now) }] });
     const isNewIn =
       (known: readonly { kind: string; object: string }[] = []) =>
@@ -164,6 +164,10 @@ export class Accountant {
   private get withPending(): Account | undefined {
     const costs = [...this.pending.values()].flat().map((cost) => ({ ...cost, isUnconfirmed: true }));
     return this.account && mergeAccounts(this.account, { ...this.account, costs });
+  }
+
+  private hasStage(name: string): boolean {
+    return this.account?.stages.some(({ stage }) => stage === name) === true;
   }
 
   private add(news: Partial<Account>): void {

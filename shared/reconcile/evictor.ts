@@ -100,7 +100,7 @@ export class Evictor {
         wasDeletion: sending.isDeletion,
         lastReply: sending.lastReply,
         refusedSince: this.earlierRefusals?.[pod.uid],
-        refusedPods: Object.keys(this.refusals ?? {}).length,
+        refusedPods: [...this.attempts.values()].filter((attempt) => refusedSince(attempt) !== undefined).length,
       });
     } catch (error) {
       this.failure ??= error;

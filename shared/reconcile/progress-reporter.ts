@@ -97,14 +97,18 @@ export class ProgressReporter {
     else this.tell({ kind: 'put-back', text: `gave ${object} back to its ReplicaSet`, object });
   }
 
-  saw(snapshot: Snapshot, { blockers, notes, pods }: Remediation): void {
+  /** Reports the pods and volumes that have gone. */
+  track(snapshot: Snapshot, { blockers, pods }: Remediation): void {
+    this.tracker.follow(snapshot, pods, blockers);
+  }
+
+  saw(snapshot: Snapshot, { blockers, notes }: Remediation): void {
     const isNew = ({ kind, object }: Blocker): boolean => this.told.size < this.told.add(`${kind} ${object}`).size;
     const fresh = explainAll(
       blockers.filter((blocker) => !goesWithoutSaying(blocker)).filter(isNew),
       snapshot,
       this.subject(),
     );
-    this.tracker.follow(snapshot, pods, blockers);
     if (snapshot.contents) this.ports.show?.(this.tracker.view(snapshot, blockers, this.subject()));
     for (const blocker of fresh)
       this.tell({ kind: 'blocked', text: `waiting: ${sentence(blocker)}`, object: blocker.object });

@@ -205,6 +205,7 @@ export class Runner {
       work.seen.hadWork ||= hasWorkLeft(work.task, decision);
       if (step && (isFinal(step) || (step.kind === 'update-node' && !step.record?.cordon)))
         this.lastNotes = decision.notes;
+      work.reporter.track(snapshot, decision);
       if (step?.kind !== 'update-node') work.reporter.saw(snapshot, decision);
       if (hasWorkLeft(work.task, decision) || step) work.accountant.saw(decision, snapshot);
       if (hasWorkLeft(work.task, decision)) this.ask(decision, snapshot);

@@ -1,7 +1,7 @@
 const SHORTEST_REST = 2;
 const LONGEST_REST = 40;
-/** Resting for five times as long as a decision took leaves most of the processor to the requests. */
-const REST_FACTOR = 5;
+/** Resting for many times as long as a decision took leaves most of the processor to the requests. */
+const REST_FACTOR = 20;
 
 /** A sleep that a change cuts short. A change that comes while nobody sleeps is kept for the next one. */
 export class Wakeup {
@@ -21,6 +21,8 @@ export class Wakeup {
   }
 
   async sleep(milliseconds: number, signal: AbortSignal): Promise<void> {
+    const rest = Math.min(LONGEST_REST, Math.max(SHORTEST_REST, REST_FACTOR * this.decisionTime));
+    const restsUntil = performance.now() + rest;
     if (!this.hasRung && !signal.aborted) {
       let timer: NodeJS.Timeout | undefined;
       signal.addEventListener('abort', this.ring);
@@ -32,8 +34,8 @@ export class Wakeup {
       signal.removeEventListener('abort', this.ring);
       this.wake = undefined;
     }
-    // Changes come in bursts. This short wait lets one decision cover a whole burst.
-    const rest = Math.min(LONGEST_REST, Math.max(SHORTEST_REST, REST_FACTOR * this.decisionTime));
-    await new Promise((resolve) => setTimeout(resolve, rest));
+    // In a burst of changes, this short wait lets one decision cover many. A change after a lull does not wait.
+    const restLeft = restsUntil - performance.now();
+    await new Promise((resolve) => (restLeft > 0 ? setTimeout(resolve, restLeft) : setImmediate(resolve)));
   }
 }

@@ -34,6 +34,13 @@ it('drains by instance id without AWS, moves a budgeted tier one pod at a time, 
   ]);
 });
 
+it('says that the last pod has gone before it says that the node is drained', async () => {
+  const [node] = await nodes.addMany(2);
+  // The pod outlasts the wait for the cordon to settle, so its end is the last thing that the drain waits for.
+  await add.pod({ name: 'slow', on: node.name, stopMs: 2100 });
+  expect((await cli(['drain', node.name])).stdout).toMatch(/gone: pod\/default\/slow.*drained node\//s);
+});
+
 it('treats every class of pod as documented, and --force lifts only the objections', async () => {
   const [node] = await nodes.addMany(2);
   const on = node.name;

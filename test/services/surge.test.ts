@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
@@ -54,6 +55,25 @@ describe('a lone replica', () => {
     });
     expect(outages['shop-0']).toBeGreaterThan(0.5);
     expect(await patches()).toEqual([]);
+  });
+
+  it('is not reported as held by a budget that is merely slow to count its replacement', async () => {
+    const node = await stageLoneReplicas(sandbox, { count: 1, startMs: 100, stopMs: 100 });
+    await add.budget({ name: 'shop-0', minAvailable: 1 });
+    await sandbox.webhooks.add({ name: 'slow.example.com', on: 'budget statuses', judge: () => sleep(400, 'allow') });
+    const run = await cli(['drain', node.name, '--surge']);
+    expect(run).toExitWith(0);
+    expect(run.stdout).toMatch(/surging pod.*evicted pod/s);
+    expect(run.stdout).not.toContain('--force');
+  });
+
+  it('is reported as held by a budget that still has no room once its replacement has been counted', async () => {
+    const node = await stageLoneReplicas(sandbox, { count: 1, startMs: 100, stopMs: 100 });
+    await add.budget({ name: 'shop-0', minAvailable: 2 });
+    const run = start(['drain', node.name, '--surge']);
+    await expect.poll(() => run.text).toMatch(/surging pod.*is held by PodDisruptionBudget default\/shop-0/s);
+    await api.delete('poddisruptionbudgets', 'shop-0');
+    expect(await run.done).toExitWith(0);
   });
 
   it('is never out with --surge, and the surges run side by side', async () => {

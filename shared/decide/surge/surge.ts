@@ -16,6 +16,8 @@ import { deploymentOf, hasNoSurvivor, isServing, mayBelongToDeployment, replicaS
 const SLOW_START = 2 * MINUTE;
 /** The runner reads the pod's namespace before its next decision, so that decision can come this soon. */
 const READ_WITHIN = 100;
+/** A budget's status lags behind its pods, but normally by less than this. */
+const BUDGET_LAG = 3 * SECOND;
 
 export interface SurgeContext {
   readonly snapshot: Snapshot;
@@ -121,7 +123,12 @@ function awaitReplacement(
   const countsAt = ({ readyChangedAt }: Pod): number =>
     deployment.minReady > 0 ? readyChangedAt + deployment.minReady + SECOND : 0;
   const available = attached.filter((other) => other.isReady && now >= countsAt(other));
-  if (available.length >= deployment.replicas && available.some(({ node }) => node !== pod.node)) return 'ready';
+  if (available.length >= deployment.replicas && available.some(({ node }) => node !== pod.node)) {
+    // Until the budget has counted the replacement, blaming the budget would tempt people to use --force.
+    const countedAt = Math.max(...available.map(({ readyChangedAt }) => readyChangedAt)) + BUDGET_LAG;
+    const isHeld = budgetsOf(pod, contents.budgets).some(({ allowed, isStale }) => allowed === 0 || isStale);
+    return isHeld && now < countedAt ? { reason: { kind: 'surging' }, wakeAt: [countedAt] } : 'ready';
+  }
   if (whyNoExtraPod(deployment)) return 'none';
 
   // The runners of two nodes can each detach a pod at the same moment. If that exceeds `maxSurge`, the later one puts
