@@ -18,7 +18,7 @@ const CANDIDATES = 10;
 
 /** Each run has a cluster of its own, under AWS's rate limits. */
 async function inLargeCluster<T>(isGuarded: boolean, work: (cluster: GeneratedCluster) => Promise<T>): Promise<T> {
-  const cluster = await GeneratedCluster.start({ nodes: NODES, isGuarded });
+  const cluster = await GeneratedCluster.start({ nodes: NODES, isGuarded, hasMachines: true });
   try {
     cluster.aws.intercept(rateLimits());
     const result = await work(cluster);

@@ -1,3 +1,4 @@
+import { machineEntry } from './machines.js';
 import { nodeEntry, storageEntries } from './nodes.js';
 import {
   DAEMONS_PER_NODE,
@@ -27,6 +28,8 @@ export interface PopulationOptions {
   readonly nodes: number;
   /** Whether the DaemonSet pods have been guarded against the autoscaler already. */
   readonly isGuarded: boolean;
+  /** Gives each node an OpenShift Machine. Such a cluster cannot be copied to the real server. */
+  readonly hasMachines?: boolean;
 }
 
 export interface Population {
@@ -36,7 +39,7 @@ export interface Population {
 }
 
 /** A cluster with 30 pods on each node. The replicas of a Deployment are on different nodes, and half have a budget. */
-export function populate({ nodes, isGuarded }: PopulationOptions): Population {
+export function populate({ nodes, isGuarded, hasMachines }: PopulationOptions): Population {
   const hosts = Array.from({ length: nodes }, (_, index) => hostOf(index));
   const namespaceOf = (index: number): string => `team-${index % (nodes / NODES_PER_NAMESPACE)}`;
   const pods: Entry[] = [];
@@ -92,5 +95,7 @@ export function populate({ nodes, isGuarded }: PopulationOptions): Population {
     ['persistentvolumes', collection('v1', 'PersistentVolume', stored(1))],
     ['volumeattachments', collection('storage.k8s.io/v1', 'VolumeAttachment', stored(2))],
   ]);
+  if (hasMachines)
+    collections.set('machines', collection('machine.openshift.io/v1beta1', 'Machine', hosts.map(machineEntry)));
   return { hosts, collections };
 }

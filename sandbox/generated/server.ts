@@ -12,7 +12,7 @@ import { type Collection, type Entry, entryAt, keyOf, merged, type Stored } from
 /** The API server compresses only answers of this size or more, and at gzip's fastest level. */
 const GZIP_FROM = 128 * 1024;
 const ROUTE =
-  /^\/(?:api|apis\/(?:apps|policy|storage\.k8s\.io))\/v1(?:\/namespaces\/([^/]+))?\/([a-z]+)(?:\/([^/]+))?$/;
+  /^\/(?:api\/v1|apis\/(?:apps|policy|storage\.k8s\.io)\/v1|apis\/machine\.openshift\.io\/v1beta1)(?:\/namespaces\/([^/]+))?\/([a-z]+)(?:\/([^/]+))?$/;
 
 export interface Write {
   readonly resource: string;
