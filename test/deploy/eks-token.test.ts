@@ -56,7 +56,7 @@ it('connects to EKS with verified TLS, and a token that is renewed before its 15
   )();
   expect(connection).toMatchObject({
     server: 'https://eks.example',
-    agent: { options: { ca: 'PEM', rejectUnauthorized: true } },
+    tls: { ca: 'PEM', rejectUnauthorized: true },
   });
   expect(connection.headers.authorization).toMatch(/^Bearer k8s-aws-v1\.[\w-]+$/);
   expect(connection.expiresAt).toBeLessThan(Date.now() + 14 * 60_000);
