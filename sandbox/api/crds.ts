@@ -1,6 +1,7 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { parse } from 'yaml';
+import { isAtLeast } from '../programs/versions.js';
 import { waitFor } from '../wait.js';
 import type { Api, Manifest } from './client.js';
 import { collectionPath, pluralOf, RESOURCES, type Resource } from './resources.js';
@@ -22,10 +23,15 @@ function minimalCrd(resource: Resource): Crd {
   };
 }
 
+/** Upstream's newest CRDs have CEL rules with functions that the old releases lack. The rest of each schema still applies. */
+function withoutNewRules(key: unknown, value: unknown): unknown {
+  return key === 'x-kubernetes-validations' && !isAtLeast(34) ? undefined : value;
+}
+
 async function crdsIn(folder: string): Promise<Crd[]> {
   const files = (await readdir(folder)).filter((file) => /\.ya?ml$/.test(file));
   if (files.length === 0) throw new Error(`${folder}, from DRAINWARD_CRD_DIR, holds no YAML file`);
-  return Promise.all(files.map(async (file) => parse(await readFile(join(folder, file), 'utf8'))));
+  return Promise.all(files.map(async (file) => parse(await readFile(join(folder, file), 'utf8'), withoutNewRules)));
 }
 
 /**

@@ -123,11 +123,13 @@ describe('the hook is never left behind', () => {
   });
 
   it.each([['pause'], ['undo']])('by %s: it goes after maxDrainTime, and nothing is evicted', async (command) => {
-    const { machine } = await hookedAndBlocked({ maxDrainTime: '5s' });
+    const { machine } = await hookedAndBlocked({ maxDrainTime: '1h' });
     await openshift.deleteMachine(machine);
     expect(await cli(command === 'undo' ? ['undo', machine] : ['pause'])).toExitWith(0);
     await cli(['sweep']);
     expect(await hooksOf(machine)).toEqual(['drainward']);
+    // The limit is lowered only now, because on a busy machine the two commands above could use it up.
+    world.configure({ maxDrainTime: '5s' });
     await expect.poll(() => cli(['sweep']).then(() => hooksOf(machine))).toEqual([]);
     expect(await world.removals()).toEqual([]);
   });
