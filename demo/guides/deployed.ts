@@ -12,8 +12,9 @@ export const protectOpenShift: Staging = async (terminal) => {
   const { add, openshift } = sandbox;
   const names = ['worker-a', 'worker-b', 'worker-c'];
   await Promise.all([openshift.describe(), add.namespace(namespace)]);
-  for (const name of names)
-    await openshift.addMachine({ node: await addNode(sandbox, name, { instance: { group: undefined } }) });
+  // A real instance is slow to shut down, so drainward has handed its Machine over long before that is gone.
+  const instance = { group: undefined, terminateMs: 30_000 };
+  for (const name of names) await openshift.addMachine({ node: await addNode(sandbox, name, { instance }) });
   await Promise.all([openshift.addMco(), addPair(sandbox, names.slice(0, 2), { name: 'web', namespace })]);
   openshift.machineController.start();
   const deployment = new Deployment(terminal);

@@ -29,6 +29,7 @@ export type NewInstance = Partial<
     | 'hasInstanceStoreRoot'
     | 'spot'
     | 'stopMs'
+    | 'terminateMs'
   >
 >;
 
@@ -112,7 +113,7 @@ export class Fleet {
   /** Goes through `shutting-down`, so that a caller who does not wait for EC2 to confirm is caught. */
   terminate(id: string): void {
     if (['shutting-down', 'terminated'].includes(this.instance(id).state)) return;
-    this.pass(id, 'shutting-down', 'terminated');
+    this.pass(id, 'shutting-down', 'terminated', this.instance(id).terminateMs);
   }
 
   /** If the instance is in a group, Auto Scaling then finds it unhealthy and terminates it. */
@@ -195,9 +196,9 @@ export class Fleet {
     }
   }
 
-  private pass(id: string, through: InstanceState, to: InstanceState): void {
+  private pass(id: string, through: InstanceState, to: InstanceState, takesMs = SHUTDOWN_MS): void {
     this.setState(id, through);
-    this.later(id, SHUTDOWN_MS, () => this.setState(id, to));
+    this.later(id, takesMs, () => this.setState(id, to));
   }
 
   private later(key: string, ms: number, run: () => void): void {

@@ -22,6 +22,8 @@ export interface Instance {
   spot?: 'one-time' | 'persistent';
   /** How long it stays `stopping`. */
   stopMs?: number;
+  /** How long it stays `shutting-down`. */
+  terminateMs?: number;
   /** As in EKS Auto Mode: a filter hides it unless the caller asks for such instances, and it cannot be terminated. */
   isManaged?: boolean;
   /** It runs, but no answer lists it, as if it were in another account. */
