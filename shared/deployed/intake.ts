@@ -90,7 +90,6 @@ async function launch(ports: FunctionPorts, observer: Observer, task: Task): Pro
       } else if (isNews && !UNEVENTFUL.includes(verdict.result.outcome)) await announceEnd(ports, verdict.result);
       return verdict.result;
     }
-    runner.handOn();
     const { name, isNew } = await ports.executions.ensure(namedForItsNews(verdict.task), ports.signal);
     const result: Result = { ...verdict.result, outcome: 'started', message: `execution ${name}` };
     if (isNew) await announce(ports, 'started', result);

@@ -152,6 +152,12 @@ export class Accountant {
     return this.soFar;
   }
 
+  /** From now on, what is new is stored while the work goes on, and not only at its end. */
+  start(): void {
+    this.writer.start();
+    if (this.hasNews) this.writer.soon();
+  }
+
   stop(): void {
     this.writer.stop();
   }

@@ -23,6 +23,7 @@ export class HistoryWriter {
   private writing: Promise<void> = Promise.resolve();
   private queued: Promise<void> | undefined;
   private timer: NodeJS.Timeout | undefined;
+  private isStarted = false;
   private hasWritten = false;
   private isSlow = false;
   private isDenied = false;
@@ -34,7 +35,16 @@ export class HistoryWriter {
     private readonly current: () => Account | undefined,
   ) {}
 
+  /**
+   * No write is planned before this is called. Intake only cordons and hands the account on, and hundreds of warnings
+   * would otherwise all write the history at once.
+   */
+  start(): void {
+    this.isStarted = true;
+  }
+
   soon(): void {
+    if (!this.isStarted) return;
     this.timer ??= setTimeout(() => void this.write(), this.hasWritten ? COLLECT_FOR : FIRST_AFTER).unref();
   }
 

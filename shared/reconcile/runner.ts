@@ -100,6 +100,7 @@ export class Runner {
         this.wakeup.ring();
     };
     observer.listeners.add(listener);
+    work.accountant.start();
     try {
       const { hook, instanceId } = work.task;
       if (hook && instanceId) await work.keepHook(hook, instanceId);
@@ -112,11 +113,6 @@ export class Runner {
       observer.listeners.delete(listener);
       await this.settle();
     }
-  }
-
-  /** Leaves the account to whoever takes the task on. Hundreds of warnings would otherwise all write the history at once. */
-  handOn(): void {
-    this.work.accountant.stop();
   }
 
   /** Resolves when nothing that this runner sent is still on its way. */
