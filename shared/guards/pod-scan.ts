@@ -85,14 +85,12 @@ export class PodScan {
     return (await this.kube.list(pathOf('pods'), ifConcerned, this.options)).items;
   }
 
-  async on(nodes: readonly Node[]): Promise<PodReference[]> {
-    const lists = await pLimit(MOST_AT_ONCE).map(nodes, async ({ name }) => {
-      if (Date.now() >= this.until) return [];
+  on(nodes: readonly Node[]): Promise<PodReference[]> {
+    return this.whileTimeLasts(nodes, async ({ name }) => {
       const options = { fieldSelector: `${fieldIs('spec.nodeName', name)},${LIVE_PODS}`, metadataOnly: true };
       const { items } = await this.kube.list(pathOf('pods'), ifConcerned, options);
       return items.map((pod) => ({ ...pod, node: name }));
     });
-    return lists.flat();
   }
 
   /**
@@ -119,13 +117,18 @@ export class PodScan {
     return { pods: [...new Map([...others, ...current].map((pod) => [pod.uid, pod])).values()], next: slice.next };
   }
 
-  private async again(pods: readonly PodReference[]): Promise<PodReference[]> {
-    const lists = await pLimit(MOST_AT_ONCE).map(pods, async ({ namespace, name }) => {
-      if (Date.now() >= this.until) return [];
+  private again(pods: readonly PodReference[]): Promise<PodReference[]> {
+    return this.whileTimeLasts(pods, async ({ namespace, name }) => {
       const options = { ...this.options, fieldSelector: `${fieldIs('metadata.name', name)},${LIVE_PODS}` };
       return (await this.kube.list(pathOf('pods', { namespace }), ifConcerned, options)).items;
     });
-    return lists.flat();
+  }
+
+  private async whileTimeLasts<T>(
+    all: readonly T[],
+    list: (each: T) => Promise<PodReference[]>,
+  ): Promise<PodReference[]> {
+    return (await pLimit(MOST_AT_ONCE).map(all, (each) => (Date.now() < this.until ? list(each) : []))).flat();
   }
 
   private async read(query: Query, most: number, from?: string): Promise<Slice> {
