@@ -1,6 +1,6 @@
 import { lazyAws } from '../shared/aws/index.js';
-import { loadConfig } from '../shared/config/clusters.js';
 import { DURATION_FORMAT, parseDuration } from '../shared/config/duration.js';
+import { loadConfig } from '../shared/config/load.js';
 import { BadInput } from '../shared/errors.js';
 import { Kube } from '../shared/kubernetes/client.js';
 import { connectByKubeconfig } from '../shared/kubernetes/kubeconfig/connect.js';

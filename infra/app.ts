@@ -1,5 +1,6 @@
 import { App } from 'aws-cdk-lib';
-import { parseClusters, readDocument } from '../shared/config/clusters.js';
+import { parseClusters } from '../shared/config/clusters.js';
+import { readDocument } from '../shared/config/load.js';
 import { BadInput } from '../shared/errors.js';
 import { printableLines } from '../shared/printable.js';
 import { addStacks } from './stacks.js';

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { Handlers } from '../sandbox/deployment/handlers.js';
 import { executionName } from '../shared/aws/executions.js';
-import { loadConfig } from '../shared/config/clusters.js';
+import { loadConfig } from '../shared/config/load.js';
 import { parseEvents } from '../shared/events/parse.js';
 import { hintEvent } from '../shared/events/types.js';
 import { readMachineRecord, readNodeRecord, writeMachineRecord, writeNodeRecord } from '../shared/model/record.js';

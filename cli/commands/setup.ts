@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline/promises';
 import { stringify } from 'yaml';
-import { loadClusterEntry } from '../../shared/config/clusters.js';
+import { loadClusterEntry } from '../../shared/config/load.js';
 import { BadInput, Failure } from '../../shared/errors.js';
 import { loadKubeconfig, readPem } from '../../shared/kubernetes/kubeconfig/load.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
