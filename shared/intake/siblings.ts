@@ -8,7 +8,8 @@ import type { Observer } from '../observe/observer.js';
 import { type Ports, say } from '../observe/ports.js';
 import { Runner } from '../reconcile/runner.js';
 import { sleep } from '../wait.js';
-import { Intake, isTask } from './intake.js';
+import { isTask } from './admission.js';
+import { Intake } from './intake.js';
 
 /**
  * Makes sure that the other nodes that are certain to leave are cordoned before this one is drained. That only saves

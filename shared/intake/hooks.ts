@@ -1,0 +1,60 @@
+import { hookCause, hookOccurrence, isHook } from '../decide/causes/hook.js';
+import { recordedCauses } from '../decide/causes/states.js';
+import { isReportOnly } from '../decide/safety.js';
+import type { Task } from '../model/task.js';
+import type { TriggerOf } from '../model/trigger.js';
+import type { Observer } from '../observe/observer.js';
+import { isOurs } from '../observe/ownership.js';
+import type { Ports } from '../observe/ports.js';
+import { quoted } from '../printable.js';
+import { type Admission, foreign, ignored, taskFor } from './admission.js';
+import type { Finder } from './finder.js';
+
+/** Makes a task of a lifecycle hook, once Auto Scaling has confirmed that it is ours and still open. */
+export class HookIntake {
+  constructor(
+    private readonly ports: Ports,
+    private readonly observer: Observer,
+    private readonly finder: Finder,
+  ) {}
+
+  async admit({ instanceId, at, group, hookName }: TriggerOf<'hook'>, base: Partial<Task> = {}): Promise<Admission> {
+    const { aws, config, kube, signal } = this.ports;
+    if (hookName !== config.hookName) return ignored(instanceId, `the hook ${quoted(hookName)} is not drainward's`);
+    const lookUp = this.finder.instance(instanceId);
+    const [node, instance] = await Promise.all([this.finder.nodeOf(instanceId, lookUp), lookUp.catch(() => undefined)]);
+    // Without a Node, only AWS can say whose instance it is, so a failure there must be seen.
+    if (!node || node === 'unreachable') await lookUp;
+    if (!(await isOurs(this.ports, this.observer, { node, instance, group }))) return foreign(instanceId);
+
+    const autoScaling = await aws.autoScaling();
+    const [isOpen, hooks] = await Promise.all([
+      this.isOpen(instanceId, group, isReportOnly(node === 'unreachable' ? config : this.observer.snapshot().profile)),
+      autoScaling.hooks(group, signal).catch(() => []),
+    ]);
+    if (!isOpen) return ignored(instanceId, 'its hook is no longer open');
+    const heartbeatTimeout = hooks.find(({ name }) => name === hookName)?.heartbeatTimeout;
+    const occurrence = hookOccurrence(instance);
+    const hook = hookCause({ group, since: Math.min(at, kube.now()), occurrence, heartbeatTimeout }, config);
+    return { ...taskFor(hook, instanceId, node), hook, ...base };
+  }
+
+  /** For an instance that waits on a hook whose event never came, or whose execution has died. */
+  async admitLost(instanceId: string, base: Partial<Task>): Promise<Admission | undefined> {
+    const { aws, config, kube, signal } = this.ports;
+    const [membership] = await (await aws.autoScaling()).memberships([instanceId], signal);
+    if (!membership?.state.endsWith(':Wait')) return undefined;
+    const recorded = recordedCauses(this.observer.find({ instanceId }).node).find(isHook);
+    const at = recorded && recorded.state !== 'drained' ? recorded.since : kube.now();
+    return this.admit({ kind: 'hook', instanceId, at, group: membership.group, hookName: config.hookName }, base);
+  }
+
+  private async isOpen(instanceId: string, group: string, isReadOnly: boolean): Promise<boolean> {
+    const { aws, config, signal } = this.ports;
+    const autoScaling = await aws.autoScaling();
+    const isWaiting = async (): Promise<boolean> =>
+      (await autoScaling.memberships([instanceId], signal)).some(({ state }) => state.endsWith(':Wait'));
+    if (isReadOnly) return true;
+    return autoScaling.heartbeat({ group, instanceId, hookName: config.hookName }, signal).catch(isWaiting);
+  }
+}
