@@ -106,7 +106,9 @@ function wordsFor(trouble: Trouble, subject: Subject, snapshot: Snapshot): Words
     case 'silent-node':
       return {
         reason: 'has a kubelet that sends no heartbeats, and so would not stop its pods',
-        advice: 'Repair the node, or stop its instance with drainward fence. To see its last heartbeat',
+        advice:
+          'If its instance is stopped or terminated, drainward sweep frees its pods. If it still runs, repair the ' +
+          'node or stop it with drainward fence. To see its last heartbeat',
         command: ['kubectl', 'describe', 'node', node],
       };
   }

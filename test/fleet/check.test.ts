@@ -83,6 +83,7 @@ it('finds two budgets, a budget with no room now, pods that fit nowhere and a si
     'blocks widget/default/well budget',
   ]);
   expect(run.json.findings[0].reason).toContain('a replacement may fit nowhere');
+  expect(run.json.findings.at(-2).remedy).toContain('stopped or terminated, drainward sweep frees its pods');
   expect(run.json.findings.at(-1).reason).toContain('allows no eviction now');
   expect(run.json.findings.filter(({ command }) => !command.endsWith(' --context sandbox'))).toEqual([]);
 });
