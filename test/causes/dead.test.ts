@@ -38,6 +38,7 @@ it('moves a database off a stopped instance with its volume, and puts the node b
   expect(await podsOn(node)).toEqual(['bare', expect.stringContaining('ebs-csi-node')]);
   expect(await taintsOf(node)).toMatchObject([{ effect: 'NoSchedule' }]);
 
+  await world.outwaitNodeController(node);
   aws.setState(node.instanceId, 'pending');
   expect(await cli(['sweep'])).toExitWith(0);
   expect([await taintsOf(node), await world.isCordoned(node), await world.record(node)]).toEqual([[], false, null]);

@@ -63,3 +63,37 @@ it.runIf(IS_OLD)('quotes a webhook that refuses the write, and does not fail', a
   expect(run.text).toContain('only kubelets may unmount');
   expect(run.json.results).toMatchObject([{ notes: [{ kind: 'volume-left' }] }]);
 });
+
+it("takes our taint off again if an old release's node controller writes it back from what it read earlier", async () => {
+  const [node] = await nodes.addMany(2);
+  const keysOf = ({ spec }) => (spec.taints ?? []).map(({ key }) => key.replace('node.kubernetes.io/', ''));
+  const taints = async () => keysOf(await world.read(node));
+  aws.setState(node.instanceId, 'stopped');
+  expect(await world.handle(stateChangeEvent(node.instanceId, 'stopped'))).toExitWith(0);
+  await world.outwaitNodeController(node);
+
+  // The controller answers a new condition with a whole list of taints. The webhook holds that write in flight.
+  let release = null;
+  await sandbox.webhooks.add({
+    name: 'slow.example.com',
+    on: 'node updates',
+    timeoutSeconds: 30,
+    async judge({ object }) {
+      if (!release && keysOf(object).includes('memory-pressure')) await new Promise((resolve) => (release = resolve));
+      return 'allow';
+    },
+  });
+  const conditions = [{ type: 'MemoryPressure', status: 'True' }];
+  await api.patchStatus('nodes', node.name, { status: { conditions } }, 'strategic');
+  await expect.poll(() => release).not.toBeNull();
+
+  aws.setState(node.instanceId, 'pending');
+  expect(await world.cli(['sweep'])).toExitWith(0);
+  expect(await taints()).not.toContain('out-of-service');
+  release();
+  await expect.poll(taints).toContain('memory-pressure');
+  expect([(await taints()).includes('out-of-service'), await world.record(node)]).toEqual([IS_OLD, null]);
+
+  expect(await world.cli(['sweep'])).toExitWith(0);
+  expect(await taints()).not.toContain('out-of-service');
+});

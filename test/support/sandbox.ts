@@ -153,6 +153,14 @@ export async function useSandbox({ installed = {}, byHand = false, ...options } 
     removals: async () => (await writes()).filter(({ resource, verb }) => resource === 'pods' && verb !== 'patch'),
     journal: (event) => sandbox.kubelets.journal.filter((entry) => entry.event === event),
     calls: (action) => sandbox.aws.calls.filter((call) => call.action === action),
+    /**
+     * Waits for the last taint that a silent node gets. Before Kubernetes 1.26, that write can undo one of ours that is
+     * made at the same moment.
+     */
+    async outwaitNodeController(node) {
+      if (isAtLeast(26)) return;
+      await waitFor(async () => (await read(node)).spec.taints?.some(({ effect }) => effect === 'NoExecute'));
+    },
     /** Lets a runner have the time in which it would do the wrong thing. */
     linger: (milliseconds = 2500) => sleep(milliseconds),
   };
