@@ -39,6 +39,7 @@ it('holds its StatefulSet pod and volume until it is fenced; they are freed only
   expect(calls('StopInstances')).toHaveLength(1);
 
   // Started again, it gets its time to come back, and is put in service.
+  await world.outwaitNodeController(node);
   configure({ fenceAfter: '1m' });
   aws.setState(node.instanceId, 'pending');
   aws.setState(node.instanceId, 'running');
