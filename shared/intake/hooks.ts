@@ -1,6 +1,7 @@
 import { hookCause, hookOccurrence, isHook } from '../decide/causes/hook.js';
 import { recordedCauses } from '../decide/causes/states.js';
 import { isReportOnly } from '../decide/safety.js';
+import type { Membership } from '../model/instance.js';
 import type { Task } from '../model/task.js';
 import type { TriggerOf } from '../model/trigger.js';
 import type { Observer } from '../observe/observer.js';
@@ -28,8 +29,10 @@ export class HookIntake {
     if (!(await isOurs(this.ports, this.observer, { node, instance, group }))) return foreign(instanceId);
 
     const autoScaling = await aws.autoScaling();
+    // Asking whether the hook is open sends a heartbeat, which is a write.
+    const isReadOnly = isReportOnly(node === 'unreachable' ? config : this.observer.snapshot().profile);
     const [isOpen, hooks] = await Promise.all([
-      this.isOpen(instanceId, group, isReportOnly(node === 'unreachable' ? config : this.observer.snapshot().profile)),
+      isReadOnly || this.isOpen(instanceId, group),
       autoScaling.hooks(group, signal).catch(() => []),
     ]);
     if (!isOpen) return ignored(instanceId, 'its hook is no longer open');
@@ -41,20 +44,24 @@ export class HookIntake {
 
   /** For an instance that waits on a hook whose event never came, or whose execution has died. */
   async admitLost(instanceId: string, base: Partial<Task>): Promise<Admission | undefined> {
-    const { aws, config, kube, signal } = this.ports;
-    const [membership] = await (await aws.autoScaling()).memberships([instanceId], signal);
-    if (!membership?.state.endsWith(':Wait')) return undefined;
+    const { config, kube } = this.ports;
+    const membership = await this.membershipIfWaiting(instanceId);
+    if (!membership) return undefined;
     const recorded = recordedCauses(this.observer.find({ instanceId }).node).find(isHook);
     const at = recorded && recorded.state !== 'drained' ? recorded.since : kube.now();
     return this.admit({ kind: 'hook', instanceId, at, group: membership.group, hookName: config.hookName }, base);
   }
 
-  private async isOpen(instanceId: string, group: string, isReadOnly: boolean): Promise<boolean> {
+  private async isOpen(instanceId: string, group: string): Promise<boolean> {
     const { aws, config, signal } = this.ports;
-    const autoScaling = await aws.autoScaling();
-    const isWaiting = async (): Promise<boolean> =>
-      (await autoScaling.memberships([instanceId], signal)).some(({ state }) => state.endsWith(':Wait'));
-    if (isReadOnly) return true;
-    return autoScaling.heartbeat({ group, instanceId, hookName: config.hookName }, signal).catch(isWaiting);
+    return (await aws.autoScaling())
+      .heartbeat({ group, instanceId, hookName: config.hookName }, signal)
+      .catch(async () => (await this.membershipIfWaiting(instanceId)) !== undefined);
+  }
+
+  private async membershipIfWaiting(instanceId: string): Promise<Membership | undefined> {
+    const { aws, signal } = this.ports;
+    const memberships = await (await aws.autoScaling()).memberships([instanceId], signal);
+    return memberships.find(({ state }) => state.endsWith(':Wait'));
   }
 }
