@@ -30,6 +30,8 @@ export async function plan(ports: Ports, observer: Observer, request: Request): 
   const drafts = subjects.map((subject) => {
     const { node } = subject;
     const actual = observer.snapshot({
+      // The deadline counts from this moment, so the rest of the plan does too, however long the reading took.
+      now: cause.since,
       node,
       incoming: [cause],
       alsoLeaving: nodes.map(({ name }) => name),

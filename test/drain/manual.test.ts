@@ -253,6 +253,20 @@ it('plans the order, the blockers, the losses and what would not fit, and writes
   expect(await writes()).toEqual([]);
 });
 
+it('counts all the times of a plan from one moment, however slowly the cluster answers', async () => {
+  const [node] = await nodes.addMany(2);
+  await add.pod({ name: 'dns', on: node.name });
+  await add.budget({ name: 'dns', minAvailable: 1 });
+  const proxy = await sandbox.startProxy();
+  world.onCleanup(() => proxy.stop());
+  proxy.decide = ({ path }) => (path.includes('/pods') ? world.linger(1100) : undefined);
+  const KUBECONFIG = sandbox.plane.kubeconfig({ token: world.identity.token, server: proxy.url });
+
+  const { json } = await cli(['plan', node.name, '--deadline', '10m', '--json'], { env: { KUBECONFIG } });
+  const [{ since, givesWayAt }] = json.plans[0].blockers;
+  expect(Date.parse(givesWayAt) - Date.parse(since)).toBe((600 - 30 - 2) * 1000);
+});
+
 describe('refusing', () => {
   it('takes no target if one is unknown, and suggests the nearest', async () => {
     const [node] = await Promise.all([nodes.add({ name: 'alpha' }), nodes.add({ name: 'bravo' }), nodes.add()]);
