@@ -89,6 +89,13 @@ export function isReady(object: Pod | Node): boolean {
   return hasCondition(object, 'Ready') && !object.metadata.deletionTimestamp;
 }
 
+/** Whether a taint, other than a cordon's, keeps away the pods that do not tolerate it. */
+export function repelsPods(node: Node): boolean {
+  return (node.spec?.taints ?? []).some(
+    ({ key, effect }) => effect !== 'PreferNoSchedule' && key !== 'node.kubernetes.io/unschedulable',
+  );
+}
+
 export function isFinished(pod: Pod): boolean {
   return pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed';
 }

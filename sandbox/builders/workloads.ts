@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type Api, ignoring } from '../api/client.js';
-import { isReady, keyOf, type Pod } from '../api/objects.js';
+import { isReady, keyOf, type Node, type Pod, repelsPods } from '../api/objects.js';
 import type { View } from '../api/view.js';
 import { BEHAVIOUR } from '../simulators/kubelets.js';
 import { DRIVER, volumeName } from '../simulators/volume-names.js';
@@ -82,9 +82,7 @@ export class Workloads {
   }
 
   daemonSet(options: PodOptions & { readonly strategy?: object }): Promise<Pod[]> {
-    const takesIt = ({ spec }: { spec?: { taints?: { key: string }[] } }): boolean =>
-      options.toleratesAll === true ||
-      (spec?.taints ?? []).every(({ key }) => key === 'node.kubernetes.io/unschedulable');
+    const takesIt = (node: Node): boolean => options.toleratesAll === true || !repelsPods(node);
     return this.controller(
       'daemonsets',
       options,

@@ -1,4 +1,4 @@
-import { isDaemonSetPod, isFinished, isReady, keyOf, type Node, type Pod } from '../api/objects.js';
+import { isDaemonSetPod, isFinished, isReady, keyOf, type Node, type Pod, repelsPods } from '../api/objects.js';
 import { type Evidence, LAG_MS, recordOf } from './evidence.js';
 import { deadlineLeavesNoTime, isForced } from './timing-rules.js';
 
@@ -72,11 +72,8 @@ export function identityNotNames({ removals, writes }: Evidence): string[] {
 }
 
 function takesOrdinaryPods(node: Node): boolean {
-  const repels = node.spec?.taints?.some(
-    ({ key, effect }) => effect !== 'PreferNoSchedule' && key !== 'node.kubernetes.io/unschedulable',
-  );
   const isFargate = node.metadata.labels?.['eks.amazonaws.com/compute-type'] === 'fargate';
-  return isReady(node) && !node.spec?.unschedulable && !repels && !isFargate;
+  return isReady(node) && !node.spec?.unschedulable && !repelsPods(node) && !isFargate;
 }
 
 export function clusterSurvives(evidence: Evidence): string[] {
