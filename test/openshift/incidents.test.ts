@@ -40,12 +40,17 @@ describe('the autoscaler incident', () => {
 
   it('drains a node with the hard taint, lets the replacement of an evicted plugin unmount, and restores on a back-out', async () => {
     const [node] = await nodes.addMany(2);
-    const [claim, plugins] = await Promise.all([add.claim(), add.csiPlugin({ toleratesAll: true, stopMs: 2000 })]);
+    const [claim, plugins] = await Promise.all([add.claim(), add.csiPlugin({ toleratesAll: true, stopMs: 30_000 })]);
     await add.pod({ name: 'db', on: node.name, claims: [claim] });
     await openshift.autoscaler.markForDeletion(node.name);
-    await api.evict(plugins.find(({ spec }) => spec.nodeName === node.name));
+    const plugin = plugins.find(({ spec }) => spec.nodeName === node.name);
+    await api.evict(plugin);
 
-    const run = await cli(['sweep']);
+    // The plugin stays until the sweep has seen it. Between it and its replacement, there is no pod to report.
+    const sweep = start(['sweep']);
+    await expect.poll(() => sweep.text).toContain('evicted pod/default/db');
+    await api.delete('pods', plugin.metadata.name, { gracePeriodSeconds: 0 });
+    const run = await sweep.done;
     expect(run).toExitWith(0);
     expect(run.stdout).toMatch(/is a CSI plugin that somebody else has evicted.*detached volume/s);
     expect([await world.isCordoned(node), names(await world.removals())]).toEqual([true, ['db']]);
