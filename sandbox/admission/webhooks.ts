@@ -43,6 +43,7 @@ const TARGETS = {
   'pod updates': { apiGroups: [''], resources: ['pods'], operations: ['UPDATE'] },
   'node updates': { apiGroups: [''], resources: ['nodes'], operations: ['UPDATE'] },
   'node statuses': { apiGroups: [''], resources: ['nodes/status'], operations: ['UPDATE'] },
+  'ConfigMap updates': { apiGroups: [''], resources: ['configmaps'], operations: ['UPDATE'] },
   'budget statuses': { apiGroups: ['policy'], resources: ['poddisruptionbudgets/status'], operations: ['UPDATE'] },
   'machine updates': { apiGroups: ['machine.openshift.io'], resources: ['machines'], operations: ['UPDATE'] },
 };

@@ -1,7 +1,6 @@
 import type { StoredPart } from '../decide/accounts/merge.js';
-import { bounded } from '../decide/accounts/merge.js';
+import type { HistoryChange } from '../decide/accounts/storing.js';
 import { jsonOrNothing } from '../input/document.js';
-import type { Account } from '../model/account.js';
 import { accountSchema } from '../model/account.js';
 import { HISTORY, MANAGED_BY } from '../names.js';
 import { unless } from './answer.js';
@@ -21,14 +20,9 @@ export async function readHistory(kube: Kube): Promise<StoredPart[]> {
   }));
 }
 
-/** Each runner has a key of its own, so no write needs a precondition, and many drains at once do not conflict. */
-export async function writeHistory(
-  kube: Kube,
-  key: string,
-  account: Account,
-  forget: readonly string[] = [],
-): Promise<void> {
-  const own = { [key]: JSON.stringify(bounded(account)) };
+/** Each runner has a key of its own, so no write needs a precondition. */
+export async function writeHistory(kube: Kube, { put, forget }: HistoryChange): Promise<void> {
+  const own = Object.fromEntries([...put].map(([key, account]) => [key, JSON.stringify(account)]));
   const data = { ...Object.fromEntries(forget.map((other) => [other, null])), ...own };
   const patch = (): Promise<unknown> =>
     kube.request({ method: 'PATCH', path: PATH, body: { data }, contentType: MERGE_PATCH, accept: METADATA_ONLY });

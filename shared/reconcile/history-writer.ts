@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { bounded, keysToForget, mergeAccounts } from '../decide/accounts/merge.js';
+import type { NewPart } from '../decide/accounts/storing.js';
 import { messageOf } from '../errors.js';
 import { ApiFailure } from '../kubernetes/answer.js';
-import { readHistory, writeHistory } from '../kubernetes/history.js';
 import type { Account } from '../model/account.js';
 import type { Ports } from '../observe/ports.js';
 import { say } from '../observe/ports.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
+import { historyStoreOf } from './history-store.js';
 
 /** Changes are collected for this long, so that a burst of evictions makes one write. */
 const COLLECT_FOR = 1.5 * SECOND;
@@ -55,25 +55,14 @@ export class HistoryWriter {
 
   /** Merges the other runners' parts with this one, stores the result in place of them all, and returns it. */
   async close(): Promise<Account | undefined> {
-    const { kube } = this.ports;
     let whole: Account | undefined;
+    const onJoined = (account: Account): void => {
+      whole = account;
+    };
     const closing = this.inTurn(async () => {
-      if (!this.current()) return;
-      const parts = await readHistory(kube);
-      const own = this.current();
-      if (!own) return;
-      const same = parts.filter(({ account }) => account?.id === own.id);
-      // Leave out this runner's own stored part, which may still list the cost of a request that has since been
-      // refused.
-      const others = same.filter(({ key }) => key !== this.keyOf(own)).flatMap(({ account }) => account ?? []);
-      whole = mergeAccounts(own, ...others);
-      const old = keysToForget(
-        parts.filter((part) => !same.includes(part)),
-        Buffer.byteLength(JSON.stringify(bounded(whole))),
-      );
-      await writeHistory(kube, this.keyOf(own), whole, [...same.map(({ key }) => key), ...old]);
-    });
-    await within(CLOSE_WITHIN, closing);
+      if (this.current()) await historyStoreOf(this.ports.kube).save({ part: () => this.part(true), onJoined });
+    }).then(() => true);
+    if (!(await within(CLOSE_WITHIN, closing))) this.warn('the history may not have been written: no answer in time');
     return whole;
   }
 
@@ -83,16 +72,16 @@ export class HistoryWriter {
     this.timer = undefined;
   }
 
-  private keyOf({ id }: Account): string {
-    return `${id}.${this.name}`;
+  private part(isLast: boolean): NewPart | undefined {
+    const account = this.current();
+    return account && { key: `${account.id}.${this.name}`, account, isLast };
   }
 
   /** Callers that come together share one write. */
   private write(): Promise<void> {
     this.queued ??= this.inTurn(async () => {
       this.queued = undefined;
-      const account = this.current();
-      if (account) await writeHistory(this.ports.kube, this.keyOf(account), account);
+      await historyStoreOf(this.ports.kube).save({ part: () => this.part(false) });
     });
     return this.queued;
   }
@@ -106,14 +95,14 @@ export class HistoryWriter {
         // A person who may drain but not write the history gets no warning. If the functions lack that right, `doctor`
         // says so.
         this.isDenied = error instanceof ApiFailure && error.status === 403 && error.isAboutAccess;
-        if (this.isDenied || this.hasWarned || this.ports.kube.signal.aborted) return;
-        this.hasWarned = true;
-        say(this.ports, {
-          kind: 'warning',
-          subject: this.current()?.target ?? '',
-          text: `the history was not written: ${messageOf(error)}`,
-        });
+        if (!this.isDenied) this.warn(`the history was not written: ${messageOf(error)}`);
       });
     return this.writing;
+  }
+
+  private warn(text: string): void {
+    if (this.hasWarned || this.ports.kube.signal.aborted) return;
+    this.hasWarned = true;
+    say(this.ports, { kind: 'warning', subject: this.current()?.target ?? '', text });
   }
 }

@@ -3,6 +3,7 @@ import { expect, it } from 'vitest';
 import { spotWarningEvent, stateChangeEvent } from '../../sandbox/aws/events.js';
 import { volumeName } from '../../sandbox/simulators/volume-names.js';
 import { accountsIn, mergeAccounts } from '../../shared/decide/accounts/merge.js';
+import { changeFor } from '../../shared/decide/accounts/storing.js';
 import { secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ byHand: true });
@@ -100,12 +101,33 @@ it('charges nothing for a request that was refused', async () => {
   expect([account.costs, account.outcome, account.blockers[0].kind]).toEqual([[], undefined, 'eviction-refused']);
 });
 
-it.each(['hang', '500', '403'])('drains when the history answers with %s', async (fault) => {
+it.each([
+  ['hang', 'the history may not have been written: no answer in time'],
+  ['500', 'the history was not written'],
+  ['403', 'the history was not written'],
+])('drains when the history answers with %s', async (fault, warning) => {
   const [node] = await nodes.addMany(2);
   await add.pod({ name: 'bare', on: node.name, bare: true });
   const { options } = await world.through(({ path }) => (path.includes('drainward-history') ? fault : undefined));
   const run = await cli(['drain', node.name, '--force', '--timeout', '30s', '--json'], options);
   expect([run.status, costsOf(run.json.results[0].account)]).toEqual([0, ['bare-pod-lost bare']]);
+  expect(/the history [^:]*(: no answer in time)?/.exec(run.stderr)?.[0]).toBe(warning);
+});
+
+// The server asks the webhook again whenever another write has come first, so writes that race are slow for all.
+it('keeps the account of every node of a large drain, although a policy engine looks at each write', async () => {
+  const pool = await nodes.addMany(40, { labels: { pool: 'old' } });
+  await Promise.all([nodes.add(), ...pool.map(({ name }) => add.pod({ name: `on-${name}`, on: name }))]);
+  await sandbox.webhooks.add({
+    name: 'policy.example.com',
+    on: 'ConfigMap updates',
+    judge: () => world.linger(150).then(() => 'allow'),
+  });
+  expect(await cli(['drain', '--selector', 'pool=old'])).toExitWith(0);
+  const accounts = await history();
+  expect(accounts.map(({ target, outcome }) => `${target} ${outcome}`).sort()).toEqual(
+    pool.map(({ name }) => `${name} drained`).sort(),
+  );
 });
 
 const anAccount = (id, at, changes = {}) => ({
@@ -162,4 +184,31 @@ it('merges the parts of an account alike in any order, however often', () => {
     expect(accountsIn([c, b, a].map((account) => ({ account })))).toEqual([whole]);
   };
   fc.assert(fc.property(part, part, part, check), { seed: 15, numRuns: 500 });
+});
+
+it('stores many parts in one write, within the bounds, and loses none while there is room', () => {
+  const part = fc.record({ id: fc.nat(300), cause: fc.constantFrom('spot', 'hook'), isLast: fc.boolean() });
+  const parts = (maxLength) => fc.array(part, { maxLength, size: 'max' });
+  const check = (before, now, padding) => {
+    const build = (side) => (it, index) => {
+      const account = anAccount(`a${it.id}`, index * 1000, { causes: [it.cause], future: 'x'.repeat(padding) });
+      const key = `${account.id}.${side}${index}`;
+      return { key, account, isLast: it.isLast, bytes: key.length + JSON.stringify(account).length };
+    };
+    const [stored, fresh] = [before.map(build('old')), now.map(build('new'))];
+    const { put, forget } = changeFor(fresh, stored);
+    const after = [
+      ...stored.filter(({ key }) => !forget.includes(key)),
+      ...[...put].map(([key, account]) => ({ key, account, bytes: key.length + JSON.stringify(account).length })),
+    ];
+    const [left, all] = [accountsIn(after), accountsIn([...stored, ...fresh])];
+    const bytes = after.reduce((sum, it) => sum + it.bytes, 0);
+    expect(bytes).toBeLessThanOrEqual(256 * 1024);
+    expect(left).toEqual(all.filter(({ id }) => left.some((it) => it.id === id)));
+    if (padding === 0) expect(left).toHaveLength(Math.min(200, all.length));
+    const isThere = ({ account }) => left.some(({ id }) => id === account.id);
+    const isOnlyOld = ({ id }) => !fresh.some(({ account }) => account.id === id);
+    expect(fresh.every(isThere) || !left.some(isOnlyOld)).toBe(true);
+  };
+  fc.assert(fc.property(parts(300), parts(300), fc.constantFrom(0, 5000), check), { seed: 16, numRuns: 40 });
 });

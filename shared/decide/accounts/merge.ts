@@ -14,8 +14,6 @@ const WORST_FIRST = ['budget-overridden', 'bare-pod-lost', 'volume-left', 'grace
  */
 const LAST_COUNTS = ['detached'];
 
-const HISTORY_LIMITS = { accounts: 200, bytes: 256 * 1024 };
-
 function compare(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);
 }
@@ -93,19 +91,4 @@ export function accountsIn(parts: readonly StoredPart[]): Account[] {
 
 export function lastHeardOf({ startedAt, endedAt, stages }: Account): string {
   return [startedAt, endedAt ?? '', ...stages.map(({ at }) => at)].sort().at(-1) ?? startedAt;
-}
-
-/** The keys to remove, oldest accounts first, so that one more account of this size fits. */
-export function keysToForget(parts: readonly StoredPart[], bytes: number): string[] {
-  const byId = groupBy(parts, ({ account, key }) => account?.id ?? key);
-  const ids = [
-    ...accountsIn(parts).map(({ id }) => id),
-    ...parts.filter(({ account }) => !account).map(({ key }) => key),
-  ];
-  let used = bytes;
-  return ids.flatMap((id, index) => {
-    const own = byId.get(id) ?? [];
-    used += own.reduce((sum, part) => sum + part.bytes, 0);
-    return index + 1 >= HISTORY_LIMITS.accounts || used > HISTORY_LIMITS.bytes ? own.map(({ key }) => key) : [];
-  });
 }
