@@ -2,9 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { AutoScaling } from '@aws-sdk/client-auto-scaling';
 import { EC2 } from '@aws-sdk/client-ec2';
 import { afterAll, beforeEach, expect, it } from 'vitest';
+import { ignoring } from '../../sandbox/api/client.js';
 import { Sandbox } from '../../sandbox/index.js';
 import { LAG_MS } from '../../sandbox/safety/evidence.js';
 import { checkSafety, RULES } from '../../sandbox/safety/index.js';
+import { waitFor } from '../../sandbox/wait.js';
 
 const sandbox = await Sandbox.start({ openshift: true });
 const { add, nodes, aws, api, openshift } = sandbox;
@@ -265,11 +267,11 @@ const BREACHES = [
     "removing Karpenter's finalizer from the Node of a running instance",
     async () => {
       const node = await nodes.add();
-      const { metadata } = await api.patch('nodes', node.name, {
-        metadata: { finalizers: ['karpenter.sh/termination'] },
-      });
-      await rogue.patch('nodes', node.name, {
-        metadata: { finalizers: [], resourceVersion: metadata.resourceVersion },
+      await api.patch('nodes', node.name, { metadata: { finalizers: ['karpenter.sh/termination'] } });
+      // The version tells the checker what was removed. The controllers are still writing to a new Node.
+      await waitFor(async () => {
+        const { resourceVersion } = (await api.get('nodes', node.name)).metadata;
+        return rogue.patch('nodes', node.name, { metadata: { finalizers: [], resourceVersion } }).catch(ignoring(409));
       });
     },
   ],
