@@ -45,6 +45,8 @@ export interface FaultProxy {
   requests: ProxiedRequest[];
   /** Moves the time that the server's answers state, which is the clock that drainward goes by. */
   clockOffsetMs: number;
+  /** Holds an answer back until it resolves, so that others can act on a write before its sender hears of it. */
+  beforeAnswer?: (request: ProxiedRequest) => Promise<void>;
   /** Sees each of the server's answers as it is passed on. */
   onAnswer?: (answer: IncomingMessage) => void;
   /** How many connections clients have opened. */
@@ -80,6 +82,7 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
     switch (fault) {
       case undefined: {
         const answer = await forward(request, response);
+        await proxy.beforeAnswer?.(request);
         relay(answer, response, proxy.clockOffsetMs);
         return proxy.onAnswer?.(answer);
       }

@@ -4,6 +4,7 @@ import { promisify } from 'node:util';
 import { describe, expect, it } from 'vitest';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { stageMachineDeletion, watchMachineDeletion } from '../../sandbox/incidents/machine-deletion.js';
+import { waitFor } from '../../sandbox/wait.js';
 import { useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true, installed: { machineHook: true } });
@@ -54,19 +55,37 @@ describe('an ordinary Machine deletion', () => {
     expect([world.calls('TerminateInstances'), await world.read(scene.node)]).toEqual([[], undefined]);
   });
 
-  it("frees a wedged pod's volume, though the controller deletes the Node first", async () => {
+  async function deleteWithWedgedPod() {
     configure({ machineHook: true, overdueAfter: '1s' });
     const [node] = await Promise.all([nodes.add(), nodes.add(), openshift.describe()]);
     await add.pod({ name: 'db', on: node.name, wedged: true, grace: 1, claims: [await add.claim()] });
     const machine = await openshift.addMachine({ node });
     expect(await cli(['sweep'])).toExitWith(0);
-    openshift.machineController.start();
     await openshift.deleteMachine(machine);
     await sandbox.kubelets.setHealth(node.name, 'silent');
+    return { node, machine };
+  }
+
+  it("frees a wedged pod's volume, though the controller deletes the Node between two sweeps", async () => {
+    const { node } = await deleteWithWedgedPod();
     expect(await cli(['sweep'])).toExitWith(0);
+    openshift.machineController.start();
     await expect.poll(async () => (await world.read(node)).metadata.deletionTimestamp).toBeDefined();
     expect(sandbox.view.attachments.all()).toHaveLength(1);
     expect(await cli(['sweep'])).toExitWith(0);
+    expect([sandbox.view.attachments.all(), await world.read(node)]).toEqual([[], undefined]);
+  });
+
+  it("frees a wedged pod's volume in one sweep, if the controller deletes the Node before that has ended", async () => {
+    const { node, machine } = await deleteWithWedgedPod();
+    openshift.machineController.start();
+    const { proxies, options } = await world.through(() => undefined);
+    proxies.cluster.beforeAnswer = async ({ method, path }) => {
+      if (method !== 'PATCH' || !path.includes(`/machines/${machine}`) || (await hooksOf(machine)).length > 0) return;
+      await waitFor(() => sandbox.view.nodes.get(node.name).metadata.deletionTimestamp);
+      await world.linger(1000);
+    };
+    expect(await cli(['sweep'], options)).toExitWith(0);
     expect([sandbox.view.attachments.all(), await world.read(node)]).toEqual([[], undefined]);
   });
 });
