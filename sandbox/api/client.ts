@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
-import { Agent, type RequestOptions, request } from 'node:https';
+import { type Agent, type RequestOptions, request } from 'node:https';
 import { text } from 'node:stream/consumers';
+import { apiServerAgent } from './agent.js';
 import { keyOf, type Pod } from './objects.js';
 import { collectionPath, isNamespaced, type ObjectOf, objectPath, RESOURCES, type Resource } from './resources.js';
 
@@ -51,7 +52,7 @@ export class Api {
   private readonly agent: Agent;
 
   constructor(private readonly access: { server: string; ca: string; token: string }) {
-    this.agent = new Agent({ ca: access.ca, keepAlive: true, maxSockets: 16 });
+    this.agent = apiServerAgent({ ca: access.ca, maxSockets: 16 });
   }
 
   get<R extends Resource>(resource: R, key: string): Promise<ObjectOf<R>> {

@@ -4,6 +4,7 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
+import { apiServerAgent } from '../api/agent.js';
 import { type Listening, listenOnLoopback } from '../aws/listen.js';
 import type { ControlPlane } from '../control-plane/index.js';
 import { FIRST_VERSION, listPage, objectOf } from './listing.js';
@@ -40,7 +41,7 @@ export class GeneratedServer {
     private readonly plane: ControlPlane,
     private readonly collections: ReadonlyMap<string, Collection>,
   ) {
-    this.agent = new https.Agent({ keepAlive: true, ca: plane.ca });
+    this.agent = apiServerAgent({ ca: plane.ca });
   }
 
   async start(): Promise<void> {
