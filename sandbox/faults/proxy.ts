@@ -1,7 +1,9 @@
 import http, { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from 'node:http';
 import https from 'node:https';
+import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import { apiServerAgent } from '../api/agent.js';
 import { listenOnLoopback } from '../aws/listen.js';
 import type { HttpReply } from '../aws/protocols.js';
 
@@ -55,6 +57,8 @@ export interface FaultProxy {
   injected: Partial<Record<Fault, number>>;
   /** Drops every open connection, watches included, as a server's restart does. */
   dropConnections(): void;
+  /** Resets each connection that has been used so far at its next use, as a load balancer does after an idle time. */
+  forgetConnections(): void;
   stop(): Promise<void>;
 }
 
@@ -64,7 +68,10 @@ export interface Tls {
 }
 
 export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls): Promise<FaultProxy> {
-  const agent = tls ? new https.Agent({ keepAlive: true, ca: tls.cert }) : new http.Agent({ keepAlive: true });
+  const agent = tls ? apiServerAgent({ ca: tls.cert }) : new http.Agent({ keepAlive: true });
+
+  const used = new Set<Socket>();
+  let forgotten = new Set<Socket>();
 
   function forward({ method, path, headers, body }: RawRequest, response: ServerResponse): Promise<IncomingMessage> {
     return new Promise((resolve, reject) => {
@@ -103,6 +110,8 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
   }
 
   async function serve(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
+    if (forgotten.has(incoming.socket)) return void response.destroy();
+    used.add(incoming.socket);
     const body = (await buffer(incoming)).toString();
     const raw = { method: incoming.method ?? 'GET', path: incoming.url ?? '/', headers: incoming.headers, body };
     let settle = (): void => {};
@@ -126,6 +135,9 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
     connections: 0,
     injected: {},
     dropConnections: () => server.closeAllConnections(),
+    forgetConnections() {
+      forgotten = new Set(used);
+    },
     async stop() {
       await listening.stop();
       agent.destroy();

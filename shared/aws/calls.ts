@@ -1,8 +1,14 @@
+import http from 'node:http';
+import https from 'node:https';
 import { Failure, messageOf } from '../errors.js';
+import { withoutStaleConnections } from '../stale-connections.js';
 import { SECOND } from '../time.js';
 
 /** EC2 takes no more values than this in one call's filters. */
 export const MOST_FILTER_VALUES = 200;
+
+/** The SDK's own settings for its connections. */
+const POOL = { keepAlive: true, maxSockets: 50 };
 
 /** What is not given comes from the SDK's usual settings. */
 export interface AwsSettings {
@@ -13,7 +19,13 @@ export interface AwsSettings {
 export interface ClientSettings {
   readonly endpoint?: string;
   readonly maxAttempts: number;
-  readonly requestHandler: { connectionTimeout: number; requestTimeout: number; throwOnRequestTimeout: true };
+  readonly requestHandler: {
+    connectionTimeout: number;
+    requestTimeout: number;
+    throwOnRequestTimeout: true;
+    httpAgent: http.Agent;
+    httpsAgent: https.Agent;
+  };
 }
 
 /** For calls that change something. The SDK must not repeat one, because a repeat has to be a new decision. */
@@ -24,7 +36,13 @@ export function writerSettings(settings?: AwsSettings): ClientSettings {
 /** Settings for reads, which the SDK may repeat. They include a timeout, because the SDK has none by default. */
 export function clientSettings({ endpoint, requestTimeout = 5 * SECOND }: AwsSettings = {}): ClientSettings {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-  const requestHandler = { connectionTimeout: 3 * SECOND, requestTimeout, throwOnRequestTimeout: true } as const;
+  const requestHandler = {
+    connectionTimeout: 3 * SECOND,
+    requestTimeout,
+    throwOnRequestTimeout: true,
+    httpAgent: withoutStaleConnections(new http.Agent(POOL)),
+    httpsAgent: withoutStaleConnections(new https.Agent(POOL)),
+  } as const;
   return { endpoint, maxAttempts: 4, requestHandler };
 }
 

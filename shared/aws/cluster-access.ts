@@ -2,6 +2,7 @@ import { Agent } from 'node:https';
 import type { Access } from '../config/access.js';
 import type { Connection } from '../kubernetes/transport.js';
 import { secretName } from '../names.js';
+import { withoutStaleConnections } from '../stale-connections.js';
 import { MINUTE, SECOND } from '../time.js';
 import type { EksAddress } from './eks.js';
 import type { Credentials } from './secrets.js';
@@ -17,7 +18,7 @@ const SECRET_REUSE = 60 * MINUTE;
 export function connectionFor({ server, token, ca }: Credentials, lifetime: number): Connection {
   // `rejectUnauthorized` is set explicitly, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn the check off.
   const tls = { ca, rejectUnauthorized: true };
-  const agent = new Agent({ keepAlive: true });
+  const agent = withoutStaleConnections(new Agent({ keepAlive: true }));
   return { server, agent, tls, headers: { authorization: `Bearer ${token}` }, expiresAt: Date.now() + lifetime };
 }
 

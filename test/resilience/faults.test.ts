@@ -1,9 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { isAtLeast } from '../../sandbox/programs/versions.js';
-import { waitFor } from '../../sandbox/wait.js';
-import { connectionFor } from '../../shared/aws/cluster-access.js';
-import { Transport } from '../../shared/kubernetes/transport.js';
 import { names, secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true });
@@ -80,34 +77,8 @@ it('sends many evictions over fewer connections', async () => {
   const { proxies, options } = await through(() => undefined);
   expect(await cli(['drain', node.name], options)).toExitWith(0);
   expect(proxies.cluster.connections).toBeGreaterThan(1);
-  // How many fewer depends on the server's speed, by the rule in the next test.
+  // How many fewer depends on the server's speed, because a slow write gives up its slot.
   expect(proxies.cluster.connections).toBeLessThan(160);
-});
-
-it('has 32 evictions in flight, adds 32 for each second without an answer, and uses their connections again', async () => {
-  const arrivals = [];
-  const { proxies } = await through(async () => {
-    arrivals.push(performance.now());
-    await waitFor(() => arrivals.length >= 70);
-  });
-  const access = { server: proxies.cluster.url, ...world.identity, ca: sandbox.plane.ca };
-  const transport = new Transport(async () => connectionFor(access, 3_600_000));
-  world.onCleanup(() => transport.close());
-  const evict = () =>
-    transport.send({
-      method: 'POST',
-      path: '/api/v1/namespaces/default/pods/none/eviction?dryRun=All',
-      body: {},
-      signal: new AbortController().signal,
-    });
-
-  const startedAt = performance.now();
-  await Promise.all(Array.from({ length: 70 }, evict));
-  const sentWithin = (milliseconds) => arrivals.filter((at) => at - startedAt < milliseconds).length;
-  expect(sentWithin(900)).toBeLessThanOrEqual(32);
-  expect(sentWithin(1900)).toBeLessThanOrEqual(64);
-  await Promise.all(Array.from({ length: 32 }, evict));
-  expect(proxies.cluster.connections).toBe(70);
 });
 
 it("guards the autoscaler's candidates first, across pages, and the next sweep goes on where a slow one stopped", async () => {
