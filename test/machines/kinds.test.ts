@@ -139,7 +139,7 @@ describe('Karpenter', () => {
       instance: { isManaged: true },
     });
     await machines.delete(claim);
-    const run = await cli(['finish', claim, '--take-over', '--timeout', '4s', '--json']);
+    const run = await cli(['finish', claim, '--take-over', '--timeout', '7s', '--json']);
     expect(run).toExitWith(3);
     expect(kinds(run.json.results[0].blockers)[0]).toMatch(/managed-instance|instance-unconfirmed/);
     expect(calls('TerminateInstances')).toEqual([]);

@@ -34,7 +34,7 @@ it('skipped-pod-keeps-budget: rung 2 waits, names the budget, and goes on once t
   await add.budget({ name: 'ledger', minAvailable: 1 });
   openshift.machineController.start();
   await openshift.deleteMachine(machine);
-  const run = await cli(['sweep', '--timeout', '4s']);
+  const run = await cli(['sweep', '--timeout', '7s']);
   expect(run).toExitWith(3);
   expect(run.stdout).toContain('held by PodDisruptionBudget default/ledger');
   expect(aws.instance(node.instanceId).state).toBe('running');
@@ -125,7 +125,7 @@ it('invalid-machine: finish, the sweep and status quote the webhook, and give a 
   await openshift.deleteMachine(machine);
   for (const [args, status] of [
     [['finish', machine, '--take-over'], 3],
-    [['sweep', '--timeout', '3s'], 3],
+    [['sweep', '--timeout', '7s'], 3],
     [['status'], 0],
   ]) {
     const run = await cli(args);

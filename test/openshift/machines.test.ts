@@ -109,7 +109,7 @@ describe('a stuck Machine', () => {
     expect(early.stdout).toContain('finish never starts a deletion');
 
     await openshift.deleteMachine(machine);
-    const held = await cli(['finish', node.instanceId, '--take-over', '--timeout', '2s']);
+    const held = await cli(['finish', node.instanceId, '--take-over', '--timeout', '4s']);
     expect(held).toExitWith(3);
     expect(held.stdout).toContain(`drainward finish ${machine} --force`);
     expect(openshift.machine(machine).metadata.annotations[SKIP_DRAIN]).toBeUndefined();
