@@ -257,12 +257,9 @@ it('counts all the times of a plan from one moment, however slowly the cluster a
   const [node] = await nodes.addMany(2);
   await add.pod({ name: 'dns', on: node.name });
   await add.budget({ name: 'dns', minAvailable: 1 });
-  const proxy = await sandbox.startProxy();
-  world.onCleanup(() => proxy.stop());
-  proxy.decide = ({ path }) => (path.includes('/pods') ? world.linger(1100) : undefined);
-  const KUBECONFIG = sandbox.plane.kubeconfig({ token: world.identity.token, server: proxy.url });
+  const { options } = await world.through(({ path }) => (path.includes('/pods') ? world.linger(1100) : undefined));
 
-  const { json } = await cli(['plan', node.name, '--deadline', '10m', '--json'], { env: { KUBECONFIG } });
+  const { json } = await cli(['plan', node.name, '--deadline', '10m', '--json'], options);
   const [{ since, givesWayAt }] = json.plans[0].blockers;
   expect(Date.parse(givesWayAt) - Date.parse(since)).toBe((600 - 30 - 2) * 1000);
 });
