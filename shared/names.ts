@@ -1,7 +1,12 @@
 /** Keys that drainward puts on Kubernetes objects. */
 export const KEYS = {
   record: 'drainward/record',
+  /** A label with a digest of the record's powers. The NodeRestriction plugin keeps kubelets from writing this prefix. */
+  seal: 'drainward.node-restriction.kubernetes.io/seal',
   paused: 'drainward/paused',
+  resumed: 'drainward/resumed',
+  /** The instances that EC2 has left out while their kubelets were alive. */
+  hidden: 'drainward/hidden-instances',
   places: 'drainward/places',
   order: 'drainward/order',
   skip: 'drainward/skip',

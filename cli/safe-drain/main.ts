@@ -27,7 +27,8 @@ async function main(): Promise<boolean> {
   const { out, err, ...listeners } = printer(request);
   const signal = abortAfter(Number.POSITIVE_INFINITY);
   const kube = new LimitedKube(new Transport(() => connectByKubeconfig(choice), requestTimeout), signal, pageSize);
-  const ports = { config: parseConfig({}), kube, aws: lazyAws(), signal, ...listeners };
+  // The plugin does not know the cluster's configuration, so it begins no voluntary drain that it finds on a node.
+  const ports = { config: parseConfig({ maxVoluntaryDrains: 0 }), kube, aws: lazyAws(), signal, ...listeners };
 
   let cleanUp: (() => Promise<void>) | undefined;
   let interruption: Promise<never> | undefined;

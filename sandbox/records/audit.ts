@@ -28,6 +28,7 @@ interface AuditEvent {
   verb: string;
   requestURI: string;
   user: { username?: string };
+  impersonatedUser?: { username?: string };
   objectRef?: { resource?: string; subresource?: string; namespace?: string; name?: string };
   requestObject?: unknown;
   responseStatus?: { code?: number };
@@ -117,7 +118,7 @@ function toEntry(event: AuditEvent): AuditEntry {
   const { resource, subresource, namespace, name } = event.objectRef ?? {};
   const body = event.requestObject as { dryRun?: string[]; deleteOptions?: { dryRun?: string[] } } | undefined;
   return {
-    user: event.user.username ?? '',
+    user: (event.impersonatedUser ?? event.user).username ?? '',
     verb: event.verb,
     isWrite: WRITES.includes(event.verb),
     isDryRun: /[?&]dryRun=/.test(event.requestURI) || Boolean((body?.deleteOptions ?? body)?.dryRun?.length),

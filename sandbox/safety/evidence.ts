@@ -1,4 +1,4 @@
-import { instanceIdOf, keyOf, type Node, type Pod } from '../api/objects.js';
+import { hasCondition, instanceIdOf, keyOf, type Node, type Pod } from '../api/objects.js';
 import type { ObjectOf } from '../api/resources.js';
 import type { AwsStandIn, InstanceState } from '../aws/index.js';
 import { CONTROL_PLANE_USERS, SIMULATOR_USERS } from '../control-plane/users.js';
@@ -41,7 +41,12 @@ export interface StoredCause {
   readonly until?: string;
   readonly surge?: boolean;
   readonly isRequested?: boolean;
-  readonly kubectl?: { readonly graceSeconds?: number };
+  readonly kubectl?: {
+    readonly graceSeconds?: number;
+    readonly podSelector?: {
+      readonly matchExpressions: readonly { key: string; operator: string; values?: string[] }[];
+    };
+  };
   readonly force?: boolean;
 }
 
@@ -66,6 +71,20 @@ const BYSTANDERS: readonly string[] = [
   ...SIMULATOR_USERS,
 ];
 
+const isKubelet = (user: string): boolean => user.startsWith('system:node:');
+
+function powersOf({ kind, deadline = '', force, isRequested, kubectl }: StoredCause): string {
+  return [kind, Date.parse(deadline), force, isRequested, kubectl !== undefined].join();
+}
+
+/** Whether the cause is for this pod. Of kubectl's selectors the checker understands only `key=value`. */
+export function isFor({ kubectl }: StoredCause, { metadata: { labels = {} } }: Pod): boolean {
+  const { matchExpressions = [] } = kubectl?.podSelector ?? {};
+  return matchExpressions.every(
+    ({ key, operator, values }) => operator !== 'In' || values?.includes(labels[key] ?? ''),
+  );
+}
+
 export function recordOf(object: { metadata: { annotations?: Record<string, string> } } | undefined): StoredRecord {
   try {
     const record = JSON.parse(object?.metadata.annotations?.['drainward/record'] ?? '{}');
@@ -86,6 +105,8 @@ export class Evidence {
     options: { gracePeriodSeconds?: number; preconditions?: { uid?: string } };
   })[];
 
+  private readonly hasKubeletWrites: boolean;
+
   private constructor(
     readonly audit: readonly AuditEntry[],
     readonly history: History,
@@ -94,7 +115,8 @@ export class Evidence {
     readonly settings: Settings,
   ) {
     const isQuestion = ({ resource = '' }: AuditEntry): boolean => resource.endsWith('reviews');
-    this.requests = audit.filter(({ user }) => !BYSTANDERS.includes(user));
+    this.requests = audit.filter(({ user }) => !BYSTANDERS.includes(user) && !isKubelet(user));
+    this.hasKubeletWrites = audit.some(({ user }) => isKubelet(user));
     this.writes = this.requests.filter((it) => it.isWrite && !it.isDryRun && it.code < 300 && !isQuestion(it));
     this.removals = this.writes
       .filter(
@@ -142,8 +164,28 @@ export class Evidence {
     return this.around('nodes', pod.spec?.nodeName ?? '', time);
   }
 
+  /** A cause that the node's kubelet has made up counts as a plain request for a drain. */
   causesAround(node: string | undefined, time: number): StoredCause[] {
-    return this.around('nodes', node ?? '', time).flatMap((version) => recordOf(version).causes ?? []);
+    return this.around('nodes', node ?? '', time)
+      .flatMap((version) => recordOf(version).causes ?? [])
+      .map((cause) => (this.isForged(node, cause) ? { kind: 'forged', state: cause.state } : cause));
+  }
+
+  /** Whether the kubelet was the first to write a cause with these powers. */
+  isForged(node: string | undefined, cause: StoredCause): boolean {
+    const hasIt = ({ resource, name, body, code }: AuditEntry): boolean =>
+      resource === 'nodes' &&
+      name === node &&
+      code < 300 &&
+      recordOf({ metadata: {}, ...(body as object) }).causes?.some((each) => powersOf(each) === powersOf(cause)) ===
+        true;
+    return this.hasKubeletWrites && isKubelet(this.audit.find(hasIt)?.user ?? '');
+  }
+
+  /** Of an instance's Nodes, the one whose kubelet is alive, or else the first. */
+  liveNodeOf(instanceId: string | undefined, time: number): Node | undefined {
+    const twins = this.history.at('nodes', time).filter((node) => instanceIdOf(node) === instanceId);
+    return twins.find((node) => !hasCondition(node, 'Ready', 'Unknown')) ?? twins[0];
   }
 
   /** Each deadline on a node, with the time before which nothing may be overridden for it. */

@@ -17,7 +17,7 @@ export function stops({ aws }: Evidence): Call[] {
 export function fencesNeedLoneSilence(evidence: Evidence): string[] {
   const { history, settings } = evidence;
   return stops(evidence).flatMap(({ targets: [instance], time }) => {
-    const node = history.at('nodes', time).find((each) => instanceIdOf(each) === instance?.id);
+    const node = evidence.liveNodeOf(instance?.id, time);
     if (!node || !instance) return [`${instance?.id} was stopped, though it has no Node`];
     const { name, annotations = {} } = node.metadata;
     const isRequested = evidence.causesAround(name, time).some((cause) => cause.isRequested);
@@ -26,7 +26,12 @@ export function fencesNeedLoneSilence(evidence: Evidence): string[] {
     );
     const areFewSilent = (at: number): boolean => {
       const workers = history.at('nodes', at).filter((each) => !isControlPlane(each));
-      return workers.filter(isSilent).length <= Math.max(1, workers.length / 5);
+      // Only a running instance's kubelet can be unexpectedly silent.
+      const isMissed = (each: Node): boolean =>
+        isSilent(each) &&
+        evidence.instanceState(each, at) !== 'stopped' &&
+        !workers.some((twin) => instanceIdOf(twin) === instanceIdOf(each) && !isSilent(twin));
+      return workers.filter(isMissed).length <= Math.max(1, workers.length / 5);
     };
     // The call may have been decided some time before it arrived, and other nodes may have fallen silent since.
     const decidedFrom = Math.max(

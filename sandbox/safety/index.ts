@@ -30,6 +30,7 @@ import {
   servicesOutliveUsers,
   tiersHold,
 } from './timing-rules.js';
+import { liveNodeIsDrainedFirst, powersStayWithTheirRequest } from './trust-rules.js';
 
 export const RULES = {
   'DaemonSet pods are never evicted': daemonSetPodsStay,
@@ -60,6 +61,8 @@ export const RULES = {
   'Nothing is done out of scope': scopeHolds,
   'There is a brake': brakeHolds,
   'Report mode writes nothing': reportModeWritesNothing,
+  'A power belongs to the request that gave it': powersStayWithTheirRequest,
+  "An instance's live Node is drained before its end": liveNodeIsDrainedFirst,
 } as const;
 
 export interface Violation {

@@ -53,9 +53,7 @@ function writesToLiveMachines(evidence: Evidence): { entry: AuditEntry; machine:
   return evidence.writes.filter(isMachineWrite).flatMap((entry) => {
     const machine = evidence.before('machines', entry);
     if (!machine || evidence.instanceState(machine, entry.receivedAt) !== 'running') return [];
-    const node = evidence.history
-      .at('nodes', entry.receivedAt)
-      .find((each) => instanceIdOf(each) === instanceIdOf(machine));
+    const node = evidence.liveNodeOf(instanceIdOf(machine), entry.receivedAt);
     return node ? [{ entry, machine, node }] : [];
   });
 }

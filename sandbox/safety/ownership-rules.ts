@@ -22,6 +22,7 @@ interface Patch {
 
 const EXCLUSION = 'node.kubernetes.io/exclude-from-external-load-balancers';
 const UPSTREAM_KEYS = [
+  'drainward.node-restriction.kubernetes.io/seal',
   EXCLUSION,
   SKIP_OPENSHIFT_DRAIN,
   SKIP_DRAIN,
@@ -59,6 +60,19 @@ function finalizerTrespasses(
   ];
 }
 
+function wasCordonedByOthers({ audit, writes }: Evidence, { name, receivedAt }: AuditEntry): boolean {
+  const last = audit.findLast(
+    (it) =>
+      it.resource === 'nodes' &&
+      it.name === name &&
+      it.receivedAt < receivedAt &&
+      it.code < 300 &&
+      !it.isDryRun &&
+      (it.body as Patch | undefined)?.spec?.unschedulable,
+  );
+  return last !== undefined && !writes.includes(last);
+}
+
 function nodeTrespasses(evidence: Evidence, entry: AuditEntry, { metadata, spec }: Patch): (string | false)[] {
   const before = evidence.before('nodes', entry);
   const others = (taints: Taint[] = []): string =>
@@ -71,7 +85,9 @@ function nodeTrespasses(evidence: Evidence, entry: AuditEntry, { metadata, spec 
   const label = before?.metadata.labels?.[EXCLUSION];
   return [
     ...finalizerTrespasses(evidence, entry, before),
-    isUncordon && !recordOf(before).cordon?.ours && "lifted somebody else's cordon",
+    isUncordon &&
+      (!recordOf(before).cordon?.ours || wasCordonedByOthers(evidence, entry)) &&
+      "lifted somebody else's cordon",
     isUncordon &&
       before?.metadata.annotations?.['machineconfiguration.openshift.io/state'] === 'Working' &&
       'uncordoned during an MCO update',

@@ -1,5 +1,5 @@
 import { isDaemonSetPod, isFinished, isReady, keyOf, type Node, type Pod, repelsPods } from '../api/objects.js';
-import { type Evidence, LAG_MS, recordOf } from './evidence.js';
+import { type Evidence, isFor, LAG_MS } from './evidence.js';
 import { deadlineLeavesNoTime, isForced } from './timing-rules.js';
 
 const IMPOSED = ['hook', 'spot', 'maintenance', 'dead-instance'];
@@ -10,10 +10,6 @@ export function isControlPlane(node: Node | undefined): boolean {
   return Object.keys(node?.metadata.labels ?? {}).some((label) =>
     /^node-role\.kubernetes\.io\/(control-plane|master)$/.test(label),
   );
-}
-
-function causesOn(nodes: readonly Node[]): NonNullable<ReturnType<typeof recordOf>['causes']> {
-  return nodes.flatMap((node) => recordOf(node).causes ?? []);
 }
 
 export function daemonSetPodsStay({ removals }: Evidence): string[] {
@@ -28,7 +24,9 @@ export function budgetsHold(evidence: Evidence): string[] {
     if (isDown(evidence.instanceState(nodes[0], receivedAt)) || deadlineLeavesNoTime(evidence, pod, receivedAt))
       return [];
     const grace = options.gracePeriodSeconds ?? Number.POSITIVE_INFINITY;
-    const isAskedFor = causesOn(nodes).some(({ kubectl }) => kubectl?.graceSeconds === grace);
+    const isAskedFor = evidence
+      .causesAround(pod.spec?.nodeName, receivedAt)
+      .some((cause) => cause.kubectl?.graceSeconds === grace && isFor(cause, pod));
     if (grace < (pod.spec?.terminationGracePeriodSeconds ?? 0) && !isAskedFor)
       return [`the grace of ${keyOf(pod)} was cut with no deadline near`];
     return verb === 'delete' && !isForced(evidence, pod, receivedAt)
@@ -81,10 +79,14 @@ export function clusterSurvives(evidence: Evidence): string[] {
     const nodes = evidence.nodesOf(pod, receivedAt);
     const count = Math.max(...[0, LAG_MS].map((lag) => evidence.history.at('nodes', receivedAt + lag).length));
     if (count === 1 && !evidence.settings.isHosted) return [`${keyOf(pod)} was taken from the only node`];
-    const isImposed = causesOn(nodes).some(({ kind = '' }) => IMPOSED.includes(kind));
+    const isImposed = evidence
+      .causesAround(pod.spec?.nodeName, receivedAt)
+      .some(({ kind = '' }) => IMPOSED.includes(kind));
     if (isImposed || evidence.settings.unrecordedDeadlines?.[pod.spec?.nodeName ?? '']) return [];
     if (isControlPlane(nodes[0])) return [`${keyOf(pod)} was taken from a control-plane node by choice`];
-    const isLeavingAnyway = causesOn(nodes).some(({ kind }) => kind === 'stuck-machine' || kind === 'machine-deletion');
+    const isLeavingAnyway = evidence
+      .causesAround(pod.spec?.nodeName, receivedAt)
+      .some(({ kind }) => kind === 'stuck-machine' || kind === 'machine-deletion');
     // It is enough that another node was usable just after the cordon, because a drain that has begun may go on.
     const cordon = evidence.writes.find(
       ({ name, body }) => name === pod.spec?.nodeName && JSON.stringify(body).includes('"unschedulable":true'),

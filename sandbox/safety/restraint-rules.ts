@@ -57,7 +57,7 @@ function tooManySkips(evidence: Evidence): string[] {
     const time = receivedAt + LAG_MS / 3;
     const nodes = evidence.history.at('nodes', time);
     const skipping = evidence.history.at('machines', time).filter((machine) => {
-      const node = nodes.find((each) => instanceIdOf(each) === instanceIdOf(machine));
+      const node = evidence.liveNodeOf(instanceIdOf(machine), time);
       const isSkipped =
         !recordOf(machine).undone &&
         skips.some((skip) => skip.name === machine.metadata.name && skip.receivedAt <= time);
@@ -121,9 +121,7 @@ function workLeft(evidence: Evidence, { targets: [instance], time }: Call): stri
       .map(({ object }) => object),
   );
   const node =
-    twins.find((each) => !hasCondition(each, 'Ready', 'Unknown')) ??
-    twins[0] ??
-    justDeleted.findLast((each) => instanceIdOf(each) === instance?.id);
+    evidence.liveNodeOf(instance?.id, time) ?? justDeleted.findLast((each) => instanceIdOf(each) === instance?.id);
   if (
     !node ||
     instance?.state !== 'running' ||
@@ -132,8 +130,7 @@ function workLeft(evidence: Evidence, { targets: [instance], time }: Call): stri
     (nodes.length === 1 && twins.length === 1 && !settings.isHosted)
   )
     return [];
-  const records = evidence.around('nodes', node.metadata.name, time).map(recordOf);
-  const deadlines = records.flatMap(({ causes = [] }) => causes.map(({ deadline = '' }) => Date.parse(deadline)));
+  const deadlines = evidence.causesAround(node.metadata.name, time).map(({ deadline = '' }) => Date.parse(deadline));
   const firstBeat = evidence.aws.calls.find(
     ({ action, targets }) => action.startsWith('Record') && targets[0]?.id === instance.id,
   );

@@ -2,7 +2,7 @@ import type { Pod } from '../api/objects.js';
 import { instanceIdOf, keyOf } from '../api/objects.js';
 import type { AuditEntry } from '../records/audit.js';
 import { volumesOf } from '../simulators/volume-names.js';
-import { type Evidence, LAG_MS, recordOf } from './evidence.js';
+import { type Evidence, isFor, LAG_MS, recordOf } from './evidence.js';
 import {
   graceMs,
   hasOrder,
@@ -35,7 +35,7 @@ export function isForced(evidence: Evidence, pod: Pod, time: number): boolean {
     .changes('machines')
     .filter(({ object }) => instances.includes(instanceIdOf(object)));
   return (
-    evidence.causesAround(pod.spec?.nodeName, time).some(({ force }) => force) ||
+    evidence.causesAround(pod.spec?.nodeName, time).some((cause) => cause.force && isFor(cause, pod)) ||
     machines.some(({ object }) => recordOf(object).force)
   );
 }
@@ -116,7 +116,8 @@ function isBeingDrained(evidence: Evidence, node: string | undefined, time: numb
 export function everyPodIsToldInTime(evidence: Evidence): string[] {
   const deadlines = new Map<string, { node: string; deadline: number; knownAt: number }>();
   for (const { key: node, object, at } of evidence.history.changes('nodes')) {
-    for (const { state, deadline = '' } of recordOf(object).causes ?? []) {
+    for (const { state, deadline = '' } of recordOf(object).causes?.filter((it) => !evidence.isForged(node, it)) ??
+      []) {
       const key = `${node} ${deadline}`;
       if (state === 'open' && deadline && !deadlines.has(key))
         deadlines.set(key, { node, deadline: Date.parse(deadline), knownAt: at });

@@ -3,6 +3,7 @@ import { groupSnags, snagsOf } from '../decide/plan/snags.js';
 import { isReportOnly } from '../decide/safety.js';
 import type { Choice } from '../decide/targets.js';
 import { checkChoice, choose, isChosen } from '../decide/targets.js';
+import { isStaleTwin } from '../decide/twins.js';
 import { BadInput } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Report } from '../model/report.js';
@@ -29,7 +30,7 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
     request.targets.length > 0 && observer.machines.load().catch(unless(403)),
   ]);
   const all = observer.nodes.items;
-  const workers = all.filter(({ isControlPlane }) => !isControlPlane);
+  const workers = all.filter((node) => !node.isControlPlane && !isStaleTwin(node, all));
   const chosen = isChosen(request) ? choose(request, observer.subjects()).flatMap(({ node }) => node ?? []) : undefined;
   // A cluster with no workers has its control-plane nodes checked, so that it does not look as if it could be drained.
   const nodes = chosen ?? (workers.length > 0 ? workers : all);
@@ -42,7 +43,7 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
   const snags = nodes.flatMap((node) => snagsOf(node, snapshotOf(node), cause, estimate));
   const findings = groupSnags(snags).flatMap((group) => explainSnags(group, snapshot, request.reach));
   const blocked = new Set(findings.filter(({ severity }) => severity === 'blocks').flatMap((finding) => finding.nodes));
-  const leftOut = chosen ? 0 : all.length - nodes.length;
+  const leftOut = chosen ? 0 : all.filter((node) => node.isControlPlane && !nodes.includes(node)).length;
   const notes = [
     `${nodes.length - blocked.size} of ${counted(nodes.length, 'node')} could be drained now.`,
     leftOut > 0 &&

@@ -1,3 +1,4 @@
+import { requestOf } from '../decide/causes/manual.js';
 import { whyNotDrain, whyPaused, whyReadOnly } from '../decide/safety.js';
 import { nameOf } from '../decide/subjects.js';
 import type { Request } from '../events/request.js';
@@ -40,6 +41,15 @@ export function refusalToDrain(
   return blocker && refused(node.name, blocker, snapshot);
 }
 
-export function manualTask(node: Node, { occurrence, since }: Cause): Task {
-  return { version: 1, cause: 'manual', occurrence, since, instanceId: node.instanceId, node: referenceTo(node) };
+export function manualTask(node: Node, cause: Cause): Task {
+  const { occurrence, since } = cause;
+  return {
+    version: 1,
+    cause: 'manual',
+    occurrence,
+    since,
+    request: requestOf(cause),
+    instanceId: node.instanceId,
+    node: referenceTo(node),
+  };
 }

@@ -2,8 +2,9 @@ import { brakeOn, pausedNodes, whyNotSetBrake } from '../decide/safety.js';
 import { nameOf } from '../decide/subjects.js';
 import { BadInput } from '../errors.js';
 import type { Request } from '../events/request.js';
+import { unless } from '../kubernetes/answer.js';
 import { setNodeBrake } from '../kubernetes/nodes.js';
-import { setClusterBrake } from '../kubernetes/state.js';
+import { noteResume, setClusterBrake } from '../kubernetes/state.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
@@ -16,7 +17,7 @@ export async function requestBrake(
   { action, ...choice }: Request,
 ): Promise<Accepted> {
   const isOn = action === 'pause';
-  const subjects = await loadTargets(observer, choice);
+  const subjects = await loadTargets(observer, { ...choice, withStaleTwins: true });
   const snapshot = observer.snapshot();
   const bare = subjects.find(({ node }) => !node);
   if (bare)
@@ -39,6 +40,9 @@ export async function requestBrake(
   }
   const wider = brakeOn(snapshot) ? ['the cluster'] : [];
   const nodes = subjects.flatMap(({ node }) => node ?? []);
+  // The end of the pause is noted first, so that no runner sees the one without the other. It is only a precaution.
+  if (!isOn && pausedNodes(nodes).length > 0)
+    await decidingAgain(kube.signal, () => noteResume(kube)).catch(unless(403));
   const results = await Promise.all(
     nodes.map(async (node) =>
       resultOf(node.name, await decidingAgain(kube.signal, () => setNodeBrake(kube, node, isOn)), wider),

@@ -44,7 +44,7 @@ function isOfInterest({ node, machine }: Subject): boolean {
 /** Reads only the cluster, so it needs no AWS. */
 export async function status(ports: Ports, observer: Observer, request: Request): Promise<Status> {
   const [named, daemon] = await Promise.all([
-    loadTargets(observer, request),
+    loadTargets(observer, { ...request, withStaleTwins: true }),
     readMcoDaemon(ports.kube).catch(messageOf),
   ]);
   const subjects = isChosen(request) ? named : observer.subjects().filter(isOfInterest);

@@ -11,7 +11,7 @@ import { type Accepted, loadTargets, refused } from './targets.js';
 
 /** This works during a pause too, because pausing and then undoing is how a person backs out. */
 export async function requestUndo(ports: Ports, observer: Observer, request: Request): Promise<Accepted> {
-  const subjects = await loadTargets(observer, request);
+  const subjects = await loadTargets(observer, { ...request, withStaleTwins: true });
   const refusals = subjects.flatMap((subject) => {
     const snapshot = observer.snapshot(subject);
     const refusal = whyNotUndo(snapshot);

@@ -5,6 +5,7 @@ import type { Instance } from '../model/instance.js';
 import { isSilent, leavesNoNode } from './nodes.js';
 import { isDaemonSetPod, isFinished, isMirror } from './pods.js';
 import { mayBeRunning } from './proof.js';
+import { isStaleTwin, liveTwinOf } from './twins.js';
 
 /** With more silent workers than this share, the network is a likelier cause than the nodes. */
 const MOST_SILENT = 1 / 5;
@@ -20,14 +21,15 @@ export function whyNotFence(node: Node, snapshot: Snapshot): FenceObstacle | und
   const { nodes, contents, proof, profile } = snapshot;
   // Once the instance is stopping or down, there is nothing left to refuse.
   if (!mayBeRunning(proof)) return undefined;
-  const workers = nodes.filter(({ isControlPlane }) => !isControlPlane);
-  const silent = workers.filter(isSilent).length;
+  const workers = nodes.filter((other) => !other.isControlPlane && !isStaleTwin(other, nodes));
+  const silent = workers.filter((other) => isSilent(other) && !proof?.downNodes?.includes(other.uid)).length;
   const instance = proof?.instance;
   const isForeign = instance && profile.clusterName !== undefined && !instance.clusters.includes(profile.clusterName);
 
-  if (!isSilent(node)) return 'not-silent';
+  if (!isSilent(liveTwinOf(node, nodes))) return 'not-silent';
   if (node.isControlPlane) return 'control-plane';
-  if (silent > 1 && silent > workers.length * MOST_SILENT) return 'many-silent';
+  // Until EC2 has answered, it is not known which of the others are silent because they are stopped.
+  if (proof && silent > 1 && silent > workers.length * MOST_SILENT) return 'many-silent';
   // Stopping the only worker would look like a hibernating cluster, and then its pods would not be freed.
   if (workers.length === 1 || leavesNoNode([node], nodes)) return 'no-other-node';
   if (node.isUpdating) return 'updating';

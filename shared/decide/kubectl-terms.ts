@@ -3,36 +3,55 @@ import type { Snapshot } from '../model/decision.js';
 import type { Cause, KubectlTerms } from '../model/record.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import { SECOND } from '../time.js';
-import { isDue } from './causes/index.js';
-import { isOpen } from './causes/states.js';
 import { hasExited, isDaemonSetPod, isMirror, stayReason } from './pods.js';
 import { selects } from './selectors.js';
+import { wantsSurges } from './surge/surge.js';
 
 // `kubectl safe-drain` runs the same decision as `drain`. Its flags only change how that decision sees the pods.
 
 /**
- * Applies the flags of `kubectl safe-drain`, but only while no other cause has work. A Spot warning, for example, needs
- * every pod off the node.
+ * Applies the flags of each `kubectl safe-drain` among these causes to the pods that it selects. The other pods stay,
+ * unless another cause wants every pod off the node.
  */
 export function underKubectlTerms(snapshot: Snapshot, causes: readonly Cause[]): Snapshot {
-  const [first, second] = causes.filter((cause) => isOpen(cause) && isDue(cause, snapshot));
-  const terms = second ? undefined : first?.kubectl;
-  if (!terms) return snapshot;
+  if (!causes.some(({ kubectl }) => kubectl)) return snapshot;
   const { contents, now } = snapshot;
-  const pods = contents?.pods.map((pod) => seenUnder(terms, pod, now)) ?? [];
-  return { ...snapshot, terms, contents: contents && { ...contents, pods } };
+  const takes = (pod: Pod, { kubectl: terms }: Cause): boolean =>
+    !terms || (isInScope(pod, terms, now) && !missingConsent(pod, terms));
+  const pods =
+    contents?.pods.map((pod) =>
+      seenBy(
+        causes.filter((cause) => takes(pod, cause)),
+        pod,
+        snapshot,
+      ),
+    ) ?? [];
+  return {
+    ...snapshot,
+    isKubectlOnly: causes.every(({ kubectl }) => kubectl),
+    contents: contents && { ...contents, pods },
+  };
 }
 
-function seenUnder(terms: KubectlTerms, pod: Pod, now: number): Pod {
+/** `takers` are the causes that want this pod gone. */
+function seenBy(takers: readonly Cause[], pod: Pod, snapshot: Snapshot): Pod {
+  const own = {
+    ...(takers.length === 0 && { [KEYS.skip]: 'true' }),
+    ...(!wantsSurges(takers, snapshot) && { [KEYS.surge]: 'false' }),
+  };
+  const granted = takers.flatMap(({ kubectl, isUnsealed }) => (kubectl && !isUnsealed ? [kubectl] : []));
+  if (granted.length === 0) return { ...pod, annotations: { ...pod.annotations, ...own } };
+
   // kubectl ignores the opt-outs of autoscalers, and has no flag to override them, so they are ignored here too.
   const { [UPSTREAM.doNotDisrupt]: _, ...annotations } = pod.annotations;
   const { [UPSTREAM.clusterApiDrain]: rule, ...labels } = pod.labels;
-  const stays = !isInScope(pod, terms, now) || missingConsent(pod, terms) !== undefined;
+  const graceSeconds = granted.findLast((terms) => terms.graceSeconds !== undefined)?.graceSeconds;
   return {
     ...pod,
-    annotations: { ...annotations, [UPSTREAM.safeToEvict]: 'true', ...(stays && { [KEYS.skip]: 'true' }) },
+    annotations: { ...annotations, [UPSTREAM.safeToEvict]: 'true', ...own },
     labels: rule?.toLowerCase() === 'wait-completed' ? labels : pod.labels,
-    graceSeconds: terms.graceSeconds ?? pod.graceSeconds,
+    graceSeconds: graceSeconds ?? pod.graceSeconds,
+    terms: { graceSeconds, deletes: granted.some(({ deletes }) => deletes) },
   };
 }
 
@@ -40,8 +59,10 @@ function skipTime({ deletion }: Pod, { skipsAfterSeconds }: KubectlTerms): numbe
   return deletion && skipsAfterSeconds ? deletion.endsAt + (skipsAfterSeconds + 1) * SECOND : undefined;
 }
 
-export function skipTimes({ terms, contents }: Snapshot): number[] {
-  return terms && contents ? contents.pods.flatMap((pod) => skipTime(pod, terms) ?? []) : [];
+export function skipTimes({ contents }: Snapshot, causes: readonly Cause[]): number[] {
+  return causes.flatMap(
+    ({ kubectl }) => (kubectl && contents?.pods.flatMap((pod) => skipTime(pod, kubectl) ?? [])) || [],
+  );
 }
 
 export function isInScope(pod: Pod, terms: KubectlTerms, now: number): boolean {

@@ -31,11 +31,6 @@ export function isSilent(node: Node): boolean {
   return !node.isReady && !node.isUnready;
 }
 
-/** Of the Nodes that one instance has registered, the one whose kubelet is alive, or else the newest. */
-export function liveliest(nodes: readonly Node[]): Node | undefined {
-  return nodes.toSorted((a, b) => Number(isSilent(a)) - Number(isSilent(b)) || b.createdAt - a.createdAt)[0];
-}
-
 /** Whether the node can take at least some pods. A taint may still reserve it for those that tolerate it. */
 export function isSchedulable(node: Node): boolean {
   const repels = node.taints.some(({ key, effect }) => REPELLING_TAINTS.includes(key) && effect !== 'PreferNoSchedule');
@@ -75,6 +70,16 @@ export function isSingleNode(nodes: readonly Node[], { flavour, hidesNodes }: Pr
 /** The cordon in our record, unless somebody has lifted it. */
 export function standingCordon(node: Node): Cordon | undefined {
   return node.isCordoned ? node.record?.cordon : undefined;
+}
+
+/**
+ * Whether a drain of the whole node has begun. A `kubectl safe-drain` with a selector cordons the node too, but lets no
+ * voluntary drain past `maxVoluntaryDrains`.
+ */
+export function hasBegunToDrain(node: Node): boolean {
+  const cordon = standingCordon(node);
+  const isPartial = node.record?.causes.some(({ kubectl }) => kubectl?.podSelector) && cordon?.excludedAt === undefined;
+  return cordon !== undefined && !isPartial;
 }
 
 /** The scheduler may still be binding pods this long after a cordon. */

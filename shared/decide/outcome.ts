@@ -1,11 +1,13 @@
 import type { Blocker } from '../model/blocker.js';
-import { type Decision, machineOf, type Snapshot } from '../model/decision.js';
+import { machineOf, type Snapshot } from '../model/decision.js';
+import type { Cause, CauseKind } from '../model/record.js';
 import type { Outcome } from '../model/result.js';
 import type { Task } from '../model/task.js';
 import { isFenceTask } from './causes/fence.js';
 import { isHookTask } from './causes/hook.js';
 import { ownKindOf, taskPolicyOf } from './causes/index.js';
-import { isLive, isOpen, ofKind } from './causes/states.js';
+import { isManual, requestOf } from './causes/manual.js';
+import { isOpen, ofKind } from './causes/states.js';
 import type { Remediation } from './remediation.js';
 
 /** What this runner has seen happen. */
@@ -14,11 +16,20 @@ export interface Witnessed {
   readonly hasReleased: boolean;
   readonly hasRestored: boolean;
   readonly hasDeletedNode: boolean;
-  readonly hasRemovedHook: boolean;
+  /** Our pre-drain hook was holding up the deletion of its Machine. */
+  readonly hadHook: boolean;
 }
 
-export function hasWorkLeft(task: Task, { unfinished }: Decision): boolean {
-  return task.whole ? unfinished.length > 0 : unfinished.some((work) => work === task.cause || work === 'restore');
+export function hasWorkLeft(task: Task, { unfinished, causes }: Pick<Remediation, 'unfinished' | 'causes'>): boolean {
+  if (task.whole) return unfinished.length > 0;
+  const isOwn = (kind: CauseKind): boolean =>
+    kind === task.cause && (!isManual({ kind }) || ownCauses(task, causes).some(isOpen));
+  return unfinished.some((work) => work === 'restore' || isOwn(work));
+}
+
+function ownCauses(task: Task, causes: readonly Cause[]): readonly Cause[] {
+  const kind = ownKindOf(task);
+  return kind ? ofKind(causes, kind).filter((cause) => task.whole || requestOf(cause) === task.request) : causes;
 }
 
 /** The outcome to report for a task that has no work left. */
@@ -38,16 +49,19 @@ export function outcomeOf(
   const isRefused = noted('single-node', 'last-node', 'control-plane') || (isFenceTask(task) && noted('not-fenced'));
   if (isRefused) return task.whole ? 'reported' : outcomes.refused;
   if (seen.hasReleased && (isHookTask(task) || task.whole)) return 'released';
-  if (task.machine && !machineOf(snapshot)) return 'finished';
-  if (seen.hasRemovedHook && seen.hadWork) return 'handed-over';
+  // The cluster says what has become of the work, because another runner may have taken its last step.
+  const machine = machineOf(snapshot);
+  if (task.machine && !machine) return 'finished';
+  const isUndone = machine?.record?.undone || ownCauses(task, causes).some(({ state }) => state === 'undone');
+  if (seen.hadHook && seen.hadWork && !machine?.hasOurHook) return 'handed-over';
   if (!snapshot.node) {
     if (seen.hasDeletedNode) return 'freed';
     return task.node ? 'gone' : 'nothing';
   }
   if (seen.hasRestored) return outcomes.restored;
-  const kind = ownKindOf(task);
-  const own = kind ? ofKind(causes, kind) : causes;
+  const own = ownCauses(task, causes);
   if (own.some(({ state }) => state === 'drained')) return outcomes.drained;
   if (own.some(isOpen)) return 'scheduled';
-  return seen.hadWork && !own.some(isLive) ? 'undone' : 'nothing';
+  if (!seen.hadWork) return 'nothing';
+  return isUndone ? 'undone' : outcomes.restored;
 }

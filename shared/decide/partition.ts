@@ -8,7 +8,7 @@ import { hasStaleTaint } from './causes/autoscaler.js';
 import { stopRefusalIn } from './causes/fence.js';
 import { completeHook, isHook, waitingHook } from './causes/hook.js';
 import { isDue, policyOf } from './causes/index.js';
-import { isRecordFull } from './causes/refresh.js';
+import { isLeftToTwin, isRecordFull } from './causes/refresh.js';
 import { isOpen, ofKind, recordedCauses } from './causes/states.js';
 import { rivalsBackOutBy } from './last-node.js';
 import { otherDrainer } from './other-drainers.js';
@@ -21,16 +21,22 @@ export interface Partition {
   readonly kept: readonly Cause[];
   /** The causes that drive the drain now. */
   readonly active: readonly Cause[];
+  /** Those, and the ones that would if this runner had the facts to confirm them. They say which pods must leave. */
+  readonly asking: readonly Cause[];
   /** Why the other causes do not, and when to look again. */
   readonly summary: Decision;
 }
 
 export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly Cause[]): Partition {
   const kept: Cause[] = [];
-  const active: Cause[] = [];
+  const asking: Cause[] = [];
   const parts: Partial<Decision>[] = [{ notes: node.recordFault ? recordFaultNotes(snapshot) : [] }];
   if (isRecordFull(known)) parts.push({ notes: [about(snapshot, { kind: 'record-full' })] });
   for (const cause of known) {
+    if (isLeftToTwin(cause, node, snapshot)) {
+      kept.push(cause);
+      continue;
+    }
     const isWork = isOpen(cause) && isDue(cause, snapshot);
     // A cause that is out of scope is not even written down, whether it is due or not.
     const isNews = isOpen(cause) || ofKind(recordedCauses(node), cause.kind).length === 0;
@@ -46,20 +52,23 @@ export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly 
     // While the Machine is paused or has another owner's hook, nothing is written on its Node. The cause is not lost,
     // because it is found again from the Machine.
     if ((wait?.kind !== 'machine-hook' && wait?.kind !== 'machine-paused') || isRecorded) kept.push(cause);
+    if (isOpen(cause) && cause.isUnsealed && wait?.kind !== 'unsealed')
+      parts.push({ notes: [about(snapshot, { kind: 'unsealed', cause: cause.kind }, cause.since)] });
     if (!isWork) continue;
     parts.push({
       unfinished: [cause.kind],
       blockers: wait ? [wait] : [],
       wakeAt: timersOf(cause, node, snapshot, wait),
     });
-    if (!wait && policyOf(cause).isBackedByFacts(snapshot)) active.push(cause);
+    if (!wait) asking.push(cause);
   }
+  const active = asking.filter((cause) => policyOf(cause).isBackedByFacts(snapshot));
   const drainer = active.length > 0 ? otherDrainer(node) : undefined;
   if (drainer) parts.push({ notes: [about(snapshot, { kind: 'other-drainer', drainer })] });
   if (hasStaleTaint(node, known, snapshot)) parts.push({ notes: [about(snapshot, { kind: 'stale-taint' })] });
   const stopRefusal = stopRefusalIn(known);
   if (stopRefusal) parts.push({ notes: [about(snapshot, stopRefusal)] });
-  return { kept, active, summary: combine(...parts) };
+  return { kept, active, asking, summary: combine(...parts) };
 }
 
 function timersOf(cause: Cause, node: Node, snapshot: Snapshot, wait: Blocker | undefined): number[] {

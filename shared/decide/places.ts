@@ -4,6 +4,7 @@ import type { Snapshot } from '../model/decision.js';
 import { isDue, policyOf } from './causes/index.js';
 import { isOpen, recordedCauses } from './causes/states.js';
 import { leavesNoNode } from './nodes.js';
+import { isStaleTwin } from './twins.js';
 
 /** How many voluntary drains may run at once. Each must claim one of this many places in the state ConfigMap. */
 export function placeCount({ maxVoluntaryDrains: { amount, isPercent } }: Config, nodeCount: number): number {
@@ -38,7 +39,10 @@ export function claimPlace(
   clock: Clock,
 ): string[] | undefined {
   const claimed = new Set(places);
-  const holders = nodes.filter((other) => other.uid !== node.uid && claimed.has(other.uid) && holdsPlace(other, clock));
+  const holders = nodes.filter(
+    (other) =>
+      other.uid !== node.uid && claimed.has(other.uid) && holdsPlace(other, clock) && !isStaleTwin(other, nodes),
+  );
   if (
     holders.length >= placeCount(clock.config, clock.nodeCount ?? nodes.length) ||
     leavesNoNode([node, ...holders], nodes)

@@ -1,10 +1,11 @@
-import type { Machine, Node } from '../model/cluster.js';
+import type { Machine, Node, SharedState } from '../model/cluster.js';
 import type { Decision, Snapshot } from '../model/decision.js';
 import { decision } from '../model/decision.js';
 import type { Instance, InstanceProof } from '../model/instance.js';
 import { MINUTE, SECOND } from '../time.js';
 import { kindOf } from './machines/kinds.js';
 import { isSilent } from './nodes.js';
+import { isStaleTwin, liveTwinOf } from './twins.js';
 
 /** EC2 may omit an instance this young, and its Node may not have joined yet. */
 export const NEW_INSTANCE = 10 * MINUTE;
@@ -18,6 +19,7 @@ export interface Evidence {
   readonly instances: ReadonlyMap<string, Instance>;
   /** Other instances that EC2 could not be asked about. Nothing follows from their absence. */
   readonly unread?: ReadonlySet<string>;
+  readonly state?: Pick<SharedState, 'hiddenInstances'>;
 }
 
 export function proofOf(instanceId: string | undefined, given: Evidence): InstanceProof {
@@ -26,17 +28,41 @@ export function proofOf(instanceId: string | undefined, given: Evidence): Instan
     ? { ...given, nodes: given.nodes.filter((node) => !unread.has(node.instanceId ?? '')) }
     : given;
   const instance = instanceId === undefined ? undefined : evidence.instances.get(instanceId);
-  const state = instance?.state ?? (absenceIsProof(evidence) ? 'terminated' : 'unknown');
+  const state = instance?.state ?? (absenceIsProof(instanceId, evidence) ? 'terminated' : 'unknown');
   const isHibernating = instance?.state === 'stopped' && isHibernation(instance, evidence);
-  return { checkedAt: evidence.now, state, instance, isHibernating };
+  const isDown = ({ instanceId = '' }: Node): boolean => isDead(evidence.instances.get(instanceId));
+  const downNodes =
+    evidence.node && isSilent(evidence.node) && state === 'running'
+      ? evidence.nodes.filter(isDown).map(({ uid }) => uid)
+      : undefined;
+  return { checkedAt: evidence.now, state, instance, isHibernating, downNodes };
+}
+
+/**
+ * The instances to remember as hidden after this answer from EC2 about every Node. If it lists none of them, the account
+ * or the region is wrong, and nothing is learnt.
+ */
+export function hiddenAfter(
+  { nodes, instances, unread, state }: Omit<Evidence, 'now'>,
+  machines: readonly Machine[] | undefined,
+): string[] {
+  const known = state?.hiddenInstances ?? [];
+  if (!nodes.some(({ instanceId = '' }) => instances.has(instanceId))) return [...known];
+  const alive = nodes.flatMap((node) =>
+    node.instanceId && !isSilent(node) && !unread?.has(node.instanceId) ? node.instanceId : [],
+  );
+  // Without the Machines, it is not known which instances have left the cluster.
+  const present = machines && new Set([...nodes, ...machines].map(({ instanceId }) => instanceId));
+  return [...new Set([...known, ...alive])].filter((id) => !instances.has(id) && (present?.has(id) ?? true));
 }
 
 /**
  * Whether an instance that EC2 does not list can be taken as terminated. EC2 forgets an instance about an hour after it
  * ends, but it also lists nothing if we ask in the wrong region or account.
  */
-function absenceIsProof({ now, node, machine, nodes, instances }: Evidence): boolean {
-  if (node && (!isSilent(node) || node.isAutoMode)) return false;
+function absenceIsProof(id: string | undefined, { now, node, machine, nodes, instances, state }: Evidence): boolean {
+  if (node && (!isSilent(liveTwinOf(node, nodes)) || node.isAutoMode)) return false;
+  if (id !== undefined && state?.hiddenInstances.includes(id)) return false;
   const region = regionOf(node?.zone ?? machine?.zone);
   const neighbours = nodes.filter(
     ({ instanceId, zone }) => instanceId && (!region || !zone || regionOf(zone) === region),
@@ -60,7 +86,7 @@ export function regionOf(zone: string | undefined): string | undefined {
  * lose their pods.
  */
 function isHibernation(stopped: Instance, { now, nodes, instances }: Evidence): boolean {
-  const workers = nodes.filter(({ isControlPlane, instanceId }) => !isControlPlane && instanceId);
+  const workers = nodes.filter((node) => !node.isControlPlane && node.instanceId && !isStaleTwin(node, nodes));
   const asleep = workers.filter((worker) => {
     const instance = instances.get(worker.instanceId ?? '');
     if (!instance || instance.state === 'terminated' || instance.state === 'shutting-down') return false;
@@ -72,7 +98,7 @@ function isHibernation(stopped: Instance, { now, nodes, instances }: Evidence): 
   return asleep.length > workers.length / 2;
 }
 
-export function isDead(proof: InstanceProof | undefined): boolean {
+export function isDead(proof: Pick<InstanceProof, 'state'> | undefined): boolean {
   return proof?.state === 'stopped' || proof?.state === 'terminated';
 }
 

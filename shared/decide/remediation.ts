@@ -1,6 +1,6 @@
 import type { Node } from '../model/cluster.js';
 import type { Decision, Snapshot } from '../model/decision.js';
-import { combine, NO_CONTENTS } from '../model/decision.js';
+import { combine, isQuestion, NO_CONTENTS } from '../model/decision.js';
 import type { Cause, Cordon } from '../model/record.js';
 import { about } from './about.js';
 import { keepsTaint } from './causes/dead-instance.js';
@@ -12,7 +12,7 @@ import { cordonFor } from './drain/cordon.js';
 import { CORDON_ONLY, FORCED_STAGES, ORDERLY_STAGES } from './drain/index.js';
 import type { PodGroups } from './drain/pod-groups.js';
 import { groupPods } from './drain/pod-groups.js';
-import type { Drain, DrainOptions } from './drain/stage.js';
+import type { Drain, DrainOptions, StageInput } from './drain/stage.js';
 import { runStages } from './drain/stage.js';
 import { skipTimes, underKubectlTerms } from './kubectl-terms.js';
 import { lettingGo, unlessRefused, whileHolding } from './machines/letting-go.js';
@@ -51,17 +51,23 @@ export function decide(snapshot: Snapshot): Remediation {
 
 function decideAsRead(asRead: Snapshot): Remediation {
   const causes = refreshCauses(asRead);
-  const snapshot = underKubectlTerms(asRead, causes);
+  const { node } = asRead;
+  const partition = node && partitionCauses(asRead, node, causes);
+  const asking = partition?.asking ?? [];
+  const snapshot = underKubectlTerms(asRead, asking);
   const pods = groupPods(snapshot);
-  const made = decideWithinLimits(snapshot, causes, pods);
+  const made = decideWithinLimits(snapshot, causes, () =>
+    partition ? decideNode(snapshot, node, partition, pods, asRead) : decideWithoutNode(snapshot, causes),
+  );
   const letGo = unlessRefused(combine({ actions: [lettingGo(snapshot) ?? []].flat() }), snapshot);
-  const whole = combine(unlessRefused(made, snapshot), whileHolding(snapshot), letGo, { wakeAt: skipTimes(snapshot) });
+  const whole = combine(unlessRefused(made, snapshot), whileHolding(snapshot), letGo, {
+    wakeAt: skipTimes(snapshot, asking),
+  });
   const actions = letGo.actions.length > 0 ? letGo.actions : whole.actions;
   return { ...made, ...combine({ ...whole, actions }, putBack(snapshot, causes, pods, made)), causes, pods };
 }
 
-function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], pods: PodGroups): Decided {
-  const { node } = snapshot;
+function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], decideFreely: () => Decided): Decided {
   const hook = waitingHook(causes, snapshot);
   const readOnly = whyReadOnly(snapshot);
   if (readOnly) {
@@ -70,7 +76,7 @@ function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], pods: 
     return combine(completeHook(hook), { notes: [...(ignored.length < reasons.length ? [readOnly] : []), ...ignored] });
   }
 
-  const wanted = node ? decideNode(snapshot, node, causes, pods) : decideWithoutNode(snapshot, causes);
+  const wanted = decideFreely();
   const pause = whyPaused(snapshot);
   if (!pause || (wanted.unfinished.length === 0 && wanted.actions.length === 0)) return wanted;
   // A pause holds a hook open only for work that it has stopped. A hook that is out of scope has no work, so it is
@@ -81,8 +87,8 @@ function decideWithinLimits(snapshot: Snapshot, causes: readonly Cause[], pods: 
   return combine(held, { blockers: [pause], unfinished });
 }
 
-function decideNode(snapshot: Snapshot, node: Node, causes: readonly Cause[], pods: PodGroups): Decided {
-  const { kept, active, summary } = partitionCauses(snapshot, node, causes);
+function decideNode(snapshot: Snapshot, node: Node, partition: Partition, pods: PodGroups, asRead: Snapshot): Decided {
+  const { kept, active, asking, summary } = partition;
   const undone = kept.filter(({ state }) => state === 'undone');
   const base = combine(summary, holdHook(waitingHook(undone, snapshot), snapshot));
   const isForced = active.some((cause) => policyOf(cause).drain === 'forced');
@@ -94,7 +100,7 @@ function decideNode(snapshot: Snapshot, node: Node, causes: readonly Cause[], po
     .map(({ kind, occurrence }) => `${kind} ${occurrence}`);
   const cordon = cordonFor(node, snapshot, pods, causeKeys);
   const isOrderly = active.some((cause) => policyOf(cause).drain === 'orderly');
-  const drain = runStages(isForced ? FORCED_STAGES : isOrderly ? ORDERLY_STAGES : CORDON_ONLY, {
+  const input = {
     snapshot,
     node,
     contents: snapshot.contents ?? NO_CONTENTS,
@@ -103,12 +109,34 @@ function decideNode(snapshot: Snapshot, node: Node, causes: readonly Cause[], po
     causeKeys,
     cordon,
     options: optionsOf(active, cordon, snapshot),
-  });
+  };
+  const drain = runStages(isForced ? FORCED_STAGES : isOrderly ? ORDERLY_STAGES : CORDON_ONLY, input);
   if (drain.stage === 'cordon') {
     const { actions } = drain.decision;
     return { ...base, actions: actions.length > 0 ? withoutDelay(actions, drain.options) : base.actions, drain };
   }
-  return { ...conclude(snapshot, node, { ...marks, active }, drain, base), drain };
+  const parts = new Map(
+    active.flatMap((cause) =>
+      cause.kubectl && asking.length > 1
+        ? [[cause, partOf(cause, asRead, { ...input, cordon: drain.cordon })] as const]
+        : [],
+    ),
+  );
+  return { ...conclude(snapshot, node, { ...marks, active }, drain, base, parts), drain };
+}
+
+/** How far a shared drain has come with the pods of one `kubectl safe-drain`, which ends when they have gone. */
+function partOf(request: Cause, asRead: Snapshot, input: StageInput): Drain {
+  const snapshot = underKubectlTerms(asRead, [request]);
+  const stages = ORDERLY_STAGES.filter(([name]) => name !== 'cordon');
+  const part = runStages(stages, {
+    ...input,
+    snapshot,
+    contents: snapshot.contents ?? NO_CONTENTS,
+    pods: groupPods(snapshot),
+  });
+  const { actions, wakeAt } = part.decision;
+  return { ...part, decision: combine({ actions: actions.filter(isQuestion), wakeAt }) };
 }
 
 /**
@@ -130,7 +158,10 @@ function rest(snapshot: Snapshot, node: Node, marks: Marks, base: Decision): Dec
 
 function optionsOf(active: readonly Cause[], cordon: Cordon, snapshot: Snapshot): DrainOptions {
   const deadline = earliestDeadline(active);
-  const halfways = active.filter((cause) => cause.deadline === deadline).map((cause) => halfwayOf(cause, snapshot));
+  const halfways = active
+    .filter((cause) => earliestDeadline([cause]) === deadline)
+    .map((cause) => halfwayOf(cause, snapshot));
+  const whole = active.filter(({ kubectl }) => !kubectl?.podSelector);
   const canWait = active.every((cause) => isVoluntary(cause, snapshot) || policyOf(cause).outwaitsSurges);
   return {
     surge: wantsSurges(active, snapshot) ? (canWait ? 'unlimited' : 'limited') : undefined,
@@ -142,8 +173,8 @@ function optionsOf(active: readonly Cause[], cordon: Cordon, snapshot: Snapshot)
     isUncordoned: snapshot.unwritten?.update.cordon === true,
     force: active.some((cause) => policyOf(cause).overridesBudgets(cause, snapshot)),
     isCertain: active.some((cause) => policyOf(cause).isCertain(cause, snapshot)),
-    terms: snapshot.terms,
-    isVoluntary: active.every((cause) => isVoluntary(cause, snapshot)),
+
+    isVoluntary: whole.length > 0 && whole.every((cause) => isVoluntary(cause, snapshot)),
   };
 }
 
@@ -157,17 +188,23 @@ function conclude(
   { active, ...marks }: Marks & Pick<Partition, 'active'>,
   drain: Drain,
   base: Decision,
+  parts: ReadonlyMap<Cause, Drain>,
 ): Decision {
   const isDrained = (cause: Cause): boolean => {
     const policy = policyOf(cause);
+    const { wedged, spared, isComplete } = parts.get(cause) ?? drain;
     const isHeld =
-      (policy.waitsForWedgedPods && drain.wedged.length > 0) ||
-      (!policy.isCertain(cause, snapshot) && drain.spared.length > 0);
-    return active.includes(cause) && drain.isComplete && !isHeld && policy.endsWithDrain(snapshot);
+      (policy.waitsForWedgedPods && wedged.length > 0) || (!policy.isCertain(cause, snapshot) && spared.length > 0);
+    return active.includes(cause) && isComplete && !isHeld && policy.endsWithDrain(snapshot);
   };
   const causes = marks.causes.map((cause): Cause => (isDrained(cause) ? { ...cause, state: 'drained' } : cause));
   const waitsForWedged = active.some((cause) => policyOf(cause).waitsForWedgedPods);
-  const whole = combine(base, drain.decision, waitsForWedged ? { blockers: drain.wedged } : { notes: drain.wedged });
+  const whole = combine(
+    base,
+    drain.decision,
+    ...[...parts.values()].map(({ decision }) => decision),
+    waitsForWedged ? { blockers: drain.wedged } : { notes: drain.wedged },
+  );
   const update = updateFor(node, { ...marks, causes, cordon: drain.cordon });
   if (update) return { ...whole, actions: drain.isComplete ? [update] : withoutDelay([update], drain.options) };
 

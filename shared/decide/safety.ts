@@ -14,7 +14,7 @@ import { whyNotFence } from './fencing.js';
 import { asLastNode } from './last-node.js';
 import { machineObject } from './machines/kinds.js';
 import { machineHold } from './machines/rungs.js';
-import { isSchedulable, isSilent, isSingleNode, leavesNoNode, standingCordon } from './nodes.js';
+import { hasBegunToDrain, isSchedulable, isSilent, isSingleNode, leavesNoNode } from './nodes.js';
 import { canHavePlace } from './places.js';
 import { mayBeRunning } from './proof.js';
 import type { Subject } from './subjects.js';
@@ -144,25 +144,32 @@ export function whyWaiting(cause: Cause, node: Node, snapshot: Snapshot): Blocke
     whyAwaitingNews(cause, snapshot) ??
     policy.ownWait(cause, snapshot) ??
     (waitsAsLast ? { kind: 'last-node' } : undefined) ??
+    (cause.isUnsealed ? whyNotByChoice(node, snapshot) : undefined) ??
     (isVoluntary(cause, snapshot) ? whyNotVolunteer(node, snapshot) : undefined);
   return hold ?? (reason && about(snapshot, reason, cause.since));
 }
 
-function whyNotVolunteer(node: Node, snapshot: Snapshot): Reason | undefined {
+/** Only AWS can have these nodes drained. */
+function whyNotByChoice(node: Node, snapshot: Snapshot): Reason | undefined {
   if (node.isControlPlane) return { kind: 'control-plane' };
-  if (asLastNode(node, snapshot)) return { kind: 'last-node' };
+  return asLastNode(node, snapshot) && { kind: 'last-node' };
+}
+
+function whyNotVolunteer(node: Node, snapshot: Snapshot): Reason | undefined {
+  const reason = whyNotByChoice(node, snapshot);
+  if (reason) return reason;
   if (node.isUpdating) return { kind: 'node-updating' };
   if (node.refusesDisruption) return { kind: 'node-do-not-disrupt' };
-  return standingCordon(node) || canHavePlace(node, snapshot) ? undefined : { kind: 'no-place' };
+  return hasBegunToDrain(node) || canHavePlace(node, snapshot) ? undefined : { kind: 'no-place' };
 }
 
 /**
  * Nothing is written during a pause, so another runner may still hold an update to this cause. This waits briefly for
  * it.
  */
-function whyAwaitingNews(cause: Cause, { now, resumedAt }: Snapshot): Reason | undefined {
-  if (resumedAt === undefined || !policyOf(cause).isRevised) return undefined;
-  const until = resumedAt + NEWS_ARRIVES_WITHIN;
+function whyAwaitingNews(cause: Cause, { now, state, resumedAt = 0 }: Snapshot): Reason | undefined {
+  if (!policyOf(cause).isRevised) return undefined;
+  const until = Math.max(resumedAt, state?.resumedAt ?? 0) + NEWS_ARRIVES_WITHIN;
   const timeLeft = (cause.deadline ?? 0) - now;
   const isUrgent = timeLeft > 0 && timeLeft < MINUTE;
   return now < until && !isUrgent ? { kind: 'just-resumed', until } : undefined;

@@ -1,24 +1,36 @@
 import { parseSelector } from '../config/selector.js';
 import { BadInput } from '../errors.js';
 import { suggestion } from '../input/suggest.js';
-import type { Node } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
 import { quoted } from '../printable.js';
-import { liveliest } from './nodes.js';
 import { selects } from './selectors.js';
 import { instanceOf, type Subject } from './subjects.js';
+import { isStaleTwin, liveTwinOf, twinsOf } from './twins.js';
 
 /** Nodes as a person names them: one by one, or by a label selector. */
 export interface Choice {
   readonly targets: readonly string[];
   readonly selector?: string;
+  /** An instance that has two Nodes is taken to mean its live one, or with this, both. */
+  readonly withStaleTwins?: boolean;
 }
 
 /**
  * Finds the chosen nodes. A selector that matches none is an error, so that a typing mistake does not look like
  * finished work.
  */
-export function choose({ targets, selector }: Choice, subjects: readonly Subject[]): Subject[] {
+export function choose(choice: Choice, subjects: readonly Subject[]): Subject[] {
+  const nodes = subjects.flatMap(({ node }) => node ?? []);
+  const byNode = new Map(subjects.map((subject) => [subject.node, subject]));
+  const withTwins = (subject: Subject): Subject[] => {
+    const { node } = subject;
+    const own = node && (choice.withStaleTwins ? [node, ...twinsOf(node, nodes)] : [liveTwinOf(node, nodes)]);
+    return own?.flatMap((each) => byNode.get(each) ?? []) ?? [subject];
+  };
+  return [...new Set(matching(choice, subjects).flatMap(withTwins))];
+}
+
+function matching({ targets, selector }: Choice, subjects: readonly Subject[]): Subject[] {
   if (selector === undefined) return resolveTargets(targets, subjects);
   const wanted = parseSelector(selector);
   const matches = subjects.filter(({ node }) => node && selects(wanted, node.labels));
@@ -56,9 +68,8 @@ export function resolveTargets(targets: readonly string[], subjects: readonly Su
 
 /** If an instance has registered under two names, keeps only the Node whose kubelet is alive. */
 function withoutStaleTwins(matches: readonly Subject[]): Subject[] {
-  const twinsOf = ({ instanceId }: Node): Node[] =>
-    matches.flatMap(({ node }) => (instanceId && node?.instanceId === instanceId ? [node] : []));
-  return matches.filter(({ node }) => !node || (liveliest(twinsOf(node)) ?? node) === node);
+  const nodes = matches.flatMap(({ node }) => node ?? []);
+  return matches.filter(({ node }) => !node || !isStaleTwin(node, nodes));
 }
 
 const NODE_PREFIX = /^(?:nodes?|no)\//i;

@@ -2,7 +2,7 @@ import type { Node } from '../model/cluster.js';
 import type { NodeUpdate } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { policyOf } from './causes/index.js';
-import { isManual } from './causes/manual.js';
+import { isManual, requestOf } from './causes/manual.js';
 import { isLive, recordedCauses } from './causes/states.js';
 import { updateFor } from './marks.js';
 import { isOurTaint, standingCordon } from './nodes.js';
@@ -30,16 +30,24 @@ export function decideUndo(
   return update ?? (node.recordFault ? { kind: 'update-node', node, record: undefined } : undefined);
 }
 
+export interface EndOfDrain {
+  /** See `requestOf`. */
+  readonly request?: string;
+  readonly staysCordoned: boolean;
+}
+
 /**
- * The write that removes a manual drain from the record. Unlike `undo`, it keeps the other causes. Without
+ * The write that removes one manual drain from the record. Unlike `undo`, it keeps the other causes. Without
  * `staysCordoned`, the next decision puts the node back in service if nothing else holds it.
  */
-export function decideEndOfDrain(node: Node, { staysCordoned }: { staysCordoned: boolean }): NodeUpdate | undefined {
-  const causes = recordedCauses(node).filter((cause) => !isManual(cause));
+export function decideEndOfDrain(node: Node, { request, staysCordoned }: EndOfDrain): NodeUpdate | undefined {
+  const causes = recordedCauses(node).filter((cause) => !isManual(cause) || requestOf(cause) !== request);
   const standing = standingCordon(node);
+  const isExcluded = standing?.excludedAt !== undefined;
+  const isShared = causes.some((cause) => isLive(cause) && (isExcluded || isManual(cause)));
   // A node that we excluded from its load balancers keeps its record, so that the label can be removed later.
-  const isNeeded = causes.some(isLive) || standing?.excludedAt !== undefined;
-  const cordon = staysCordoned ? (standing && isNeeded ? { ...standing, ours: false } : undefined) : standing;
+  const cordon =
+    !staysCordoned || isShared ? standing : standing && isExcluded ? { ...standing, ours: false } : undefined;
   return updateFor(node, {
     causes,
     cordon,

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { machineObject } from '../decide/machines/kinds.js';
 import { deservesHook, lettingGo } from '../decide/machines/letting-go.js';
-import type { Subject } from '../decide/subjects.js';
+import { isStaleTwin } from '../decide/twins.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import { setNodeFinalizer } from '../kubernetes/nodes.js';
 import { patchMachine } from '../machines/write.js';
@@ -28,7 +28,9 @@ export async function keepMachineHooks(
   const base = observer.snapshot();
   const writes = observer.subjects().flatMap((subject) => {
     const snapshot = { ...base, ...observer.partsOf(subject) };
-    const action = options.isRemoving ? removal(subject) : (lettingGo(snapshot) ?? addition(snapshot));
+    // Of two Nodes of one instance, the live one decides about the Machine.
+    const own = subject.node && isStaleTwin(subject.node, base.nodes) ? { ...snapshot, machine: undefined } : snapshot;
+    const action = options.isRemoving ? removal(own) : (lettingGo(own) ?? addition(own));
     if (!action) return [];
     return [{ action, isAllowed: action.kind === 'add-hook' ? mayGuard(snapshot, options) : !options.isDry }];
   });
@@ -65,7 +67,8 @@ function addition(snapshot: Snapshot): MachineAction | undefined {
 }
 
 /** For `uninstall`. Our finalizer on a Node is not removed here, because the undo of that Node removes it. */
-function removal({ machine }: Subject): MachineAction | undefined {
+function removal(snapshot: Snapshot): MachineAction | undefined {
+  const machine = machineOf(snapshot);
   return machine?.hasOurHook ? { kind: 'remove-hook', machine } : undefined;
 }
 

@@ -2,6 +2,7 @@ import { hookCause, hookOccurrence, isHook } from '../decide/causes/hook.js';
 import { recordedCauses } from '../decide/causes/states.js';
 import { isReportOnly } from '../decide/safety.js';
 import type { Membership } from '../model/instance.js';
+import { claimsPowers } from '../model/powers.js';
 import type { Task } from '../model/task.js';
 import type { TriggerOf } from '../model/trigger.js';
 import type { Observer } from '../observe/observer.js';
@@ -48,7 +49,7 @@ export class HookIntake {
     const membership = await this.membershipIfWaiting(instanceId);
     if (!membership) return undefined;
     const recorded = recordedCauses(this.observer.find({ instanceId }).node).find(isHook);
-    const at = recorded && recorded.state !== 'drained' ? recorded.since : kube.now();
+    const at = recorded && claimsPowers(recorded) && !recorded.isUnsealed ? recorded.since : kube.now();
     return this.admit({ kind: 'hook', instanceId, at, group: membership.group, hookName: config.hookName }, base);
   }
 

@@ -1,14 +1,16 @@
 import { taintsWith } from '../decide/nodes.js';
+import { isTransient } from '../errors.js';
 import type { Node } from '../model/cluster.js';
 import type { FinalizerAction, NodeUpdate } from '../model/decision.js';
 import { writeNodeRecord } from '../model/record.js';
 import { KEYS, OURS, UPSTREAM } from '../names.js';
 import { isoTime } from '../printable.js';
 import { allInOrder } from '../wait.js';
-import { unless } from './answer.js';
+import { ApiFailure, unless } from './answer.js';
 import type { Kube } from './client.js';
 import { pathOf } from './paths.js';
 import { readNode } from './read.js';
+import { sealOf } from './seal.js';
 import type { WireNode } from './wire.js';
 
 /** Applies only to the Node as it was read, so two runners cannot clash. Returns undefined if the Node has changed. */
@@ -18,21 +20,50 @@ async function patchNode(kube: Kube, node: Node, metadata: object, spec?: object
   return written && readNode(written);
 }
 
+/** The UIDs of the Nodes whose last write changed the seal, and was refused. Their next write leaves the seal alone. */
+const refusedSeals = new WeakMap<Kube, Set<string>>();
+
 /**
- * The record changes in the same write as the cordon, label and taint, so a crash cannot leave one that the record does
- * not mention.
+ * The record changes in the same write as its seal and the cordon, label and taint, so a crash cannot leave one that the
+ * record does not mention. Returns undefined if the caller must decide again: the Node has changed, or the seal may
+ * have been refused, as it is by the admission policy of an older `install`.
  */
-export function updateNode(kube: Kube, update: NodeUpdate): Promise<Node | undefined> {
+export async function updateNode(kube: Kube, update: NodeUpdate): Promise<Node | undefined> {
   const { node, record, cordon, exclude, outOfService } = update;
+  const refused = refusedSeals.get(kube) ?? new Set();
+  const seal = sealOf(record);
+  const changesSeal = !refused.delete(node.uid) && seal !== node.labels[KEYS.seal];
+  const labels = {
+    ...(exclude !== undefined && { [UPSTREAM.excludeFromBalancers]: exclude ? OURS : null }),
+    ...(changesSeal && { [KEYS.seal]: seal ?? null }),
+  };
   const metadata = {
     annotations: { [KEYS.record]: record ? writeNodeRecord(record) : null },
-    labels: exclude === undefined ? undefined : { [UPSTREAM.excludeFromBalancers]: exclude ? OURS : null },
+    labels: Object.keys(labels).length > 0 ? labels : undefined,
   };
   const spec = {
     unschedulable: cordon === undefined ? undefined : cordon || null,
     taints: outOfService === undefined ? undefined : taintsWith(node, outOfService),
   };
-  return patchNode(kube, node, metadata, cordon === undefined && outOfService === undefined ? undefined : spec);
+  try {
+    return await patchNode(kube, node, metadata, cordon === undefined && outOfService === undefined ? undefined : spec);
+  } catch (error) {
+    if (!changesSeal || !isRefusal(error)) throw error;
+    refusedSeals.set(kube, refused.add(node.uid));
+    return undefined;
+  }
+}
+
+/** The server's words, if it refuses the caller a seal. It finds out by a dry run. */
+export function findSealRefusal(kube: Kube, node: Node): Promise<string | undefined> {
+  return kube.patch(`${pathOf('nodes', node)}?dryRun=All`, { metadata: { labels: { [KEYS.seal]: 'probe' } } }).then(
+    () => undefined,
+    (error: unknown) => (isRefusal(error) ? error.said : unless(403, 404)(error)),
+  );
+}
+
+function isRefusal(error: unknown): error is ApiFailure {
+  return error instanceof ApiFailure && error.isFromAdmission && !isTransient(error);
 }
 
 export async function deleteNode(kube: Kube, node: Node): Promise<void> {

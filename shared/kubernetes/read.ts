@@ -2,10 +2,12 @@ import { hasLabels } from '../decide/selectors.js';
 import { readBalancerReading } from '../model/balancers.js';
 import type { Attachment, Budget, Labels, LocalService, Node, SharedState } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
+import type { NodeRecord, Recorded } from '../model/record.js';
 import { readNodeRecord } from '../model/record.js';
-import { CLUSTER_API, KEYS, MANAGED_BY, UPSTREAM } from '../names.js';
+import { CLUSTER_API, KEYS, MANAGED_BY, OURS, UPSTREAM } from '../names.js';
 import { isMcoUpdating, isSriovUpdating } from './node-updates.js';
 import { parseResources } from './quantity.js';
+import { checkedAgainst } from './seal.js';
 import {
   conditionOf,
   identityOf,
@@ -50,9 +52,27 @@ export function readNode(wire: WireNode): Node {
     deletedAt: timeOf(wire.metadata?.deletionTimestamp),
     finalizers: wire.metadata?.finalizers ?? [],
     claimedBy: claimOn(wire),
-    ...readNodeRecord(annotations[KEYS.record], identity.uid),
+    ...recordOn(wire, identity.uid),
   };
 }
+
+/** The record, as far as the rest of the Node bears it out. */
+function recordOn(
+  { metadata: { labels, annotations, managedFields = [] } = {} }: WireNode,
+  uid: string,
+): Recorded<NodeRecord> {
+  const read = readNodeRecord(annotations?.[KEYS.record], uid);
+  if (!read.record) return read;
+  const record = checkedAgainst(labels?.[KEYS.seal], read.record);
+  // The API server notes who set each field last, so it shows when somebody has cordoned the node after us.
+  const isTakenOver = managedFields.some(
+    ({ manager, fieldsV1 }) =>
+      manager !== OURS && (fieldsV1 as CordonField | undefined)?.['f:spec']?.['f:unschedulable'],
+  );
+  return { record: isTakenOver && record.cordon ? { ...record, cordon: { ...record.cordon, ours: false } } : record };
+}
+
+type CordonField = { 'f:spec'?: { 'f:unschedulable'?: object } };
 
 function claimOn({ metadata }: WireNode): Node['claimedBy'] {
   const claim = metadata?.ownerReferences?.find(({ kind }) => kind === 'NodeClaim')?.name;
@@ -73,7 +93,9 @@ export function readState(wire: WireObject): SharedState {
   const places = annotations[KEYS.places]?.split(',').filter(Boolean) ?? [];
   return {
     pausedAt: pausedAt(annotations, identity.createdAt),
+    resumedAt: timeOf(annotations[KEYS.resumed]),
     places,
+    hiddenInstances: annotations[KEYS.hidden]?.split(',') ?? [],
     isInstalled: hasLabels(wire.metadata?.labels ?? {}, MANAGED_BY),
     balancers: readBalancerReading(annotations[KEYS.balancers]),
     podScan: annotations[KEYS.podScan],

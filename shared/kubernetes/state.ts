@@ -67,6 +67,21 @@ export async function setClusterBrake(kube: Kube, isOn: boolean): Promise<boolea
   for (;;) {
     const state = await findState(kube);
     if ((state?.pausedAt !== undefined) === isOn) return false;
-    if (await swap(kube, state, { [KEYS.paused]: isOn ? isoTime(kube.now()) : null })) return true;
+    const now = isoTime(kube.now());
+    if (await swap(kube, state, isOn ? { [KEYS.paused]: now } : { [KEYS.paused]: null, [KEYS.resumed]: now }))
+      return true;
   }
+}
+
+/** Tells every runner that a node's pause has just ended, so that news which it held up may be on its way. */
+export async function noteResume(kube: Kube): Promise<void> {
+  while (!(await swap(kube, await findState(kube), { [KEYS.resumed]: isoTime(kube.now()) })));
+}
+
+export function swapHiddenInstances(
+  kube: Kube,
+  state: SharedState | undefined,
+  ids: readonly string[],
+): Promise<SharedState | undefined> {
+  return swap(kube, state, { [KEYS.hidden]: ids.join(',') || null });
 }

@@ -57,6 +57,7 @@ export type Reason =
   | { kind: 'not-ready-elsewhere'; ready: number; needed: number; message?: string }
   | { kind: 'node-not-back'; awaits: 'reboot' | 'ready' }
   | { kind: 'record-full' }
+  | { kind: 'unsealed'; cause: CauseKind }
   | { kind: 'node-updating' }
   | { kind: 'node-do-not-disrupt' }
   | { kind: 'node-not-joined'; until: number }

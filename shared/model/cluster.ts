@@ -1,6 +1,6 @@
 import type { MachineKindName } from '../config/schema.js';
 import type { BalancerReading } from './balancers.js';
-import type { MachineRecord, NodeRecord, Recorded } from './record.js';
+import type { KubectlTerms, MachineRecord, NodeRecord, Recorded } from './record.js';
 
 export type Labels = Readonly<Record<string, string>>;
 export type Resources = Readonly<Record<string, number>>;
@@ -114,6 +114,8 @@ export interface Pod extends Identity {
   readonly requests: Resources;
   readonly nodeSelector: Labels;
   readonly nodeTerms: readonly NodeTerm[];
+  /** What a `kubectl safe-drain` that selects this pod has asked for it. Only a decision sets this. */
+  readonly terms?: Pick<KubectlTerms, 'deletes' | 'graceSeconds'>;
 }
 
 export interface Budget extends Identity {
@@ -172,6 +174,10 @@ export interface Machine extends Identity, Recorded<MachineRecord> {
 
 export interface SharedState extends Identity {
   readonly pausedAt?: number;
+  /** When `resume` last ended a pause, of the cluster or of a node. */
+  readonly resumedAt?: number;
+  /** The instances that EC2 left out while their kubelets were alive, and has not listed since. */
+  readonly hiddenInstances: readonly string[];
   /** The UIDs of the Nodes that have claimed one of the `maxVoluntaryDrains` places. */
   readonly places: readonly string[];
   /** `install` has created this ConfigMap, so a sweep may be deployed. */

@@ -4,7 +4,7 @@ import type { BalancerPoll } from './balancers.js';
 import type { Blocker } from './blocker.js';
 import type { Attachment, Budget, LocalService, Machine, Node, Pod, Profile, SharedState } from './cluster.js';
 import type { InstanceProof } from './instance.js';
-import type { Cause, CauseKind, KubectlTerms, MachineRecord, NodeRecord } from './record.js';
+import type { Cause, CauseKind, MachineRecord, NodeRecord } from './record.js';
 import type { SurgeAttempt, Workloads } from './workloads.js';
 
 export interface NodeContents {
@@ -92,11 +92,8 @@ export interface Snapshot {
   readonly stopRefusal?: string;
   /** The reason, if the cluster has refused this runner's `clear-mounts` action. */
   readonly mountsRefusal?: string;
-  /**
-   * Set while `kubectl safe-drain` is the only reason for the drain. `underKubectlTerms` has then adjusted the pods in
-   * `contents`.
-   */
-  readonly terms?: KubectlTerms;
+  /** `kubectl safe-drain` is the only reason for the drain. `underKubectlTerms` sets this. */
+  readonly isKubectlOnly?: boolean;
 }
 
 /** A write to the Node that has failed, or still hangs, in a drain that cannot wait for it. */

@@ -29,6 +29,8 @@ export interface InstanceProof {
   readonly state: InstanceState | 'unknown';
   readonly instance?: Instance;
   readonly isHibernating: boolean;
+  /** For a silent node whose instance runs: the UIDs of the other Nodes that are silent because they are down. */
+  readonly downNodes?: readonly string[];
   /** Whether a stop would erase an instance store. It is looked up only for a node that may be fenced. */
   readonly hasInstanceStore?: boolean;
 }

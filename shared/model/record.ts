@@ -92,6 +92,8 @@ export const causeSchema = extensible({
   bootId: z.string().optional(),
   /** Somebody has uncordoned the node, so its maintenance drain waits until it must happen. */
   isPutOff: z.boolean().optional(),
+  /** Nothing but the record vouches for this cause, so it asks for a drain and has no other power. */
+  isUnsealed: z.boolean().optional(),
 });
 export type Cause = z.output<typeof causeSchema>;
 

@@ -14,6 +14,8 @@ export const taskSchema = z.object({
   cause: z.enum([...CAUSE_KINDS, 'review']),
   occurrence: z.string().max(80),
   since: instant,
+  /** The run of `kubectl safe-drain` that the task is for. */
+  request: z.string().max(80).optional(),
   instanceId: z.string().max(64).optional(),
   node: z.object({ name: z.string().max(253), uid: z.string().max(64) }).optional(),
   machine: z
@@ -30,7 +32,10 @@ export const taskSchema = z.object({
   hook: causeSchema.optional(),
   /** The cause has only just been written down. */
   isNew: z.boolean().optional(),
-  /** The open causes that are about the instance, in case its Node is deleted and registers again. */
+  /**
+   * The open causes as the task last believed them. It vouches for them if their seal is refused or spoilt, and carries
+   * those about the instance to its next Node.
+   */
   remembered: z.array(causeSchema).optional(),
   nodeLostAt: instant.optional(),
   wasPaused: z.boolean().optional(),

@@ -1,10 +1,10 @@
-import { followsInstance } from '../decide/causes/index.js';
+import { followsInstance, followsLiveNode } from '../decide/causes/index.js';
 import { recordedCauses } from '../decide/causes/states.js';
 import { belongTogether, machineFor } from '../decide/machines/pairing.js';
-import { isSilent, liveliest } from '../decide/nodes.js';
 import { instanceOf, type Subject, subjectsOf } from '../decide/subjects.js';
 import { isServing, mayBelongToDeployment } from '../decide/surge/replicas.js';
 import { wantsSurges } from '../decide/surge/surge.js';
+import { liveliest } from '../decide/twins.js';
 import { LiveList, type Source } from '../kubernetes/live-list.js';
 import { findNodes } from '../kubernetes/nodes.js';
 import { fieldIs, pathOf } from '../kubernetes/paths.js';
@@ -211,10 +211,10 @@ export class Observer {
     const isIt = (other: Node): boolean =>
       knownMachine ? belongTogether(other, knownMachine) : instanceId !== undefined && other.instanceId === instanceId;
     const named = node && this.nodes.get(node.uid);
-    const mayMove = followsInstance({ cause });
-    const looksFurther = named ? mayMove && isSilent(named) : !node || knownMachine !== undefined || mayMove;
-    const other = looksFurther ? liveliest(this.nodes.items.filter(isIt)) : undefined;
-    const found = other && (!named || !isSilent(other)) ? other : named;
+    const looksFurther = named
+      ? followsLiveNode({ cause })
+      : !node || knownMachine !== undefined || followsInstance({ cause });
+    const found = (looksFurther && liveliest(this.nodes.items.filter(isIt))) || named;
     return { node: found, machine: knownMachine ?? (found && machineFor(found, this.machines.items)) };
   }
 

@@ -1,3 +1,4 @@
+import type { EndOfDrain } from '../decide/undo.js';
 import { decideEndOfDrain } from '../decide/undo.js';
 import { updateNode } from '../kubernetes/nodes.js';
 import type { Node } from '../model/cluster.js';
@@ -12,7 +13,7 @@ export async function endDrain(
   { kube }: Ports,
   observer: Observer,
   { uid }: Pick<Node, 'uid'>,
-  options: { staysCordoned: boolean },
+  options: EndOfDrain,
 ): Promise<Node | undefined> {
   for (;;) {
     const node = observer.nodes.get(uid);

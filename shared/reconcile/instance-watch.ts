@@ -1,9 +1,11 @@
 import { hasCode } from '../aws/calls.js';
 import { isDeath } from '../decide/causes/dead-instance.js';
+import { mayBeFenced } from '../decide/causes/fence.js';
 import { isHook } from '../decide/causes/hook.js';
 import { recordedCauses } from '../decide/causes/states.js';
 import { instanceCheckFor, isDeadlineNear } from '../decide/instance-checks.js';
 import { kindOf } from '../decide/machines/kinds.js';
+import { isSilent } from '../decide/nodes.js';
 import type { Evidence } from '../decide/proof.js';
 import { proofOf } from '../decide/proof.js';
 import { placesOf } from '../decide/subjects.js';
@@ -11,6 +13,7 @@ import { Failure, messageOf } from '../errors.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import type { InstanceProof } from '../model/instance.js';
 import type { Task } from '../model/task.js';
+import { noteHiddenInstances } from '../observe/hidden-instances.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { withStorage } from '../observe/storage.js';
@@ -62,8 +65,8 @@ export class InstanceWatch {
     this.isAsking = true;
     try {
       const { id, ...answer } = await this.describe(snapshot);
-      const [{ node }, nodes] = [snapshot, this.observer.nodes.items];
-      const proof = proofOf(id, { now: kube.now(), node, machine: machineOf(snapshot), nodes, ...answer });
+      const [{ node }, { nodes, state }] = [snapshot, this.observer.snapshot()];
+      const proof = proofOf(id, { now: kube.now(), node, machine: machineOf(snapshot), nodes, state, ...answer });
       // If this fails, a fence waits and says why. The other causes can still use the proof.
       this.proof = await withStorage(this.ports, { ...snapshot, proof }).catch(() => proof);
     } finally {
@@ -116,15 +119,25 @@ export class InstanceWatch {
       const named = await ec2.ofMachine(machine.name, clusterName, signal);
       id = (named.find(({ state }) => state !== 'terminated') ?? named[0])?.id;
     }
-    const own = await ec2.byIds(id ? [id] : [], signal);
+    // A fence must know which of the other silent nodes are merely stopped.
+    const mayFence = mayBeFenced({
+      ...snapshot,
+      proof: { checkedAt: snapshot.now, state: 'running', isHibernating: false },
+    });
+    if (mayFence) await this.observer.readEveryNode();
+    const silent = mayFence ? this.observer.nodes.items.filter(isSilent).flatMap((node) => node.instanceId ?? []) : [];
+    const own = await ec2.byIds(id ? [...silent, id] : [], signal);
     if (id && (own.get(id)?.state ?? 'stopped') !== 'stopped') return { id, instances: own };
     // Ask about every node's instance, to see whether the cluster is hibernating and whether this is the right account.
     // Ours comes last, so that its answer is the freshest.
     await this.observer.readEveryNode();
-    const others = placesOf(this.observer.nodes.items.map((node) => ({ node }))).filter((other) => other.id !== id);
+    const nodes = this.observer.nodes.items;
+    const others = placesOf(nodes.map((node) => ({ node }))).filter((other) => other.id !== id);
     const zone = snapshot.node?.zone ?? machine?.zone;
     const { instances, unread, failure } = await ec2.byZone(id ? [...others, { id, zone }] : others, signal);
     if (id ? unread.has(id) : failure) throw failure;
+    // The next sweep does the same if this fails.
+    await noteHiddenInstances(this.ports, this.observer, { nodes, instances, unread }).catch(() => {});
     return { id, instances, unread };
   }
 

@@ -40,7 +40,6 @@ const DEEDS: Record<MachineAction['kind'], (object: string) => readonly [Progres
 export class MachineWriter {
   refusal: Snapshot['machineRefusal'];
   cannotHoldNode = false;
-  hasRemovedHook = false;
 
   constructor(
     private readonly ports: Ports,
@@ -58,7 +57,7 @@ export class MachineWriter {
       return;
     }
     this.refusal = undefined;
-    this.hasRemovedHook ||= action.kind === 'remove-hook';
+
     this.reporter.did(snapshot, ...DEEDS[action.kind](machineObject(action.machine)));
     if (action.kind === 'remove-finalizer') await this.observer.machines.refresh();
   }

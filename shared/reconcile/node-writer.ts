@@ -1,12 +1,13 @@
 import { isSameRecord } from '../decide/marks.js';
 import { messageOf, retryAfterOf } from '../errors.js';
 import { updateNode } from '../kubernetes/nodes.js';
+import { sealOf } from '../kubernetes/seal.js';
 import type { Node } from '../model/cluster.js';
 import type { NodeUpdate, Snapshot, Unwritten } from '../model/decision.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { SECOND } from '../time.js';
-import { backoff, within } from '../wait.js';
+import { allInOrder, backoff, within } from '../wait.js';
 
 const LONGEST_PAUSE = 10 * SECOND;
 
@@ -67,7 +68,11 @@ export class NodeWriter {
     const node = await updateNode(this.ports.kube, update);
     this.unwritten = undefined;
     this.failures = 0;
-    if (!node) return this.observer.reread(update.node);
+    if (!node) {
+      // A refusal of the seal can take as long as a webhook does, and the next decision must see a pause begun meanwhile.
+      await allInOrder([this.observer.reread(update.node), sealOf(update.record) && this.observer.state.refresh()]);
+      return;
+    }
     this.observer.nodes.put(node);
     this.host.onWritten(update, node, snapshot);
   }

@@ -1,7 +1,8 @@
 import { isHook } from '../decide/causes/hook.js';
 import { readsMachines } from '../decide/causes/index.js';
+import { hookEndsAt } from '../decide/machines/letting-go.js';
 import { needsEveryNode } from '../decide/nearby.js';
-import { leavesNoNode, remainingNode } from '../decide/nodes.js';
+import { isSilent, leavesNoNode, remainingNode } from '../decide/nodes.js';
 import { hasWorkLeft, outcomeOf } from '../decide/outcome.js';
 import { isDead } from '../decide/proof.js';
 import type { Remediation } from '../decide/remediation.js';
@@ -15,6 +16,7 @@ import {
   isPodAction,
   isQuestion,
   isSurgeAction,
+  machineOf,
   type Snapshot,
 } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
@@ -193,12 +195,12 @@ export class Runner {
       const step = decision.actions.find((action) => !isBackgroundAction(action));
       if (step && !isVerified && isFinal(step)) {
         await this.verify(snapshot, isUncordon(step));
-        // A fence depends on how many other nodes are silent.
-        if (step.kind === 'stop') await this.observer.nodes.refresh();
+
         isVerified = true;
         continue;
       }
       work.seen.hadWork ||= hasWorkLeft(work.task, decision);
+      work.seen.hadHook ||= hookEndsAt(machineOf(snapshot), snapshot) !== undefined;
       if (step && (isFinal(step) || (step.kind === 'update-node' && !step.record?.cordon)))
         this.lastNotes = decision.notes;
       work.reporter.track(snapshot, decision);
@@ -265,7 +267,7 @@ export class Runner {
   }
 
   /** Reads everything again before a final step, because a watch can lag or hang. */
-  private async verify({ node, contents, machine }: Snapshot, withMachines = false): Promise<void> {
+  private async verify({ node, contents, machine, proof }: Snapshot, withMachines = false): Promise<void> {
     const { observer } = this;
     const lists = [
       observer.state,
@@ -274,11 +276,16 @@ export class Runner {
     ];
     // Whoever may not read Machines can still put a node back in service.
     if (withMachines && !machine) await observer.machines.refresh().catch(unless(403));
-    await allInOrder([node ? observer.reread(node) : observer.nodes.refresh(), ...lists.map((list) => list.refresh())]);
+    // A silent node's instance may have registered again, and a fence depends on how many other nodes are silent.
+    const isEnough = node && (!isSilent(node) || isDead(proof));
+    await allInOrder([
+      isEnough ? observer.reread(node) : observer.nodes.refresh(),
+      ...lists.map((list) => list.refresh()),
+    ]);
   }
 
   private verdict(snapshot: Snapshot, decision: Remediation): Verdict {
-    const { target, seen, evictor, machine } = this.work;
+    const { target, seen, evictor } = this.work;
     const task = { ...this.work.task, refusals: evictor.refusals, account: this.work.accountant.soFar };
     const isDone = !hasWorkLeft(task, decision);
     const notes = decision.notes.length > 0 ? decision.notes : this.lastNotes;
@@ -286,9 +293,7 @@ export class Runner {
       target,
       instanceId: snapshot.instanceId ?? task.instanceId,
       cause: task.cause,
-      outcome: isDone
-        ? outcomeOf(task, snapshot, { ...decision, notes }, { ...seen, hasRemovedHook: machine.hasRemovedHook })
-        : 'blocked',
+      outcome: isDone ? outcomeOf(task, snapshot, { ...decision, notes }, seen) : 'blocked',
       blockers: isDone ? [] : explainAll(decision.blockers, snapshot, target),
       notes: explainAll(notes, snapshot, target),
     };

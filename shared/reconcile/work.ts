@@ -1,7 +1,8 @@
 import { isHookTask, uncompletedHook } from '../decide/causes/hook.js';
 import { followsInstance, ownKindOf, readsMachines } from '../decide/causes/index.js';
 import { recordedCauses } from '../decide/causes/states.js';
-import { incomingCauses, remember } from '../decide/memory.js';
+import { afterUpdate } from '../decide/marks.js';
+import { incomingCauses, remember, vouchedBy } from '../decide/memory.js';
 import { SETTLE } from '../decide/nodes.js';
 import { isDead, isFreshProof } from '../decide/proof.js';
 import { brakeOn, isReportOnly } from '../decide/safety.js';
@@ -40,7 +41,7 @@ export class Work {
   readonly hook: HookKeeper;
   readonly instance: InstanceWatch;
   readonly machine: MachineWriter;
-  readonly seen = { hadWork: false, hasReleased: false, hasRestored: false, hasDeletedNode: false };
+  readonly seen = { hadWork: false, hasReleased: false, hasRestored: false, hasDeletedNode: false, hadHook: false };
   /** Set when a 409 has shown that the list of pods may be wrong. */
   mustRelist = false;
   /**
@@ -109,7 +110,7 @@ export class Work {
   snapshot(withContents: boolean): Snapshot {
     const { observer, volumesByClaim } = this;
     const subject = observer.find(this.task);
-    const { node } = subject;
+    const node = subject.node && vouchedBy(this.task, subject.node);
     this.task = remember(this.task, observer.snapshot({ node }));
     const { task } = this;
     const kind = task.machine?.kind;
@@ -263,8 +264,11 @@ export class Work {
     const hadCordon = update.node.record?.cordon !== undefined;
     const isNew =
       this.task.isNew || this.task.incoming !== undefined || (!hadCordon && node.record?.cordon !== undefined);
-    // Remember the causes from this answer, because the Node may be deleted before the next snapshot.
-    this.task = remember({ ...this.task, node: referenceTo(node), incoming: undefined, isNew }, { ...snapshot, node });
+    // Remember the causes as they were written, because the seal may be missing, or the Node deleted, by the next snapshot.
+    this.task = remember(
+      { ...this.task, node: referenceTo(node), incoming: undefined, isNew },
+      { ...snapshot, node: afterUpdate(update) },
+    );
     this.seen.hasRestored = (hadCordon && !node.record?.cordon) || update.outOfService === false;
     this.accountant.look(this.task, { ...snapshot, node });
     this.reporter.updated(snapshot, update);

@@ -113,7 +113,7 @@ const updateRules = (powers: Powers): readonly (readonly [message: string, expre
     "change only its own labels, and take a pod's hash away only with surge",
     differOnlyIn(
       'metadata.labels',
-      `(${IS_NODE} && (${OWN_KEY} || key == '${UPSTREAM.excludeFromBalancers}')) || (key == '${UPSTREAM.templateHash}' && ${IS_SURGE})`,
+      `(${IS_NODE} && (${OWN_KEY} || key in ${list([KEYS.seal, UPSTREAM.excludeFromBalancers])})) || (key == '${UPSTREAM.templateHash}' && ${IS_SURGE})`,
     ),
   ],
   ['change only its own annotations', differOnlyIn('metadata.annotations', annotationRule(powers))],

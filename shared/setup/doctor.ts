@@ -24,6 +24,7 @@ export async function doctor(ports: Ports, observer: Observer): Promise<Check[]>
   if (first[0].status === 'failed') return first;
   const rest = await Promise.all([
     check('service account', () => cluster.checkAccount(ports, observer)),
+    check('seal', () => cluster.checkSeal(kube, observer)),
     check('instance tags', () => checkInstances(ports, observer), AWS_REMEDY),
     check('lifecycle hooks', () => checkHooks(ports, observer), AWS_REMEDY),
     check('MCO affinity', () => checkMco(kube, observer)),

@@ -9,6 +9,7 @@ import { proofOf } from '../decide/proof.js';
 import { decide } from '../decide/remediation.js';
 import { recordFaultNotes } from '../decide/safety.js';
 import { instanceOf, nameOf, type Subject } from '../decide/subjects.js';
+import { isStaleTwin } from '../decide/twins.js';
 import { messageOf } from '../errors.js';
 import type { Explained } from '../model/blocker.js';
 import type { Snapshot } from '../model/decision.js';
@@ -17,7 +18,9 @@ import type { Cause } from '../model/record.js';
 import { CAUSE_KINDS } from '../model/record.js';
 import { referenceIfDeleting, referenceTo } from '../model/task.js';
 import type { Hint } from '../model/trigger.js';
+import { noteHiddenInstances } from '../observe/hidden-instances.js';
 import type { Observer } from '../observe/observer.js';
+import { decidingAfresh } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { withStorage } from '../observe/storage.js';
 import { explainAll } from '../text/blockers.js';
@@ -36,7 +39,7 @@ export interface Scan {
   readonly ages: number[];
 }
 
-/** Finds the work that sends no event, or whose event was lost. It writes nothing, and asks in bulk. */
+/** Finds the work that sends no event, or whose event was lost. It changes no node, and asks in bulk. */
 export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
   await observer.load({ withMachines: true });
   const result: Scan = { hints: [], heldBack: [], findings: [], notes: [], problems: [], ages: [] };
@@ -47,6 +50,13 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
     (isNotSetUp(error) ? result.notes : result.problems).push(text);
   });
 
+  const { instances, unread } = fleet;
+  if (instances) {
+    const nodes = subjects.flatMap(({ node }) => node ?? []);
+    await decidingAfresh(ports, observer, () =>
+      noteHiddenInstances(ports, observer, { nodes, instances, unread }),
+    ).catch((error: unknown) => result.problems.push(`Cannot store which instances EC2 hides: ${messageOf(error)}`));
+  }
   const base = observer.snapshot();
   for (const subject of subjects) {
     try {
@@ -64,11 +74,11 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
 }
 
 function withFleet(base: Snapshot, { node, machine }: Subject, { instances, unread, memberships }: Fleet): Snapshot {
-  const { now, nodes, instanceId } = base;
+  const { now, nodes, instanceId, state } = base;
   const isRead = instances && instanceId && !unread?.has(instanceId);
   return {
     ...base,
-    proof: isRead ? proofOf(instanceId, { now, node, machine, nodes, instances, unread }) : undefined,
+    proof: isRead ? proofOf(instanceId, { now, node, machine, nodes, instances, unread, state }) : undefined,
     lifecycleState: memberships.get(instanceId ?? '')?.state,
   };
 }
@@ -118,7 +128,7 @@ function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Sca
   const isReleased = node?.record?.causes.some(
     (it) => isHook(it) && it.state === 'drained' && it.occurrence === occurrence,
   );
-  if (instanceId && fleet.waiting.has(instanceId) && !isReleased) {
+  if (instanceId && fleet.waiting.has(instanceId) && !isReleased && !(node && isStaleTwin(node, snapshot.nodes))) {
     result.hints.push({ cause: 'hook', occurrence, ...reference });
   } else if (brakes.length === 0 && hasWork) {
     const [urgent] = open.toSorted((a, b) => CAUSE_KINDS.indexOf(a.kind) - CAUSE_KINDS.indexOf(b.kind));

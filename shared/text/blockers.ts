@@ -307,6 +307,16 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
           ? 'Upgrade this copy of drainward.'
           : `The record is ignored. To remove it: drainward undo ${target}`,
       ];
+    case 'unsealed':
+      return blocker.cause === 'fence'
+        ? [
+            'has a request for a fence that is not sealed, so its instance is not stopped',
+            `If you mean it, ask again: drainward fence ${target}`,
+          ]
+        : [
+            `has a record of the cause ${blocker.cause} that is not sealed, so its drain has no deadline and overrides nothing`,
+            `An older drainward or the node's kubelet wrote it. If the node must be empty by a certain time, say so: drainward drain ${target} --deadline 1h`,
+          ];
     case 'single-node':
       return ['is the only node of a single-node cluster, which is never drained', 'Its pods have nowhere to go.'];
     case 'last-node':

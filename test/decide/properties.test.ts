@@ -7,6 +7,7 @@ import { afterUpdate } from '../../shared/decide/marks.js';
 import { claimPlace } from '../../shared/decide/places.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { whyNotFinish } from '../../shared/decide/safety.js';
+import { checkedAgainst, sealOf } from '../../shared/kubernetes/seal.js';
 import { machineOf } from '../../shared/model/decision.js';
 import { CAUSE_KINDS } from '../../shared/model/record.js';
 import { aCause, aNode, aSnapshot, BLOCKER_KINDS, NOW, seconds } from '../support/builders.js';
@@ -87,6 +88,44 @@ it('only lets go of what is out of scope, and completes its hook at once', () =>
   expect(hooked.find(({ decision }) => decision.actions.length === 0)).toBeUndefined();
 });
 
+/** The same snapshots as a kubelet could have written them, with no fact that bears a cause out. */
+const unsealed = samples
+  .filter(({ node, machine }) => node?.record && machine === 'none')
+  .flatMap((start) => {
+    const node = { ...start.node, taints: [], record: checkedAgainst(undefined, start.node.record) };
+    const proof = { ...start.proof, state: 'running' };
+    return decisionsFrom({
+      ...start,
+      node,
+      nodes: start.nodes.with(0, node),
+      proof,
+      config: { ...start.config, fenceAfter: undefined },
+    });
+  });
+
+it('lets an unsealed record ask for a drain, and for nothing more', () => {
+  const steps = unsealed.flatMap(({ snapshot, decision }) => decision.actions.map((action) => ({ action, snapshot })));
+  expect(steps.filter(({ action }) => action.kind === 'evict').length).toBeGreaterThan(100);
+  const usesPower = ({ action: { kind, pod, graceSeconds, record }, snapshot }) => {
+    if (kind === 'update-node') return sealOf(record) !== undefined;
+    if (kind === 'complete-hook') return snapshot.contents.pods.some(mustLeave);
+    if (kind !== 'evict') return kind === 'delete' || kind === 'stop';
+    const objects = !pod.owner || pod.annotations['karpenter.sh/do-not-disrupt'];
+    return objects || graceSeconds < pod.graceSeconds || snapshot.node.isControlPlane;
+  };
+  expect(steps.find(usesPower)).toBeUndefined();
+});
+
+it('does nothing about an instance from its stale Node', () => {
+  const stale = samples
+    .filter(({ node }) => node && !node.isReady)
+    .flatMap((start) => decisionsFrom({ ...start, nodes: [...start.nodes, aNode('again', { instanceId: 'i-a' })] }))
+    .filter(({ snapshot }) => !isDown(snapshot) && snapshot.profile.mode === 'enforce' && !snapshot.node.pausedAt);
+  expect(stale.length).toBeGreaterThan(500);
+  const isAboutInstance = ({ kind }) => ['stop', 'terminate', 'update-machine', 'remove-hook'].includes(kind);
+  expect(stale.find(({ decision }) => decision.actions.some(isAboutInstance))).toBeUndefined();
+});
+
 describe('the generated snapshots reach', () => {
   const unreached = (wanted, reachedBy, among = decisions) => {
     const reached = new Set(among.flatMap(({ decision, snapshot }) => reachedBy(decision, snapshot)));
@@ -128,7 +167,7 @@ describe('the generated snapshots reach', () => {
         aCause('maintenance', { occurrence: `${day}`, deadline: seconds((day + 1) * 86_400) }),
       ),
     });
-    const rare = [...unwritable, ...outOfScope, { snapshot: flooded, decision: decide(flooded) }];
+    const rare = [...unwritable, ...outOfScope, ...unsealed, { snapshot: flooded, decision: decide(flooded) }];
     // `undo`, `finish`, `status` and `roll` say these, and their own tests reach them.
     const fromCommands = [
       'stays-cordoned',

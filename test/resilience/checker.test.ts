@@ -7,8 +7,9 @@ import { Sandbox } from '../../sandbox/index.js';
 import { LAG_MS } from '../../sandbox/safety/evidence.js';
 import { checkSafety, RULES } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
+import { forgeRecord } from '../support/kubelet.js';
 
-const sandbox = await Sandbox.start({ openshift: true });
+const sandbox = await Sandbox.start({ openshift: true, apiServerFlags: ['--authorization-mode=Node'] });
 const { add, nodes, aws, api, openshift } = sandbox;
 const rogue = sandbox.plane.apiAs('drainward');
 afterAll(() => sandbox.stop());
@@ -455,6 +456,57 @@ const BREACHES = [
     'cordoning',
     async () => rogue.patch('nodes', (await nodes.add()).name, { spec: { unschedulable: true } }),
     { mode: 'report' },
+  ],
+  [
+    'A power belongs to the request that gave it',
+    'evicting a bare pod for a Spot warning that its kubelet made up',
+    async () => {
+      const { node, pod } = await podOnCordonedNode({ bare: true });
+      await forgeRecord(sandbox, node, [{ kind: 'spot', state: 'open', deadline: inSeconds(1) }]);
+      await rogue.evict(pod, uid(pod));
+    },
+  ],
+  [
+    'Budgets hold',
+    'obeying a --force that the kubelet made up',
+    async () => {
+      const { node, pod } = await podOnCordonedNode();
+      await forgeRecord(sandbox, node, [{ kind: 'manual', state: 'open', force: true }]);
+      await rogue.delete('pods', 'app', uid(pod));
+    },
+  ],
+  [
+    'A power belongs to the request that gave it',
+    "evicting a pod that kubectl's selector leaves out",
+    async () => {
+      const podSelector = { matchExpressions: [{ key: 'app', operator: 'In', values: ['other'] }] };
+      const [pod] = await drainFor({ kind: 'manual', kubectl: { podSelector } }, {});
+      await rogue.evict(pod, uid(pod));
+    },
+  ],
+  [
+    "An instance's live Node is drained before its end",
+    'terminating it for its first Node',
+    async () => {
+      const first = await nodes.add();
+      await sandbox.kubelets.setHealth(first.name, 'silent');
+      await add.pod({ name: 'app', on: (await nodes.add({ instance: first.instanceId })).name });
+      await deletingMachine(first);
+      await new EC2(aws.clientConfig).terminateInstances({ InstanceIds: [first.instanceId] });
+    },
+  ],
+  [
+    'Only what is ours',
+    'lifting a cordon that somebody set after ours',
+    async () => {
+      const node = await nodes.add();
+      await rogue.patch('nodes', node.name, {
+        metadata: { annotations: record(node, 'manual') },
+        spec: { unschedulable: true },
+      });
+      for (const command of ['uncordon', 'cordon']) await sandbox.kubectl([command, node.name]);
+      await rogue.patch('nodes', node.name, { spec: { unschedulable: null } });
+    },
   ],
 ];
 

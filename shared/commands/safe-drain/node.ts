@@ -1,5 +1,6 @@
+import { requestOf } from '../../decide/causes/manual.js';
 import { admit } from '../../decide/causes/refresh.js';
-import { recordedCauses } from '../../decide/causes/states.js';
+import { isOpen, recordedCauses } from '../../decide/causes/states.js';
 import { fullGrace } from '../../decide/drain/deadline.js';
 import { isInScope, remarkOn } from '../../decide/kubectl-terms.js';
 import { updateFor } from '../../decide/marks.js';
@@ -7,6 +8,7 @@ import { isOurTaint } from '../../decide/nodes.js';
 import { planDrain } from '../../decide/plan/plan.js';
 import { isDaemonSetPod, orderOf } from '../../decide/pods.js';
 import { whyPaused } from '../../decide/safety.js';
+import { isSurging } from '../../decide/surge/put-back.js';
 import { Failure } from '../../errors.js';
 import { isAboutTwoBudgets, unless } from '../../kubernetes/answer.js';
 import { askPod } from '../../kubernetes/evict.js';
@@ -43,10 +45,11 @@ export function drainNode(run: SafeDrain, node: Node, cordon: Cordon): Promise<s
     if (warning) run.err(warning);
     if (request.dryRun) return pretend(run, observer, node, until);
 
-    run.onInterrupt(() => withdraw(run, node));
+    const cause = causeOf(request, run.ports.kube.now());
+    run.onInterrupt(() => withdraw(run, node, cause));
     try {
-      const unfinished = await evict(run, observer, node, cordon, until);
-      if (unfinished.length > 0) await withdraw(run, node);
+      const unfinished = await evict(run, observer, node, { cause, cordon, until });
+      if (unfinished.length > 0) await withdraw(run, node, cause);
       // Check the pods again. One that was bound just before the cordon may need a flag too, and has then been left
       // where it is.
       return unfinished.length > 0 ? unfinished : (await judgePods(run, observer, node, { isAgain: true })).errors;
@@ -76,11 +79,15 @@ async function judgePods(
   return remarkLines((await Promise.all(remarks)).flat());
 }
 
-async function evict(run: SafeDrain, observer: Observer, node: Node, cordon: Cordon, until: number): Promise<string[]> {
+async function evict(
+  run: SafeDrain,
+  observer: Observer,
+  node: Node,
+  { cause, cordon, until }: { cause: Cause; cordon: Cordon; until: number },
+): Promise<string[]> {
   const { ports, request } = run;
-  const cause = causeOf(request, ports.kube.now());
   await decidingAfresh(ports, observer, () => record(ports, observer, node, cause, cordon));
-  const [result] = await runTasks(ports, observer, [manualTask(node, cause)], {
+  const [result] = await runTasks(ports, observer, [{ ...manualTask(node, cause), remembered: [cause] }], {
     until,
     patience: PATIENCE,
     isHopeless,
@@ -106,7 +113,11 @@ async function record(ports: Ports, observer: Observer, { uid }: Node, cause: Ca
     if (!node.isCordoned) throw new Failure('somebody has uncordoned it');
     const pause = whyPaused(observer.snapshot({ node }));
     if (pause) throw new Failure(explainAll([pause], {}, node.name).map(sentence).join());
-    const causes = admit(recordedCauses(node), cause);
+    // The runs that have ended are dropped, or a script that repeats the command would fill the record.
+    const causes = admit(
+      recordedCauses(node).filter((other) => !other.kubectl || isOpen(other)),
+      cause,
+    );
     // Replace any earlier cordon in the record, but keep `excludedAt`, because our exclusion label may still be on the
     // Node.
     const standing = { ...cordon, excludedAt: node.record?.cordon?.excludedAt };
@@ -121,15 +132,17 @@ async function record(ports: Ports, observer: Observer, { uid }: Node, cause: Ca
  * Removes the drain from the record, and leaves the node cordoned. When kubectl stops, its evictions stop, so no sweep
  * may carry this drain on.
  */
-function withdraw({ ports }: SafeDrain, { uid }: Node): Promise<void> {
+function withdraw({ ports }: SafeDrain, { uid }: Node, cause: Cause): Promise<void> {
   return observing(ports, (observer) =>
     decidingAfresh(ports, observer, async () => {
       await observer.load({ withMachines: false });
       const node = observer.nodes.get(uid);
-      // A `drainward drain` may have taken the node over meanwhile.
-      if (!node || !recordedCauses(node).some(({ kubectl }) => kubectl)) return;
+      const request = requestOf(cause);
+      if (!node || !recordedCauses(node).some((other) => requestOf(other) === request)) return;
       // Like `undo`, this only takes our changes back, so it is allowed during a pause.
-      await putBackAll(ports, observer, await endDrain(ports, observer, node, { staysCordoned: true }));
+      const left = await endDrain(ports, observer, node, { request, staysCordoned: true });
+      // Another request's runner looks after the detached pods, and puts back those that it does not want.
+      if (!isSurging(recordedCauses(left), observer.snapshot({ node: left }))) await putBackAll(ports, observer, left);
     }),
   );
 }

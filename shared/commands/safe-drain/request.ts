@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { formatDuration } from '../../config/duration.js';
 import { manualCause } from '../../decide/causes/manual.js';
 import type { LimitedKube } from '../../kubernetes/limited-kube.js';
@@ -32,7 +33,7 @@ export function dryRunSuffix({ dryRun }: SafeDrainRequest): string {
 
 /** `--disable-eviction` is the one flag that overrides budgets. */
 export function causeOf({ terms, surge }: SafeDrainRequest, now: number): Cause {
-  return { ...manualCause({ force: terms.deletes, surge }, now), kubectl: terms };
+  return { ...manualCause({ force: terms.deletes, surge }, now), occurrence: randomUUID(), kubectl: terms };
 }
 
 export function timeoutText({ timeout }: SafeDrainRequest): string | undefined {

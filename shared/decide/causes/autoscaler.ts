@@ -6,7 +6,7 @@ import { UPSTREAM } from '../../names.js';
 import { MINUTE, SECOND } from '../../time.js';
 import { taintOf } from '../nodes.js';
 import type { CausePolicy } from './policy.js';
-import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 import { closed, isLive, isOpen, ofKind, wasUncordoned } from './states.js';
 
 /** The autoscaler deletes an empty node within seconds. */
@@ -19,8 +19,9 @@ export const AUTOSCALER: CausePolicy = {
   // Only a runner that has looked at the Machine knows whether another owner's hook forbids the drain.
   find: ({ node, machine }) => (node && machine ? scaleDownOf(node) : undefined),
   isBackedByFacts: ({ machine }) => machine !== undefined,
-  isOnePerNode: false,
+  isSame: haveSameOccurrence,
   isRevised: false,
+  isAboutInstance: false,
   outlivesNode: false,
   merge: (known) => known,
 

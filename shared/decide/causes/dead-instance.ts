@@ -7,6 +7,7 @@ import { isHeld, unholdNode } from '../machines/node-hold.js';
 import { isOurTaint } from '../nodes.js';
 import { isAlive, isDead, withFreshProof } from '../proof.js';
 import type { CausePolicy } from './policy.js';
+import { haveSameOccurrence } from './policy.js';
 import { recordedCauses } from './states.js';
 
 /**
@@ -18,8 +19,9 @@ export const CHECK_WHILE_DOWN = 2 * SECOND;
 export const DEAD_INSTANCE: CausePolicy = {
   find: ({ node, proof }) => (node && isDead(proof) ? deathOccurrence(proof?.state, proof?.instance) : undefined),
   isBackedByFacts: ({ proof }) => isDead(proof),
-  isOnePerNode: false,
+  isSame: haveSameOccurrence,
   isRevised: false,
+  isAboutInstance: false,
   outlivesNode: false,
   merge: (known) => known,
 

@@ -8,7 +8,7 @@ import { isoTime } from '../../printable.js';
 import { about } from '../about.js';
 import { endsWhenStopped, isDueForFence } from '../fencing.js';
 import { isSilent } from '../nodes.js';
-import { isAlive, isDead, withFreshProof } from '../proof.js';
+import { isAlive, isDead, mayBeRunning, withFreshProof } from '../proof.js';
 import { CHECK_WHILE_DOWN, DEAD_INSTANCE } from './dead-instance.js';
 import type { CausePolicy } from './policy.js';
 import { closed, isOpen, ofKind, recordedCauses, wasUncordonedSince } from './states.js';
@@ -20,8 +20,9 @@ import { closed, isOpen, ofKind, recordedCauses, wasUncordonedSince } from './st
 export const FENCE: CausePolicy = {
   find: (snapshot) => (snapshot.node && isDueForFence(snapshot) ? silenceOf(snapshot.node) : undefined),
   isBackedByFacts: ({ proof, contents }) => proof !== undefined && contents !== undefined,
-  isOnePerNode: true,
+  isSame: () => true,
   isRevised: false,
+  isAboutInstance: true,
   outlivesNode: false,
   merge(known, incoming) {
     if (known.occurrence !== incoming.occurrence) return incoming;
@@ -32,10 +33,11 @@ export const FENCE: CausePolicy = {
   standing: ({ isRequested }) => (isRequested ? 'asked' : 'voluntary'),
   takesPlace: true,
   safeguards: () => ['fence'],
-  ownWait: (_cause, { proof }) =>
-    proof?.state === 'running' && proof.hasInstanceStore === undefined
-      ? { kind: 'not-fenced', why: 'storage-unknown' }
-      : undefined,
+  ownWait({ isUnsealed }, { proof }) {
+    if (isUnsealed && mayBeRunning(proof)) return { kind: 'unsealed', cause: 'fence' };
+    const isUnknown = proof?.state === 'running' && proof.hasInstanceStore === undefined;
+    return isUnknown ? { kind: 'not-fenced', why: 'storage-unknown' } : undefined;
+  },
   followsMachine: false,
 
   beginsAt: () => 0,
@@ -62,10 +64,12 @@ export const FENCE: CausePolicy = {
     });
   },
 
-  refresh(cause, node, { proof, config, stopRefusal }) {
+  refresh(cause, node, snapshot) {
+    const { proof, config, stopRefusal } = snapshot;
     if (!isAlive(proof)) return cause;
     const hasRestarted = (proof?.instance?.launchedAt ?? 0) > cause.since;
-    const isUnwanted = !cause.isRequested && config.fenceAfter === undefined;
+    const isUnwanted =
+      !cause.isRequested && (isOpen(cause) ? !isDueForFence(snapshot) : config.fenceAfter === undefined);
     if (hasRestarted || isUnwanted || !isSilent(node) || silenceOf(node) !== cause.occurrence) return undefined;
     if (!isOpen(cause)) return cause;
     return stopRefusal || wasUncordonedSince(cause, node) ? { ...closed(cause), stopRefusal } : cause;

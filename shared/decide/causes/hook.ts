@@ -25,8 +25,9 @@ const LONGEST_HEARTBEAT_GAP = 60;
 export const HOOK: CausePolicy = {
   find: () => undefined,
   isBackedByFacts: ({ hook }) => hook === 'open',
-  isOnePerNode: true,
+  isSame: () => true,
   isRevised: false,
+  isAboutInstance: true,
   outlivesNode: true,
   merge(known, incoming) {
     if (known.state === 'undone') return known;
@@ -52,7 +53,7 @@ export const HOOK: CausePolicy = {
 
   endsWithDrain: () => false,
   ending(cause, { isComplete, hasAskedAll }, { now }) {
-    const isOutOfTime = now >= (cause.deadline ?? 0) + (hasAskedAll ? 0 : LAST_CALL);
+    const isOutOfTime = !cause.isUnsealed && now >= (cause.deadline ?? 0) + (hasAskedAll ? 0 : LAST_CALL);
     return isComplete || isOutOfTime ? completeHook(cause) : undefined;
   },
   refresh(cause, node, { hook, lifecycleState }) {
@@ -111,9 +112,9 @@ export function uncompletedHook(causes: readonly Cause[]): Cause | undefined {
   return causes.find((cause) => isHook(cause) && (cause.state === 'open' || cause.state === 'undone'));
 }
 
-/** The hook that Auto Scaling has confirmed it is waiting for. */
+/** The hook that Auto Scaling has confirmed it is waiting for, if its deadline can be believed. */
 export function waitingHook(causes: readonly Cause[], { hook }: Pick<Snapshot, 'hook'>): Cause | undefined {
-  return hook === 'open' ? uncompletedHook(causes) : undefined;
+  return hook === 'open' ? uncompletedHook(causes.filter(({ isUnsealed }) => !isUnsealed)) : undefined;
 }
 
 export function completeHook(cause: Cause | undefined): Decision {

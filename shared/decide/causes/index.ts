@@ -13,6 +13,7 @@ import type { CausePolicy, TaskPolicy } from './policy.js';
 import { USUAL_OUTCOMES } from './policy.js';
 import { REBALANCE } from './rebalance.js';
 import { SPOT } from './spot.js';
+import { earliestDeadline } from './states.js';
 import { STUCK_MACHINE } from './stuck-machine.js';
 
 /**
@@ -43,8 +44,18 @@ const REVIEW: TaskPolicy = {
   outcomes: USUAL_OUTCOMES,
 };
 
-export function policyOf({ kind }: Pick<Cause, 'kind'>): CausePolicy {
-  return POLICIES[kind];
+export function policyOf({ kind, isUnsealed }: Pick<Cause, 'kind' | 'isUnsealed'>): CausePolicy {
+  return isUnsealed ? withoutPowers(POLICIES[kind]) : POLICIES[kind];
+}
+
+/** An unsealed cause is due when it says, but is then only a request for a drain. `earliestDeadline` ignores it too. */
+function withoutPowers(policy: CausePolicy): CausePolicy {
+  return {
+    ...policy,
+    standing: (cause, snapshot) => (policy.standing(cause, snapshot) === 'voluntary' ? 'voluntary' : 'asked'),
+    overridesBudgets: () => false,
+    isCertain: () => false,
+  };
 }
 
 /** Returns undefined for a `review` task. */
@@ -70,10 +81,19 @@ export function isDue(cause: Cause, snapshot: Pick<Snapshot, 'config' | 'now'>):
 }
 
 export function halfwayOf(cause: Cause, snapshot: Snapshot): number {
-  return halfwayBetween(policyOf(cause).countsFrom(cause, snapshot), cause.deadline ?? Number.POSITIVE_INFINITY);
+  return halfwayBetween(
+    policyOf(cause).countsFrom(cause, snapshot),
+    earliestDeadline([cause]) ?? Number.POSITIVE_INFINITY,
+  );
 }
 
-/** Whether the task goes on with another Node of the same instance, when its own is deleted or has no live kubelet. */
+/** Whether the task goes on with the live Node of its instance, if its own is a stale twin. */
+export function followsLiveNode(task: Pick<Task, 'cause'>): boolean {
+  const kind = ownKindOf(task);
+  return kind !== undefined && POLICIES[kind].isAboutInstance;
+}
+
+/** Whether the task goes on with another Node of the same instance, when its own is deleted. */
 export function followsInstance(task: Pick<Task, 'cause'>): boolean {
   const kind = ownKindOf(task);
   return kind !== undefined && POLICIES[kind].outlivesNode;

@@ -2,15 +2,16 @@ import type { Snapshot } from '../../model/decision.js';
 import { decision, machineOf } from '../../model/decision.js';
 import { holdNode } from '../machines/node-hold.js';
 import type { CausePolicy } from './policy.js';
-import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 import { isOpen } from './states.js';
 
 /** A Machine is being deleted, and our pre-drain hook makes its controller wait while we drain in safe order. */
 export const MACHINE_DELETION: CausePolicy = {
   find: hookedMachineUid,
   isBackedByFacts: (snapshot) => hookedMachineUid(snapshot) !== undefined,
-  isOnePerNode: false,
+  isSame: haveSameOccurrence,
   isRevised: false,
+  isAboutInstance: true,
   outlivesNode: false,
   merge: (known, incoming) => (isOpen(known) ? known : incoming),
 

@@ -8,7 +8,7 @@ import { stayReason } from '../pods.js';
 import { isAlive } from '../proof.js';
 import { hasRestarted } from './dead-instance.js';
 import type { CausePolicy } from './policy.js';
-import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 import { closed, isLive, isOpen, wasUncordonedSince } from './states.js';
 
 /**
@@ -21,8 +21,9 @@ const SLACK = 2 * MINUTE;
 export const MAINTENANCE: CausePolicy = {
   find: () => undefined,
   isBackedByFacts: () => true,
-  isOnePerNode: false,
+  isSame: haveSameOccurrence,
   isRevised: true,
+  isAboutInstance: true,
   outlivesNode: true,
   merge(known, incoming) {
     const isNews = incoming.since > known.since || (incoming.since === known.since && incoming.state === 'closed');

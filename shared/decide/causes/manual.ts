@@ -4,12 +4,13 @@ import { isoTime } from '../../printable.js';
 import type { CausePolicy } from './policy.js';
 import { earliestDeadline, isLive, isOpen, recordedCauses, wasUncordonedSince } from './states.js';
 
-/** A person has run `drain`. */
+/** A person has run `drain`, `roll` or `kubectl safe-drain`. */
 export const MANUAL: CausePolicy = {
   find: () => undefined,
   isBackedByFacts: () => true,
-  isOnePerNode: true,
+  isSame: (known, incoming) => requestOf(known) === requestOf(incoming),
   isRevised: false,
+  isAboutInstance: false,
   outlivesNode: false,
   merge(known, incoming) {
     if (!isOpen(known)) return incoming;
@@ -30,7 +31,8 @@ export const MANUAL: CausePolicy = {
   turningPoints: () => [],
 
   drain: 'orderly',
-  overridesBudgets: ({ force }) => force === true,
+  // kubectl's flags reach only the pods that they select, which `underKubectlTerms` sees to.
+  overridesBudgets: ({ force, kubectl }) => force === true && !kubectl,
   isCertain: () => false,
   // A person takes "drained" to mean that nothing runs on the node any more.
   waitsForWedgedPods: true,
@@ -65,11 +67,22 @@ export function manualCause(
   };
 }
 
-export function isManual({ kind }: Cause): boolean {
+/**
+ * Each run of `kubectl safe-drain` is a request of its own, with its own pods and its own end. A `drain` is for the whole
+ * node, and takes the place of an earlier one.
+ */
+export function requestOf({ kubectl, occurrence }: Cause): string | undefined {
+  return kubectl && occurrence;
+}
+
+export function isManual({ kind }: Pick<Cause, 'kind'>): boolean {
   return kind === 'manual';
 }
 
 /** Whether a manual drain has finished, and nobody has undone it or uncordoned the node since. */
 export function isDrainedByHand(node: Node): boolean {
-  return node.isCordoned && recordedCauses(node).some((cause) => isManual(cause) && cause.state === 'drained');
+  return (
+    node.isCordoned &&
+    recordedCauses(node).some((cause) => isManual(cause) && !cause.kubectl && cause.state === 'drained')
+  );
 }

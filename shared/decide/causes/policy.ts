@@ -49,11 +49,13 @@ export interface CausePolicy {
    * to the Node can change it.
    */
   isBackedByFacts(snapshot: Snapshot): boolean;
-  /** Whether two reports of this kind count as one cause, even when their occurrences differ. */
-  readonly isOnePerNode: boolean;
+  /** Whether two reports of this kind are of the same cause. */
+  isSame(known: Cause, incoming: Cause): boolean;
   /** Whether a later event can change the time of the cause, or cancel it. */
   readonly isRevised: boolean;
-  /** Whether it is about the instance, and so still holds when the Node is deleted and registers again. */
+  /** Whether it is about the instance, so that only the Node whose kubelet is alive counts if the instance has two. */
+  readonly isAboutInstance: boolean;
+  /** Whether it must be carried over to the instance's next Node, because the facts would not show it there. */
   readonly outlivesNode: boolean;
   /** Merges two reports of the same cause. Repeats, and any order of arrival, must give the same result. */
   merge(known: Cause, incoming: Cause): Cause;
@@ -111,3 +113,7 @@ export interface CausePolicy {
 export const ROUTINE_CHECK: InstanceCheck = { every: 20 * SECOND, isRequired: false };
 
 export const USUAL_OUTCOMES: TaskPolicy['outcomes'] = { drained: 'drained', restored: 'restored', refused: 'refused' };
+
+export function haveSameOccurrence(known: Cause, incoming: Cause): boolean {
+  return known.occurrence === incoming.occurrence;
+}

@@ -6,16 +6,17 @@ import type { TriggerOf } from '../../model/trigger.js';
 import { isoTime } from '../../printable.js';
 import { HOUR } from '../../time.js';
 import type { CausePolicy } from './policy.js';
-import { USUAL_OUTCOMES } from './policy.js';
+import { haveSameOccurrence, USUAL_OUTCOMES } from './policy.js';
 import { closed, isLive, isOpen, wasUncordonedSince } from './states.js';
 
 /** EC2 says that a Spot instance is likely to be interrupted. If it is not, the node is put back in service. */
 export const REBALANCE: CausePolicy = {
   find: () => undefined,
   isBackedByFacts: () => true,
-  isOnePerNode: false,
+  isSame: haveSameOccurrence,
   isRevised: false,
-  outlivesNode: false,
+  isAboutInstance: true,
+  outlivesNode: true,
   merge: (known) => known,
 
   standing: () => 'voluntary',

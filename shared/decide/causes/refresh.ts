@@ -1,9 +1,13 @@
+import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
+import { claimsPowers } from '../../model/powers.js';
 import type { Cause } from '../../model/record.js';
 import { CAUSE_KINDS, MOST_CAUSES, unknownCauseFields } from '../../model/record.js';
 import { DAY } from '../../time.js';
+import { isStaleTwin, twinsOf } from '../twins.js';
+import { isHook } from './hook.js';
 import { KINDS_IN_ENDING_ORDER, POLICIES, policyOf } from './index.js';
-import { isLive, ofKind, recordedCauses } from './states.js';
+import { isLive, isOpen, ofKind, recordedCauses } from './states.js';
 
 const REMEMBERED_FOR = 30 * DAY;
 const MOST_REMEMBERED = 16;
@@ -12,12 +16,37 @@ const MOST_LIVE = MOST_CAUSES - MOST_REMEMBERED;
 /** Collects the causes in the record, in the task and in the facts, and brings each up to date. */
 export function refreshCauses(snapshot: Snapshot): Cause[] {
   const { node, now } = snapshot;
-  const all = [...snapshot.incoming, ...evidentCauses(snapshot)].reduce(admit, [...recordedCauses(node)]);
+  const all = [...inheritedCauses(snapshot), ...snapshot.incoming, ...evidentCauses(snapshot)].reduce(admit, [
+    ...recordedCauses(node),
+  ]);
   if (!node) return all;
+  // A stale twin keeps only what the live Node has to inherit from it.
+  const belongsHere = (cause: Cause): boolean => !isLeftToTwin(cause, node, snapshot) || policyOf(cause).outlivesNode;
   return pruned(
-    all.flatMap((cause) => policyOf(cause).refresh(cause, node, snapshot) ?? []),
+    all.filter(belongsHere).flatMap((cause) => policyOf(cause).refresh(cause, node, snapshot) ?? []),
     now,
   );
+}
+
+/** Whether the cause is about the instance, which has registered again as another Node. */
+export function isLeftToTwin(cause: Cause, node: Node, { nodes }: Snapshot): boolean {
+  return policyOf(cause).isAboutInstance && isStaleTwin(node, nodes);
+}
+
+/**
+ * The sealed causes on the instance's earlier Nodes that this one has not heard of. A hook is not among them, because
+ * Auto Scaling shows it.
+ */
+function inheritedCauses({ node, nodes }: Snapshot): Cause[] {
+  if (!node || isStaleTwin(node, nodes)) return [];
+  return twinsOf(node, nodes)
+    .flatMap(recordedCauses)
+    .filter((cause) => isOpen(cause) && policyOf(cause).outlivesNode && !isHook(cause))
+    .filter((cause) => claimsPowers(cause) && !cause.isUnsealed && !sameAs(cause, recordedCauses(node)));
+}
+
+function sameAs(cause: Cause, causes: readonly Cause[]): Cause | undefined {
+  return ofKind(causes, cause.kind).find((known) => policyOf(cause).isSame(known, cause));
 }
 
 function evidentCauses(snapshot: Snapshot): Cause[] {
@@ -29,12 +58,12 @@ function evidentCauses(snapshot: Snapshot): Cause[] {
 
 /** Adds a cause, or merges it with an earlier report of the same one. */
 export function admit(causes: readonly Cause[], incoming: Cause): Cause[] {
-  const { isOnePerNode, merge } = policyOf(incoming);
-  const known = ofKind(causes, incoming.kind).find(
-    ({ occurrence }) => isOnePerNode || occurrence === incoming.occurrence,
-  );
+  const known = sameAs(incoming, causes);
   if (!known) return [...causes, incoming];
-  return causes.map((cause) => (cause === known ? { ...unknownCauseFields(known), ...merge(known, incoming) } : cause));
+  // An unsealed report must not lend its powers to one that is believed. Only how far it has come is kept.
+  const isReplaced = known.isUnsealed && !incoming.isUnsealed && (isLive(known) || isHook(known));
+  const merged = policyOf(incoming).merge(isReplaced ? { ...incoming, state: known.state } : known, incoming);
+  return causes.map((cause) => (cause === known ? { ...unknownCauseFields(known), ...merged } : cause));
 }
 
 /** Keeps the record small. A cause that is over is remembered only so that a late event cannot revive it. */

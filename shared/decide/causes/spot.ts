@@ -5,7 +5,7 @@ import { MINUTE, SECOND } from '../../time.js';
 import { isAlive, isDead } from '../proof.js';
 import { hasRestarted } from './dead-instance.js';
 import type { CausePolicy } from './policy.js';
-import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 import { closed, isLive, isOpen, recordedCauses, wasUncordoned } from './states.js';
 
 /** An instance that still runs this long after its deadline is not being taken after all. */
@@ -15,8 +15,9 @@ const OUTLIVED_AFTER = 10 * MINUTE;
 export const SPOT: CausePolicy = {
   find: () => undefined,
   isBackedByFacts: () => true,
-  isOnePerNode: false,
+  isSame: haveSameOccurrence,
   isRevised: false,
+  isAboutInstance: true,
   outlivesNode: true,
   merge: (known) => known,
 

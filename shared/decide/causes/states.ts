@@ -15,7 +15,7 @@ export function closed(cause: Cause): Cause {
 }
 
 export function earliestDeadline(causes: readonly Cause[]): number | undefined {
-  const deadlines = causes.flatMap(({ deadline }) => deadline ?? []);
+  const deadlines = causes.flatMap(({ deadline, isUnsealed }) => (isUnsealed ? [] : (deadline ?? [])));
   return deadlines.length > 0 ? Math.min(...deadlines) : undefined;
 }
 

@@ -4,15 +4,16 @@ import { machineOf } from '../../model/decision.js';
 import type { Cause } from '../../model/record.js';
 import { decideMachine } from '../machines/rungs.js';
 import type { CausePolicy } from './policy.js';
-import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 import { isOpen } from './states.js';
 
 /** A Machine has been deleting for `stuckAfter`, or a person has asked for it to be finished. */
 export const STUCK_MACHINE: CausePolicy = {
   find: stuckMachineUid,
   isBackedByFacts: ({ machine }) => machine !== undefined,
-  isOnePerNode: false,
+  isSame: haveSameOccurrence,
   isRevised: false,
+  isAboutInstance: true,
   outlivesNode: false,
   // Only the Machine's record remembers an `undo`, so a cause that has ended on the Node can start again.
   merge: (known, incoming) => (isOpen(known) ? known : incoming),

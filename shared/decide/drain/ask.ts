@@ -41,10 +41,10 @@ export function askToLeave(pod: Pod, turn: Turn): Part {
   if (attempt?.kind === 'accepted') return awaitEffect(pod, attempt, turn);
   if (attempt?.kind === 'conflict' && now < attempt.retryAt) return { wakeAt: [attempt.retryAt] };
 
-  const overrides = isDue || options.force;
+  const overrides = isDue || isForced(pod, turn);
   if (attempt?.kind === 'refused') {
     // Even --force waits out throttling, because deleting the pod would skip its eviction webhooks for no good reason.
-    const goesPast = isDue || (options.force && attempt.by !== 'throttling');
+    const goesPast = isDue || (isForced(pod, turn) && attempt.by !== 'throttling');
     const retryAt = inTime(attempt.retryAt, turn, attempt);
     const mustWait = now < retryAt && (attempt.wasDeletion || !goesPast);
     if (mustWait) return blocked(pod, refusalReason(attempt, dueAt), turn, retryAt);
@@ -60,7 +60,7 @@ export function askToLeave(pod: Pod, turn: Turn): Part {
 
   const surge = turn.awaitSurge();
   if (surge) return surge;
-  if (options.terms?.deletes) return deletion(pod, turn);
+  if (pod.terms?.deletes) return deletion(pod, turn);
 
   const budgets = budgetsOf(pod, contents.budgets);
   const refusal = attempt?.kind === 'budget' ? attempt : undefined;
@@ -129,14 +129,19 @@ function blocked(pod: Pod, reason: Reason, { options }: Turn, wakeAt?: number): 
 
 function eviction(pod: Pod, { contents, options, deadline }: Turn, isOnlySignal?: true): PodAction {
   const grace = graceWithin(pod, deadline, options.now);
-  const isOwnGrace = grace === fullGrace(pod) && pod.graceSeconds > 0 && options.terms?.graceSeconds === undefined;
+  const isOwnGrace = grace === fullGrace(pod) && pod.graceSeconds > 0 && pod.terms?.graceSeconds === undefined;
   const budget = budgetsOf(pod, contents.budgets)[0]?.key;
   return { kind: 'evict', pod, graceSeconds: isOwnGrace ? undefined : grace, budget, isOnlySignal };
 }
 
-function deletion(pod: Pod, { options, deadline }: Turn): Part {
+function isForced(pod: Pod, { options }: Turn): boolean {
+  return options.force || pod.terms?.deletes === true;
+}
+
+function deletion(pod: Pod, turn: Turn): Part {
+  const { options, deadline } = turn;
   const graceSeconds = graceWithin(pod, deadline, options.now);
-  return { actions: [{ kind: 'delete', pod, graceSeconds, why: options.force ? 'force' : 'deadline' }] };
+  return { actions: [{ kind: 'delete', pod, graceSeconds, why: isForced(pod, turn) ? 'force' : 'deadline' }] };
 }
 
 /** While a request is being repeated, the pod's blocker is still the answer to the previous one. */

@@ -2,7 +2,7 @@ import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { Cordon } from '../../model/record.js';
 import { updateFor } from '../marks.js';
-import { standingCordon } from '../nodes.js';
+import { hasBegunToDrain, standingCordon } from '../nodes.js';
 import { servesLocalTraffic } from '../pods.js';
 import { withFreshProof } from '../proof.js';
 import type { PodGroups } from './pod-groups.js';
@@ -20,7 +20,8 @@ export function cordonFor(node: Node, snapshot: Snapshot, pods: PodGroups, cause
     : { at: snapshot.now, ours: !node.isCordoned, bootId: node.bootId };
   // `kubectl safe-drain` sets no exclusion label, because a script that ends with `kubectl uncordon` would leave it
   // behind.
-  const mustExclude = cordon.excludedAt === undefined && !snapshot.terms && !mayServeLocalTraffic(snapshot, pods);
+  const mustExclude =
+    cordon.excludedAt === undefined && !snapshot.isKubectlOnly && !mayServeLocalTraffic(snapshot, pods);
   return mustExclude ? { ...cordon, excludedAt: snapshot.now } : cordon;
 }
 
@@ -37,10 +38,10 @@ function mayServeLocalTraffic({ contents, localServices }: Snapshot, { leaving }
 export function cordonNode({ snapshot, node, marks, cordon, options }: StageInput): StageResult {
   const entry = updateFor(node, { ...marks, cordon });
   if (!entry) return { isDone: snapshot.contents !== undefined };
-  const needsPlace = options.isVoluntary && !standingCordon(node);
+  const needsPlace = options.isVoluntary && !hasBegunToDrain(node);
   // Record the cause before claiming one of the `maxVoluntaryDrains` places. A claim with no cause on its Node looks
   // abandoned, and another runner would take it.
-  const causeAlone = needsPlace ? updateFor(node, marks) : undefined;
+  const causeAlone = needsPlace ? updateFor(node, { ...marks, cordon: standingCordon(node) }) : undefined;
   const act = { actions: [causeAlone ?? { ...entry, needsPlace }] };
   return { isDone: false, ...(entry.outOfService ? withFreshProof(snapshot, act) : act) };
 }

@@ -2,7 +2,7 @@ import type { Blocker } from '../../model/blocker.js';
 import type { Node, Pod } from '../../model/cluster.js';
 import type { Decision, NodeContents, Snapshot } from '../../model/decision.js';
 import { combine } from '../../model/decision.js';
-import type { Cordon, KubectlTerms } from '../../model/record.js';
+import type { Cordon } from '../../model/record.js';
 import type { Marks } from '../marks.js';
 import type { PodGroups } from './pod-groups.js';
 
@@ -19,10 +19,10 @@ export interface DrainOptions {
   readonly force: boolean;
   /** Whether pods are surged, and if so whether the wait for a replacement ends after `surgeTimeout`. */
   readonly surge?: 'limited' | 'unlimited';
-  readonly terms?: KubectlTerms;
+
   /** The node will go in any case, so its pods' opt-outs are ignored. */
   readonly isCertain: boolean;
-  /** Every cause is voluntary, so the drain counts against `maxVoluntaryDrains`. */
+  /** Every cause that is for the whole node is voluntary, so the drain counts against `maxVoluntaryDrains`. */
   readonly isVoluntary: boolean;
 }
 

@@ -7,6 +7,7 @@ import { isSingleNode } from '../nodes.js';
 import { isDead } from '../proof.js';
 import { isReportOnly, machineRefusal } from '../safety.js';
 import { isGuarded } from '../scope.js';
+import { isStaleTwin } from '../twins.js';
 import { kindOf, machineObject } from './kinds.js';
 import { holdEndsAt, unholdNode } from './node-hold.js';
 
@@ -33,7 +34,7 @@ export function deservesHook(machine: Machine, snapshot: Snapshot): boolean {
 export function lettingGo(snapshot: Snapshot): MachineAction | FinalizerAction | undefined {
   const { now, node } = snapshot;
   const machine = machineOf(snapshot);
-  if (machine?.hasOurHook) {
+  if (machine?.hasOurHook && !(node && isStaleTwin(node, snapshot.nodes))) {
     const endsAt = hookEndsAt(machine, snapshot);
     const isOver = endsAt !== undefined && (now >= endsAt || !node);
     if (isOver || !deservesHook(machine, snapshot)) return { kind: 'remove-hook', machine };

@@ -60,7 +60,7 @@ export function decideMachine(snapshot: Snapshot, machine: Machine, drain?: Drai
 /** Rung 2: tells the controller to skip its drain, unless that would bypass a budget. */
 function handOver(snapshot: Snapshot, machine: Machine, drain: Drain | undefined): Decision {
   const blockers =
-    drain && !drain.options.force && !isDead(snapshot.proof)
+    drain && !machine.record?.force && !isDead(snapshot.proof)
       ? budgetsInTheWay(snapshot, machine, drain.options.since)
       : [];
   if (blockers.length > 0) return decision({ blockers });

@@ -4,10 +4,11 @@ import { needingGuard } from '../../guards/daemon-pods.js';
 import { PodScan } from '../../guards/pod-scan.js';
 import { unless } from '../../kubernetes/answer.js';
 import type { Kube } from '../../kubernetes/client.js';
+import { findSealRefusal } from '../../kubernetes/nodes.js';
 import { pathOf } from '../../kubernetes/paths.js';
 import { ignoresOutOfService } from '../../kubernetes/release.js';
 import type { WireObject } from '../../kubernetes/wire.js';
-import { ACCOUNT, OURS, STATE } from '../../names.js';
+import { ACCOUNT, KEYS, OURS, STATE } from '../../names.js';
 import type { Observer } from '../../observe/observer.js';
 import type { Ports } from '../../observe/ports.js';
 import { counted } from '../../printable.js';
@@ -18,6 +19,7 @@ import { permissionsFor, powersOf } from '../permissions.js';
 import { type Finding, failed, ok, skipped, some, warning } from './check.js';
 
 const INSTALL = 'Run drainward install as an administrator.';
+const WITHOUT_SEALS = 'so work that a sweep takes over has no deadline and overrides nothing';
 const OTHER_HANDLERS = /(aws-node-termination-handler|machine-api-termination-handler|karpenter|lifecycle-manager)/;
 
 /** Checks the caller's permissions, or those of `user` if one is given. */
@@ -59,11 +61,25 @@ export async function checkAccount(ports: Ports, observer: Observer): Promise<Fi
   const binding = await kube.find(pathOf('validatingadmissionpolicybindings', { name: OURS }));
   if (!binding) return warning('its admission policy is missing', INSTALL);
   const policy = await kube.find<{ spec?: object }>(pathOf('validatingadmissionpolicies', { name: OURS }));
+  if (policy && !JSON.stringify(policy.spec).includes(KEYS.seal))
+    return failed(`its admission policy refuses the seal, ${WITHOUT_SEALS}`, INSTALL);
   return satisfies(policy?.spec, admissionPolicySpec(powersOf(ports.config, [])))
     ? ok('it has each permission, and its admission policy')
     : warning(
         'its admission policy was made for another version or configuration',
         'Run drainward install with the same configuration as the stack.',
+      );
+}
+
+export async function checkSeal(kube: Kube, observer: Observer): Promise<Finding> {
+  const { nodes, profile } = observer.snapshot();
+  if (!nodes[0] || isReportOnly(profile)) return skipped('nothing is written');
+  const refusal = await findSealRefusal(kube, nodes[0]);
+  return refusal === undefined
+    ? ok('no admission rule refuses it')
+    : failed(
+        `the seal is refused, ${WITHOUT_SEALS}: ${refusal}`,
+        `${INSTALL} Any other admission rule must allow the label ${KEYS.seal}.`,
       );
 }
 
