@@ -6,8 +6,11 @@ import { quoted } from '../printable.js';
 import { type ClusterEntry, configKeysOf, parseClusters } from './clusters.js';
 import { type Config, parseConfig } from './schema.js';
 
+/** An empty file is refused. It is usually what a failed command has left, and the defaults would evict pods. */
 export async function readDocument(path: string): Promise<unknown> {
-  return parseYaml(await readText(path), sourceName(path));
+  const value = await parseYaml(await readText(path), sourceName(path));
+  if (value === null) throw new BadInput(`Cannot use ${sourceName(path)}: it is empty, or has only comments`);
+  return value;
 }
 
 function isFileOfClusters(value: unknown): boolean {

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { messageOf } from '../errors.js';
 import { validate } from '../input/validate.js';
 import { DURATION_FORMAT, parseDuration } from './duration.js';
+import { inPlainCase, NEVER } from './letter-case.js';
 import { parseSelector } from './selector.js';
 
 export function duration(): z.ZodType<number, string> {
@@ -80,7 +81,7 @@ export const configSchema = z.strictObject({
   surge: z.boolean().default(false),
   surgeTimeout: duration().prefault('10m'),
   fenceAfter: z
-    .preprocess((value: string | undefined) => (value === 'never' ? undefined : value), duration().optional())
+    .preprocess((value: string | undefined) => (value === NEVER ? undefined : value), duration().optional())
     .optional(),
   machineHook: z.boolean().default(false),
   machineKinds: z.array(z.enum(MACHINE_KIND_NAMES)).max(10).default(['openshift']),
@@ -90,5 +91,5 @@ export const configSchema = z.strictObject({
 export type Config = z.output<typeof configSchema>;
 
 export function parseConfig(value: unknown, source = 'the configuration'): Config {
-  return validate(configSchema, value ?? {}, source);
+  return validate(configSchema, inPlainCase(configSchema, value), source);
 }

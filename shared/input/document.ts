@@ -10,23 +10,6 @@ export const LIMITS = {
   events: 10_000,
 } as const;
 
-/** Text from UTF-8 or UTF-16, with or without a byte order mark. */
-export function decodeText(bytes: Uint8Array, source: string): string {
-  if (bytes.length > LIMITS.bytes) throw new BadInput(`Cannot use ${source}: it is larger than 8 MiB`);
-  const encoding = encodingOf(bytes);
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    throw new BadInput(`Cannot use ${source}: it is neither UTF-8 nor UTF-16 text`);
-  }
-}
-
-function encodingOf([first, second]: Uint8Array): string {
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== undefined)) return 'utf-16be';
-  return 'utf-8';
-}
-
 export function parseJson(text: string, source: string): unknown {
   if (text.trim() === '') throw new BadInput(`Cannot use ${source}: it is empty`);
   let value: unknown;

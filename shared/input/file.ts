@@ -1,12 +1,16 @@
 import { createReadStream } from 'node:fs';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { BadInput, messageOf } from '../errors.js';
-import { decodeText, LIMITS } from './document.js';
+import { LIMITS } from './document.js';
 
 export function sourceName(path: string): string {
   return path === '-' ? 'standard input' : path;
 }
 
-/** `-` is standard input. Reading stops just past the size limit, so an endless stream is refused too. */
+/**
+ * Reads UTF-8, or UTF-16 that has a byte order mark. `-` is standard input. Reading stops just past the size limit, so
+ * an endless stream is refused too.
+ */
 export async function readText(path: string): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
@@ -19,5 +23,6 @@ export async function readText(path: string): Promise<string> {
   } catch (error) {
     throw new BadInput(`Cannot read ${sourceName(path)}: ${messageOf(error)}`);
   }
-  return decodeText(Buffer.concat(chunks), sourceName(path));
+  if (size > LIMITS.bytes) throw new BadInput(`Cannot use ${sourceName(path)}: it is larger than 8 MiB`);
+  return legacyHookDecode(Buffer.concat(chunks));
 }

@@ -75,7 +75,7 @@ describe('exit status 2, with a message that names the cause', () => {
     ['a folder for an event', ['handle', folder], 'Cannot read'],
     ['an empty event', ['handle', file('')], 'it is empty'],
     ['a cut event', ['handle', file(JSON.stringify(spot).slice(0, 90))], 'it is not JSON'],
-    ['a binary event', ['handle', file(Buffer.from([0x89, 0x50, 0xff, 0xfe]))], 'neither UTF-8 nor UTF-16'],
+    ['a binary event', ['handle', file(Buffer.from([0x89, 0x50, 0xff, 0xfe]))], 'it is not JSON'],
     ['a deep event', ['handle', file('['.repeat(100_000) + ']'.repeat(100_000))], 'nested more than 32 levels'],
     ['an endless event', ['handle', '/dev/zero'], 'larger than 8 MiB'],
     ['an event with no time', ['handle', file({ ...spot, time: undefined })], 'time is missing'],

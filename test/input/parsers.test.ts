@@ -7,7 +7,7 @@ import { resolveTargets } from '../../shared/decide/targets.js';
 import { BadInput } from '../../shared/errors.js';
 import { parseEvents } from '../../shared/events/parse.js';
 import { parseRequest } from '../../shared/events/request.js';
-import { decodeText, parseJson, parseYaml } from '../../shared/input/document.js';
+import { parseJson, parseYaml } from '../../shared/input/document.js';
 import { fieldIs, pathOf } from '../../shared/kubernetes/paths.js';
 import { parseQuantity } from '../../shared/kubernetes/quantity.js';
 import { parseProviderId } from '../../shared/model/instance.js';
@@ -18,22 +18,6 @@ import { aCause, aNode, NOW, seconds } from '../support/builders.js';
 const id = 'i-0123456789abcdef0';
 const time = new Date(NOW);
 const spot = events.spotWarningEvent(id, { time });
-
-const ENCODINGS = {
-  'a byte order mark': (text) => Buffer.from(`\ufeff${text}`),
-  CRLF: (text) => Buffer.from(text.replaceAll('\n', '\r\n')),
-  'UTF-16 as PowerShell saves it': (text) => Buffer.from(`\ufeff${text.replaceAll('\n', '\r\n')}`, 'utf16le'),
-  'UTF-16 with no mark': (text) => Buffer.from(text, 'utf16le'),
-  'big-endian UTF-16': (text) => Buffer.from(`\ufeff${text}`, 'utf16le').swap16(),
-};
-
-it.each(Object.entries(ENCODINGS))('reads %s like clean text', async (_, encode) => {
-  expect(parseJson(decodeText(encode(JSON.stringify(spot, null, 2)), ''), '')).toEqual(spot);
-  expect(await parseYaml(decodeText(encode('# Zürich\nmode: report\nstuckAfter: 1m\n'), ''), '')).toEqual({
-    mode: 'report',
-    stuckAfter: '1m',
-  });
-});
 
 const text = JSON.stringify(spot);
 const failedInvoke = JSON.stringify({ requestContext: { condition: 'RetriesExhausted' }, requestPayload: spot });
@@ -167,7 +151,7 @@ describe('fuzzed, a parser gives a value or a plain error', () => {
     survives(mutantOf({ action: 'drain', targets: ['a'], force: true, deadline: '5m' }), parseRequest));
   it('configuration', () =>
     survives(mutantOf({ clusterName: 'a', mode: 'report', maxVoluntaryDrains: 1, stuckAfter: '1m' }), parseConfig));
-  it('bytes', () => survives(fc.uint8Array(), (bytes) => parseJson(decodeText(bytes, ''), '')));
+  it('JSON', () => survives(anyText, (json) => parseJson(json, '')));
   it('YAML', () =>
     survives(fc.string({ unit: fc.constantFrom(...'a:-[]{}&*!|>"#%\n\t? ') }), async (yaml) =>
       parseConfig(await parseYaml(yaml, '')),
