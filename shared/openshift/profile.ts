@@ -1,3 +1,4 @@
+import { confirmClusterName } from '../config/cluster-name.js';
 import type { Config } from '../config/schema.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
@@ -12,9 +13,16 @@ interface WireInfrastructure {
   };
 }
 
+/** Throws if the cluster gives itself another name than the configuration does. Only OpenShift has this object. */
+export async function readInfrastructure(kube: Kube, config: Config): Promise<WireInfrastructure | undefined> {
+  const infrastructure = await kube.find<WireInfrastructure>(pathOf('infrastructures', { name: 'cluster' }));
+  confirmClusterName(config.clusterName, { name: infrastructure?.status?.infrastructureName, server: kube.server });
+  return infrastructure;
+}
+
 /** What kind of cluster this is, and so what applies to it. */
 export async function readProfile(kube: Kube, config: Config, nodes: Promise<readonly Node[]>): Promise<Profile> {
-  const infrastructure = await kube.find<WireInfrastructure>(pathOf('infrastructures', { name: 'cluster' }));
+  const infrastructure = await readInfrastructure(kube, config);
   if (!infrastructure) {
     const flavour = (await isEks(kube, await nodes)) ? 'eks' : 'kubernetes';
     return { flavour, isManaged: false, mode: config.mode ?? 'enforce', clusterName: config.clusterName };

@@ -28,6 +28,8 @@ export interface KubeconfigChoice {
 export interface Kubeconfig {
   readonly cluster: KubeCluster & { readonly server: string };
   readonly user: KubeUser;
+  /** The file that the user's entry is in. */
+  readonly userFile?: string;
 }
 
 type File = z.output<typeof fileSchema> & { readonly path: string };
@@ -43,8 +45,10 @@ export async function loadKubeconfig({ kubeconfig, context, overrides }: Kubecon
   const pick = (kind: 'clusters' | 'users', asked?: string, usual?: string): Entry | undefined =>
     asked ? required(files, kind, asked) : entryOf(files, kind, usual);
   const cluster = { ...readCluster(pick('clusters', overrides?.clusterName, names.cluster)), ...overrides?.cluster };
-  const user = { ...readUser(pick('users', overrides?.userName, names.user)), ...overrides?.user };
-  if (cluster.server) return { cluster: { ...cluster, server: serverUrl(cluster.server) }, user };
+  const userEntry = pick('users', overrides?.userName, names.user);
+  const user = { ...readUser(userEntry), ...overrides?.user };
+  if (cluster.server)
+    return { cluster: { ...cluster, server: serverUrl(cluster.server) }, user, userFile: userEntry?.file };
 
   // A context that was chosen and is broken must not quietly become the cluster that this pod runs in.
   if (name) throw new BadInput(`The context ${quoted(name)} names no cluster with a server.`);
@@ -83,8 +87,8 @@ async function loadFile(path: string): Promise<File> {
 interface Entry {
   readonly body: unknown;
   readonly source: string;
-  /** Its relative paths start here. */
-  readonly folder: string;
+  /** Its relative paths start in this file's folder. */
+  readonly file: string;
 }
 
 const SINGULAR = { contexts: 'context', clusters: 'cluster', users: 'user' } as const;
@@ -94,7 +98,7 @@ function entryOf(files: readonly File[], kind: keyof typeof SINGULAR, name: stri
     const entry = file[kind].find((each) => each && each.name === name);
     if (!entry) continue;
     const source = `the ${SINGULAR[kind]} ${quoted(name)} in ${file.path}`;
-    return { body: entry[SINGULAR[kind]], source, folder: dirname(resolve(file.path)) };
+    return { body: entry[SINGULAR[kind]], source, file: resolve(file.path) };
   }
   return undefined;
 }
@@ -107,7 +111,7 @@ function required(files: readonly File[], kind: keyof typeof SINGULAR, name: str
 }
 
 function pathFrom(entry: Entry | undefined, path: string | undefined): string | undefined {
-  return path && resolve(entry?.folder ?? '', path);
+  return path && resolve(dirname(entry?.file ?? ''), path);
 }
 
 function readCluster(entry: Entry | undefined): KubeCluster {
@@ -124,7 +128,7 @@ function readUser(entry: Entry | undefined): KubeUser {
     'client-certificate': pathFrom(entry, user['client-certificate']),
     'client-key': pathFrom(entry, user['client-key']),
     // A command without a slash is looked for on PATH.
-    exec: exec?.command.includes('/') ? { ...exec, command: resolve(entry?.folder ?? '', exec.command) } : exec,
+    exec: exec?.command.includes('/') ? { ...exec, command: resolve(dirname(entry?.file ?? ''), exec.command) } : exec,
   };
 }
 

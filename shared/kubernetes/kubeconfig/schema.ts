@@ -48,6 +48,17 @@ const execSchema = z.object({
 });
 export type ExecPlugin = z.output<typeof execSchema>;
 
+const oidcSchema = z.object({
+  'idp-issuer-url': text,
+  'idp-certificate-authority': text,
+  'idp-certificate-authority-data': text,
+  'client-id': text,
+  'client-secret': text,
+  'id-token': text,
+  'refresh-token': text,
+});
+export type OidcLogin = z.output<typeof oidcSchema>;
+
 export const userSchema = z.object({
   token: text,
   tokenFile: text,
@@ -64,6 +75,6 @@ export const userSchema = z.object({
   'as-groups': listOf(z.string()),
   'as-user-extra': z.record(z.string(), listOf(z.string())).nullish(),
   exec: execSchema.nullish(),
-  'auth-provider': z.looseObject({ name: z.string() }).nullish(),
+  'auth-provider': z.object({ name: z.string(), config: oidcSchema.nullish() }).nullish(),
 });
 export type KubeUser = z.output<typeof userSchema>;
