@@ -1,5 +1,6 @@
 import { EXIT, errorReport, type Report } from '../shared/model/report.js';
 import { printableLines, quoted } from '../shared/printable.js';
+import { storeBeforeLeaving } from '../shared/reconcile/last-write.js';
 import { howToGoOn } from './command-lines.js';
 import { handle, request, sweep } from './commands/local.js';
 import { SCRIPTS } from './completion/scripts.js';
@@ -44,7 +45,9 @@ export async function run(call: Call): Promise<number> {
       process.stderr.write(printableLines(`\nInterrupted.${advice}\n`), () => process.exit(status));
     });
   }
-  const report = await openSession(call, display).then(execute).catch(errorReport);
+  const report = await openSession(call, display)
+    .then((session) => execute(session).finally(() => storeBeforeLeaving(session.ports, session.unstored)))
+    .catch(errorReport);
   display.close();
   if (report.error) process.stderr.write(printableLines(`drainward: ${report.error}\n`));
   if (call.options.json) process.stdout.write(`${printableLines(JSON.stringify(report, null, 2))}\n`);
@@ -62,7 +65,7 @@ export async function run(call: Call): Promise<number> {
 }
 
 function printCompletion(shell: string): number {
-  const script = Object.hasOwn(SCRIPTS, shell) ? SCRIPTS[shell] : undefined;
+  const [, script] = Object.entries(SCRIPTS).find(([name]) => name === shell.toLowerCase()) ?? [];
   if (script) process.stdout.write(script);
   else
     process.stderr.write(

@@ -5,6 +5,7 @@ import { BadInput } from '../shared/errors.js';
 import { Kube } from '../shared/kubernetes/client.js';
 import { connectByKubeconfig } from '../shared/kubernetes/kubeconfig/connect.js';
 import { Transport } from '../shared/kubernetes/transport.js';
+import type { Unstored } from '../shared/model/unstored.js';
 import type { Ports } from '../shared/observe/ports.js';
 import { quoted } from '../shared/printable.js';
 import type { Limits } from '../shared/reconcile/waiter.js';
@@ -23,6 +24,8 @@ export interface Session extends Call {
   readonly ports: Ports;
   readonly limits: Limits;
   readonly display: Display;
+  /** The accounts that are still to be written to the history when the command has done its work. */
+  readonly unstored: readonly Unstored[];
 }
 
 export function durationOption(flag: string, text: string | undefined): number | undefined {
@@ -39,13 +42,18 @@ export async function openSession(call: Call, display: Display): Promise<Session
   const config = await loadConfig(options.config, options.cluster);
   // A roll lets a running `--exec` command finish after the timeout, and still needs the cluster to record that.
   const cutOff = command === 'roll' ? Number.POSITIVE_INFINITY : timeout;
+  const unstored: Unstored[] = [];
   const ports: Ports = {
     config,
-    kube: new Kube(new Transport(() => connectByKubeconfig(options)), abortAfter(cutOff + WIND_DOWN)),
+    kube: new Kube(
+      new Transport(() => connectByKubeconfig(options, config.clusterName)),
+      abortAfter(cutOff + WIND_DOWN),
+    ),
     aws: lazyAws(),
     signal: abortAfter(cutOff + 2 * WIND_DOWN),
     report: (progress) => display.report(progress),
     show: display.show?.bind(display),
+    storeLater: async (each) => void unstored.push(each),
   };
-  return { ...call, ports, display, limits: { until: Date.now() + timeout, patience: PATIENCE } };
+  return { ...call, ports, display, unstored, limits: { until: Date.now() + timeout, patience: PATIENCE } };
 }

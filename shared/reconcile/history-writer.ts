@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
+import { bounded } from '../decide/accounts/merge.js';
 import type { NewPart } from '../decide/accounts/storing.js';
-import { messageOf } from '../errors.js';
+import { isTransient } from '../errors.js';
 import { ApiFailure } from '../kubernetes/answer.js';
 import type { Account } from '../model/account.js';
 import type { Ports } from '../observe/ports.js';
-import { say } from '../observe/ports.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
 import { historyStoreOf } from './history-store.js';
+import { inTime, lastPart, warnOfLoss } from './last-write.js';
 
 /** Changes are collected for this long, so that a burst of evictions makes one write. */
 const COLLECT_FOR = 1.5 * SECOND;
@@ -53,16 +54,30 @@ export class HistoryWriter {
     if (!this.isSlow && !(await within(NOTE_WITHIN, writing))) this.isSlow = true;
   }
 
-  /** Merges the other runners' parts with this one, stores the result in place of them all, and returns it. */
+  /**
+   * Merges the other runners' parts with this one, stores the result in place of them all, and returns it. If the
+   * server fails or is slow, the host is left to try again.
+   */
   async close(): Promise<Account | undefined> {
+    const account = this.current();
+    if (!account) return undefined;
+    const unstored = { account, replaces: this.keyOf(account) };
     let whole: Account | undefined;
-    const onJoined = (account: Account): void => {
-      whole = account;
+    const onJoined = (joined: Account): void => {
+      whole = joined;
     };
-    const closing = this.inTurn(async () => {
-      if (this.current()) await historyStoreOf(this.ports.kube).save({ part: () => this.part(true), onJoined });
-    }).then(() => true);
-    if (!(await within(CLOSE_WITHIN, closing))) this.warn('the history may not have been written: no answer in time');
+    const closing = this.inTurn(() =>
+      historyStoreOf(this.ports.kube).save({ part: () => lastPart(unstored), onJoined }),
+    );
+    try {
+      await inTime(CLOSE_WITHIN, closing);
+    } catch (error) {
+      const handing = isTransient(error)
+        ? this.ports.storeLater?.({ ...unstored, account: bounded(account) })
+        : undefined;
+      if (handing) await inTime(CLOSE_WITHIN, handing).catch(() => this.warn(error));
+      else this.warn(error);
+    }
     return whole;
   }
 
@@ -72,37 +87,43 @@ export class HistoryWriter {
     this.timer = undefined;
   }
 
-  private part(isLast: boolean): NewPart | undefined {
+  private keyOf({ id }: Account): string {
+    return `${id}.${this.name}`;
+  }
+
+  private part(): NewPart | undefined {
     const account = this.current();
-    return account && { key: `${account.id}.${this.name}`, account, isLast };
+    return account && { key: this.keyOf(account), account, isLast: false };
   }
 
   /** Callers that come together share one write. */
   private write(): Promise<void> {
     this.queued ??= this.inTurn(async () => {
       this.queued = undefined;
-      await historyStoreOf(this.ports.kube).save({ part: () => this.part(false) });
-    });
+      await historyStoreOf(this.ports.kube).save({ part: () => this.part() });
+    }).catch((error: unknown) => this.warn(error));
     return this.queued;
   }
 
   private inTurn(work: () => Promise<void>): Promise<void> {
     this.stop();
     this.hasWritten = true;
-    this.writing = this.writing
+    const turn = this.writing
       .then(() => (this.isDenied ? undefined : work()))
       .catch((error: unknown) => {
         // A person who may drain but not write the history gets no warning. If the functions lack that right, `doctor`
         // says so.
-        this.isDenied = error instanceof ApiFailure && error.status === 403 && error.isAboutAccess;
-        if (!this.isDenied) this.warn(`the history was not written: ${messageOf(error)}`);
+        this.isDenied =
+          error instanceof ApiFailure && error.status === 403 && error.isAboutAccess && !error.isTransient;
+        if (!this.isDenied) throw error;
       });
-    return this.writing;
+    this.writing = turn.catch(() => {});
+    return turn;
   }
 
-  private warn(text: string): void {
+  private warn(error: unknown): void {
     if (this.hasWarned || this.ports.kube.signal.aborted) return;
     this.hasWarned = true;
-    say(this.ports, { kind: 'warning', subject: this.current()?.target ?? '', text });
+    warnOfLoss(this.ports, this.current()?.target ?? '', error);
   }
 }

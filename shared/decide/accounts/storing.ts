@@ -12,6 +12,8 @@ export interface NewPart {
   readonly account: Account;
   /** The runner has finished, so its part takes the place of all the account's parts. */
   readonly isLast: boolean;
+  /** The key under which the runner stored its part while it worked, if that is not `key`. */
+  readonly replaces?: string;
 }
 
 export interface HistoryChange {
@@ -25,7 +27,7 @@ export interface HistoryChange {
 /** The one write that stores all these parts, and removes the oldest accounts to make room for them. */
 export function changeFor(parts: readonly NewPart[], stored: readonly StoredPart[]): HistoryChange {
   // A runner's older part is left out, because it may list the cost of a request that has since been refused.
-  const others = stored.filter(({ key }) => !parts.some((part) => part.key === key));
+  const others = stored.filter(({ key }) => !parts.some((part) => part.key === key || part.replaces === key));
   const joined = new Map<string, Account>();
   const written = [...groupBy(parts, ({ account }) => account.id)].flatMap(([id, own]) => {
     const last = own.find(({ isLast }) => isLast);
