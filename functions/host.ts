@@ -80,6 +80,7 @@ export function lambdaHandler(
       const ports: FunctionPorts = {
         ...lasting,
         signal,
+        storeLater: (unstored) => lasting.executions.storeLater(unstored, signal),
         kube: new Kube(transport, abortAfter(Math.floor(time * CLUSTER_SHARE))),
         report: ({ text, at: _, ...fields }) =>
           fields.kind === 'warning' ? logger.warn(text, fields) : logger.info(text, fields),

@@ -9,17 +9,6 @@ export const ROOT = fileURLToPath(new URL('..', import.meta.url));
 export const TARGETS = ['cli', 'functions', 'cdk'] as const;
 export type Target = (typeof TARGETS)[number];
 
-/** The kubeconfig reader imports the index of every API class, for two helpers. Without this, all of them are bundled. */
-const WITHOUT_API_CLASSES: esbuild.Plugin = {
-  name: 'without-api-classes',
-  setup(bundler) {
-    bundler.onLoad({ filter: /client-node.dist.gen.index\.js$/ }, () => ({
-      contents:
-        "export { createConfiguration } from './configuration.js'; export { ServerConfiguration } from './servers.js';",
-    }));
-  },
-};
-
 const SELF_CONTAINED: esbuild.BuildOptions = {
   absWorkingDir: ROOT,
   bundle: true,
@@ -35,7 +24,6 @@ const SELF_CONTAINED: esbuild.BuildOptions = {
   banner: {
     js: "import{createRequire as _createRequire}from'node:module';const require=_createRequire(import.meta.url);",
   },
-  plugins: [WITHOUT_API_CLASSES],
   logLevel: 'warning',
 };
 

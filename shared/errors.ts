@@ -3,6 +3,9 @@ export class BadInput extends Error {
   override readonly name = 'BadInput';
 }
 
+/** The cluster that was reached is not the one that was named. It ends a whole command, not just one of its parts. */
+export class WrongCluster extends BadInput {}
+
 /** A safety rule forbids what was asked. */
 export class Refused extends Error {
   override readonly name = 'Refused';

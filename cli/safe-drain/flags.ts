@@ -162,7 +162,8 @@ function requestOf(given: Given): SafeDrainRequest {
 
   const podSelector = given.text('pod-selector');
   const grace = given.number('grace-period') ?? -1;
-  const dryRun = given.read('dry-run', 'none, client or server', (text) => {
+  const dryRun = given.read('dry-run', 'none, client or server', (written) => {
+    const text = written.toLowerCase();
     if (text === 'server' || text === 'client') return text;
     return TRUE.test(text) ? 'client' : text === 'none' || FALSE.test(text) ? 'none' : undefined;
   });

@@ -6,6 +6,7 @@ import {
 } from '@aws-sdk/client-sfn';
 import { digest } from '../deployed-names.js';
 import { storeTask, type Task } from '../model/task.js';
+import type { Unstored } from '../model/unstored.js';
 import type { BusEvent } from './bus.js';
 import { allPages, called, clientSettings, hasCode, writerSettings } from './calls.js';
 
@@ -64,6 +65,15 @@ export class Executions {
    */
   async announceOnce(task: Task, event: BusEvent, abortSignal: AbortSignal): Promise<void> {
     await this.begin(reportName(task), { announce: event }, abortSignal);
+  }
+
+  /** Starts an execution that only writes this account to the history. Its name is no task's, so no work waits for it. */
+  async storeLater(unstored: Unstored, signal: AbortSignal): Promise<void> {
+    await this.begin(
+      `history-${unstored.replaces.replace('.', '-')}-${digest(JSON.stringify(unstored))}`,
+      { unstored },
+      signal,
+    );
   }
 
   async wasAnnounced(task: Task, signal: AbortSignal): Promise<boolean> {

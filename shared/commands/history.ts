@@ -4,9 +4,11 @@ import type { Request } from '../events/request.js';
 import { readHistory } from '../kubernetes/history.js';
 import type { Account } from '../model/account.js';
 import type { Ports } from '../observe/ports.js';
+import { readInfrastructure } from '../openshift/profile.js';
 
 /** The nodes may be long gone, so a target is matched against the accounts, not against the cluster. */
-export async function history({ kube }: Ports, { targets: [target], since }: Request): Promise<Account[]> {
+export async function history({ kube, config }: Ports, { targets: [target], since }: Request): Promise<Account[]> {
+  if (config.clusterName) await readInfrastructure(kube, config);
   const accounts = accountsIn(await readHistory(kube));
   const from = since === undefined ? 0 : kube.now() - since;
   const isAbout = ({ target: name, machine, instanceId }: Account): boolean =>

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { validate } from '../input/validate.js';
 import { accessSchema } from './access.js';
+import { inPlainCase } from './letter-case.js';
 import { clusterNameSchema, configSchema, duration } from './schema.js';
 
 const names = (pattern: RegExp, error: string): z.ZodArray<z.ZodString> => z.array(z.string().regex(pattern, error));
@@ -74,8 +75,9 @@ const fileSchema = z.strictObject({
 export type ClusterEntry = z.input<typeof clusterSchema>;
 
 export function parseClusters(value: unknown, source: string): ClusterEntry[] {
-  validate(fileSchema, value, source);
-  return (value as z.input<typeof fileSchema>).clusters;
+  const file = inPlainCase(fileSchema, value);
+  validate(fileSchema, file, source);
+  return (file as z.input<typeof fileSchema>).clusters;
 }
 
 export function configKeysOf(entry: object): z.input<typeof configSchema> {

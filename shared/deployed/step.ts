@@ -17,6 +17,7 @@ import { tidyAfter } from '../reconcile/tidy.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
 import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
+import { type StoringOutput, storingSchema, storingStep } from './storing-step.js';
 
 export interface StepOutput {
   readonly done: boolean;
@@ -40,12 +41,14 @@ const announcementSchema = z.object({
   }),
 });
 
-/** An execution either announces what report mode would have done, or works on a task. */
+/** An execution stores an account, announces what report mode would have done, or works on a task. */
 export async function step(
   ports: FunctionPorts,
   payload: unknown,
   until: number,
-): Promise<StepOutput | { done: true }> {
+): Promise<StepOutput | StoringOutput | { done: true }> {
+  const storing = storingSchema.safeParse(payload).data;
+  if (storing) return storingStep(ports, storing, (observer) => isCrowded(ports, observer));
   const event = announcementSchema.safeParse(payload).data?.announce;
   if (!event) return work(ports, payload, until);
   await ports.bus.put([event], ports.signal);

@@ -8,7 +8,7 @@ import { isOurTaint } from '../decide/nodes.js';
 import { regionOf } from '../decide/proof.js';
 import { instanceOf } from '../decide/subjects.js';
 import { digest } from '../deployed-names.js';
-import { messageOf } from '../errors.js';
+import { messageOf, WrongCluster } from '../errors.js';
 import type { Node } from '../model/cluster.js';
 import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
@@ -56,9 +56,10 @@ export class Intake {
     if (triggers.length < SHARED_FROM) this.observer.focusOn([], { includesCordoned: !this.outlivesOutage });
     const admissions = await Promise.all(
       triggers.map((trigger) =>
-        this.admit(trigger).catch((error: unknown) =>
-          plainResult(instanceIn(trigger) ?? 'event', 'failed', messageOf(error)),
-        ),
+        this.admit(trigger).catch((error: unknown) => {
+          if (error instanceof WrongCluster) throw error;
+          return plainResult(instanceIn(trigger) ?? 'event', 'failed', messageOf(error));
+        }),
       ),
     );
     return [

@@ -4,6 +4,7 @@ import type { Kube } from '../kubernetes/client.js';
 import type { Reply } from '../model/attempt.js';
 import type { PodAction } from '../model/decision.js';
 import type { Progress, View } from '../model/progress.js';
+import type { Unstored } from '../model/unstored.js';
 
 /** All that the core needs from its host, which is a function or the CLI. */
 export interface Ports {
@@ -19,6 +20,8 @@ export interface Ports {
   show?(view: View): void;
   /** For a host that prints every answer to an eviction, as kubectl does. */
   replied?(action: PodAction, reply: Reply): void;
+  /** Takes an account that the history did not take in time, and tries again once that holds up no work. */
+  storeLater?(unstored: Unstored): Promise<void>;
 }
 
 export function say(ports: Ports, progress: Omit<Progress, 'at'>): void {

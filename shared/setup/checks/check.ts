@@ -1,4 +1,4 @@
-import { messageOf } from '../../errors.js';
+import { messageOf, WrongCluster } from '../../errors.js';
 import type { Check } from '../../model/check.js';
 
 export type Finding = Omit<Check, 'name'>;
@@ -22,5 +22,9 @@ export async function check(
   find: () => Promise<Finding>,
   remedy = 'Grant what is missing, or restore the connection.',
 ): Promise<Check> {
-  return { name, ...(await find().catch((error: unknown) => failed(messageOf(error), remedy))) };
+  const finding = await find().catch((error: unknown) => {
+    if (error instanceof WrongCluster) throw error;
+    return failed(messageOf(error), remedy);
+  });
+  return { name, ...finding };
 }
