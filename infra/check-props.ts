@@ -1,4 +1,4 @@
-import { Token } from 'aws-cdk-lib';
+import { type Stack, Token } from 'aws-cdk-lib';
 import * as z from 'zod';
 import { deploymentShape } from '../shared/config/clusters.js';
 import { clusterNameSchema, configSchema } from '../shared/config/schema.js';
@@ -27,11 +27,20 @@ function known(value: string | undefined, standIn: string): string | undefined {
   return Token.isUnresolved(value) ? standIn : value;
 }
 
+function elsewhere(prop: string, arn: unknown, part: 'region' | 'account', stack: Stack): string | false {
+  const given = typeof arn === 'string' ? arn.split(':')[part === 'region' ? 3 : 4] : undefined;
+  const isKnown = given !== undefined && !Token.isUnresolved(arn) && !Token.isUnresolved(stack[part]);
+  return (
+    isKnown && given !== stack[part] && `${prop} must be in the stack's ${part}, ${stack[part]} (it is in ${given})`
+  );
+}
+
 /** Reports every bad prop in one error, so that the user can fix them all at once. */
-export function checkProps(props: DrainwardProps): z.output<typeof propsSchema> {
+export function checkProps(props: DrainwardProps, stack: Stack): z.output<typeof propsSchema> {
   const { eks, secretName, vpc, vpcSubnets, securityGroups, autoScalingGroups: groups } = props;
   const checkable = {
     ...props,
+    secretName: known(secretName, 'some'),
     secretKeyArn: known(props.secretKeyArn, SOME_KEY),
     topicKeyArn: known(props.topicKeyArn, SOME_KEY),
     permissionsBoundaryArn: known(props.permissionsBoundaryArn, 'arn:aws:iam::aws:policy/some'),
@@ -47,6 +56,10 @@ export function checkProps(props: DrainwardProps): z.output<typeof propsSchema> 
     !props.topic &&
       (props.topicKeyArn || props.topicFormat || props.topicGets) &&
       'topicKeyArn, topicFormat and topicGets need a topic',
+    elsewhere('topic', props.topic?.topicArn, 'region', stack),
+    elsewhere('topic', props.topic?.topicArn, 'account', stack),
+    elsewhere('topicKeyArn', props.topicKeyArn, 'region', stack),
+    elsewhere('secretKeyArn', props.secretKeyArn, 'region', stack),
     vpcSubnets && !vpc && 'vpcSubnets needs a vpc',
     securityGroups && !vpc && 'securityGroups needs a vpc',
     Array.isArray(groups) && new Set(groups).size < groups.length && 'autoScalingGroups names a group twice',

@@ -40,7 +40,7 @@ export class Drainward extends Construct {
 
   constructor(scope: Construct, id: string, props: DrainwardProps) {
     super(scope, id);
-    const config = checkProps(props);
+    const config = checkProps(props, Stack.of(this));
     const { clusterName, vpc, eventBus, topic } = props;
 
     this.deadLetters = new sqs.Queue(this, 'DeadLetters', {
@@ -58,7 +58,7 @@ export class Drainward extends Construct {
     this.sweep = addFunction(this, 'sweep', props, wiring);
     const functions = { intake: this.intake, step: this.step, sweep: this.sweep };
 
-    this.stateMachine = addStateMachine(this, clusterName, this.step);
+    this.stateMachine = addStateMachine(this, clusterName, functions);
     const rules = addRules(this, props, config, functions, this.deadLetters);
     rules.node.addDependency(this.stateMachine);
     this.addHooks(props.autoScalingGroups ?? [], config, rules);

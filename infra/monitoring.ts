@@ -51,6 +51,21 @@ export function addMonitoring(
 
   const oldest = own(METRICS.oldest, 'Maximum');
   const letters = deadLetters.metricApproximateNumberOfMessagesVisible({ period: PERIOD });
+  const stopped = alarm(
+    'SweepStopped',
+    own(METRICS.sweeps),
+    'no sweep has finished for ten minutes. Run drainward doctor.',
+    {
+      comparisonOperator: cloudwatch.ComparisonOperator.LESS_THAN_THRESHOLD,
+      evaluationPeriods: 2,
+      treatMissingData: cloudwatch.TreatMissingData.BREACHING,
+    },
+  );
+  // No sweep ran before the first deployment, so a new alarm would fire at once.
+  const resource = stopped.node.defaultChild as cloudwatch.CfnAlarm;
+  resource.warmUpConfiguration = { warmUpPeriodDurationInMinutes: 15 };
+  // That property is newer than the schemas of cfn-lint 1.47.
+  resource.addMetadata('cfn-lint', { config: { ignore_checks: ['E3002'] } });
   const alarms = [
     alarm(
       'Failed',
@@ -73,11 +88,7 @@ export function addMonitoring(
     alarm('LongBlocked', oldest, 'the work on a node has been waiting for too long. Run drainward status.', {
       threshold: blockedSeconds,
     }),
-    alarm('SweepStopped', own(METRICS.sweeps), 'no sweep has finished for ten minutes. Run drainward doctor.', {
-      comparisonOperator: cloudwatch.ComparisonOperator.LESS_THAN_THRESHOLD,
-      evaluationPeriods: 2,
-      treatMissingData: cloudwatch.TreatMissingData.BREACHING,
-    }),
+    stopped,
   ];
   if (!hasDashboard) return { alarms };
 

@@ -64,7 +64,6 @@ export function logOutcomes(scope: Construct, props: DrainwardProps, deadLetterQ
     ],
   };
   const rule = new events.Rule(scope, 'history', { eventBus: props.eventBus, eventPattern: outcomesOf(props) });
-  targets.addToDeadLetterQueueResourcePolicy(rule, deadLetterQueue);
   rule.addTarget({ bind: () => ({ arn, deadLetterConfig: { arn: deadLetterQueue.queueArn } }) });
   rule.node.addDependency(group);
 }

@@ -69,7 +69,11 @@ export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): i
     {
       actions: ['events:PutEvents'],
       resources: [busArn],
-      conditions: { StringEquals: { 'events:source': acts ? SOURCES.outcomes : SOURCES.hints } },
+      // The key is multivalued, so it needs a set operator. That one would also hold if the key were absent.
+      conditions: {
+        'ForAllValues:StringEquals': { 'events:source': acts ? SOURCES.outcomes : SOURCES.hints },
+        Null: { 'events:source': 'false' },
+      },
     },
     secretName !== undefined && {
       actions: ['secretsmanager:GetSecretValue'],

@@ -71,7 +71,7 @@ export interface DrainwardProps {
    */
   readonly machineKinds?: readonly ('openshift' | 'cluster-api' | 'karpenter')[];
 
-  /** The secret with `server`, `token` and `ca`. @default 'drainward/<clusterName>', as `install` stores it */
+  /** The name, not the ARN, of the secret with `server`, `token` and `ca`. @default 'drainward/<clusterName>', as `install` stores it */
   readonly secretName?: string;
   /** The KMS key that the secret is encrypted with. @default Secrets Manager's own */
   readonly secretKeyArn?: string;
@@ -98,6 +98,7 @@ export interface DrainwardProps {
   readonly securityGroups?: readonly aws_ec2.ISecurityGroup[];
   /**
    * This topic gets the alarms, and a message whenever the work on a node is blocked, is completed or fails.
+   * It must be in the stack's account and region.
    * @default none
    */
   readonly topic?: aws_sns.ITopic;

@@ -1,14 +1,15 @@
 import {
   Duration,
   aws_events as events,
+  aws_iam as iam,
   type aws_lambda as lambda,
   Stack,
-  type aws_sqs as sqs,
+  aws_sqs as sqs,
   aws_events_targets as targets,
 } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 import type { Config } from '../shared/config/schema.js';
-import { AWS_EVENTS, HINT_TYPES } from '../shared/events/types.js';
+import { AWS_EVENTS, HINT_TYPES, TRIAL_TYPE } from '../shared/events/types.js';
 import { SOURCES } from '../shared/names.js';
 import { logOutcomes, notifyOfOutcomes } from './notifications.js';
 import type { FunctionName } from './permissions.js';
@@ -36,9 +37,12 @@ export function addRules(
   props: DrainwardProps,
   config: Config,
   functions: Record<FunctionName, lambda.IFunction>,
-  deadLetterQueue: sqs.IQueue,
+  deadLetters: sqs.IQueue,
 ): Construct {
   const scope = new Construct(parent, 'Rules');
+  // The CDK would add a condition to the queue's policy for each rule, and SQS allows ten. It leaves an imported queue
+  // alone, so that one statement below can serve every rule.
+  const deadLetterQueue = sqs.Queue.fromQueueArn(scope, 'DeadLetters', deadLetters.queueArn);
   const { clusterName, eventBus, topic, vpc } = props;
   const invoke = (name: FunctionName, event?: events.RuleTargetInput): events.IRuleTarget =>
     new targets.LambdaFunction(functions[name], { deadLetterQueue, event });
@@ -55,7 +59,7 @@ export function addRules(
   const detail = { cluster: [clusterName] };
   new events.Rule(scope, 'hints', {
     eventBus,
-    eventPattern: { source: [SOURCES.hints], detailType: Object.values(HINT_TYPES), detail },
+    eventPattern: { source: [SOURCES.hints], detailType: [...Object.values(HINT_TYPES), TRIAL_TYPE], detail },
     targets: [invoke('intake')],
   });
   new events.Rule(scope, 'schedule', {
@@ -72,5 +76,14 @@ export function addRules(
   }
   logOutcomes(scope, props, deadLetterQueue);
   if (topic) notifyOfOutcomes(scope, props, topic, deadLetterQueue);
+  const ruleArns = scope.node.children.flatMap((child) => (child instanceof events.Rule ? child.ruleArn : []));
+  deadLetters.addToResourcePolicy(
+    new iam.PolicyStatement({
+      principals: [new iam.ServicePrincipal('events.amazonaws.com')],
+      actions: ['sqs:SendMessage'],
+      resources: [deadLetters.queueArn],
+      conditions: { ArnEquals: { 'aws:SourceArn': ruleArns } },
+    }),
+  );
   return scope;
 }

@@ -62,6 +62,7 @@ export function lifecycleEvent(
     ...(action.metadata && { NotificationMetadata: action.metadata }),
     Origin: origin,
     Destination: destination,
+    ...(destination === 'AutoScalingGroup' && { Action: 'ReplaceRootVolume' }),
   };
   const resources = [groupArn(group)];
   return envelope('aws.autoscaling', 'EC2 Instance-terminate Lifecycle Action', detail, { resources, ...options });

@@ -47,6 +47,8 @@ export interface AwsStandIn {
 
   addGroup(group: NewGroup): Group;
   groups: ReadonlyMap<string, Group>;
+  /** As a forced deletion does, it drops the open hooks and terminates the instances. */
+  deleteGroup(name: string): void;
   /** Returns an event for each termination hook. The instance goes once all are completed or have timed out. */
   scaleIn(id: string, move?: Move): AwsEvent[];
   expiredHooks: readonly LifecycleAction[];
@@ -134,6 +136,14 @@ export async function startAws(): Promise<AwsStandIn> {
     onStateChange: (listener) => fleet.onStateChange(listener),
     addGroup: (group) => fleet.addGroup(group),
     groups: fleet.groups,
+    deleteGroup(name) {
+      for (const instance of [...fleet.instances.values()].filter(({ group }) => group === name)) {
+        for (const action of instance.openActions.slice(0, 1)) fleet.complete(action, 'ABANDON');
+        instance.lifecycleState = undefined;
+        fleet.terminate(instance.id);
+      }
+      fleet.groups.delete(name);
+    },
     scaleIn: (id, move) => fleet.scaleIn(id, move).map((action) => lifecycleEvent(action)),
     expiredHooks: fleet.expired,
     balancers,

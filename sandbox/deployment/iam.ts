@@ -2,7 +2,7 @@ import type { AwsStandIn, Call } from '../aws/index.js';
 import { arn, groupArn, type Tags } from '../aws/model.js';
 import { busName } from '../aws/services/event-bridge.js';
 import { secretArn } from '../aws/services/secrets-manager.js';
-import { matchesGlob } from '../aws/services/service.js';
+import { list, matchesGlob } from '../aws/services/service.js';
 
 export interface Statement {
   readonly Effect: string;
@@ -13,20 +13,21 @@ export interface Statement {
 
 interface Access {
   readonly resource: string;
-  readonly context: Record<string, string>;
+  /** A list is a multivalued key, even if it holds one value. */
+  readonly context: Record<string, string | string[]>;
 }
 
 const prefixed = (prefix: string, tags: Tags = {}): Record<string, string> =>
   Object.fromEntries(Object.entries(tags).map(([key, value]) => [`${prefix}:ResourceTag/${key}`, value]));
 
-/** The resources that a call touches, with the condition keys that AWS would supply. */
-function accessesOf({ action, input, targets }: Call, aws: AwsStandIn): Access[] {
+/** The resources that a call touches, with the condition keys that AWS would supply. One that has gone has no tags. */
+function accessesOf({ action, input }: Call, aws: AwsStandIn): Access[] {
   switch (action) {
     case 'StopInstances':
     case 'TerminateInstances':
-      return targets.map(({ id, tags }) => ({
+      return list(input.InstanceId).map((id) => ({
         resource: arn('ec2', `instance/${id}`),
-        context: prefixed('aws', tags),
+        context: prefixed('aws', aws.instances.get(id)?.tags),
       }));
     case 'RecordLifecycleActionHeartbeat':
     case 'CompleteLifecycleAction': {
@@ -36,7 +37,7 @@ function accessesOf({ action, input, targets }: Call, aws: AwsStandIn): Access[]
     case 'PutEvents':
       return (input.Entries as { EventBusName?: string; Source: string }[]).map(({ EventBusName, Source }) => ({
         resource: arn('events', `event-bus/${busName(EventBusName)}`),
-        context: { 'events:source': Source },
+        context: { 'events:source': [Source] },
       }));
     case 'DescribeEventBus':
       return [{ resource: arn('events', `event-bus/${busName(input.Name)}`), context: {} }];
@@ -52,8 +53,12 @@ function accessesOf({ action, input, targets }: Call, aws: AwsStandIn): Access[]
 function holds(condition: Statement['Condition'] = {}, context: Access['context']): boolean {
   return Object.entries(condition).every(([operator, tests]) =>
     Object.entries(tests).every(([key, wanted]) => {
-      if (operator === 'Null') return String(context[key] === undefined) === wanted;
-      if (operator === 'StringEquals') return [wanted].flat().includes(context[key] ?? '');
+      const given = context[key];
+      const isWanted = (value: string): boolean => [wanted].flat().includes(value);
+      if (operator === 'Null') return String(given === undefined) === wanted;
+      // Without a set operator, a multivalued key matches nothing.
+      if (operator === 'StringEquals') return typeof given === 'string' && isWanted(given);
+      if (operator === 'ForAllValues:StringEquals') return [given ?? []].flat().every(isWanted);
       throw new Error(`The sandbox does not know the condition ${operator}`);
     }),
   );

@@ -7,8 +7,16 @@ interface State {
   readonly Default?: string;
   readonly Resource?: string;
   readonly SecondsPath?: string;
-  readonly Choices?: readonly { Variable: string; BooleanEquals: boolean; Next: string }[];
+  readonly End?: boolean;
+  readonly Choices?: readonly Choice[];
   readonly Retry?: readonly Retrier[];
+}
+
+interface Choice {
+  readonly Variable: string;
+  readonly BooleanEquals?: boolean;
+  readonly IsPresent?: boolean;
+  readonly Next: string;
 }
 
 interface Retrier {
@@ -32,11 +40,15 @@ export interface Surroundings {
   readonly signal: AbortSignal;
 }
 
-const UNDERSTOOD = ['Type', 'Next', 'Default', 'Resource', 'SecondsPath', 'Choices', 'Retry'];
+const UNDERSTOOD = ['Type', 'Next', 'End', 'Default', 'Resource', 'SecondsPath', 'Choices', 'Retry'];
+
+function find(data: unknown, path: string): unknown {
+  const [, ...keys] = path.split('.');
+  return keys.reduce((found, key) => (found as Record<string, unknown> | undefined)?.[key], data);
+}
 
 export function valueAt(data: unknown, path: string): unknown {
-  const [, ...keys] = path.split('.');
-  const value = keys.reduce((found, key) => (found as Record<string, unknown> | undefined)?.[key], data);
+  const value = find(data, path);
   if (value === undefined) throw new Error(`States.Runtime: the path ${path} matches nothing`);
   return value;
 }
@@ -61,9 +73,11 @@ export async function execute(definition: Definition, execution: Execution, surr
 }
 
 function nextAfter({ Choices, Default, Next }: State, data: unknown): string | undefined {
-  return (
-    Choices?.find(({ Variable, BooleanEquals }) => valueAt(data, Variable) === BooleanEquals)?.Next ?? Default ?? Next
-  );
+  const holds = ({ Variable, BooleanEquals, IsPresent }: Choice): boolean =>
+    IsPresent === undefined
+      ? valueAt(data, Variable) === BooleanEquals
+      : (find(data, Variable) !== undefined) === IsPresent;
+  return Choices?.find(holds)?.Next ?? Default ?? Next;
 }
 
 async function runTask(

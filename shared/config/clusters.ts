@@ -14,6 +14,10 @@ const RETENTION_DAYS = [
 /** What the stack needs beyond the configuration. */
 export const deploymentShape = {
   ...accessSchema.shape,
+  secretName: z
+    .string()
+    .regex(/^[\w/+=.@-]{1,512}$/, "must be a secret's name, not its ARN")
+    .optional(),
   autoScalingGroups: names(/^[^:]{1,255}$/, "must be a group's name, not its ARN").optional(),
   blockedAlarmAfter: duration().optional(),
   topicGets: z.enum(['all', 'trouble']).optional(),

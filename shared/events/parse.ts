@@ -9,7 +9,7 @@ import type { Trigger } from '../model/trigger.js';
 import { SOURCES } from '../names.js';
 import { quoted } from '../printable.js';
 import { MINUTE } from '../time.js';
-import { AWS_EVENTS, HINT_TYPES } from './types.js';
+import { AWS_EVENTS, HINT_TYPES, TRIAL_TYPE } from './types.js';
 import { tooManyEvents, unwrap } from './unwrap.js';
 
 const SPOT_NOTICE = 2 * MINUTE;
@@ -176,7 +176,7 @@ function parseEvent(event: unknown, source: string): Trigger[] {
   if (key && match?.source === from) return PARSERS[key](event, at, source);
   if (match)
     throw new BadInput(`Cannot use ${source}: the source of ${quoted(type)} is ${match.source}, not ${quoted(from)}`);
-  if (/^(Capacity Block|EC2 Instance-launch Lifecycle Action$)/.test(type))
+  if (type === TRIAL_TYPE || /^(Capacity Block|EC2 Instance-launch Lifecycle Action$)/.test(type))
     return [ignored(`${quoted(type)} takes no node away`)];
   const types = known.map(([, each]) => each.type);
   throw new BadInput(`Cannot use ${source}: drainward takes no detail-type ${quoted(type)}.${suggestion(type, types)}`);

@@ -18,6 +18,9 @@ export const HINT_TYPES = {
   other: 'Unfinished Work',
 } as const;
 
+/** The events of `doctor`'s trial run. */
+export const TRIAL_TYPE = 'Doctor Trial';
+
 export const OUTCOME_TYPES = {
   started: 'Remediation Started',
   blocked: 'Remediation Blocked',
@@ -29,4 +32,17 @@ export function hintEvent(hint: Hint, cluster: string): { source: string; type: 
   const type =
     hint.cause === 'autoscaler' || hint.cause === 'stuck-machine' ? HINT_TYPES[hint.cause] : HINT_TYPES.other;
   return { source: SOURCES.hints, type, detail: { version: 1, cluster, ...hint } };
+}
+
+/** The sweep's is for intake. The others name no cluster, so that none of the stack's rules takes them for outcomes. */
+export function trialEvent(forIntake?: { cluster: string; trial: string }): {
+  source: string;
+  type: string;
+  detail: object;
+} {
+  return {
+    source: forIntake ? SOURCES.hints : SOURCES.outcomes,
+    type: TRIAL_TYPE,
+    detail: { version: 1, ...forIntake },
+  };
 }
