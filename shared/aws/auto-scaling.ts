@@ -9,11 +9,20 @@ import {
   RecordLifecycleActionHeartbeatCommand,
 } from '@aws-sdk/client-auto-scaling';
 import pLimit from 'p-limit';
+import { isLeaving } from '../decide/causes/hook.js';
 import { messageOf } from '../errors.js';
 import type { Membership } from '../model/instance.js';
 import { clusterTag } from '../names.js';
 import { chunks } from '../wait.js';
-import { type AwsSettings, allPages, called, clientSettings, hasCode, writerSettings } from './calls.js';
+import {
+  type AwsSettings,
+  allPages,
+  called,
+  clientSettings,
+  hasCode,
+  isDeniedAsGone,
+  writerSettings,
+} from './calls.js';
 import { clustersIn } from './tags.js';
 
 const MOST_IDS = 50;
@@ -29,6 +38,9 @@ export interface HookAddress {
   readonly hookName: string;
   readonly instanceId: string;
 }
+
+/** `gone` means that the group has been deleted. */
+export type HookState = 'open' | 'closed' | 'gone';
 
 export interface Hook {
   readonly name: string;
@@ -90,14 +102,18 @@ export class AutoScaling {
       this.client.send(command, { abortSignal }),
     );
     const instances = answer.AutoScalingGroups?.[0]?.Instances ?? [];
-    return instances.flatMap(({ InstanceId = '', LifecycleState }) =>
-      LifecycleState === 'Terminating:Wait' ? [InstanceId] : [],
+    return instances.flatMap(({ InstanceId = '', LifecycleState = '' }) =>
+      isLeaving(LifecycleState) ? [InstanceId] : [],
     );
   }
 
-  async hooks(group: string, abortSignal: AbortSignal): Promise<Hook[]> {
+  /** Returns undefined if there is no such group. */
+  async hooks(group: string, abortSignal: AbortSignal): Promise<Hook[] | undefined> {
     const command = new DescribeLifecycleHooksCommand({ AutoScalingGroupName: group });
-    const answer = await called('autoscaling:DescribeLifecycleHooks', () => this.client.send(command, { abortSignal }));
+    const answer = await called('autoscaling:DescribeLifecycleHooks', () =>
+      this.client.send(command, { abortSignal }),
+    ).catch((error: unknown) => (hasCode(error, 'ValidationError') ? undefined : Promise.reject(error)));
+    if (!answer) return undefined;
     return (answer.LifecycleHooks ?? []).map((hook) => ({
       name: hook.LifecycleHookName ?? '',
       isForTermination: hook.LifecycleTransition !== 'autoscaling:EC2_INSTANCE_LAUNCHING',
@@ -108,17 +124,30 @@ export class AutoScaling {
   /**
    * Sends a heartbeat, and says whether the hook is open. No other call can tell which of an instance's hooks is open.
    */
-  heartbeat(address: HookAddress, abortSignal: AbortSignal): Promise<boolean> {
+  heartbeat(address: HookAddress, abortSignal: AbortSignal): Promise<HookState> {
     const command = new RecordLifecycleActionHeartbeatCommand(parametersOf(address));
-    return wasOpen(
-      called('autoscaling:RecordLifecycleActionHeartbeat', () => this.writer.send(command, { abortSignal })),
-    );
+    const call = called('autoscaling:RecordLifecycleActionHeartbeat', () => this.writer.send(command, { abortSignal }));
+    return this.stateFoundBy(call, address, abortSignal);
   }
 
-  /** CONTINUE, because ABANDON would cut other owners' hooks short. Says whether the hook was still open. */
-  complete(address: HookAddress, abortSignal: AbortSignal): Promise<boolean> {
+  /** CONTINUE, because ABANDON would cut other owners' hooks short. Says how it found the hook. */
+  complete(address: HookAddress, abortSignal: AbortSignal): Promise<HookState> {
     const command = new CompleteLifecycleActionCommand({ ...parametersOf(address), LifecycleActionResult: 'CONTINUE' });
-    return wasOpen(called('autoscaling:CompleteLifecycleAction', () => this.writer.send(command, { abortSignal })));
+    const call = called('autoscaling:CompleteLifecycleAction', () => this.writer.send(command, { abortSignal }));
+    return this.stateFoundBy(call, address, abortSignal);
+  }
+
+  private async stateFoundBy(call: Promise<unknown>, { group }: HookAddress, signal: AbortSignal): Promise<HookState> {
+    try {
+      await call;
+      return 'open';
+    } catch (error) {
+      const hasGone = async (): Promise<boolean> => (await this.groups([group], signal)).length === 0;
+      if (hasCode(error, 'ValidationError') && /No active Lifecycle Action|not found/i.test(messageOf(error)))
+        return (await hasGone().catch(() => false)) ? 'gone' : 'closed';
+      if (await isDeniedAsGone(error, hasGone)) return 'gone';
+      throw error;
+    }
   }
 
   private describeGroups(query: DescribeAutoScalingGroupsCommandInput, abortSignal: AbortSignal): Promise<Group[]> {
@@ -145,15 +174,4 @@ function parametersOf({ group, hookName, instanceId }: HookAddress): {
   InstanceId: string;
 } {
   return { AutoScalingGroupName: group, LifecycleHookName: hookName, InstanceId: instanceId };
-}
-
-async function wasOpen(call: Promise<unknown>): Promise<boolean> {
-  try {
-    await call;
-    return true;
-  } catch (error) {
-    if (hasCode(error, 'ValidationError') && /No active Lifecycle Action|not found/i.test(messageOf(error)))
-      return false;
-    throw error;
-  }
 }

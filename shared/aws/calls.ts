@@ -1,14 +1,9 @@
-import http from 'node:http';
-import https from 'node:https';
 import { Failure, messageOf } from '../errors.js';
-import { withoutStaleConnections } from '../stale-connections.js';
 import { SECOND } from '../time.js';
+import { type RequestHandler, requestHandler } from './handler.js';
 
 /** EC2 takes no more values than this in one call's filters. */
 export const MOST_FILTER_VALUES = 200;
-
-/** The SDK's own settings for its connections. */
-const POOL = { keepAlive: true, maxSockets: 50 };
 
 /** What is not given comes from the SDK's usual settings. */
 export interface AwsSettings {
@@ -19,13 +14,8 @@ export interface AwsSettings {
 export interface ClientSettings {
   readonly endpoint?: string;
   readonly maxAttempts: number;
-  readonly requestHandler: {
-    connectionTimeout: number;
-    requestTimeout: number;
-    throwOnRequestTimeout: true;
-    httpAgent: http.Agent;
-    httpsAgent: https.Agent;
-  };
+  readonly region?: string;
+  readonly requestHandler: RequestHandler;
 }
 
 /** For calls that change something. The SDK must not repeat one, because a repeat has to be a new decision. */
@@ -33,17 +23,12 @@ export function writerSettings(settings?: AwsSettings): ClientSettings {
   return { ...clientSettings(settings), maxAttempts: 1 };
 }
 
-/** Settings for reads, which the SDK may repeat. They include a timeout, because the SDK has none by default. */
+/** Settings for reads, which the SDK may repeat. */
 export function clientSettings({ endpoint, requestTimeout = 5 * SECOND }: AwsSettings = {}): ClientSettings {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
-  const requestHandler = {
-    connectionTimeout: 3 * SECOND,
-    requestTimeout,
-    throwOnRequestTimeout: true,
-    httpAgent: withoutStaleConnections(new http.Agent(POOL)),
-    httpsAgent: withoutStaleConnections(new https.Agent(POOL)),
-  } as const;
-  return { endpoint, maxAttempts: 4, requestHandler };
+  // AWS's own CLI reads both, and this SDK only the first.
+  const region = process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION || undefined;
+  return { endpoint, region, maxAttempts: 4, requestHandler: requestHandler(requestTimeout) };
 }
 
 export class AwsFailure extends Failure {
@@ -60,10 +45,19 @@ export class AwsFailure extends Failure {
 }
 
 const NOT_SET_UP = 'NotSetUp';
+const DENIED = /AccessDenied|UnauthorizedOperation/;
 
 /** No credentials or no region: this machine is not meant to reach AWS. */
 export function isNotSetUp(error: unknown): boolean {
   return error instanceof AwsFailure && error.code === NOT_SET_UP;
+}
+
+/**
+ * What has gone has no tags, so a right that depends on a tag is denied for it. After a denial, this asks `hasGone`
+ * before the permissions get the blame.
+ */
+export async function isDeniedAsGone(error: unknown, hasGone: () => Promise<boolean>): Promise<boolean> {
+  return error instanceof AwsFailure && DENIED.test(error.code) && (await hasGone().catch(() => false));
 }
 
 export function hasCode(error: unknown, code: string): boolean {
@@ -80,7 +74,7 @@ export async function called<T>(action: string, call: () => Promise<T>): Promise
     if (name === 'CredentialsProviderError' || message.includes('Region is missing')) {
       throw new AwsFailure(`AWS is not set up for ${action}: ${message}`, false, NOT_SET_UP, error);
     }
-    if (/AccessDenied|UnauthorizedOperation/.test(name)) {
+    if (DENIED.test(name)) {
       throw new AwsFailure(`Missing AWS permission ${action}: ${message}`, false, name, error);
     }
     const status = $metadata?.httpStatusCode;

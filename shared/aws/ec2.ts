@@ -10,7 +10,7 @@ import {
   TerminateInstancesCommand,
   type Instance as WireInstance,
 } from '@aws-sdk/client-ec2';
-import { isTransient, messageOf } from '../errors.js';
+import { Failure, isTransient, messageOf } from '../errors.js';
 import { groupBy } from '../group.js';
 import type { Instance } from '../model/instance.js';
 import { clusterTag } from '../names.js';
@@ -21,6 +21,7 @@ import {
   called,
   clientSettings,
   hasCode,
+  isDeniedAsGone,
   MOST_FILTER_VALUES,
   writerSettings,
 } from './calls.js';
@@ -32,6 +33,8 @@ export interface Reading {
   readonly unread: ReadonlySet<string>;
   readonly failure?: unknown;
 }
+
+export type Ending = 'stop' | 'terminate';
 
 export class Ec2 {
   private readonly client: EC2Client;
@@ -63,6 +66,7 @@ export class Ec2 {
    * answers.
    */
   async byZone(places: readonly { id: string; zone?: string }[], signal: AbortSignal): Promise<Reading> {
+    let client = this.client;
     try {
       return {
         instances: await this.byFilter(
@@ -73,6 +77,8 @@ export class Ec2 {
       };
     } catch (error) {
       if (!isTransient(error) || hasCode(error, 'RequestLimitExceeded') || signal.aborted) throw error;
+      // Repeats would make each zone that hangs take as long again, and a sweep has less than a minute.
+      if (hasCode(error, 'TimeoutError')) client = this.writer;
     }
     const reading = {
       instances: new Map<string, Instance>(),
@@ -83,7 +89,7 @@ export class Ec2 {
       const ids = group.map(({ id }) => id);
       try {
         for (const some of chunks(ids, MOST_FILTER_VALUES))
-          for (const instance of await this.byName(some, signal)) reading.instances.set(instance.id, instance);
+          for (const instance of await this.byName(some, signal, client)) reading.instances.set(instance.id, instance);
       } catch (error) {
         reading.failure = error;
         for (const id of ids) reading.unread.add(id);
@@ -97,16 +103,16 @@ export class Ec2 {
    * If EC2 does not know one of the ids, the whole call fails. The error names those ids, so the call is repeated
    * without them.
    */
-  private async byName(InstanceIds: string[], abortSignal: AbortSignal): Promise<Instance[]> {
+  private async byName(InstanceIds: string[], abortSignal: AbortSignal, client: EC2Client): Promise<Instance[]> {
     if (InstanceIds.length === 0) return [];
     try {
       const command = new DescribeInstancesCommand({ InstanceIds });
-      return instancesIn(await called('ec2:DescribeInstances', () => this.client.send(command, { abortSignal })));
+      return instancesIn(await called('ec2:DescribeInstances', () => client.send(command, { abortSignal })));
     } catch (error) {
       const unknown: readonly string[] = messageOf(error).match(/i-[0-9a-f]+/g) ?? [];
       const rest = InstanceIds.filter((id) => !unknown.includes(id));
       if (!hasCode(error, 'InvalidInstanceID.NotFound') || rest.length === InstanceIds.length) throw error;
-      return this.byName(rest, abortSignal);
+      return this.byName(rest, abortSignal, client);
     }
   }
 
@@ -129,15 +135,46 @@ export class Ec2 {
     return named.filter(({ clusters }) => clusters.includes(clusterName));
   }
 
-  async terminate(id: string, abortSignal: AbortSignal): Promise<void> {
-    const command = new TerminateInstancesCommand({ InstanceIds: [id] });
-    await called('ec2:TerminateInstances', () => this.writer.send(command, { abortSignal }));
+  terminate(id: string, signal: AbortSignal): Promise<void> {
+    return this.end('terminate', id, signal);
+  }
+
+  stop(id: string, signal: AbortSignal): Promise<void> {
+    return this.end('stop', id, signal);
+  }
+
+  /** Throws if the caller lacks the right to end this instance in that way. EC2 leaves the instance alone. */
+  async dryRun(ending: Ending, id: string, signal: AbortSignal): Promise<void> {
+    await this.end(ending, id, signal, true).catch((error: unknown) => {
+      // The other two are about this one instance, such as its protection.
+      const isAllowed = ['DryRunOperation', 'OperationNotPermitted', 'UnsupportedOperation'].some((code) =>
+        hasCode(error, code),
+      );
+      if (!isAllowed) throw error;
+    });
   }
 
   /** With `Force`, EC2 still tries a clean shutdown first, but does not wait for ever on a system that hangs. */
-  async stop(id: string, abortSignal: AbortSignal): Promise<void> {
-    const command = new StopInstancesCommand({ InstanceIds: [id], Force: true });
-    await called('ec2:StopInstances', () => this.writer.send(command, { abortSignal }));
+  private async end(ending: Ending, id: string, abortSignal: AbortSignal, DryRun?: true): Promise<void> {
+    const { writer } = this;
+    const input = { InstanceIds: [id], DryRun };
+    try {
+      if (ending === 'stop')
+        await called('ec2:StopInstances', () =>
+          writer.send(new StopInstancesCommand({ ...input, Force: true }), { abortSignal }),
+        );
+      else
+        await called('ec2:TerminateInstances', () =>
+          writer.send(new TerminateInstancesCommand(input), { abortSignal }),
+        );
+    } catch (error) {
+      const hasGone = async (): Promise<boolean> =>
+        ((await this.byIds([id], abortSignal)).get(id)?.state ?? 'terminated') === 'terminated';
+      // What follows from that is for a new decision to say.
+      if (hasCode(error, 'InvalidInstanceID.NotFound') || (await isDeniedAsGone(error, hasGone)))
+        throw new Failure(`${id} has gone`, true, { cause: error });
+      throw error;
+    }
   }
 
   /**
@@ -201,6 +238,7 @@ function readInstance({
     type: InstanceType,
     hasInstanceStoreRoot: RootDeviceType === 'instance-store',
     clusters: clustersIn(Tags),
+    ownedBy: clustersIn(Tags.filter(({ Value }) => Value === 'owned')),
     tagKeys: Tags.map(({ Key = '' }) => Key),
   };
 }

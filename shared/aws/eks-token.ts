@@ -1,3 +1,4 @@
+import { partition } from '@aws-sdk/core/client';
 import { Hash } from '@smithy/hash-node';
 import { SignatureV4 } from '@smithy/signature-v4';
 
@@ -12,7 +13,7 @@ export async function eksToken(
   { region, credentials }: Signer,
   signingDate = new Date(),
 ): Promise<string> {
-  const hostname = `sts.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;
+  const hostname = `sts.${region}.${partition(region).dnsSuffix}`;
   const signed = await new SignatureV4({
     service: 'sts',
     region,

@@ -20,11 +20,16 @@ export function reportName(task: Task): string {
   return `${executionName(task, 1)}-report`;
 }
 
+export interface ExecutionFacts {
+  readonly status?: string;
+  readonly output?: string;
+}
+
 export class Executions {
   private readonly client = new SFNClient(clientSettings());
   private readonly writer = new SFNClient(writerSettings());
 
-  constructor(private readonly stateMachineArn: string) {}
+  constructor(readonly stateMachineArn: string) {}
 
   /** Makes sure that an execution is running for the task. Says whether this call started it. */
   async ensure(task: Task, signal: AbortSignal): Promise<{ name: string; isNew: boolean }> {
@@ -70,11 +75,17 @@ export class Executions {
     return (await this.statusOf(reportName(task), signal)) !== undefined;
   }
 
+  /** Starts an execution that ends at its first step. */
+  async echo(name: string, signal: AbortSignal): Promise<void> {
+    await this.begin(name, { echo: true }, signal);
+  }
+
   private start(task: Task, attempt: number, signal: AbortSignal): Promise<boolean> {
     return this.begin(executionName(task, attempt), { job: storeTask({ ...task, attempt }) }, signal);
   }
 
-  private async begin(name: string, input: object, abortSignal: AbortSignal): Promise<boolean> {
+  /** Starts an execution under this name, unless there has been one. Says whether it did. */
+  async begin(name: string, input: object, abortSignal: AbortSignal): Promise<boolean> {
     const command = new StartExecutionCommand({
       stateMachineArn: this.stateMachineArn,
       name,
@@ -110,11 +121,15 @@ export class Executions {
     return { attempt, isRunning: status === 'RUNNING' };
   }
 
-  private async statusOf(name: string, abortSignal: AbortSignal): Promise<string | undefined> {
+  private async statusOf(name: string, signal: AbortSignal): Promise<string | undefined> {
+    return (await this.describe(name, signal))?.status;
+  }
+
+  async describe(name: string, abortSignal: AbortSignal): Promise<ExecutionFacts | undefined> {
     const executionArn = `${this.stateMachineArn.replace(':stateMachine:', ':execution:')}:${name}`;
     const command = new DescribeExecutionCommand({ executionArn });
     try {
-      return (await called('states:DescribeExecution', () => this.client.send(command, { abortSignal }))).status;
+      return await called('states:DescribeExecution', () => this.client.send(command, { abortSignal }));
     } catch (error) {
       if (hasCode(error, 'ExecutionDoesNotExist')) return undefined;
       throw error;

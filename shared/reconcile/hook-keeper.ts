@@ -1,3 +1,4 @@
+import type { HookState } from '../aws/auto-scaling.js';
 import { messageOf } from '../errors.js';
 import type { Cause } from '../model/record.js';
 import { type Ports, say } from '../observe/ports.js';
@@ -8,6 +9,8 @@ import { backoff } from '../wait.js';
 export class HookKeeper {
   /** Undefined until Auto Scaling has answered. */
   state: 'open' | 'closed' | undefined;
+  /** The hook has closed because its group was deleted. */
+  isGroupGone = false;
   private kept: string | undefined;
   private timer: NodeJS.Timeout | undefined;
 
@@ -58,9 +61,9 @@ export class HookKeeper {
   /** Completes the hook, and says whether it was still open. */
   async complete(group: string, instanceId: string): Promise<boolean> {
     const { aws, config, signal } = this.ports;
-    const wasOpen = await (await aws.autoScaling()).complete({ group, instanceId, hookName: config.hookName }, signal);
-    this.close();
-    return wasOpen;
+    const found = await (await aws.autoScaling()).complete({ group, instanceId, hookName: config.hookName }, signal);
+    this.close(found);
+    return found === 'open';
   }
 
   warn(subject: string, error: unknown): void {
@@ -74,12 +77,13 @@ export class HookKeeper {
 
   private async beat({ group = '' }: Cause, instanceId: string): Promise<void> {
     const { aws, config, signal } = this.ports;
-    const isOpen = await (await aws.autoScaling()).heartbeat({ group, instanceId, hookName: config.hookName }, signal);
-    if (isOpen) this.state ??= 'open';
-    else this.close();
+    const found = await (await aws.autoScaling()).heartbeat({ group, instanceId, hookName: config.hookName }, signal);
+    if (found === 'open') this.state ??= 'open';
+    else this.close(found);
   }
 
-  private close(): void {
+  private close(found: HookState): void {
+    this.isGroupGone ||= found === 'gone';
     this.state = 'closed';
     this.stop();
     this.onChange();

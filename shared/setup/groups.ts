@@ -20,7 +20,7 @@ export async function clusterGroups(ports: Ports, observer: Observer): Promise<(
     const hooks = await autoScaling.hooks(group.name, signal);
     groups.push({
       ...group,
-      hook: hooks.find(({ name, isForTermination }) => name === config.hookName && isForTermination),
+      hook: hooks?.find(({ name, isForTermination }) => name === config.hookName && isForTermination),
     });
   }
   return groups;

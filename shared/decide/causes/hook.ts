@@ -96,6 +96,14 @@ export function hookOccurrence(instance: Instance | undefined): string {
   return instance ? isoTime(instance.launchedAt) : 'unlisted';
 }
 
+/**
+ * Whether an instance in this lifecycle state waits for a termination hook. One that goes to a warm pool, or gets a new
+ * root volume, comes back into service later.
+ */
+export function isLeaving(lifecycleState: string): boolean {
+  return /^((Warmed:)?Terminating|Warmed:Pending|ReplacingRootVolume):Wait$/.test(lifecycleState);
+}
+
 export function isHook({ kind }: Pick<Cause, 'kind'>): boolean {
   return kind === 'hook';
 }
