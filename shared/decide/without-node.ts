@@ -25,7 +25,10 @@ export function decideWithoutNode(snapshot: Snapshot, all: readonly Cause[]): De
 }
 
 function decideInstance(snapshot: Snapshot, causes: readonly Cause[]): Decision {
-  const hook = awaitLostNode(snapshot, causes) ?? decideHookWithoutNode(waitingHook(causes, snapshot), snapshot);
+  const joining = decideHookWithoutNode(waitingHook(causes, snapshot), snapshot);
+  const lost = awaitLostNode(snapshot, causes);
+  // Where both waits apply, the one for a new instance says more.
+  const hook = lost && joining.blockers.length > 0 ? combine({ ...lost, blockers: [] }, joining) : (lost ?? joining);
   const machine = machineOf(snapshot);
   const stuck = causes.find(isStuckMachine);
   if (!machine || !stuck || !isStuck(machine, snapshot)) return hook;

@@ -1,7 +1,7 @@
 import { isSilent } from '../decide/nodes.js';
 import type { Node } from '../model/cluster.js';
 import type { Instance } from '../model/instance.js';
-import { locateNodes } from '../observe/locate.js';
+import { locateNodes, soon } from '../observe/locate.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 
@@ -14,15 +14,18 @@ export class Finder {
     private readonly outlivesOutage: boolean,
   ) {}
 
-  async nodeOf(instanceId: string, known?: Promise<Instance | undefined>): Promise<Node | 'unreachable' | undefined> {
+  async nodeOf(
+    instanceId: string,
+    known?: Promise<Instance | undefined>,
+    locate = locateNodes,
+  ): Promise<Node | 'unreachable' | undefined> {
     const { observer } = this;
     try {
       await observer.load({ withMachines: false });
-      await locateNodes(this.ports, observer, [instanceId], known);
+      await locate(this.ports, observer, [instanceId], known);
       const { node } = observer.find({ instanceId });
       // A running instance with a silent Node may have registered again, under another name.
-      if (node && isSilent(node) && (await known?.catch(() => undefined))?.state !== 'terminated')
-        await observer.readEveryNode();
+      if (node && isSilent(node) && (await soon(known))?.state !== 'terminated') await observer.readEveryNode();
       return observer.find({ instanceId }).node;
     } catch (error) {
       if (this.outlivesOutage) return 'unreachable';

@@ -1,15 +1,26 @@
-import { hookCause, hookOccurrence, isHook } from '../decide/causes/hook.js';
+import { hookCause, hookOccurrence, isHook, isLeaving } from '../decide/causes/hook.js';
 import { recordedCauses } from '../decide/causes/states.js';
 import { isReportOnly } from '../decide/safety.js';
 import type { Membership } from '../model/instance.js';
 import type { Task } from '../model/task.js';
 import type { TriggerOf } from '../model/trigger.js';
+import { soon } from '../observe/locate.js';
 import type { Observer } from '../observe/observer.js';
 import { isOurs } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
 import { quoted } from '../printable.js';
+import { SECOND } from '../time.js';
 import { type Admission, foreign, ignored, taskFor } from './admission.js';
 import type { Finder } from './finder.js';
+
+/**
+ * A lost hook is taken to have waited this long for a missing Node already. That also lets the rest of the wait fit in
+ * the minute of `drainward sweep`, whose next run would begin it again.
+ */
+const FOUND_AFTER = 15 * SECOND;
+
+/** For a known Node, EC2 only tells one hook of its instance from the next. The drain can do without that. */
+const EC2_WITHIN = 6 * SECOND;
 
 /** Makes a task of a lifecycle hook, once Auto Scaling has confirmed that it is ours and still open. */
 export class HookIntake {
@@ -23,9 +34,10 @@ export class HookIntake {
     const { aws, config, kube, signal } = this.ports;
     if (hookName !== config.hookName) return ignored(instanceId, `the hook ${quoted(hookName)} is not drainward's`);
     const lookUp = this.finder.instance(instanceId);
-    const [node, instance] = await Promise.all([this.finder.nodeOf(instanceId, lookUp), lookUp.catch(() => undefined)]);
+    const early = soon(lookUp, EC2_WITHIN);
+    const node = await this.finder.nodeOf(instanceId, early);
     // Without a Node, only AWS can say whose instance it is, so a failure there must be seen.
-    if (!node || node === 'unreachable') await lookUp;
+    const instance = await (!node || node === 'unreachable' ? lookUp : early);
     if (!(await isOurs(this.ports, this.observer, { node, instance, group }))) return foreign(instanceId);
 
     const autoScaling = await aws.autoScaling();
@@ -36,7 +48,7 @@ export class HookIntake {
       autoScaling.hooks(group, signal).catch(() => []),
     ]);
     if (!isOpen) return ignored(instanceId, 'its hook is no longer open');
-    const heartbeatTimeout = hooks.find(({ name }) => name === hookName)?.heartbeatTimeout;
+    const heartbeatTimeout = hooks?.find(({ name }) => name === hookName)?.heartbeatTimeout;
     const occurrence = hookOccurrence(instance);
     const hook = hookCause({ group, since: Math.min(at, kube.now()), occurrence, heartbeatTimeout }, config);
     return { ...taskFor(hook, instanceId, node), hook, ...base };
@@ -49,19 +61,21 @@ export class HookIntake {
     if (!membership) return undefined;
     const recorded = recordedCauses(this.observer.find({ instanceId }).node).find(isHook);
     const at = recorded && recorded.state !== 'drained' ? recorded.since : kube.now();
-    return this.admit({ kind: 'hook', instanceId, at, group: membership.group, hookName: config.hookName }, base);
+    const trigger = { kind: 'hook', instanceId, at, group: membership.group, hookName: config.hookName } as const;
+    return this.admit(trigger, { ...base, nodeLostAt: kube.now() - FOUND_AFTER });
   }
 
   private async isOpen(instanceId: string, group: string): Promise<boolean> {
     const { aws, config, signal } = this.ports;
     return (await aws.autoScaling())
       .heartbeat({ group, instanceId, hookName: config.hookName }, signal)
+      .then((state) => state === 'open')
       .catch(async () => (await this.membershipIfWaiting(instanceId)) !== undefined);
   }
 
   private async membershipIfWaiting(instanceId: string): Promise<Membership | undefined> {
     const { aws, signal } = this.ports;
     const memberships = await (await aws.autoScaling()).memberships([instanceId], signal);
-    return memberships.find(({ state }) => state.endsWith(':Wait'));
+    return memberships.find(({ state }) => isLeaving(state));
   }
 }

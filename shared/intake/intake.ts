@@ -1,5 +1,6 @@
 import { deathOccurrence } from '../decide/causes/dead-instance.js';
 import { isHookTask } from '../decide/causes/hook.js';
+import { policyOf } from '../decide/causes/index.js';
 import { maintenanceCause } from '../decide/causes/maintenance.js';
 import { rebalanceCause } from '../decide/causes/rebalance.js';
 import { spotCause } from '../decide/causes/spot.js';
@@ -14,9 +15,10 @@ import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
 import { referenceIfDeleting, referenceTo, type Task } from '../model/task.js';
 import type { Hint, Trigger, TriggerOf } from '../model/trigger.js';
+import { guessNodes, locateNodes, soon } from '../observe/locate.js';
 import type { Observer } from '../observe/observer.js';
 import { SHARED_FROM } from '../observe/observer.js';
-import { isOurs, isTaggedForOthers } from '../observe/ownership.js';
+import { isOurs } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
 import { quoted } from '../printable.js';
 import { SECOND } from '../time.js';
@@ -53,7 +55,8 @@ export class Intake {
    * Checks the triggers and dispatches their tasks. A trigger that cannot be checked fails without stopping the others.
    */
   async handle(triggers: readonly Trigger[], dispatch: Dispatch): Promise<Result[]> {
-    if (triggers.length < SHARED_FROM) this.observer.focusOn([], { includesCordoned: !this.outlivesOutage });
+    const includesCordoned = !this.outlivesOutage || triggers.some((it) => it.kind === 'state' && !it.isDown);
+    if (triggers.length < SHARED_FROM) this.observer.focusOn([], { includesCordoned });
     const admissions = await Promise.all(
       triggers.map((trigger) =>
         this.admit(trigger).catch((error: unknown) =>
@@ -100,13 +103,10 @@ export class Intake {
   }
 
   private async stateChange({ instanceId, at, isDown }: TriggerOf<'state'>): Promise<Admission> {
-    // Every instance in the account sends these events, so rule out other clusters' instances by their tags before
-    // asking the cluster.
-    const { clusterName } = this.ports.config;
-    const known = clusterName ? await this.finder.instance(instanceId).catch(() => undefined) : undefined;
-    if (isTaggedForOthers(known, clusterName)) return foreign(instanceId);
-    const node = await this.finder.nodeOf(instanceId, Promise.resolve(known));
-    if (!node) return foreign(instanceId);
+    const known = this.ports.config.clusterName ? soon(this.finder.instance(instanceId)) : undefined;
+    // A start matters only to a node that drainward has taken out of service. That one is cordoned, and so in view.
+    const node = await this.finder.nodeOf(instanceId, known, isDown ? locateNodes : guessNodes);
+    if (!node) return isDown ? foreign(instanceId) : ignored(instanceId, 'drainward has cordoned no node of it');
     // It is safe to drop the event, because the sweep finds a dead instance as soon as the cluster is back.
     if (node === 'unreachable') return ignored(instanceId, 'the cluster cannot be reached');
     if (!isDown && !node.record && !node.taints.some(isOurTaint))
@@ -142,14 +142,19 @@ export class Intake {
   }
 
   private async onNode(instanceId: string, causeFor: (node: Node | undefined) => Cause): Promise<Admission> {
-    const node = await this.finder.nodeOf(instanceId);
-    const isWorthIt =
-      node === 'unreachable'
-        ? await isOurs(this.ports, this.observer, { node, instance: await this.finder.instance(instanceId) })
-        : node;
-    return isWorthIt
-      ? taskFor(causeFor(node === 'unreachable' ? undefined : node), instanceId, node)
-      : foreign(instanceId);
+    const { ports, observer, finder } = this;
+    const node = await finder.nodeOf(instanceId);
+    const cause = causeFor(node === 'unreachable' ? undefined : node);
+    if (!node)
+      return (await this.mayRegister(instanceId, cause)) ? taskFor(cause, instanceId, node) : foreign(instanceId);
+    const instance = node === 'unreachable' ? await finder.instance(instanceId) : undefined;
+    return (await isOurs(ports, observer, { node, instance })) ? taskFor(cause, instanceId, node) : foreign(instanceId);
+  }
+
+  /** A Node that was deleted just before the event may register again, with its pods still running. */
+  private async mayRegister(instanceId: string, cause: Cause): Promise<boolean> {
+    const instance = policyOf(cause).outlivesNode ? await soon(this.finder.instance(instanceId)) : undefined;
+    return instance?.state === 'running' && isOurs(this.ports, this.observer, { node: undefined, instance });
   }
 }
 

@@ -5,7 +5,6 @@ import { SECOND } from '../time.js';
 import { sleep, within } from '../wait.js';
 import { SAMPLE_SIZE } from './focus.js';
 import type { Observer } from './observer.js';
-import { isTaggedForOthers } from './ownership.js';
 import type { Ports } from './ports.js';
 
 /** Up to this many Nodes, listing them all costs less than waiting for EC2. */
@@ -19,8 +18,7 @@ const ANSWERS_WITHIN = 3 * SECOND;
 
 /**
  * Adds the Nodes of these instances to an observer that reads only some Nodes. The server cannot select by
- * `providerID`, so each is read by its likely name, and every Node is listed if a guess fails. `known` saves asking EC2
- * again.
+ * `providerID`, so every Node is listed if a guess fails. Nothing less shows that an instance has no Node here.
  */
 export async function locateNodes(
   ports: Ports,
@@ -28,21 +26,34 @@ export async function locateNodes(
   instanceIds: readonly string[],
   known?: Promise<Instance | undefined>,
 ): Promise<void> {
-  const { nodes, nodeCount, profile } = observer.snapshot();
+  await guessNodes(ports, observer, instanceIds, known);
+  if (instanceIds.some((instanceId) => !observer.find({ instanceId }).node)) await observer.readEveryNode();
+}
+
+/** Reads the Nodes that have these instances' likely names. `known` saves asking EC2 again. */
+export async function guessNodes(
+  ports: Ports,
+  observer: Observer,
+  instanceIds: readonly string[],
+  known?: Promise<Instance | undefined>,
+): Promise<void> {
+  const { nodes, nodeCount } = observer.snapshot();
   const missing = (): string[] => instanceIds.filter((instanceId) => !observer.find({ instanceId }).node);
-  if (nodeCount === undefined || missing().length === 0) return;
-  if (missing().length > SAMPLE_SIZE) return observer.readEveryNode();
+  if (nodeCount === undefined || missing().length === 0 || missing().length > SAMPLE_SIZE) return;
 
   await observer.include(missing().flatMap((id) => likelyNames({ id }, nodes)));
   if (missing().length === 0) return;
-  const given = await within(ANSWERS_WITHIN, Promise.resolve(known)).catch(() => undefined);
+  const given = await soon(known);
   const asked = given || !nodes.some(isNamedByAddress) ? [] : await describe(ports, missing(), nodeCount);
-  const instances = given ? [given] : asked;
-  await observer.include(instances.flatMap((instance) => likelyNames(instance, nodes)));
+  await observer.include((given ? [given] : asked).flatMap((instance) => likelyNames(instance, nodes)));
+}
 
-  // Events about other clusters in the account arrive here too, and their instances are not worth a full list.
-  const foreign = instances.filter((instance) => isTaggedForOthers(instance, profile.clusterName));
-  if (missing().some((id) => !foreign.some((instance) => instance.id === id))) await observer.readEveryNode();
+/** EC2's answer, for work that can do without it if it fails or is slow. */
+export function soon(
+  answer: Promise<Instance | undefined> | undefined,
+  wait = ANSWERS_WITHIN,
+): Promise<Instance | undefined> {
+  return within(wait, Promise.resolve(answer)).catch(() => undefined);
 }
 
 /**

@@ -18,12 +18,6 @@ export function commonCluster(instances: Iterable<Instance>): string | undefined
   return common.length === 1 ? common[0] : undefined;
 }
 
-/** Whether the instance's tags name some clusters, and ours is not among them. */
-export function isTaggedForOthers(instance: Instance | undefined, clusterName: string | undefined): boolean {
-  const tagged = instance?.clusters ?? [];
-  return Boolean(clusterName && tagged.length > 0 && !tagged.includes(clusterName));
-}
-
 /** From the configuration, the cluster, or else the tags of the cluster's own instances. */
 export async function findClusterName({ aws, signal }: Ports, observer: Observer): Promise<string | undefined> {
   const { profile, nodes } = observer.snapshot();
@@ -33,11 +27,11 @@ export async function findClusterName({ aws, signal }: Ports, observer: Observer
 }
 
 /**
- * An instance with a Node is ours, unless its tags name only other clusters. One without a Node is ours only if it, or
- * its group, has our tag.
+ * An instance with a Node here is ours, whatever its tags say. One without is ours only if it has our tag, or has no
+ * cluster's and its group has ours.
  */
 export async function isOurs(ports: Ports, observer: Observer, { node, instance, group }: Candidate): Promise<boolean> {
-  if (node && node !== 'unreachable') return !isTaggedForOthers(instance, observer.snapshot().profile.clusterName);
+  if (node && node !== 'unreachable') return true;
   const tagged = instance?.clusters ?? [];
   const clusterName = node ? ports.config.clusterName : await findClusterName(ports, observer);
   if (!clusterName) return false;

@@ -1,13 +1,20 @@
+import pLimit from 'p-limit';
 import { MOST_FILTER_VALUES } from '../aws/calls.js';
 import type { Ec2, Reading } from '../aws/ec2.js';
+import { isLeaving } from '../decide/causes/hook.js';
+import { isGuarded } from '../decide/scope.js';
 import { instanceOf, placesOf, type Subject } from '../decide/subjects.js';
 import { Failure, messageOf } from '../errors.js';
+import { groupBy } from '../group.js';
 import type { Profile } from '../model/cluster.js';
 import type { Instance, Membership } from '../model/instance.js';
 import type { Observer } from '../observe/observer.js';
 import { commonCluster } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
 import { counted } from '../printable.js';
+import { allInOrder } from '../wait.js';
+
+const MOST_AT_ONCE = 3;
 
 /** What EC2 and Auto Scaling say of the cluster's instances. */
 export interface Fleet {
@@ -17,6 +24,7 @@ export interface Fleet {
   memberships: Map<string, Membership>;
   /** The instances that may be waiting for our hook. */
   waiting: Set<string>;
+  problems: string[];
 }
 
 /** Fills `fleet` step by step, so that what was learnt before a failure is used. */
@@ -26,26 +34,42 @@ export async function readFleet(
   subjects: readonly Subject[],
   fleet: Fleet,
 ): Promise<void> {
-  const { aws, config, signal } = ports;
-  const ids = subjects.flatMap((subject) => instanceOf(subject) ?? []);
-  if (ids.length === 0) return;
-  const [ec2, autoScaling] = await Promise.all([aws.ec2(), aws.autoScaling()]);
-  const { instances, unread, failure } = await readInstances(ec2, observer.snapshot().profile, subjects, signal);
-  Object.assign(fleet, { instances, unread });
-
-  const memberships = await autoScaling.memberships([...ids, ...instances.keys()], signal);
-  fleet.memberships = new Map(memberships.map((membership) => [membership.instanceId, membership]));
-  const waiting = memberships.filter(({ state }) => /^(Warmed:)?Terminating:Wait$|^Warmed:Pending:Wait$/.test(state));
-  for (const group of new Set(waiting.map((membership) => membership.group))) {
-    const hooks = await autoScaling.hooks(group, signal);
-    if (!hooks.some(({ name, isForTermination }) => name === config.hookName && isForTermination)) continue;
-    for (const membership of waiting) if (membership.group === group) fleet.waiting.add(membership.instanceId);
-  }
+  const { aws, signal } = ports;
+  if (!subjects.some(instanceOf)) return;
+  // Auto Scaling is asked even if EC2 fails, because a hook that waits needs nothing from EC2.
+  const reading = readInstances(await aws.ec2(), observer.snapshot().profile, subjects, signal);
+  const noted = reading.then(({ instances, unread }) => Object.assign(fleet, { instances, unread }));
+  const readGroups = (): Promise<void> => readHooks(ports, subjects, fleet);
+  const [{ unread, failure }] = await allInOrder([reading, noted.then(readGroups, readGroups)]);
   if (failure && unread.size === 0) throw failure;
   if (failure)
     throw new Failure(
       `that is so for ${counted(unread.size, 'instance')} whose zone does not answer, and for those with no Node. ${messageOf(failure)}`,
     );
+}
+
+async function readHooks({ aws, config, signal }: Ports, subjects: readonly Subject[], fleet: Fleet): Promise<void> {
+  const autoScaling = await aws.autoScaling();
+  const ids = [...subjects.flatMap((subject) => instanceOf(subject) ?? []), ...(fleet.instances?.keys() ?? [])];
+  const memberships = await autoScaling.memberships(ids, signal);
+  fleet.memberships = new Map(memberships.map((membership) => [membership.instanceId, membership]));
+  const guarded = new Set(subjects.filter(({ node }) => node && isGuarded('hook', { config, node })).map(instanceOf));
+
+  const limit = pLimit(MOST_AT_ONCE);
+  const readGroup = async (group: string, members: readonly Membership[]): Promise<void> => {
+    const waiting = members.filter(({ state }) => isLeaving(state));
+    const needsHook = members.some(({ instanceId, state }) => state === 'InService' && guarded.has(instanceId));
+    const hooks = waiting.length > 0 || needsHook ? await autoScaling.hooks(group, signal) : undefined;
+    if (hooks?.some(({ name, isForTermination }) => name === config.hookName && isForTermination))
+      for (const { instanceId } of waiting) fleet.waiting.add(instanceId);
+    else if (hooks && needsHook)
+      fleet.problems.push(
+        `The group ${group} has no hook ${config.hookName}, so its nodes would leave without a drain. Add it to autoScalingGroups, and deploy.`,
+      );
+  };
+  await allInOrder(
+    [...groupBy(memberships, ({ group }) => group)].map(([group, members]) => limit(readGroup, group, members)),
+  );
 }
 
 /** The instances of the Nodes and Machines, and any other that is tagged for the cluster. */
