@@ -16,6 +16,7 @@ import { SECOND } from '../time.js';
 import { backoff, sleep } from '../wait.js';
 import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
 import { checkStack } from './stack-checks.js';
+import { confirmArrival } from './trial.js';
 
 /**
  * Intake retries by itself for this long, because Lambda's own retry comes after a minute, which is half of a Spot
@@ -32,11 +33,15 @@ export async function intake(ports: FunctionPorts, payload: unknown): Promise<Re
   if (isRequest(payload)) {
     const answer = async (observer: Observer): Promise<Report> => {
       const request = parseRequest(payload);
-      const report = await respond(ports, observer, request, (tasks) => launchAll(ports, observer, tasks));
-      return report.checks ? reportOf({ checks: [...report.checks, ...(await checkStack(ports))] }) : report;
+      const [report, checks] = await Promise.all([
+        respond(ports, observer, request, (tasks) => launchAll(ports, observer, tasks)),
+        request.action === 'doctor' && checkStack(ports),
+      ]);
+      return checks ? reportOf({ checks: [...(report.checks ?? []), ...checks] }) : report;
     };
     return observing(ports, answer).catch(errorReport);
   }
+  if (await confirmArrival(ports, payload)) return reportOf({});
   const triggers = parseEvents(payload);
   const until = Date.now() + RETRY_FOR;
   for (let attempt = 0; ; attempt++) {

@@ -2,6 +2,7 @@ import { messageOf } from '../errors.js';
 import type { Check } from '../model/check.js';
 import { check, type Finding, failed, ok, skipped, warning } from '../setup/checks/check.js';
 import type { FunctionPorts } from './function-ports.js';
+import { runTrial } from './trial.js';
 
 /** With a lower quota, the steps of a wave of Spot warnings may have to take turns. */
 const AMPLE_CONCURRENCY = 100;
@@ -9,7 +10,7 @@ const KEY_POLICY =
   "Its key policy must allow kms:Decrypt and kms:GenerateDataKey* to cloudwatch.amazonaws.com, and the stack needs the key's ARN as topicKeyArn.";
 
 /** Checks for mistakes in the deployment that AWS itself never reports. */
-export function checkStack(ports: FunctionPorts): Promise<Check[]> {
+export async function checkStack(ports: FunctionPorts): Promise<Check[]> {
   const unlessUnreachable = (find: () => Promise<Finding>) => (): Promise<Finding> =>
     find().catch((error: unknown) =>
       warning(
@@ -17,17 +18,19 @@ export function checkStack(ports: FunctionPorts): Promise<Check[]> {
         'Give the function a way to that service, or check it by hand.',
       ),
     );
-  return Promise.all([
+  const checks = await Promise.all([
+    runTrial(ports),
     check(
       'event bus',
       unlessUnreachable(() => checkBus(ports)),
     ),
     check(
       'topic',
-      unlessUnreachable(() => checkTopic(ports.topicArn)),
+      unlessUnreachable(() => checkTopic(ports)),
     ),
     check('concurrency', unlessUnreachable(checkConcurrency)),
   ]);
+  return checks.flat();
 }
 
 async function checkBus({ bus, signal }: FunctionPorts): Promise<Finding> {
@@ -39,18 +42,24 @@ async function checkBus({ bus, signal }: FunctionPorts): Promise<Finding> {
       );
 }
 
-async function checkTopic(arn: string | undefined): Promise<Finding> {
+async function checkTopic({ topicArn: arn, executions }: FunctionPorts): Promise<Finding> {
   if (!arn) return skipped('there is none');
-  const { admitsAlarms, key } = await (await import('../aws/topic.js')).readTopicAccess(arn);
-  if (!admitsAlarms)
-    return failed(
-      `the policy of ${arn} does not let alarms publish`,
-      'Add a statement that allows sns:Publish to cloudwatch.amazonaws.com.',
-    );
+  // A stack that names no account and region is synthesized without knowing them.
+  const [, , , region, account = ''] = executions.stateMachineArn.split(':');
+  if (!arn.includes(`:sns:${region}:`))
+    return failed(`${arn} is in another region, where alarms cannot publish`, `Use a topic in ${region}.`);
+  const { admitsAlarms, key } = await (await import('../aws/topic.js')).readTopicAccess(arn, account);
+  const needed = `It must allow sns:Publish to cloudwatch.amazonaws.com for the account ${account}, and not deny it.`;
+  if (admitsAlarms === 'no') return failed(`the policy of ${arn} does not let alarms publish`, needed);
   if (key?.endsWith('alias/aws/sns'))
     return failed(
       `${arn} is encrypted with AWS's own key, which alarms cannot use`,
       `Give it a key of your own. ${KEY_POLICY}`,
+    );
+  if (admitsAlarms === 'unknown')
+    return warning(
+      `it cannot be told whether the policy of ${arn} lets alarms publish`,
+      `Read the policy. ${needed}${key ? ` ${KEY_POLICY}` : ''}`,
     );
   return key ? warning(`${arn} is encrypted with ${key}, whose policy is not checked`, KEY_POLICY) : ok(arn);
 }

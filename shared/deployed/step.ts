@@ -40,12 +40,13 @@ const announcementSchema = z.object({
   }),
 });
 
-/** An execution either announces what report mode would have done, or works on a task. */
+/** An execution works on a task, announces what report mode would have done, or is the echo of a trial run. */
 export async function step(
   ports: FunctionPorts,
   payload: unknown,
   until: number,
 ): Promise<StepOutput | { done: true }> {
+  if (z.object({ echo: z.literal(true) }).safeParse(payload).success) return { done: true };
   const event = announcementSchema.safeParse(payload).data?.announce;
   if (!event) return work(ports, payload, until);
   await ports.bus.put([event], ports.signal);

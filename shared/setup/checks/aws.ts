@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { Ending } from '../../aws/ec2.js';
 import { jsonOrNothing } from '../../input/document.js';
 import { clusterTag } from '../../names.js';
 import type { Observer } from '../../observe/observer.js';
@@ -21,11 +22,24 @@ export async function checkInstances(ports: Ports, observer: Observer): Promise<
   if (!clusterName) return failed("the cluster's name is not known", 'Set clusterName in the configuration.');
   const tag = clusterTag(clusterName);
   const untagged = [...instances.values()].filter(({ tagKeys }) => !tagKeys.includes(tag)).map(({ id }) => id);
-  if (untagged.length === 0) return ok(`${counted(instances.size, 'instance')} with ${tag}`);
-  return failed(
-    `${tag} is missing on ${some(untagged)}`,
-    'Tag them, or correct clusterName. The functions may act only on tagged instances.',
+  if (untagged.length > 0) {
+    return failed(
+      `${tag} is missing on ${some(untagged)}`,
+      'Tag them, or correct clusterName. The functions may act only on tagged instances.',
+    );
+  }
+  const shared = [...instances.values()].filter(({ ownedBy }) => !ownedBy?.includes(clusterName)).map(({ id }) => id);
+  if (shared.length === 0) return ok(`${counted(instances.size, 'instance')} with ${tag}`);
+  return (endingsNeeded(ports, observer).length > 0 ? failed : warning)(
+    `${tag} has another value on ${some(shared)}, but to stop or terminate an instance the functions need it to be owned`,
+    'Set the tag to owned. Until then they cannot fence those nodes, or finish their stuck Machines.',
   );
+}
+
+/** The ways in which the functions may have to end one of this cluster's instances. */
+export function endingsNeeded({ config }: Ports, observer: Observer): Ending[] {
+  const endings: Ending[] = observer.machines.items.length > 0 ? ['terminate'] : [];
+  return config.fenceAfter === undefined ? endings : [...endings, 'stop'];
 }
 
 export async function checkHooks(ports: Ports, observer: Observer): Promise<Finding> {
