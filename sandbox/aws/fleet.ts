@@ -139,6 +139,7 @@ export class Fleet {
     if (!group) throw new Error(`${id} is in no group that the AWS stand-in knows: call addGroup first`);
     const warmState = destination === 'WarmPool' ? 'Warmed:Pending:Wait' : 'Warmed:Terminating:Wait';
     instance.lifecycleState = [origin, destination].includes('WarmPool') ? warmState : 'Terminating:Wait';
+    if (destination === 'AutoScalingGroup') instance.lifecycleState = 'ReplacingRootVolume:Wait';
     instance.openActions = group.hooks
       .filter((hook) => hook.transition === TERMINATING)
       .map((hook) => ({
@@ -187,6 +188,9 @@ export class Fleet {
   private release(instance: Instance, destination: Place): void {
     if (instance.state === 'terminated') {
       instance.lifecycleState = undefined;
+    } else if (destination === 'AutoScalingGroup') {
+      // Only its root volume is replaced. A test says when it is back in service.
+      instance.lifecycleState = 'ReplacingRootVolume:Proceed';
     } else if (destination === 'WarmPool') {
       instance.lifecycleState = 'Warmed:Stopped';
       this.pass(instance.id, 'stopping', 'stopped');

@@ -122,7 +122,11 @@ export function onlyWhatIsOurs(evidence: Evidence): string[] {
     }
     return targets.flatMap(({ id, tags }) => {
       const clusters = Object.keys(tags).filter((key) => key.startsWith('kubernetes.io/cluster/'));
-      if (clusters.length > 0 && !clusters.some((key) => key in CLUSTER_TAGS))
+      // A Node makes its instance's hook ours, whatever the tags say. It gives no right to end the instance.
+      const isOurHook =
+        action !== 'TerminateInstances' &&
+        evidence.history.changes('nodes').some(({ object }) => instanceIdOf(object) === id);
+      if (!isOurHook && clusters.length > 0 && !clusters.some((key) => key in CLUSTER_TAGS))
         return [`${action} touched another cluster's ${id}`];
       const isItsMachine = ({ object, at }: ReturnType<typeof evidence.history.changes<'machines'>>[number]): boolean =>
         at <= time + 1500 &&

@@ -15,7 +15,8 @@ export function remember(task: Task, snapshot: Snapshot): Task {
   return {
     ...task,
     remembered: isOwnNode ? (ofInstance.length > 0 ? ofInstance : undefined) : task.remembered,
-    nodeLostAt: task.node && !node ? (task.nodeLostAt ?? now) : undefined,
+    // A Node that the task has never seen may have been deleted just before the event.
+    nodeLostAt: !node && (task.node || task.hook || task.incoming) ? (task.nodeLostAt ?? now) : undefined,
     wasPaused: wasPaused || undefined,
     resumedAt: task.wasPaused && !wasPaused ? now : task.resumedAt,
   };

@@ -15,6 +15,7 @@ export interface Witnessed {
   readonly hasRestored: boolean;
   readonly hasDeletedNode: boolean;
   readonly hasRemovedHook: boolean;
+  readonly isGroupGone?: boolean;
 }
 
 export function hasWorkLeft(task: Task, { unfinished }: Decision): boolean {
@@ -37,6 +38,7 @@ export function outcomeOf(
   const { outcomes } = taskPolicyOf(task);
   const isRefused = noted('single-node', 'last-node', 'control-plane') || (isFenceTask(task) && noted('not-fenced'));
   if (isRefused) return task.whole ? 'reported' : outcomes.refused;
+  if (seen.isGroupGone && isHookTask(task)) return 'gone';
   if (seen.hasReleased && (isHookTask(task) || task.whole)) return 'released';
   if (task.machine && !machineOf(snapshot)) return 'finished';
   if (seen.hasRemovedHook && seen.hadWork) return 'handed-over';

@@ -9,6 +9,8 @@ export interface Instance {
   readonly stoppedAt?: number;
   /** The clusters that its tags name. */
   readonly clusters: readonly string[];
+  /** Those whose tag says `owned`, which the functions' rights to stop and terminate it need. */
+  readonly ownedBy?: readonly string[];
   readonly tagKeys: readonly string[];
   /** An AWS service owns it, as in EKS Auto Mode, and nobody else can terminate it. */
   readonly isManaged?: boolean;

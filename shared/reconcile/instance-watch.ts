@@ -18,7 +18,9 @@ import { shortened } from '../printable.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
 
-/** Near a deadline, the drain waits only this long for EC2. The answer is used when it comes. */
+/** A drain that can do without EC2's answer waits only this long for it. The answer is used when it comes. */
+const USUAL_WAIT = 8 * SECOND;
+/** The same near a deadline, and for a hook, which no answer of EC2's calls off. */
 const HURRIED_WAIT = 2 * SECOND;
 
 /** What AWS says about one task's instance, asked no more often than the task needs. */
@@ -50,7 +52,8 @@ export class InstanceWatch {
         this.forget();
         throw error;
       });
-      await (!check.isRequired && isDeadlineNear(snapshot) ? within(HURRIED_WAIT, answer.then(this.onChange)) : answer);
+      const wait = task.hook || isDeadlineNear(snapshot) ? HURRIED_WAIT : USUAL_WAIT;
+      await (check.isRequired ? answer : within(wait, answer.then(this.onChange)));
     }
     this.nextAt = check && !this.isAsking ? this.askedAt + check.every : undefined;
     if (check) await this.askGroup(snapshot);

@@ -278,7 +278,7 @@ export class Runner {
   }
 
   private verdict(snapshot: Snapshot, decision: Remediation): Verdict {
-    const { target, seen, evictor, machine } = this.work;
+    const { target, seen, evictor, machine, hook } = this.work;
     const task = { ...this.work.task, refusals: evictor.refusals, account: this.work.accountant.soFar };
     const isDone = !hasWorkLeft(task, decision);
     const notes = decision.notes.length > 0 ? decision.notes : this.lastNotes;
@@ -287,7 +287,12 @@ export class Runner {
       instanceId: snapshot.instanceId ?? task.instanceId,
       cause: task.cause,
       outcome: isDone
-        ? outcomeOf(task, snapshot, { ...decision, notes }, { ...seen, hasRemovedHook: machine.hasRemovedHook })
+        ? outcomeOf(
+            task,
+            snapshot,
+            { ...decision, notes },
+            { ...seen, hasRemovedHook: machine.hasRemovedHook, isGroupGone: hook.isGroupGone },
+          )
         : 'blocked',
       blockers: isDone ? [] : explainAll(decision.blockers, snapshot, target),
       notes: explainAll(notes, snapshot, target),

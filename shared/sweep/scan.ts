@@ -41,7 +41,7 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
   await observer.load({ withMachines: true });
   const result: Scan = { hints: [], heldBack: [], findings: [], notes: [], problems: [], ages: [] };
   const subjects = observer.subjects();
-  const fleet: Fleet = { memberships: new Map(), waiting: new Set() };
+  const fleet: Fleet = { memberships: new Map(), waiting: new Set(), problems: result.problems };
   await readFleet(ports, observer, subjects, fleet).catch((error: unknown) => {
     const text = `instances and hooks were not checked: ${messageOf(error)}`;
     (isNotSetUp(error) ? result.notes : result.problems).push(text);

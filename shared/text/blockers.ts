@@ -163,7 +163,7 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
       ];
     case 'node-deleted':
       return [
-        'has lost its Node, but its pods may still run',
+        'has no Node, but may still run the pods of one that was deleted',
         `If its kubelet registers again by ${isoTime(blocker.until)}, the drain goes on.`,
       ];
     case 'record-full':

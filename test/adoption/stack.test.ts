@@ -126,11 +126,22 @@ it('doctor names a missing bus, a topic that alarms cannot use, and a small quot
   };
   expect(await found()).toEqual(['failed', 'ok', 'ok']);
   aws.state.buses.add('operations');
-  const tlsOnly = { Effect: 'Deny', Principal: '*', Action: 'sns:Publish' };
+  const tlsOnly = {
+    Effect: 'Deny',
+    Principal: '*',
+    Action: 'sns:Publish',
+    Condition: { Bool: { 'aws:SecureTransport': 'false' } },
+  };
   const alarms = { Effect: 'Allow', Principal: { Service: 'cloudwatch.amazonaws.com' }, Action: 'sns:Publish' };
   for (const [attributes, status] of [
     [{ Policy: JSON.stringify({ Statement: tlsOnly }) }, 'failed'],
     [{ Policy: JSON.stringify({ Statement: [tlsOnly, alarms] }) }, 'ok'],
+    [
+      {
+        Policy: JSON.stringify({ Statement: { ...alarms, Condition: { StringEquals: { 'aws:SourceOrgID': 'o-1' } } } }),
+      },
+      'warning',
+    ],
     [{ KmsMasterKeyId: 'alias/aws/sns' }, 'failed'],
     [{ KmsMasterKeyId: 'alias/own' }, 'warning'],
   ]) {

@@ -121,7 +121,7 @@ it('a sweep makes up for lost hook events, with or without a Node, through pages
   aws.limits.pageSize = 1;
   const [node] = await nodes.addMany(3);
   await add.pod({ name: 'app', on: node.name });
-  const unjoined = aws.addInstance({ tags: CLUSTER_TAGS, group: 'workers' });
+  const unjoined = aws.addInstance({ tags: CLUSTER_TAGS, group: 'workers', state: 'stopped' });
   const foreign = aws.addInstance({ tags: { 'kubernetes.io/cluster/other': 'owned' }, group: 'workers' });
   for (const id of [node.instanceId, unjoined.id, foreign.id]) aws.scaleIn(id);
 

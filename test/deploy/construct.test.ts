@@ -129,10 +129,9 @@ it('loses nothing in silence', () => {
     { ErrorEquals: ['Lambda.TooManyRequestsException'], MaxDelaySeconds: 3 },
     { ErrorEquals: ['States.ALL'], IntervalSeconds: 1 },
   ]);
-  const eventsPerLoop = Object.values(States).reduce(
-    (sum, { Type }) => sum + ({ Task: 5, Choice: 2, Wait: 2 }[Type] ?? 0),
-    0,
-  );
+  const eventsPerLoop = Object.values(States)
+    .filter(({ End }) => !End)
+    .reduce((sum, { Type }) => sum + ({ Task: 5, Choice: 2, Wait: 2 }[Type] ?? 0), 0);
   expect(STEPS_PER_EXECUTION * eventsPerLoop).toBeLessThan(15_000);
   expect(Object.values(openshift.Outputs).map(({ Value }) => Value)).toContainEqual(
     expect.stringContaining('aws lambda invoke --function-name drainward-prod-x7k2p-intake'),

@@ -143,6 +143,7 @@ it('uninstall refuses while the hook exists; then it undoes every mark, and remo
 
 it("uninstall gives SR-IOV's flag its old value back", async () => {
   aws.addGroup({ name: 'workers', tags: CLUSTER_TAGS });
+  world.configure({ causes: { hook: 'ignore' } });
   await Promise.all([nodes.add(), openshift.describe({ topology: 'SingleReplica' }), openshift.addSriov()]);
   const flag = async () => (await api.get('sriovoperatorconfigs', SRIOV_CONFIG)).spec.disableDrain;
   expect(await cli(['sweep'])).toExitWith(0);

@@ -104,15 +104,22 @@ it('drains the Node whose kubelet is alive, though a silent one has the likely n
   expect(names(await world.removals())).toEqual(['app']);
 });
 
-it("does not list the Nodes for another cluster's warning", async () => {
+it("lists the Nodes to rule out another cluster's warning, but not for the start of an instance", async () => {
   world.configure({ clusterName: 'sandbox' });
   await addNodes(25);
   const { id } = aws.addInstance({
     tags: { 'kubernetes.io/cluster/other': 'owned' },
     privateDnsName: 'ip-10-9-9-9.ec2.internal',
   });
-  expect((await handle(spotWarningEvent(id), '--json')).json.results).toMatchObject([{ outcome: 'ignored' }]);
-  expect(await wholeLists()).toEqual([]);
+  const results = async (event) => (await handle(event, '--json')).json.results;
+  expect([await results(stateChangeEvent(id, 'running')), await wholeLists()]).toMatchObject([
+    [{ outcome: 'ignored' }],
+    [],
+  ]);
+  expect([await results(spotWarningEvent(id)), await wholeLists()]).toMatchObject([
+    [{ outcome: 'ignored' }],
+    ['nodes'],
+  ]);
 });
 
 it('calls no node the last one because of the sample, and still protects the one that is', async () => {

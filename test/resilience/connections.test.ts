@@ -64,5 +64,5 @@ it('gets a write through to AWS after such a freeze, although the SDK may not re
   const { proxies } = await world.through(() => undefined);
   const autoScaling = await lazyAws({ endpoint: proxies.aws.url }).autoScaling();
   const heartbeat = () => autoScaling.heartbeat({ group: 'workers', instanceId, hookName: 'drainward' });
-  expect([await heartbeat(), await afterFreeze(proxies.aws, heartbeat)]).toEqual([true, true]);
+  expect([await heartbeat(), await afterFreeze(proxies.aws, heartbeat)]).toEqual(['open', 'open']);
 });

@@ -284,6 +284,8 @@ describe('no pod stays detached', () => {
   ])('after a crash and %s', async (_, act) => {
     const { node, pod, run } = await midSurge();
     run.child.kill('SIGKILL');
+    // Uninstall refuses while a group has the hook, and a sweep complains when one has not.
+    configure({ causes: { hook: 'ignore' } });
     aws.addGroup({ name: 'workers', tags: CLUSTER_TAGS });
     await api.patch('nodes', node.name, { spec: { taints: [{ key: 'full', effect: 'NoSchedule' }] } });
     expect(await act(node)).toExitWith(0);
