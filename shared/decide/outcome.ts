@@ -18,6 +18,8 @@ export interface Witnessed {
   readonly hasDeletedNode: boolean;
   /** Our pre-drain hook was holding up the deletion of its Machine. */
   readonly hadHook: boolean;
+  
+  readonly isGroupGone?: boolean;
 }
 
 export function hasWorkLeft(task: Task, { unfinished, causes }: Pick<Remediation, 'unfinished' | 'causes'>): boolean {
@@ -48,6 +50,7 @@ export function outcomeOf(
   const { outcomes } = taskPolicyOf(task);
   const isRefused = noted('single-node', 'last-node', 'control-plane') || (isFenceTask(task) && noted('not-fenced'));
   if (isRefused) return task.whole ? 'reported' : outcomes.refused;
+  if (seen.isGroupGone && isHookTask(task)) return 'gone';
   if (seen.hasReleased && (isHookTask(task) || task.whole)) return 'released';
   // The cluster says what has become of the work, because another runner may have taken its last step.
   const machine = machineOf(snapshot);

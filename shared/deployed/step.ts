@@ -41,12 +41,13 @@ const announcementSchema = z.object({
   }),
 });
 
-/** An execution stores an account, announces what report mode would have done, or works on a task. */
+/** An execution works on a task, stores an account, announces what report mode would have done, or echoes a trial run. */
 export async function step(
   ports: FunctionPorts,
   payload: unknown,
   until: number,
 ): Promise<StepOutput | StoringOutput | { done: true }> {
+  if (z.object({ echo: z.literal(true) }).safeParse(payload).success) return { done: true };
   const storing = storingSchema.safeParse(payload).data;
   if (storing) return storingStep(ports, storing, (observer) => isCrowded(ports, observer));
   const event = announcementSchema.safeParse(payload).data?.announce;

@@ -285,7 +285,7 @@ export class Runner {
   }
 
   private verdict(snapshot: Snapshot, decision: Remediation): Verdict {
-    const { target, seen, evictor } = this.work;
+    const { target, seen, evictor, hook } = this.work;
     const task = { ...this.work.task, refusals: evictor.refusals, account: this.work.accountant.soFar };
     const isDone = !hasWorkLeft(task, decision);
     const notes = decision.notes.length > 0 ? decision.notes : this.lastNotes;
@@ -293,7 +293,7 @@ export class Runner {
       target,
       instanceId: snapshot.instanceId ?? task.instanceId,
       cause: task.cause,
-      outcome: isDone ? outcomeOf(task, snapshot, { ...decision, notes }, seen) : 'blocked',
+      outcome: isDone ? outcomeOf(task, snapshot, { ...decision, notes }, { ...seen, isGroupGone: hook.isGroupGone }) : 'blocked',
       blockers: isDone ? [] : explainAll(decision.blockers, snapshot, target),
       notes: explainAll(notes, snapshot, target),
     };
