@@ -18,7 +18,7 @@ export interface Witnessed {
   readonly hasDeletedNode: boolean;
   /** Our pre-drain hook was holding up the deletion of its Machine. */
   readonly hadHook: boolean;
-  
+
   readonly isGroupGone?: boolean;
 }
 

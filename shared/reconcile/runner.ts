@@ -293,7 +293,9 @@ export class Runner {
       target,
       instanceId: snapshot.instanceId ?? task.instanceId,
       cause: task.cause,
-      outcome: isDone ? outcomeOf(task, snapshot, { ...decision, notes }, { ...seen, isGroupGone: hook.isGroupGone }) : 'blocked',
+      outcome: isDone
+        ? outcomeOf(task, snapshot, { ...decision, notes }, { ...seen, isGroupGone: hook.isGroupGone })
+        : 'blocked',
       blockers: isDone ? [] : explainAll(decision.blockers, snapshot, target),
       notes: explainAll(notes, snapshot, target),
     };
