@@ -4,10 +4,10 @@ import pLimit from 'p-limit';
 import { spotWarningEvent } from '../sandbox/aws/events.js';
 import type { SandboxNode } from '../sandbox/builders/nodes.js';
 import { Handlers } from '../sandbox/deployment/handlers.js';
-import { nodeEntry } from '../sandbox/generated/nodes.js';
-import { type Host, hostOf } from '../sandbox/generated/shape.js';
-import { deploymentWorkload, podEntry } from '../sandbox/generated/workloads.js';
 import type { Sandbox } from '../sandbox/index.js';
+import { nodeEntry } from './generated/nodes.js';
+import { type Host, hostOf } from './generated/shape.js';
+import { deploymentWorkload, podEntry } from './generated/workloads.js';
 import { DIST, quieten, type Row, repeated, type Spread, shown, spreadOf } from './measure.js';
 
 /** How much the handlers read from the API server during `work`. It is counted unzipped, so that gzip hides no growth. */

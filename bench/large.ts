@@ -2,9 +2,9 @@ import { spotWarningEvent } from '../sandbox/aws/events.js';
 import { rateLimits } from '../sandbox/aws/rate-limits.js';
 import { FunctionHost, MEGABYTES_A_CORE } from '../sandbox/deployment/function-host.js';
 import { Handlers } from '../sandbox/deployment/handlers.js';
-import { GeneratedCluster } from '../sandbox/generated/index.js';
-import { DAEMONS_PER_NODE } from '../sandbox/generated/shape.js';
 import { findNode24 } from '../sandbox/programs/index.js';
+import { GeneratedCluster } from './generated/index.js';
+import { DAEMONS_PER_NODE } from './generated/shape.js';
 import { DIST, type Row, repeated, secondsOf, shown, spreadsOf, usageOf } from './measure.js';
 
 const NODES = 5000;

@@ -1,5 +1,5 @@
-import { differingLists } from '../sandbox/generated/compare.js';
-import { GeneratedCluster } from '../sandbox/generated/index.js';
+import { differingLists } from './generated/compare.js';
+import { GeneratedCluster } from './generated/index.js';
 import { type Row, type Usage, usageOf } from './measure.js';
 
 const NODES = 500;

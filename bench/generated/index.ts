@@ -1,8 +1,8 @@
-import { Api } from '../api/client.js';
-import { type AwsStandIn, startAws } from '../aws/index.js';
-import { CLUSTER_TAGS, GROUP } from '../builders/nodes.js';
-import { ControlPlane } from '../control-plane/index.js';
-import { findPrograms } from '../programs/index.js';
+import { Api } from '../../sandbox/api/client.js';
+import { type AwsStandIn, startAws } from '../../sandbox/aws/index.js';
+import { CLUSTER_TAGS, GROUP } from '../../sandbox/builders/nodes.js';
+import { ControlPlane } from '../../sandbox/control-plane/index.js';
+import { findPrograms } from '../../sandbox/programs/index.js';
 
 import { type Population, type PopulationOptions, populate } from './population.js';
 import { GeneratedServer } from './server.js';

@@ -1,6 +1,6 @@
-import { CLUSTER } from '../builders/nodes.js';
-import { MACHINE_NAMESPACE } from '../openshift/index.js';
-import { MACHINE_FINALIZER } from '../openshift/machine-controller.js';
+import { CLUSTER } from '../../sandbox/builders/nodes.js';
+import { MACHINE_NAMESPACE } from '../../sandbox/openshift/index.js';
+import { MACHINE_FINALIZER } from '../../sandbox/openshift/machine-controller.js';
 import { CREATED, digestOf, type Host, managedFields, uidOf } from './shape.js';
 import type { Entry, Stored } from './store.js';
 

@@ -4,9 +4,9 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
-import { apiServerAgent } from '../api/agent.js';
-import { type Listening, listenOnLoopback } from '../aws/listen.js';
-import type { ControlPlane } from '../control-plane/index.js';
+import { apiServerAgent } from '../../sandbox/api/agent.js';
+import { type Listening, listenOnLoopback } from '../../sandbox/aws/listen.js';
+import type { ControlPlane } from '../../sandbox/control-plane/index.js';
 import { FIRST_VERSION, listPage, objectOf } from './listing.js';
 import { type Collection, type Entry, entryAt, keyOf, merged, type Stored } from './store.js';
 
