@@ -48,11 +48,11 @@ describe('the manual', () => {
     ).toEqual(flags(program).sort());
   });
 
-  it('has the keys and defaults of the schema', () => {
+  it('has the keys and defaults of the schema', async () => {
     const keys = rows(section('docs/configuration.md', 'Keys'));
     expect(keys.map(([key]) => key)).toEqual(Object.keys(configSchema.shape));
     const defaults = keys.filter(([, value]) => value).map(([key, value]) => `${key}: ${value}`);
-    expect(parseConfig(parseYaml(defaults.join('\n'), 'the manual'))).toEqual(parseConfig({}));
+    expect(parseConfig(await parseYaml(defaults.join('\n'), 'the manual'))).toEqual(parseConfig({}));
     expect(
       rows(read('docs/configuration.md'))
         .map(([key]) => key)
