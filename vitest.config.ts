@@ -1,4 +1,7 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
+import { pureTests } from './test/support/imports.js';
+import { LongestFirst } from './test/support/order.js';
 
 // Nothing in a test may reach a real account, the instance metadata service or the user's own cluster.
 const env = {
@@ -9,11 +12,31 @@ const env = {
   CDK_DISABLE_CLI_TELEMETRY: 'true',
   KUBECONFIG: '/nonexistent',
 };
-const shared = { env, testTimeout: 120_000, hookTimeout: 180_000, expect: { poll: { timeout: 30_000, interval: 50 } } };
+const shared = {
+  env,
+  // A worker keeps its modules from one file to the next, and with them its control plane.
+  isolate: false,
+  setupFiles: 'test/support/each-file.ts',
+  // The seed gives the same jitter in every run.
+  execArgv: ['--random-seed=1'],
+  testTimeout: 120_000,
+  hookTimeout: 180_000,
+  expect: { poll: { timeout: 30_000, interval: 50 } },
+};
+
+const pure = { ...shared, name: 'pure', include: pureTests() };
+
+const sandbox = {
+  ...shared,
+  name: 'sandbox',
+  include: ['test/**/*.test.ts'],
+  exclude: pure.include,
+  globalSetup: 'test/support/prepare.ts',
+};
 
 // With upstream's CRDs given, the incidents run once more on the project's own.
 const ownCrds = {
-  ...shared,
+  ...sandbox,
   name: 'own-crds',
   include: ['test/openshift/{incidents,machines}.test.ts'],
   env: { ...env, DRAINWARD_CRD_DIR: '' },
@@ -21,7 +44,7 @@ const ownCrds = {
 
 // A short set runs on the oldest release too, unless a release has been chosen for all the tests.
 const oldest = {
-  ...shared,
+  ...sandbox,
   name: 'oldest',
   include: ['test/causes/{releases,dead}.test.ts', 'test/drain/settle.test.ts'],
   env: { ...env, DRAINWARD_KUBERNETES: '1.24' },
@@ -29,11 +52,12 @@ const oldest = {
 
 export default defineConfig({
   test: {
-    globalSetup: 'test/support/prepare.ts',
-    // A scenario spends most of its time waiting, so more sandboxes than cores pay off.
-    maxWorkers: 3,
+    sequence: { sequencer: LongestFirst },
+    // A worker keeps about half a core busy, and takes about a gigabyte of memory with its control plane.
+    maxWorkers: Math.min(2 * availableParallelism(), 8),
     projects: [
-      { test: { ...shared, name: 'all', include: ['test/**/*.test.ts'] } },
+      { test: pure },
+      { test: sandbox },
       ...(process.env.DRAINWARD_CRD_DIR ? [{ test: ownCrds }] : []),
       ...(process.env.DRAINWARD_KUBERNETES ? [] : [{ test: oldest }]),
     ],

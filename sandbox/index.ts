@@ -18,20 +18,23 @@ import type { DeletionController } from './machines/controller.js';
 import { OtherMachines } from './machines/index.js';
 import { NAMESPACES, OPENSHIFT_KINDS, OpenShift } from './openshift/index.js';
 import { findPrograms, type Programs } from './programs/index.js';
-import { AuditLog, auditPolicy } from './records/audit.js';
+import { type AuditLog, auditPolicy } from './records/audit.js';
 import { History } from './records/history.js';
 import { Attacher } from './simulators/attacher.js';
 import { BalancerControllers } from './simulators/balancer-controllers.js';
 import { Kubelets } from './simulators/kubelets.js';
 import { waitFor } from './wait.js';
 
-export interface SandboxOptions {
+export interface Kinds {
   /** Installs OpenShift's kinds: those in DRAINWARD_CRD_DIR if it is set, or else the project's own. */
   readonly openshift?: boolean;
   /** Installs Cluster API's Machines in this version, and Karpenter's NodeClaims, from that folder's `machines`. */
   readonly otherMachines?: 'v1beta1' | 'v1beta2';
   /** Installs the AWS Load Balancer Controller's TargetGroupBindings. */
   readonly targetGroupBindings?: boolean;
+}
+
+export interface SandboxOptions extends Kinds {
   /** Keeps no history and a short audit log, for the benchmark. */
   readonly lean?: boolean;
   readonly apiServerFlags?: readonly string[];
@@ -72,7 +75,7 @@ export class Sandbox {
     const report = (error: unknown): void => void this.faults.push(error);
     this.api = plane.apiAs('admin');
     this.view = new View(this.api, clusterApi);
-    this.audit = new AuditLog(plane.workspace.path('audit.log'), this.api);
+    this.audit = plane.audit;
     this.nodes = new Nodes(this.api, this.view, aws);
     this.add = new Workloads(this.api, this.view);
     this.kubelets = new Kubelets(plane.apiAs('kubelet'), this.view, report);
@@ -86,10 +89,15 @@ export class Sandbox {
   }
 
   static async start(options: SandboxOptions = {}): Promise<Sandbox> {
-    const { openshift = false, otherMachines, lean = false, apiServerFlags = [] } = options;
-    const clusterApi = `cluster-api-${otherMachines ?? 'v1beta2'}` as const;
+    const { lean = false, apiServerFlags = [] } = options;
     const programs = await findPrograms();
     const plane = await ControlPlane.start({ programs, auditPolicy: auditPolicy(lean), apiServerFlags });
+    return Sandbox.on(programs, plane, options);
+  }
+
+  private static async on(programs: Programs, plane: ControlPlane, options: SandboxOptions): Promise<Sandbox> {
+    const { openshift = false, otherMachines, lean = false } = options;
+    const clusterApi = `cluster-api-${otherMachines ?? 'v1beta2'}` as const;
     const sandbox = new Sandbox(programs, plane, await startAws(), clusterApi);
     try {
       const folder = process.env.DRAINWARD_CRD_DIR;
@@ -159,16 +167,27 @@ export class Sandbox {
     for (const queue of this.queues) queue.resume();
   }
 
+  /** Ends this sandbox, and starts a new one with these kinds on its API server. That costs far less than `start`. */
+  async replace(kinds: Kinds): Promise<Sandbox> {
+    try {
+      await this.stopSimulators();
+      await this.plane.renew();
+    } catch (error) {
+      await this.plane.stop();
+      throw error;
+    }
+    return Sandbox.on(this.programs, this.plane, kinds);
+  }
+
   async stop(): Promise<void> {
+    await Promise.all([this.stopSimulators(), this.plane.stop()]);
+  }
+
+  private async stopSimulators(): Promise<void> {
     for (const controller of this.controllers) controller.stop();
     this.operators.reset();
     this.view.stop();
-    await Promise.all([
-      ...this.queues.map((queue) => queue.pause()),
-      this.aws.stop(),
-      this.webhooks.stop(),
-      this.plane.stop(),
-    ]);
+    await Promise.all([...this.queues.map((queue) => queue.pause()), this.aws.stop(), this.webhooks.stop()]);
   }
 
   get controllers(): DeletionController[] {

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { ROOT } from '../scripts/bundles.js';
+import { loadedWith } from './support/imports.js';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 const filesIn = (folder, ending) =>
@@ -81,12 +82,7 @@ describe('imports', () => {
   it.each(['cli/run.ts', 'cli/commands/fleet.ts', 'cli/safe-drain/main.ts'])(
     'of %s leave the AWS SDK unloaded until AWS is called',
     (entry) => {
-      const loaded = new Set([entry]);
-      for (const file of loaded) {
-        if (!PROJECT.test(file)) continue;
-        for (const [, to] of read(file).matchAll(/^(?:import|export) (?!type )[^;]*?from '([^']+)'/gm))
-          loaded.add(to.startsWith('.') ? join(dirname(file), to).replace(/\.js$/, '.ts') : to);
-      }
+      const loaded = loadedWith(entry);
       expect(loaded).toContain('shared/kubernetes/client.ts');
       expect([...loaded].filter((name) => /^@(aws|smithy)/.test(name))).toEqual([]);
     },

@@ -28,10 +28,18 @@ function withoutNewRules(key: unknown, value: unknown): unknown {
   return key === 'x-kubernetes-validations' && !isAtLeast(34) ? undefined : value;
 }
 
+/** Parsing upstream's CRDs takes half a second, and one process starts many sandboxes. */
+const parsed = new Map<string, Crd[]>();
+
 async function crdsIn(folder: string): Promise<Crd[]> {
+  const known = parsed.get(folder);
+  if (known) return known;
   const files = (await readdir(folder)).filter((file) => /\.ya?ml$/.test(file));
   if (files.length === 0) throw new Error(`${folder}, from DRAINWARD_CRD_DIR, holds no YAML file`);
-  return Promise.all(files.map(async (file) => parse(await readFile(join(folder, file), 'utf8'), withoutNewRules)));
+  const texts = await Promise.all(files.map((file) => readFile(join(folder, file), 'utf8')));
+  const crds: Crd[] = texts.map((text) => parse(text, withoutNewRules));
+  parsed.set(folder, crds);
+  return crds;
 }
 
 /**

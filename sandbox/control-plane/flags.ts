@@ -23,8 +23,6 @@ export function etcdFlags(workspace: Workspace, clientUrl: string, peerUrl: stri
     `--initial-advertise-peer-urls=${peerUrl}`,
     `--initial-cluster=default=${peerUrl}`,
     '--unsafe-no-fsync',
-    '--heartbeat-interval=20',
-    '--election-timeout=200',
     // A reset deletes everything in few transactions.
     '--max-txn-ops=1000',
   ];
@@ -46,7 +44,8 @@ export function apiServerFlags(
     '--watch-cache=false',
     `--cert-dir=${workspace.path('certs')}`,
     `--token-auth-file=${workspace.write('tokens.csv', tokenFile(settings.tokens))}`,
-    '--authorization-mode=RBAC',
+    '--authorization-mode=Node,RBAC',
+    '--enable-admission-plugins=NodeRestriction',
     '--allow-privileged',
     // These two plugins would only make each new namespace or Node wait for a controller before it can take pods.
     '--disable-admission-plugins=ServiceAccount,TaintNodesByCondition',

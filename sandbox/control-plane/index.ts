@@ -1,10 +1,13 @@
 import type { ChildProcess } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
+import { isDeepStrictEqual } from 'node:util';
 import { Api } from '../api/client.js';
 import type { Programs } from '../programs/index.js';
+import { AuditLog } from '../records/audit.js';
 import { waitFor } from '../wait.js';
 import { apiServerFlags, controllerManagerFlags, etcdFlags, FILES, GO_SETTINGS, schedulerFlags } from './flags.js';
 import { freePort } from './ports.js';
+import { Snapshot } from './snapshot.js';
 import { BOUND_ADMINS, kubeconfigFor, newTokens, type User } from './users.js';
 import { Workspace } from './workspace.js';
 
@@ -20,6 +23,8 @@ export interface ControlPlaneOptions {
 export type Identity = User | { readonly token: string; readonly server?: string; readonly ca?: string };
 
 const START_TIMEOUT_MS = 180_000;
+/** The controller manager is up once it has created this. */
+const DEFAULT_ACCOUNT = '/api/v1/namespaces/default/serviceaccounts/default';
 
 /** etcd, the API server, the controller manager and the scheduler, on loopback. */
 export class ControlPlane {
@@ -27,6 +32,9 @@ export class ControlPlane {
   readonly tokens = newTokens();
   private readonly clients = new Map<User, Api>();
   private apiServer: ChildProcess | undefined;
+  private controllers: ChildProcess[] = [];
+  private atStart: { objects: Snapshot; files: string[]; groups: string[] } | undefined;
+  private auditLog: AuditLog | undefined;
   private apiServerFlags: string[] = [];
   private kubeconfigsWritten = 0;
 
@@ -50,7 +58,9 @@ export class ControlPlane {
       plane.apiServerFlags = [...flags, ...options.apiServerFlags];
       await plane.startApiServer();
       await plane.bindAdmins();
+      const files = workspace.names();
       if (!options.isApiOnly) await plane.startControllers();
+      plane.atStart = { files, objects: await Snapshot.take(etcdUrl), groups: await plane.apiGroups() };
       return plane;
     } catch (error) {
       await plane.stop();
@@ -61,6 +71,11 @@ export class ControlPlane {
   /** The API server's self-signed certificate, as PEM. */
   get ca(): string {
     return readFileSync(this.workspace.path(FILES.ca), 'utf8');
+  }
+
+  get audit(): AuditLog {
+    this.auditLog ??= new AuditLog(this.workspace.path(FILES.auditLog), this.apiAs('admin'));
+    return this.auditLog;
   }
 
   apiAs(user: User): Api {
@@ -84,6 +99,22 @@ export class ControlPlane {
     } finally {
       await this.startApiServer();
     }
+  }
+
+  /**
+   * Puts the objects, the kinds and the folder back to how they were at the start. The API server runs on, because its
+   * start is nearly the whole cost of a control plane. The controllers are replaced, because they remember nodes.
+   */
+  async renew(): Promise<void> {
+    const { workspace, atStart } = this;
+    if (!atStart) throw new Error('The control plane has not started');
+    await Promise.all(this.controllers.map((child) => workspace.kill(child)));
+    workspace.keepOnly(atStart.files);
+    await atStart.objects.restore();
+    await this.until('the added kinds to go', async () => isDeepStrictEqual(await this.apiGroups(), atStart.groups));
+    await this.apiAs('admin').request('DELETE', DEFAULT_ACCOUNT);
+    await this.startControllers();
+    this.audit.reset();
   }
 
   /** Drops etcd's history, as the API server does every five minutes. The tokens of unfinished lists then expire. */
@@ -120,11 +151,16 @@ export class ControlPlane {
   private async startControllers(): Promise<void> {
     const { workspace, programs } = this;
     const managerFlags = controllerManagerFlags(workspace, this.kubeconfig('controller-manager'));
-    workspace.run(programs.controllerManager, managerFlags, GO_SETTINGS.others);
-    workspace.run(programs.scheduler, schedulerFlags(workspace, this.kubeconfig('scheduler')), GO_SETTINGS.others);
-    await this.until('the controller manager', () =>
-      this.answers('/api/v1/namespaces/default/serviceaccounts/default'),
-    );
+    this.controllers = [
+      workspace.run(programs.controllerManager, managerFlags, GO_SETTINGS.others),
+      workspace.run(programs.scheduler, schedulerFlags(workspace, this.kubeconfig('scheduler')), GO_SETTINGS.others),
+    ];
+    await this.until('the controller manager', () => this.answers(DEFAULT_ACCOUNT));
+  }
+
+  private async apiGroups(): Promise<string[]> {
+    const { groups } = await this.apiAs('admin').request<{ groups: { name: string }[] }>('GET', '/apis');
+    return groups.map(({ name }) => name).sort();
   }
 
   private async answers(path: string): Promise<boolean> {

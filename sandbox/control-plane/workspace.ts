@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { closeSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 
@@ -31,6 +31,14 @@ export class Workspace {
   write(name: string, content: string | object): string {
     writeFileSync(this.path(name), typeof content === 'string' ? content : JSON.stringify(content), { mode: 0o600 });
     return this.path(name);
+  }
+
+  names(): string[] {
+    return readdirSync(this.folder);
+  }
+
+  keepOnly(names: readonly string[]): void {
+    for (const name of this.names()) if (!names.includes(name)) rmSync(this.path(name), { recursive: true });
   }
 
   run(program: string, args: string[], env: Record<string, string> = {}): ChildProcess {

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, afterEach, expect } from 'vitest';
-import { Sandbox } from '../../sandbox/index.js';
+import { afterEach, expect } from 'vitest';
+import { Api } from '../../sandbox/api/client.js';
 import { isAtLeast } from '../../sandbox/programs/versions.js';
 import { checkSafety } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { parseDuration } from '../../shared/config/duration.js';
 import { startCli } from './cli.js';
+import { sandboxForFile } from './planes.js';
 import { startProxies } from './runner.js';
 
 export const ACCOUNT_USER = 'system:serviceaccount:drainward:drainward';
@@ -23,17 +24,24 @@ expect.extend({
   },
 });
 
+/** Polls with a request and not with kubectl, whose every start costs as much as dozens of requests. */
+async function waitForAnswer({ plane }, token, request, isWanted) {
+  const client = new Api({ server: plane.server, ca: plane.ca, token });
+  const what = `the expected answer to ${request[0]} ${request[1]}`;
+  await waitFor(async () => isWanted(await client.send(...request)), { what }).finally(() => client.close());
+}
+
 /** Installs drainward, and gives its service account's token once the admission policy bites. */
 export async function installAccount(sandbox, config = {}) {
   const file = sandbox.plane.workspace.write('installed.json', config);
   expect(await startCli(['install', '--yes', '--config', file], { env: sandbox.env('kubectl') }).done).toExitWith(0);
   const path = '/api/v1/namespaces/drainward/serviceaccounts/drainward/token';
   const { token } = (await sandbox.api.request('POST', path, { spec: { expirationSeconds: 36_000 } })).status;
-  const trespass = ['label', '-n', 'kube-system', 'configmap', 'drainward-state', 'a=b', '--dry-run=server'];
-  await waitFor(async () => {
-    const { status, stderr } = await sandbox.kubectl(trespass, { as: { token } });
-    return HAS_POLICIES ? stderr.includes('drainward may') : status === 0;
-  });
+  const state = '/api/v1/namespaces/kube-system/configmaps/drainward-state?dryRun=All';
+  const trespass = ['PATCH', state, { metadata: { labels: { a: 'b' } } }, 'application/merge-patch+json'];
+  await waitForAnswer(sandbox, token, trespass, ({ status, text }) =>
+    HAS_POLICIES ? text.includes('drainward may') : status === 200,
+  );
   return { token };
 }
 
@@ -48,9 +56,12 @@ export async function accountWith(sandbox, name, role) {
   });
   const path = `/api/v1/namespaces/default/serviceaccounts/${name}/token`;
   const { token } = (await api.request('POST', path, { spec: { expirationSeconds: 36_000 } })).status;
-  await waitFor(async () => (await sandbox.kubectl(['auth', 'can-i', 'get', 'nodes'], { as: { token } })).status === 0);
+  await waitForAnswer(sandbox, token, ['GET', '/api/v1/nodes/no-such-node'], ({ status }) => status === 404);
   return { token };
 }
+
+/** Loading Node's public certificate authorities is a twelfth of a command's work, and no server here needs them. */
+const NO_PUBLIC_CAS = { NODE_OPTIONS: '--use-openssl-ca', SSL_CERT_FILE: '/dev/null' };
 
 const BY_HAND = ['plan', 'check', 'drain', 'roll', 'finish', 'fence', 'undo', 'pause', 'resume', 'status', 'history'];
 
@@ -73,8 +84,7 @@ export function checkerSettings(config) {
  * After each test the safety checker judges all that happened, and the cluster is reset.
  */
 export async function useSandbox({ installed = {}, byHand = false, ...options } = {}) {
-  const sandbox = await Sandbox.start(options);
-  afterAll(() => sandbox.stop());
+  const sandbox = await sandboxForFile(options);
   const identity = installed ? await installAccount(sandbox, installed) : 'drainward';
   const person = byHand ? await accountWith(sandbox, 'on-call', 'drainward-operator') : identity;
   await sandbox.keepAsBaseline();
@@ -97,7 +107,10 @@ export async function useSandbox({ installed = {}, byHand = false, ...options } 
 
   const file = (content) => sandbox.plane.workspace.write(`input-${++files}`, content);
   function start(args, { as = BY_HAND.includes(args[0]) ? person : identity, env = {}, ...rest } = {}) {
-    const run = startCli([...args, '--config', file(config)], { env: { ...sandbox.env(as), ...env }, ...rest });
+    const run = startCli([...args, '--config', file(config)], {
+      env: { ...NO_PUBLIC_CAS, ...sandbox.env(as), ...env },
+      ...rest,
+    });
     cleanups.push(() => run.child.kill('SIGKILL') && run.done.catch(() => {}));
     return run;
   }

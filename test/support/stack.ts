@@ -8,6 +8,8 @@ export const TOPIC = 'arn:aws:sns:us-east-1:123456789012:on-call';
 
 /** Gives a function that synthesizes a stack with these keys, and runs it until the end of the test. */
 export async function useStacks(world) {
+  // The CDK's own validation takes six seconds to load, and the tests of the template run it.
+  process.env.CDK_VALIDATION = 'false';
   const newApp = useApps();
   const node = LACKS_CONDA ? process.execPath : await findNode24();
   const { aws, sandbox } = world;
