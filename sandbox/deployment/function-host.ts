@@ -43,7 +43,7 @@ export class FunctionHost {
 
   /** Resolves when the bundle is loaded. */
   start(): Promise<unknown> {
-    if (this.started) return this.started;
+    if (this.started !== undefined) return this.started;
     const { name, bundle, env, node, memoryMb } = this.spec;
     const child = fork(RUNTIME, [bundle], {
       execPath: node,

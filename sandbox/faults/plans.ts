@@ -48,7 +48,7 @@ export function crashAt(nth: number, when: 'before' | 'after'): Crash {
   function decide(request: ProxiedRequest): Fault | undefined {
     if (writes.length >= nth) return 'hang';
     if (request.kind !== 'write' || writes.push(request) < nth) return undefined;
-    Promise.all(writes.map(({ settled }) => settled)).then(() => report(request));
+    void Promise.all(writes.map(({ settled }) => settled)).then(() => report(request));
     return when === 'before' ? 'hang' : 'hold-reply';
   }
 

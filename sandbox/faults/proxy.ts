@@ -1,4 +1,9 @@
-import http, { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from 'node:http';
+import http, {
+  type ClientRequest,
+  type IncomingHttpHeaders,
+  type IncomingMessage,
+  type ServerResponse,
+} from 'node:http';
 import https from 'node:https';
 import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream';
@@ -67,9 +72,18 @@ export interface Tls {
   key: string;
 }
 
-export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls): Promise<FaultProxy> {
-  const agent = tls ? apiServerAgent({ ca: tls.cert }) : new http.Agent({ keepAlive: true });
+/** By certificate. The proxies of one API server share their connections to it, because handshakes are costly. */
+const agents = new Map<string, http.Agent>();
 
+function agentFor({ cert }: Tls): http.Agent {
+  const agent = agents.get(cert) ?? apiServerAgent({ ca: cert });
+  agents.set(cert, agent);
+  return agent;
+}
+
+export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls): Promise<FaultProxy> {
+  const agent = tls ? agentFor(tls) : new http.Agent({ keepAlive: true });
+  const forwarding = new Set<ClientRequest>();
   const used = new Set<Socket>();
   let forgotten = new Set<Socket>();
 
@@ -79,6 +93,7 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
         if (response.destroyed) answer.destroy();
         resolve(answer);
       });
+      forwarding.add(outgoing.on('close', () => forwarding.delete(outgoing)));
       outgoing.on('error', reject).end(body);
     });
   }
@@ -140,7 +155,8 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
     },
     async stop() {
       await listening.stop();
-      agent.destroy();
+      for (const outgoing of forwarding) outgoing.destroy();
+      if (!tls) agent.destroy();
     },
   };
   return proxy;

@@ -40,7 +40,7 @@ export class BalancerWatch {
   ask(): void {
     if (this.poll.isAsking) return;
     this.poll = { ...this.poll, isAsking: true };
-    this.takeTurn()
+    void this.takeTurn()
       .then(
         () => undefined,
         (error: unknown) => {

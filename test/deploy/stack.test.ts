@@ -14,6 +14,8 @@ const settings = {
   overdueAfter: '1s',
   takeOverAfter: '1s',
 };
+// The CDK's own validation takes six seconds to load, and the tests of the template run it.
+process.env.CDK_VALIDATION = 'false';
 const app = useApps()();
 addStacks(app, [{ ...settings, topicArn: 'arn:aws:sns:us-east-1:123456789012:on-call' }]);
 const assembly = app.synth();

@@ -1,6 +1,6 @@
 import { afterAll, expect, it } from 'vitest';
-import { differingLists } from '../../sandbox/generated/compare.js';
-import { GeneratedCluster } from '../../sandbox/generated/index.js';
+import { differingLists } from '../../bench/generated/compare.js';
+import { GeneratedCluster } from '../../bench/generated/index.js';
 
 // The benchmark's figures for 5,000 nodes are only as good as the server that they are measured on.
 const cluster = await GeneratedCluster.start({ nodes: 30, isGuarded: true });

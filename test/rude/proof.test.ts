@@ -59,7 +59,7 @@ describe('one attempt for each decision', () => {
     const [node] = await nodes.addMany(2);
     let paused: Promise<unknown> | undefined;
     const { options } = await through(({ method }) => {
-      if (method !== 'PATCH' || paused) return undefined;
+      if (method !== 'PATCH' || paused !== undefined) return undefined;
       paused = cli(['pause']);
       return paused.then(() => '429');
     });
