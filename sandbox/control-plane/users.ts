@@ -12,14 +12,10 @@ export const SIMULATOR_USERS = [
 ] as const;
 /** These get their rights from a binding, not from `system:masters`, so priority and fairness apply to them. */
 export const BOUND_ADMINS = ['drainward', 'kubectl'] as const;
-export const NODE_USER = 'system:node:worker-1';
 const MASTERS = ['admin', ...CONTROL_PLANE_USERS, ...SIMULATOR_USERS] as const;
-const USERS = [...MASTERS, ...BOUND_ADMINS, 'node', 'nobody'] as const;
+const USERS = [...MASTERS, ...BOUND_ADMINS, 'nobody'] as const;
 
-/**
- * One user for each actor, so that the audit log tells them apart. `node` has the rights of a real kubelet on
- * `worker-1`, and `nobody` has none.
- */
+/** One user for each actor, so that the audit log tells them apart. `nobody` has no rights. */
 export type User = (typeof USERS)[number];
 export type Tokens = Readonly<Record<User, string>>;
 
@@ -28,12 +24,8 @@ export function newTokens(): Tokens {
 }
 
 export function tokenFile(tokens: Tokens): string {
-  return USERS.map((user) => `${tokens[user]},${nameIdAndGroup(user).join(',')}\n`).join('');
-}
-
-function nameIdAndGroup(user: User): string[] {
-  if (user === 'node') return [NODE_USER, user, 'system:nodes'];
-  return MASTERS.some((master) => master === user) ? [user, user, 'system:masters'] : [user, user];
+  const groups = (user: User): string => (MASTERS.some((master) => master === user) ? ',system:masters' : '');
+  return USERS.map((user) => `${tokens[user]},${user},${user}${groups(user)}\n`).join('');
 }
 
 export function kubeconfigFor(server: string, ca: string, token: string): object {

@@ -1,7 +1,7 @@
 import { hasCondition, instanceIdOf, keyOf, type Node, type Pod } from '../api/objects.js';
 import type { ObjectOf } from '../api/resources.js';
 import type { AwsStandIn, InstanceState } from '../aws/index.js';
-import { CONTROL_PLANE_USERS, NODE_USER, SIMULATOR_USERS } from '../control-plane/users.js';
+import { CONTROL_PLANE_USERS, SIMULATOR_USERS } from '../control-plane/users.js';
 import type { InstanceChange, Sandbox } from '../index.js';
 import type { AuditEntry } from '../records/audit.js';
 import type { History } from '../records/history.js';
@@ -67,7 +67,6 @@ const BYSTANDERS: readonly string[] = [
   'admin',
   'kubectl',
   'system:apiserver',
-  NODE_USER,
   ...CONTROL_PLANE_USERS,
   ...SIMULATOR_USERS,
 ];

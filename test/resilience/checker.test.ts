@@ -9,7 +9,7 @@ import { checkSafety, RULES } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { forgeRecord } from '../support/kubelet.js';
 
-const sandbox = await Sandbox.start({ openshift: true, apiServerFlags: ['--authorization-mode=Node'] });
+const sandbox = await Sandbox.start({ openshift: true });
 const { add, nodes, aws, api, openshift } = sandbox;
 const rogue = sandbox.plane.apiAs('drainward');
 afterAll(() => sandbox.stop());

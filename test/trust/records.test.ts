@@ -7,7 +7,7 @@ import { accountWith, HAS_POLICIES, names, secondsAgo, useSandbox } from '../sup
 
 const world = await useSandbox({
   byHand: true,
-  apiServerFlags: ['--authorization-mode=Node', '--enable-admission-plugins=NodeRestriction'],
+  
 });
 const { sandbox, aws, api, add, nodes, cli, start, handle, startHandling, configure, removals, podsOn, calls } = world;
 
