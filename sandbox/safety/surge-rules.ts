@@ -73,32 +73,73 @@ export function twoCopiesNeedConsent(evidence: Evidence): string[] {
   });
 }
 
+/** Whether the drain had to keep the pod's Deployment up when it removed the pod. */
+function owesSurge(evidence: Evidence, pod: Pod, time: number): boolean {
+  const { settings } = evidence;
+  const nodes = evidence.nodesOf(pod, time);
+  const causes = evidence.causesAround(pod.spec?.nodeName, time);
+  const since = Math.min(...nodes.map((node) => Date.parse(recordOf(node).cordon?.at ?? '')));
+  const mustHappen = causes.some(({ kind }) => kind !== 'manual' && kind !== 'rebalance');
+  const mayGiveUp =
+    (mustHappen && time >= since + (settings.surgeTimeoutMs ?? 600_000)) ||
+    deadlineLeavesNoTime(evidence, pod, time) ||
+    evidence.instanceState(nodes[0], time) !== 'running' ||
+    deploymentsOf(evidence, pod, time + LAG_MS).some((it) => maxSurgeOf(it) === 0 || it.spec?.replicas === 0);
+  return !mayGiveUp && (settings.surge === true || causes.some(({ surge }) => surge));
+}
+
 export function replacementsComeFirst(evidence: Evidence): string[] {
-  const { removals, settings } = evidence;
-  return removals.flatMap(({ pod, receivedAt }) => {
-    const versions = evidence.around('pods', keyOf(pod), receivedAt);
-    if (
-      !isDetached(pod) ||
-      !versions.some(isReady) ||
-      evidence.instanceState(evidence.nodesOf(pod, receivedAt)[0], receivedAt) !== 'running'
-    )
+  return evidence.removals.flatMap(({ pod, receivedAt }) => {
+    const isServing = evidence.around('pods', keyOf(pod), receivedAt).some(isReady);
+    if (!isDetached(pod) || !isServing || !owesSurge(evidence, pod, receivedAt)) return [];
+    const isScaled =
+      new Set(
+        evidence.history
+          .changes('deployments')
+          .filter(({ object }) => object.metadata.name === pod.metadata.labels?.app)
+          .map(({ object }) => object.spec?.replicas),
+      ).size > 1;
+    // After a change of `replicas`, a pod on the same node may be all that the Deployment wants.
+    const replaces = (other: Pod): boolean =>
+      isReady(other) &&
+      (other.spec?.nodeName !== pod.spec?.nodeName || (isScaled && !other.metadata.deletionTimestamp));
+    const isReplaced = [receivedAt, receivedAt + LAG_MS].some((time) => othersOf(evidence, pod, time).some(replaces));
+    return isReplaced ? [] : [`the surged pod ${keyOf(pod)} was removed before its replacement was Ready`];
+  });
+}
+
+function maySurge(evidence: Evidence, pod: Pod, time: number): boolean {
+  const deployments = deploymentsOf(evidence, pod, time);
+  return (
+    deployments.length > 0 &&
+    !deployments.some(({ spec }) => spec?.paused) &&
+    pod.metadata.annotations?.['drainward/surge'] !== 'false' &&
+    volumesOf(pod).every((volume) => volume.includes('shared')) &&
+    !pod.spec?.tolerations?.some(({ key }) => !key)
+  );
+}
+
+/** Goes by the order of the pods' versions, which is exact, because two evictions can be a millisecond apart. */
+export function aReadyPodIsLeft(evidence: Evidence): string[] {
+  const serving = new Map<string, Set<string>>();
+  /** By Deployment, the pod that a drain took last, unless another has become Ready since. */
+  const taken = new Map<string, string>();
+  return evidence.history.changes('pods').flatMap(({ type, object: pod }) => {
+    const { uid, namespace, labels, deletionTimestamp } = pod.metadata;
+    const app = `${namespace}/${labels?.app}`;
+    const ready = serving.get(app) ?? new Set();
+    serving.set(app, ready);
+    if (type !== 'DELETED' && !deletionTimestamp && isReady(pod)) {
+      if (!ready.has(uid)) taken.delete(app);
+      ready.add(uid);
       return [];
-    const causes = evidence.causesAround(pod.spec?.nodeName, receivedAt);
-    const since = Math.min(
-      ...evidence.nodesOf(pod, receivedAt).map((node) => Date.parse(recordOf(node).cordon?.at ?? '')),
-    );
-    const mustHappen = causes.some(({ kind }) => kind !== 'manual' && kind !== 'rebalance');
-    const mayGiveUp =
-      (mustHappen && receivedAt >= since + (settings.surgeTimeoutMs ?? 600_000)) ||
-      deadlineLeavesNoTime(evidence, pod, receivedAt) ||
-      !(settings.surge || causes.some(({ surge }) => surge)) ||
-      evidence
-        .around('deployments', `${pod.metadata.namespace}/${pod.metadata.labels?.app}`, receivedAt)
-        .some((it) => maxSurgeOf(it) === 0);
-    const isReplaced = [receivedAt, receivedAt + LAG_MS].some((time) =>
-      othersOf(evidence, pod, time).some((other) => isReady(other) && other.spec?.nodeName !== pod.spec?.nodeName),
-    );
-    return mayGiveUp || isReplaced ? [] : [`the surged pod ${keyOf(pod)} was removed before its replacement was Ready`];
+    }
+    const removal = ready.delete(uid) && evidence.removals.find((each) => each.pod.metadata.uid === uid);
+    if (!removal || !owesSurge(evidence, pod, removal.receivedAt) || !maySurge(evidence, pod, removal.receivedAt))
+      return [];
+    const other = taken.get(app);
+    taken.set(app, keyOf(pod));
+    return other && ready.size === 0 ? [`${other} and ${keyOf(pod)} were both removed, which left no Ready pod`] : [];
   });
 }
 

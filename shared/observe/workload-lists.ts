@@ -49,6 +49,10 @@ export class WorkloadLists {
     await this.limit.map(namespacesOf(pods), (namespace) => this.listsOf(namespace).pods.load());
   }
 
+  async refreshReplicas(pods: readonly Pod[]): Promise<void> {
+    await this.limit.map(namespacesOf(pods), (namespace) => this.listsOf(namespace).pods.refresh());
+  }
+
   /** Every pod of these namespaces. With `follows`, a watch keeps them current for the next call. */
   async podsIn(namespaces: readonly string[], { follows = false } = {}): Promise<Pod[]> {
     const lists = [...new Set(namespaces)].map((namespace) => this.listsOf(namespace).pods);

@@ -1,8 +1,10 @@
 import pLimit from 'p-limit';
 import { workloadOf } from '../decide/pods.js';
+import type { Remediation } from '../decide/remediation.js';
+import { leavingMark, mayBelongToDeployment } from '../decide/surge/replicas.js';
 import { isTransient, messageOf, retryAfterOf } from '../errors.js';
 import { patchDetachment } from '../kubernetes/detach.js';
-import type { SurgeAction } from '../model/decision.js';
+import type { Snapshot, SurgeAction } from '../model/decision.js';
 import type { SurgeAttempt } from '../model/workloads.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
@@ -27,6 +29,8 @@ export interface SurgerHost {
 export class Surger {
   private readonly limit = pLimit(MOST_AT_ONCE);
   private readonly inFlight = new Set<Promise<void>>();
+  /** By namespace, the mark that this node had when `lookAround` last read it. */
+  private readonly lookedAfter = new Map<string, string>();
 
   constructor(
     private readonly ports: Ports,
@@ -36,6 +40,25 @@ export class Surger {
 
   get isBusy(): boolean {
     return this.inFlight.size > 0;
+  }
+
+  /**
+   * Two drains could each count on the replica that the other is about to evict. So each reads the other Nodes after
+   * it has marked its own, and the later one must then see the earlier. The pods are read last, in case the earlier
+   * drain has ended already. Returns true if it has just read, and the caller must then decide again.
+   */
+  async lookAround({ node }: Snapshot, { drain, pods }: Remediation): Promise<boolean> {
+    const mark = node && leavingMark(node);
+    if (!mark || !drain?.options.surge || drain.stage !== 'evict') return false;
+    const unread = pods.leaving.filter(
+      (pod) => mayBelongToDeployment(pod) && this.lookedAfter.get(pod.namespace) !== mark,
+    );
+    if (unread.length === 0) return false;
+    this.observer.includeCordoned();
+    await this.observer.nodes.refresh();
+    await this.observer.workloads.refreshReplicas(unread);
+    for (const { namespace } of unread) this.lookedAfter.set(namespace, mark);
+    return true;
   }
 
   send(action: SurgeAction): void {

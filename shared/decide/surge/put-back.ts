@@ -44,7 +44,8 @@ export function putBack(
     if (!made.drain?.options.surge) return made.blockers.length === 0;
     const { cordon, options } = made.drain;
     const context = { snapshot, contents, cordon, options, leavingNodes: leavingNodes(snapshot) };
-    return ['waiting', 'ready'].includes(surgeOf(pod, scheduleOf(leaving, options).dueAt(pod), context).kind);
+    const surge = surgeOf(pod, scheduleOf(leaving, options).dueAt(pod), context);
+    return surge.kind === 'waiting' ? !surge.givesTurnUp : surge.kind === 'ready';
   };
   // To put back a pod that is about to go would only make its ReplicaSet delete the replacement.
   const isGoing = (pod: Pod): boolean => {

@@ -6,11 +6,19 @@ import type { Workloads } from '../../model/workloads.js';
 import { MINUTE, SECOND } from '../../time.js';
 import { isDue, policyOf } from '../causes/index.js';
 import { isOpen } from '../causes/states.js';
-import { budgetsOf, neverAllows } from '../drain/budgets.js';
+import { budgetsOf } from '../drain/budgets.js';
 import type { DrainOptions } from '../drain/stage.js';
-import { podObject } from '../pods.js';
+import { podObject, stayReason } from '../pods.js';
 import { delayOf, namespaceObstacle, ownObstacle, whyNoExtraPod, wishOf } from './obstacles.js';
-import { deploymentOf, hasNoSurvivor, isServing, mayBelongToDeployment, replicaSetOf, replicasOf } from './replicas.js';
+import {
+  deploymentOf,
+  hasNoSurvivor,
+  isServing,
+  isTooTight,
+  mayBelongToDeployment,
+  replicaSetOf,
+  replicasOf,
+} from './replicas.js';
 
 /** A replacement that shows no trouble, but is still not Ready after this long, is reported as stuck. */
 const SLOW_START = 2 * MINUTE;
@@ -29,12 +37,16 @@ export interface SurgeContext {
 
 /**
  * Only `waiting` holds the pod. In the other states it is evicted as usual, and `ready` means that its replacement is
- * Ready.
+ * Ready. A detached pod with `givesTurnUp` is put back while it waits.
  */
 export type SurgeState =
-  { readonly kind: 'none' | 'given-up' | 'ready' } | { readonly kind: 'waiting'; readonly decision: Partial<Decision> };
+  | { readonly kind: 'none' | 'given-up' | 'ready' }
+  | { readonly kind: 'waiting'; readonly decision: Partial<Decision>; readonly givesTurnUp?: true };
 
-type Wait = Pick<Partial<Decision>, 'actions' | 'wakeAt'> & { readonly reason?: SurgeReason };
+type Wait = Pick<Partial<Decision>, 'actions' | 'wakeAt'> & {
+  readonly reason?: SurgeReason;
+  readonly givesTurnUp?: true;
+};
 
 /**
  * Whether any cause of the node asks for surges. `--surge` is stored with its cause, so it works without the `surge`
@@ -65,10 +77,11 @@ export function surgeOf(pod: Pod, dueAt: number | undefined, context: SurgeConte
   const givesWayAt = ends.length > 0 ? Math.min(...ends) : undefined;
   if (givesWayAt !== undefined && options.now >= givesWayAt) return { kind: 'given-up' };
 
-  const { reason, actions, wakeAt = [] } = wait;
+  const { reason, actions, wakeAt = [], givesTurnUp } = wait;
   const where = { object: podObject(pod), since: pod.detached?.since ?? options.since, givesWayAt };
   return {
     kind: 'waiting',
+    givesTurnUp,
     decision: { actions, blockers: reason ? [{ ...reason, ...where }] : [], wakeAt: [...wakeAt, ...ends] },
   };
 }
@@ -80,18 +93,8 @@ function awaitDetachment(pod: Pod, { contents, options: { now }, leavingNodes }:
   const isNeeded =
     wishOf(pod) === 'always' ||
     hasNoSurvivor(pod, workloads, leavingNodes) ||
-    budgetsOf(pod, contents.budgets).some(neverAllows);
-  // The scheduler can bind a replacement to this node just after the cordon. Such a pod needs no surge, because the pod
-  // that it replaces still serves.
-  const isMisplaced = replicasOf(pod, workloads).some(
-    (other) =>
-      other.detached &&
-      other.isReady &&
-      other.node === pod.node &&
-      pod.createdAt >= other.detached.since - SECOND &&
-      pod.createdAt > other.createdAt,
-  );
-  if (!isNeeded || isMisplaced || namespaceObstacle(pod, workloads)) return 'none';
+    budgetsOf(pod, contents.budgets).some((budget) => isTooTight(budget, workloads));
+  if (!isNeeded || !canBeSurged(pod, contents, workloads)) return 'none';
 
   const deployment = deploymentOf(pod, workloads);
   if (!deployment || !workloads.surroundings) return unread(workloads, now);
@@ -105,6 +108,20 @@ function awaitDetachment(pod: Pod, { contents, options: { now }, leavingNodes }:
   return attempt && now < attempt.retryAt
     ? { reason, wakeAt: [attempt.retryAt] }
     : { reason, actions: [{ kind: 'detach', pod }] };
+}
+
+/** A creation time is rounded down to the second. */
+function mayReplace(pod: Pod, { detached, createdAt }: Pod): boolean {
+  return detached !== undefined && pod.createdAt >= detached.since - SECOND && pod.createdAt > createdAt;
+}
+
+function canBeSurged(pod: Pod, { budgets }: NodeContents, workloads: Workloads): boolean {
+  // The scheduler can bind a replacement to this node just after the cordon. Such a pod needs no surge, because the pod
+  // that it replaces still serves.
+  const isMisplaced = replicasOf(pod, workloads).some(
+    (other) => other.isReady && other.node === pod.node && mayReplace(pod, other),
+  );
+  return !isMisplaced && !ownObstacle(pod, budgets) && !namespaceObstacle(pod, workloads);
 }
 
 function awaitReplacement(
@@ -123,7 +140,17 @@ function awaitReplacement(
   const countsAt = ({ readyChangedAt }: Pod): number =>
     deployment.minReady > 0 ? readyChangedAt + deployment.minReady + SECOND : 0;
   const available = attached.filter((other) => other.isReady && now >= countsAt(other));
-  if (available.length >= deployment.replicas && available.some(({ node }) => node !== pod.node)) {
+  const message =
+    troubleWith(pod, attached, workloads) ?? (now >= since + SLOW_START ? 'it has not become Ready' : undefined);
+  // A Deployment that has been scaled up may never have all its pods, so then one for each detached pod is enough.
+  const isReplaced =
+    available.length >= deployment.replicas ||
+    (message !== undefined &&
+      available.filter((other) => mayReplace(other, pod)).length >= replicas.length - attached.length);
+  // One that has been scaled down may want only a pod on this same node, which is then surged in its turn.
+  const outlasts = (other: Pod): boolean =>
+    other.node !== pod.node || stayReason(other) !== undefined || canBeSurged(other, contents, workloads);
+  if (isReplaced && available.some(outlasts)) {
     // Until the budget has counted the replacement, blaming the budget would tempt people to use --force.
     const countedAt = Math.max(...available.map(({ readyChangedAt }) => readyChangedAt)) + BUDGET_LAG;
     const isHeld = budgetsOf(pod, contents.budgets).some(({ allowed, isStale }) => allowed === 0 || isStale);
@@ -132,14 +159,12 @@ function awaitReplacement(
   if (whyNoExtraPod(deployment)) return 'none';
 
   // The runners of two nodes can each detach a pod at the same moment. If that exceeds `maxSurge`, the later one puts
-  // its pod back.
+  // its pod back, and waits.
   const isEarlier = ({ detached, key }: Pod): boolean =>
     detached !== undefined && (detached.since < since || (detached.since === since && key < pod.key));
   if (replicas.filter((other) => other.uid !== pod.uid && isEarlier(other)).length >= deployment.maxSurge)
-    return 'none';
+    return { reason: { kind: 'surge-delayed', why: 'max-surge' }, givesTurnUp: true };
 
-  const message =
-    troubleWith(pod, attached, workloads) ?? (now >= since + SLOW_START ? 'it has not become Ready' : undefined);
   const wakeAt = [since + SLOW_START, ...attached.filter(({ isReady }) => isReady).map(countsAt)];
   return { reason: message ? { kind: 'replacement-stuck', message } : { kind: 'surging' }, wakeAt };
 }
