@@ -1,5 +1,6 @@
 import type { Api } from '../api/client.js';
 import { instanceIdOf } from '../api/objects.js';
+import type { Resource } from '../api/resources.js';
 import type { View } from '../api/view.js';
 import { targetGroupArn } from '../aws/balancers.js';
 import type { AwsStandIn } from '../aws/index.js';
@@ -10,10 +11,15 @@ const EXCLUSION = 'node.kubernetes.io/exclude-from-external-load-balancers';
 /** Neither controller acts at once, so a target is still healthy just after its node has been labelled. */
 const LAG_MS = 500;
 
+const BINDINGS: Record<string, Resource> = { binding: 'targetgroupbindings', 'auto-mode': 'auto-mode-bindings' };
+
 export interface BalancerOptions {
   readonly name: string;
-  /** `binding` is the AWS Load Balancer Controller's. The other two are the cloud controller's, and carry the cluster's tag. */
-  readonly kind: 'binding' | 'network' | 'classic';
+  /**
+   * `binding` is the AWS Load Balancer Controller's, and `auto-mode` is EKS Auto Mode's. The other two are the cloud
+   * controller's, and carry the cluster's tag.
+   */
+  readonly kind: 'binding' | 'auto-mode' | 'network' | 'classic';
   /** Instance ids, or pods' addresses. */
   readonly targets: readonly string[];
   /** The deregistration delay. */
@@ -44,7 +50,7 @@ export class BalancerControllers {
     kind,
     targets,
     drainMs,
-    tags = kind === 'binding' ? {} : CLUSTER_TAGS,
+    tags = kind in BINDINGS ? {} : CLUSTER_TAGS,
   }: BalancerOptions): Promise<void> {
     this.aws.balancers.set(name, {
       name,
@@ -53,10 +59,11 @@ export class BalancerControllers {
       drainMs,
       targets: targets.map((id) => ({ id, port: 30_080 })),
     });
-    if (kind !== 'binding') return;
+    const resource = BINDINGS[kind];
+    if (!resource) return;
     const targetType = targets[0]?.startsWith('i-') ? 'instance' : 'ip';
     const spec = { targetGroupARN: targetGroupArn(name), targetType, serviceRef: { name, port: 80 } };
-    await this.api.create('targetgroupbindings', { metadata: { name }, spec });
+    await this.api.create(resource, { metadata: { name }, spec });
   }
 
   private deregister(id: string | undefined): void {

@@ -1,6 +1,6 @@
 import * as classic from '@aws-sdk/client-elastic-load-balancing';
 import * as v2 from '@aws-sdk/client-elastic-load-balancing-v2';
-import { isTransient } from '../errors.js';
+import { isTransient, messageOf } from '../errors.js';
 import type { Registration } from '../model/balancers.js';
 import { MINUTE } from '../time.js';
 import { chunks, sleep } from '../wait.js';
@@ -23,6 +23,13 @@ export interface Question {
   readonly instanceIds: readonly string[];
 }
 
+export interface Answer {
+  /** For each instance id or address that is still a target, one of the cluster's balancers that has it. */
+  readonly found: ReadonlyMap<string, Registration>;
+  /** By ARN, why AWS will never answer about it. */
+  readonly rejected: ReadonlyMap<string, string>;
+}
+
 export interface Round {
   readonly signal: AbortSignal;
   beforeCall(): Promise<void>;
@@ -43,14 +50,18 @@ export class Balancers {
     this.classic = new classic.ElasticLoadBalancingClient(once);
   }
 
-  /** For each instance id or address that is still a target, one of the cluster's balancers that has it. */
-  async registrations(question: Question, round: Round): Promise<Map<string, Registration>> {
+  async registrations(question: Question, round: Round): Promise<Answer> {
     const found = new Map<string, Registration>();
+    const rejected = new Map<string, string>();
     for (const TargetGroupArn of new Set([...question.bound, ...(await this.taggedGroups(question, round))])) {
       const { TargetHealthDescriptions: targets = [] } =
         (await this.call('DescribeTargetHealth', round, (options) =>
           this.v2.send(new v2.DescribeTargetHealthCommand({ TargetGroupArn }), options),
-        ).catch(unlessCode('TargetGroupNotFoundException'))) ?? {};
+        ).catch((error: unknown) => {
+          // Anybody with a namespace can write a binding, so a bad one must not spoil the answer about the others.
+          if (hasCode(error, 'ValidationError')) rejected.set(TargetGroupArn, messageOf(error));
+          else unlessCode('TargetGroupNotFoundException')(error);
+        })) ?? {};
       const balancer = `target group ${TargetGroupArn.split('/')[1] ?? TargetGroupArn}`;
       for (const { Target, TargetHealth: { State: state = 'unavailable' } = {} } of targets) {
         if (Target?.Id && state !== 'unused') found.set(Target.Id, { balancer, state });
@@ -63,7 +74,7 @@ export class Balancers {
       const unlisted = question.instanceIds.filter((id) => !found.has(id));
       for (const id of await this.stillInService(name, unlisted, round)) found.set(id, { balancer, state: 'draining' });
     }
-    return found;
+    return { found, rejected };
   }
 
   private async taggedGroups({ clusterName }: Question, round: Round): Promise<string[]> {

@@ -12,6 +12,8 @@ const readingSchema = z.object({
   nextAt: instant,
   /** For each leaving node, by `departureOf`: a balancer that still lists it, or null once none does. */
   answers: z.record(z.string(), registrationSchema.nullable()),
+  /** The TargetGroupBindings whose ARN AWS has rejected, and what it said. */
+  rejected: z.record(z.string(), z.string()).optional(),
 });
 
 /** What the balancers have last said of the nodes that are leaving. All runners share it, to stay within AWS's rate limit. */

@@ -5,15 +5,19 @@ import { standingCordon } from '../decide/nodes.js';
 import { mayWrite } from '../decide/safety.js';
 import { isTransient, messageOf } from '../errors.js';
 import { setBalancerReading, swapBalancerReading } from '../kubernetes/state.js';
-import { listBoundTargetGroups } from '../kubernetes/target-groups.js';
+import { listBindings } from '../kubernetes/target-groups.js';
 import type { BalancerPoll, BalancerReading } from '../model/balancers.js';
 import type { Observer } from '../observe/observer.js';
 import { commonCluster } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
+import { shortened } from '../printable.js';
 import { SECOND } from '../time.js';
 import { allInOrder } from '../wait.js';
 
 const ASKS_EVERY = 5 * SECOND;
+/** The reading is stored in an annotation, which has a limit. */
+const MOST_NAMED = 10;
+const LONGEST_REJECTION = 300;
 
 const watches = new WeakMap<Observer, BalancerWatch>();
 
@@ -74,7 +78,7 @@ export class BalancerWatch {
       await this.share({ ...this.latest, nextAt: claimedAt + TURN_LASTS });
     };
 
-    const [bound] = await allInOrder([listBoundTargetGroups(kube), observer.nodes.refresh()]);
+    const [bindings] = await allInOrder([listBindings(kube), observer.nodes.refresh()]);
     const { answers: known } = this.latest;
     const departures = observer.nodes.items.flatMap((node) => {
       const cordon = standingCordon(node);
@@ -90,14 +94,23 @@ export class BalancerWatch {
     const instanceIds = departures
       .filter(({ key }) => known[key] !== null)
       .flatMap(({ instanceId }) => instanceId ?? []);
+    const bound = bindings.map(({ arn }) => arn);
     const question = { clusterName: await this.clusterName(instanceIds, signal), bound, instanceIds };
-    const registered = await (await aws.balancers()).registrations(question, { signal, beforeCall: keepTurn });
+    const { found, rejected } = await (await aws.balancers()).registrations(question, { signal, beforeCall: keepTurn });
 
     const answers = departures.map(({ key, targets }) => [
       key,
-      known[key] === null ? null : (targets.map((target) => registered.get(target)).find((each) => each) ?? null),
+      known[key] === null ? null : (targets.map((target) => found.get(target)).find((each) => each) ?? null),
     ]);
-    await this.share({ nextAt: kube.now() + ASKS_EVERY, answers: Object.fromEntries(answers) });
+    const named = bindings
+      .filter(({ arn }) => rejected.has(arn))
+      .slice(0, MOST_NAMED)
+      .map(({ key, arn }) => [key, shortened(rejected.get(arn) ?? '', LONGEST_REJECTION)]);
+    await this.share({
+      nextAt: kube.now() + ASKS_EVERY,
+      answers: Object.fromEntries(answers),
+      rejected: Object.fromEntries(named),
+    });
   }
 
   /**

@@ -1,7 +1,7 @@
 import type { Balancer, Target } from '../balancers.js';
 import { stateAt, targetGroupArn } from '../balancers.js';
 import type { Fleet } from '../fleet.js';
-import { AwsError } from '../model.js';
+import { AwsError, arn } from '../model.js';
 import type { Input } from '../protocols.js';
 import { awsQuery } from '../protocols.js';
 import type { Service } from './service.js';
@@ -20,6 +20,9 @@ export function loadBalancing(
   const ofKind = (isClassic: boolean): Balancer[] =>
     [...balancers.values()].filter((each) => each.isClassic === isClassic);
   const group = (given: unknown): Balancer => {
+    // The ARN of another account or region is as invalid as a malformed one.
+    if (!String(given).startsWith(arn('elasticloadbalancing', 'targetgroup/')))
+      throw new AwsError('ValidationError', `'${given}' is not a valid target group ARN`);
     const found = ofKind(false).find(({ name }) => targetGroupArn(name) === given);
     if (!found) throw new AwsError('TargetGroupNotFound', `Target groups '${given}' not found`);
     return found;

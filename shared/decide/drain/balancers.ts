@@ -1,6 +1,6 @@
 import type { Config } from '../../config/schema.js';
 import type { BalancerReading } from '../../model/balancers.js';
-import type { Reason } from '../../model/blocker.js';
+import type { Blocker, Reason } from '../../model/blocker.js';
 import type { Node, Pod } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { Cordon } from '../../model/record.js';
@@ -24,17 +24,24 @@ export function leaveBalancers(input: StageInput): StageResult {
 
 function awaitDeregistration({ snapshot, node, cordon, options }: StageInput): StageResult {
   const { now, config, balancerPoll: poll } = snapshot;
-  const { answers, nextAt } = latestReading(snapshot);
+  const { answers, nextAt, rejected = {} } = latestReading(snapshot);
   const registration = answers[departureOf(node, cordon)];
-  if (registration === null) return DONE;
-
   const since = cordon.emptyAt ?? now;
   const where = { object: `node/${node.name}`, since };
+  const unasked = Object.entries(rejected).map(
+    ([binding, why]): Blocker => ({
+      kind: 'balancer-left',
+      message: `the group of targetgroupbinding/${binding} cannot be asked: ${why}`,
+      ...where,
+    }),
+  );
+  if (registration === null) return { isDone: true, notes: unasked };
+
   const until = Math.min(since + config.maxDrainTime, options.deadline ?? Number.POSITIVE_INFINITY);
   const message = poll?.failure?.message;
   // A manual drain needs only a kubeconfig, so it does not wait for the balancers when AWS is not set up.
   if (now >= until || poll?.failure?.isNotSetUp)
-    return { isDone: true, notes: [{ kind: 'balancer-left', registration, message, ...where }] };
+    return { isDone: true, notes: [{ kind: 'balancer-left', registration, message, ...where }, ...unasked] };
 
   const known: Reason = registration ? { kind: 'balancer-target', registration, until } : { kind: 'asking-balancers' };
   const asksNow = now >= nextAt && !poll?.isAsking;
@@ -56,6 +63,7 @@ export function latestReading({ now, state, balancerPoll }: Snapshot): BalancerR
   return {
     nextAt: Math.max(0, ...ends),
     answers: Object.fromEntries([...entries, ...entries.filter(([, answer]) => answer === null)]),
+    rejected: Object.fromEntries(readings.flatMap(({ rejected = {} }) => Object.entries(rejected))),
   };
 }
 
