@@ -105,6 +105,7 @@ export class Fleet {
     instance.state = state;
     instance.stateSince = new Date();
     if (state === 'pending') instance.launchTime = instance.stateSince;
+    if (state === 'shutting-down' || state === 'terminated') instance.endingAt ??= Date.now();
     // A hook stays open if its instance is terminated by something else, such as a Spot reclaim.
     if (state === 'terminated' && instance.openActions.length === 0) instance.lifecycleState = undefined;
     for (const listener of this.listeners) listener(instance);
@@ -139,6 +140,7 @@ export class Fleet {
     if (!group) throw new Error(`${id} is in no group that the AWS stand-in knows: call addGroup first`);
     const warmState = destination === 'WarmPool' ? 'Warmed:Pending:Wait' : 'Warmed:Terminating:Wait';
     instance.lifecycleState = [origin, destination].includes('WarmPool') ? warmState : 'Terminating:Wait';
+    if (destination !== 'WarmPool') instance.endingAt ??= Date.now();
     instance.openActions = group.hooks
       .filter((hook) => hook.transition === TERMINATING)
       .map((hook) => ({

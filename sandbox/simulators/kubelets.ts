@@ -3,6 +3,7 @@ import { type Api, ignoring } from '../api/client.js';
 import { hasCondition, isFinished, isReady, keyOf, type Pod, timestamp } from '../api/objects.js';
 import type { View } from '../api/view.js';
 import { WorkQueue } from '../api/work-queue.js';
+import type { InstanceState } from '../aws/model.js';
 import { inUseName, volumesOf } from './volume-names.js';
 
 /** Annotations that tell a simulated kubelet how a pod behaves. */
@@ -29,6 +30,9 @@ export type Health = 'healthy' | 'wedged' | 'unready' | 'silent';
 
 const READY: Record<Health, string> = { healthy: 'True', wedged: 'True', unready: 'False', silent: 'Unknown' };
 
+/** A Node stays Ready for this long after its instance has begun to shut down. In the world it is up to a minute. */
+const NOTICED_AFTER_MS = 15_000;
+
 /** The kubelets of every node, on one watch. */
 export class Kubelets {
   journal: JournalEntry[] = [];
@@ -36,6 +40,9 @@ export class Kubelets {
   private readonly pods: WorkQueue;
   private readonly mounts: WorkQueue;
   private readonly health = new Map<string, Health>();
+  private readonly silences: WorkQueue;
+  /** By node, when the control plane will notice that its kubelet has died. */
+  private readonly unnoticed = new Map<string, number>();
   private addresses = 0;
   private readonly times = new Map<string, number>();
 
@@ -46,7 +53,8 @@ export class Kubelets {
   ) {
     this.pods = new WorkQueue((key) => this.syncPod(key), report);
     this.mounts = new WorkQueue((node) => this.syncMounts(node), report);
-    this.queues = [this.pods, this.mounts];
+    this.silences = new WorkQueue((node) => this.notice(node), report);
+    this.queues = [this.pods, this.mounts, this.silences];
     view.pods.onChange(({ object: pod }) => {
       const node = pod.spec?.nodeName;
       if (!node) return;
@@ -64,6 +72,7 @@ export class Kubelets {
   /** The control plane would take 40 s to notice a silent node; the sandbox says so at once. */
   async setHealth(node: string, health: Health, { hasRebooted = false } = {}): Promise<void> {
     this.health.set(node, health);
+    this.unnoticed.delete(node);
     const conditions = [
       {
         type: 'Ready',
@@ -78,10 +87,36 @@ export class Kubelets {
     this.mounts.add(node);
   }
 
+  /** A kubelet runs while its instance does. If the instance shuts down, the Node is slow to show it. */
+  async followInstance(node: string, state: InstanceState): Promise<void> {
+    if (state === 'running') return this.setHealth(node, 'healthy', { hasRebooted: true });
+    if (state === 'shutting-down') {
+      this.health.set(node, 'silent');
+      this.unnoticed.set(node, Date.now() + NOTICED_AFTER_MS);
+      this.silences.add(node);
+    }
+    if (!this.unnoticed.has(node)) await this.setHealth(node, 'silent');
+  }
+
+  /** Renews the node's Lease, which a real kubelet does every ten seconds. */
+  async heartbeat(node: string, at = Date.now()): Promise<void> {
+    const spec = { holderIdentity: node, renewTime: new Date(at).toISOString().replace('Z', '000Z') };
+    await this.api.create('leases', { metadata: { name: node, namespace: 'kube-node-lease' } }).catch(ignoring(409));
+    await this.api.patch('leases', `kube-node-lease/${node}`, { spec });
+  }
+
   reset(): void {
     this.journal = [];
+    this.unnoticed.clear();
     this.health.clear();
     this.times.clear();
+  }
+
+  private async notice(node: string): Promise<void> {
+    const at = this.unnoticed.get(node);
+    if (at === undefined) return;
+    if (Date.now() < at) this.silences.addAfter(node, at - Date.now());
+    else await this.setHealth(node, 'silent');
   }
 
   private revisit(node: string): void {

@@ -1,7 +1,8 @@
 import type { Reason } from '../model/blocker.js';
-import type { Node, Pod } from '../model/cluster.js';
-import type { Moved, Roll, RollTurn } from '../model/roll.js';
-import { DAY } from '../time.js';
+import type { Machine, Node, Pod } from '../model/cluster.js';
+import type { Instance, Membership } from '../model/instance.js';
+import type { Life, Moved, Roll, RollTurn } from '../model/roll.js';
+import { DAY, MINUTE } from '../time.js';
 import type { Room } from './plan/fit.js';
 import { estimateMisfits } from './plan/fit.js';
 import { isServicePod } from './plan/outages.js';
@@ -13,6 +14,10 @@ import { groupByWorkload, isServing } from './surge/replicas.js';
  * rest of this one.
  */
 const FORGOTTEN_AFTER = 3 * DAY;
+
+/** An instance that is shutting down sends no heartbeat for this long. */
+const OUTLIVES_SHUTDOWN = MINUTE;
+const GROUP_TAG = 'aws:autoscaling:groupName';
 
 export function isForgotten({ updatedAt }: Roll, now: number): boolean {
   return now >= updatedAt + FORGOTTEN_AFTER;
@@ -56,7 +61,45 @@ export function whyNotMoved(
 }
 
 /** A node stays Ready for a while after it has been told to reboot, so only a new boot id shows that it has. */
-export function whyNotBack(node: Node, { bootId }: RollTurn, waitsForReboot: boolean): Reason | undefined {
-  if (waitsForReboot && (node.bootId ?? bootId) === bootId) return { kind: 'node-not-back', awaits: 'reboot' };
+export function whyNotBack(node: Node, turn: RollTurn, waitsForReboot: boolean): Reason | undefined {
+  if (waitsForReboot && !hasRebooted(node, turn)) return { kind: 'node-not-back', awaits: 'reboot' };
   return node.isReady ? undefined : { kind: 'node-not-back', awaits: 'ready' };
+}
+
+export interface Witnesses {
+  readonly machine?: Machine;
+  readonly instance?: Instance;
+  readonly membership?: Membership;
+  /** Why EC2 or Auto Scaling gave no answer. */
+  readonly failures: { readonly ec2?: string; readonly autoScaling?: string };
+}
+
+/** One witness is enough to show that an instance is ending, but it takes all of them to show that it lives. */
+export function lifeOf({ machine, instance, membership, failures }: Witnesses): Life {
+  if (machine?.deletedAt !== undefined) return { kind: 'ending', message: 'its Machine is being deleted' };
+  if (instance?.state === 'shutting-down' || instance?.state === 'terminated')
+    return { kind: 'ending', message: `EC2 says that it is ${instance.state}` };
+  const lifecycle = membership?.state ?? '';
+  if (lifecycle.includes('Terminat')) return { kind: 'ending', message: `Auto Scaling says that it is ${lifecycle}` };
+  if (/^(Warmed|ReplacingRootVolume)/.test(lifecycle) || (instance && instance.state !== 'running'))
+    return { kind: 'down' };
+  if (!instance) return { kind: 'unknown', message: failures.ec2 ?? 'EC2 lists no instance for it' };
+  return failures.autoScaling && instance.tagKeys.includes(GROUP_TAG)
+    ? { kind: 'unknown', message: failures.autoScaling }
+    : { kind: 'alive' };
+}
+
+/** A Node stays Ready for most of a minute after its instance has begun to end, so being Ready is no evidence. */
+export function whyNotAlive(
+  life: Life,
+  signs: { readonly hasRebooted: boolean; readonly heartbeatAt: number; readonly commandEndedAt: number },
+): Reason | undefined {
+  if (life.kind === 'ending') return { kind: 'node-not-back', awaits: 'removal', message: life.message };
+  if (life.kind !== 'unknown') return life.kind === 'down' ? { kind: 'node-not-back', awaits: 'ready' } : undefined;
+  const lives = signs.hasRebooted || signs.heartbeatAt >= signs.commandEndedAt + OUTLIVES_SHUTDOWN;
+  return lives ? undefined : { kind: 'node-not-back', awaits: 'heartbeat', message: life.message };
+}
+
+export function hasRebooted(node: Node, { bootId }: RollTurn): boolean {
+  return (node.bootId ?? bootId) !== bootId;
 }

@@ -31,6 +31,10 @@ export const rollSchema = z.object({
 });
 export type Roll = z.output<typeof rollSchema>;
 
+/** What AWS and the Machine say of a node's instance. `down` can pass, as a stop does. */
+export type Life =
+  { readonly kind: 'alive' | 'down' } | { readonly kind: 'ending' | 'unknown'; readonly message: string };
+
 export type RollStep = 'done' | 'returning' | 'running' | 'moving' | 'draining' | 'stopped' | 'waiting';
 
 /** A roll as it stands, for a live display. */

@@ -19,11 +19,12 @@ import { allInOrder, decidingAgain, sleep } from '../../wait.js';
 import { requestDrain } from '../drain.js';
 import { runTasks } from '../run-tasks.js';
 import type { Journal } from './journal.js';
+import { LifeWatch } from './life-watch.js';
 import { MovedPods } from './moved-pods.js';
 import type { RollHost, RollRequest } from './request.js';
 
 const LOOK_EVERY = SECOND;
-/** A wait is reported only after this long, so that a replacement that is merely starting prints nothing. */
+/** A wait that may be short is reported only after this long, so that a replacement that is merely starting prints nothing. */
 const WORTH_TELLING_AFTER = 5 * SECOND;
 
 export interface Rolling {
@@ -130,13 +131,18 @@ export class NodeTurn {
     return true;
   }
 
+  /** Waits until the node is known to live, or has gone. */
   private async awaitNode(waitsForReboot: boolean): Promise<void> {
-    const { kube } = this.rolling.ports;
+    const { ports } = this.rolling;
+    const { kube } = ports;
+    const life = new LifeWatch(ports, this.observer, this.turn);
     let until: number | undefined;
     this.rolling.onStep('returning');
     await this.waitWhile(async () => {
-      const node = await this.look();
-      if (node) return [whyNotBack(node, this.turn, waitsForReboot) ?? []].flat();
+      const [node] = await allInOrder([this.look(), this.observer.state.refresh()]);
+      // The evidence must not go stale during a pause, so it is gathered afterwards.
+      const wait = node && (whyNotBack(node, this.turn, waitsForReboot) ?? whyPaused(this.observer.snapshot({ node })));
+      if (node) return [wait ?? (await life.whyNotAlive(node)) ?? []].flat();
       until ??= kube.now() + REGISTERS_WITHIN;
       return kube.now() < until ? [{ kind: 'node-deleted', until }] : [];
     });
@@ -197,7 +203,8 @@ export class NodeTurn {
         name,
       );
       if (Date.now() >= host.limits.until) throw new Stopped({ ...plainResult(name, 'blocked'), blockers });
-      for (const blocker of ports.kube.now() - since >= WORTH_TELLING_AFTER ? blockers : []) {
+      const isLong = waits.some((wait) => wait.kind === 'node-not-back' && 'message' in wait);
+      for (const blocker of isLong || ports.kube.now() - since >= WORTH_TELLING_AFTER ? blockers : []) {
         if (told.size < told.add(sentence(blocker)).size) this.tell(`waiting: ${sentence(blocker)}`);
       }
       await sleep(LOOK_EVERY);
