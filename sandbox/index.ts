@@ -30,7 +30,7 @@ export interface SandboxOptions {
   readonly openshift?: boolean;
   /** Installs Cluster API's Machines in this version, and Karpenter's NodeClaims, from that folder's `machines`. */
   readonly otherMachines?: 'v1beta1' | 'v1beta2';
-  /** Installs the AWS Load Balancer Controller's TargetGroupBindings. */
+  /** Installs the AWS Load Balancer Controller's TargetGroupBindings, and EKS Auto Mode's. */
   readonly targetGroupBindings?: boolean;
   /** Keeps no history and a short audit log, for the benchmark. */
   readonly lean?: boolean;
@@ -98,7 +98,8 @@ export class Sandbox {
         otherMachines ? ([clusterApi, 'nodeclaims'] as const) : [],
       ];
       await Promise.all([
-        options.targetGroupBindings && installCrds(sandbox.api, ['targetgroupbindings'], undefined),
+        options.targetGroupBindings &&
+          installCrds(sandbox.api, ['targetgroupbindings', 'auto-mode-bindings'], undefined),
         openshift && installCrds(sandbox.api, own, folder),
         otherMachines && installCrds(sandbox.api, others, folder && join(folder, 'machines')),
         ...(openshift ? NAMESPACES : []).map((name) => sandbox.add.namespace(name)),
@@ -187,7 +188,6 @@ export class Sandbox {
   private async followInstance({ id, state }: Instance): Promise<void> {
     this.instanceChanges.push({ id, state, at: Date.now() });
     const node = this.view.nodes.all().find((each) => instanceIdOf(each) === id);
-    const isUp = state === 'running';
-    if (node) await this.kubelets.setHealth(node.metadata.name, isUp ? 'healthy' : 'silent', { hasRebooted: isUp });
+    if (node) await this.kubelets.followInstance(node.metadata.name, state);
   }
 }

@@ -25,6 +25,7 @@ export const RESOURCES = {
   networkpolicies: ['networking.k8s.io/v1', 'NetworkPolicy', 'Namespaced'],
   resourcequotas: ['v1', 'ResourceQuota', 'Namespaced'],
   targetgroupbindings: ['elbv2.k8s.aws/v1beta1', 'TargetGroupBinding', 'Namespaced'],
+  'auto-mode-bindings': ['eks.amazonaws.com/v1', 'TargetGroupBinding', 'Namespaced', 'targetgroupbindings'],
   leases: ['coordination.k8s.io/v1', 'Lease', 'Namespaced'],
   poddisruptionbudgets: ['policy/v1', 'PodDisruptionBudget', 'Namespaced'],
   volumeattachments: ['storage.k8s.io/v1', 'VolumeAttachment', 'Cluster'],

@@ -14,6 +14,8 @@ export interface Instance {
   launchTime: Date;
   /** When `state` last changed. */
   stateSince: Date;
+  /** When EC2 or Auto Scaling began to end it. */
+  endingAt?: number;
   terminationProtection: boolean;
   stopProtection?: boolean;
   /** A type with a `d` after its generation, such as `m6id.large`, has an instance store. */

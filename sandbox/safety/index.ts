@@ -21,8 +21,9 @@ import {
   oneAttemptEach,
   reportModeWritesNothing,
 } from './restraint-rules.js';
+import { endingNodesStayCordoned } from './return-rules.js';
 import { scopeHolds } from './scope-rules.js';
-import { noPodStaysDetached, replacementsComeFirst, twoCopiesNeedConsent } from './surge-rules.js';
+import { aReadyPodIsLeft, noPodStaysDetached, replacementsComeFirst, twoCopiesNeedConsent } from './surge-rules.js';
 import {
   everyPodIsToldInTime,
   longGraceCancelsNothing,
@@ -52,8 +53,10 @@ export const RULES = {
   'Our Machine hook ends in time, and not before': machineHooksEndInTime,
   'A skipped drain keeps budgets': skippedDrainsKeepBudgets,
   "A deleting Machine's node stays cordoned": deletingNodesStayCordoned,
+  "An ending instance's node stays cordoned": endingNodesStayCordoned,
   'Two copies run only where the owner allows': twoCopiesNeedConsent,
   'A replacement is Ready before a surged pod goes': replacementsComeFirst,
+  'Drains that surge leave a Ready pod between them': aReadyPodIsLeft,
   'No pod stays detached': noPodStaysDetached,
   'Balancers drain before the release': balancersDrainFirst,
   'A fence needs a lone silent node': fencesNeedLoneSilence,

@@ -14,7 +14,6 @@ const KINDS = {
   replicasets: '/apis/apps/v1',
   statefulsets: '/apis/apps/v1',
   networkpolicies: '/apis/networking.k8s.io/v1',
-  targetgroupbindings: '/apis/elbv2.k8s.aws/v1beta1',
   poddisruptionbudgets: '/apis/policy/v1',
   volumeattachments: '/apis/storage.k8s.io/v1',
   roles: '/apis/rbac.authorization.k8s.io/v1',

@@ -92,6 +92,7 @@ export function readBudget(wire: WireBudget): Budget {
     healthy: status?.currentHealthy ?? 0,
     desired: status?.desiredHealthy ?? 0,
     expected: status?.expectedPods ?? 0,
+    countsPods: typeof spec?.minAvailable === 'number',
     isStale: (status?.observedGeneration ?? 0) < generation,
     letsUnreadyGo: spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow',
     forbidsMoving: /^0%?$/.test(String(spec?.maxUnavailable)) || spec?.minAvailable === '100%',

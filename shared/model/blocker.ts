@@ -56,6 +56,7 @@ export type Reason =
   | { kind: 'node-deleted'; until: number }
   | { kind: 'not-ready-elsewhere'; ready: number; needed: number; message?: string }
   | { kind: 'node-not-back'; awaits: 'reboot' | 'ready' }
+  | { kind: 'node-not-back'; awaits: 'removal' | 'heartbeat'; message: string }
   | { kind: 'record-full' }
   | { kind: 'node-updating' }
   | { kind: 'node-do-not-disrupt' }

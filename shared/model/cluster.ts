@@ -125,6 +125,8 @@ export interface Budget extends Identity {
   readonly healthy: number;
   readonly desired: number;
   readonly expected: number;
+  /** `expected` is the number of pods that it selects, and not of the replicas that their owners want. */
+  readonly countsPods: boolean;
   readonly isStale: boolean;
   readonly letsUnreadyGo: boolean;
   /** The budget allows no eviction at any number of replicas, which is how an owner says "never move these pods". */

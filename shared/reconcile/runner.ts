@@ -190,6 +190,7 @@ export class Runner {
       this.wakeup.decisionTime = performance.now() - decidingSince;
       work.accountant.look(work.task, snapshot);
       if (await this.checkOtherNode(snapshot, decision)) continue;
+      if (await work.surger.lookAround(snapshot, decision)) continue;
       const step = decision.actions.find((action) => !isBackgroundAction(action));
       if (step && !isVerified && isFinal(step)) {
         await this.verify(snapshot, isUncordon(step));

@@ -24,6 +24,7 @@ const RIGHTS: readonly Right[] = [
   { group: 'apps', resource: 'replicasets', verbs: ['get', 'list', 'watch'] },
   { group: 'apps', resource: 'statefulsets', verbs: ['get'] },
   { group: 'apps', resource: 'daemonsets', verbs: ['get'] },
+  { group: 'coordination.k8s.io', resource: 'leases', verbs: ['get'] },
   { group: 'policy', resource: 'poddisruptionbudgets', verbs: ['list', 'watch'] },
   { group: 'networking.k8s.io', resource: 'networkpolicies', verbs: ['list'] },
   { group: 'storage.k8s.io', resource: 'volumeattachments', verbs: ['list', 'watch'] },

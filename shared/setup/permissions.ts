@@ -92,6 +92,13 @@ export const PERMISSIONS: readonly Permission[] = [
     needs: 'waitForLoadBalancers',
     why: 'Find the target groups, with waitForLoadBalancers',
   },
+  {
+    group: 'eks.amazonaws.com',
+    resource: 'targetgroupbindings',
+    verbs: ['list'],
+    needs: 'waitForLoadBalancers',
+    why: "The same for EKS Auto Mode's",
+  },
   { group: '', resource: 'services', verbs: ['list'], why: 'Find those with externalTrafficPolicy: Local' },
   { group: '', resource: 'persistentvolumeclaims', verbs: ['get'], why: 'Tell which volumes belong to pods that stay' },
   { group: '', resource: 'persistentvolumes', verbs: ['get'], why: "Read a volume's zone, for plan" },

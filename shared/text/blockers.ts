@@ -328,6 +328,16 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
         `The roll goes on when they are Ready. To give the node back instead, stop the roll and run: drainward undo ${target}`,
       ];
     case 'node-not-back':
+      if (blocker.awaits === 'removal')
+        return [
+          `stays cordoned, because its instance is ending: ${blocker.message}`,
+          'The roll goes on a minute after the Node has gone.',
+        ];
+      if (blocker.awaits === 'heartbeat')
+        return [
+          `may be ending, and AWS cannot be asked: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
+          'The roll goes on at a new boot id, or at a heartbeat from a minute after the command ended.',
+        ];
       return [
         blocker.awaits === 'reboot' ? 'has not reported a new boot id yet' : 'is not Ready yet',
         `The roll goes on when it is back. To see why it is not: kubectl describe ${object}`,

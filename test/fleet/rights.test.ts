@@ -43,6 +43,11 @@ it('the ClusterRole for people grants nothing that the commands by hand do not u
   for (const run of runs) expect(run).toExitWith(0);
   for (const command of ['pause', 'resume', 'status']) expect(await cli([command])).toExitWith(0);
 
+  // Only a roll that cannot ask AWS looks for a heartbeat.
+  const env = { AWS_ACCESS_KEY_ID: '', AWS_SECRET_ACCESS_KEY: '' };
+  const blind = world.start(['roll', forced.name, '--exec', 'true'], { env });
+  await expect.poll(() => blind.text).toContain('AWS cannot be asked');
+
   const used = (await world.requests())
     .slice(before)
     .filter(({ code }) => code !== 403)

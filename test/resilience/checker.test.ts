@@ -7,6 +7,7 @@ import { Sandbox } from '../../sandbox/index.js';
 import { LAG_MS } from '../../sandbox/safety/evidence.js';
 import { checkSafety, RULES } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
+import { stageRace } from '../soak/racing.js';
 
 const sandbox = await Sandbox.start({ openshift: true });
 const { add, nodes, aws, api, openshift } = sandbox;
@@ -392,6 +393,19 @@ const BREACHES = [
     },
   ],
   ...[
+    ['EC2 shuts it down', (id) => aws.terminate(id)],
+    ['Auto Scaling holds it', (id) => aws.scaleIn(id)],
+  ].map(([how, end]) => [
+    "An ending instance's node stays cordoned",
+    `uncordoning it while ${how}`,
+    async () => {
+      const node = await nodes.add({ cordoned: true, annotations: record({}, 'rebalance') });
+      end(node.instanceId);
+      await sleep(LAG_MS + 100);
+      await rogue.patch('nodes', node.name, { spec: { unschedulable: null } });
+    },
+  ]),
+  ...[
     ['surging under the Recreate strategy', { rollout: { strategy: { type: 'Recreate' } } }],
     ['surging a pod that has opted out', { annotations: { 'drainward/surge': 'false' } }],
     ['surging with neither the flag nor the key', { cause: { kind: 'manual' } }],
@@ -403,6 +417,20 @@ const BREACHES = [
       const pod = await detachLoneReplica({ startMs: 3 * LAG_MS });
       await sleep(200);
       await rogue.evict(pod, uid(pod));
+    },
+  ],
+  [
+    'Drains that surge leave a Ready pod between them',
+    'evicting both replicas',
+    async () => {
+      await nodes.add({ labels: { spare: 'true' } });
+      const { pair, pods } = await stageRace(sandbox, 'web', { startMs: 2 * LAG_MS });
+      const annotations = {
+        'drainward/record': JSON.stringify({ causes: [{ kind: 'manual', state: 'open', surge: true }] }),
+      };
+      for (const { name } of pair)
+        await api.patch('nodes', name, { metadata: { annotations }, spec: { unschedulable: true } });
+      await Promise.all(pods.map((pod) => rogue.evict(pod, uid(pod))));
     },
   ],
   ['No pod stays detached', 'leaving one after its cause', () => detachLoneReplica({ cause: null }), { surge: true }],

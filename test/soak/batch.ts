@@ -5,6 +5,7 @@ import { checkSafety } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { configFor, END_STATES, endState, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
 import { inProcess, startProxies } from '../support/runner.js';
+import { hasRace, race, stageRace } from './racing.js';
 import { beRude, registerAgain, rudenessFor } from './rudeness.js';
 
 const FAULT_RATE = 0.08;
@@ -41,7 +42,8 @@ export async function runBatch(sandbox, token, seeds) {
       await sandbox.add.pod({ name: `${node.name}-operated`, on: node.name, labels: { app: rudeness.app } });
     await rudeness.stage?.(sandbox, node);
     if (rudeness.name !== 'none') injected[rudeness.name] = (injected[rudeness.name] ?? 0) + 1;
-    return { seed, flow, node, rudeness };
+    const racing = hasRace(seed) && (await stageRace(sandbox, `race-${seed}`));
+    return { seed, flow, node, rudeness, racing };
   });
   await beRude(sandbox, new Map(staged.map((run) => [run.node.name, run])));
 
@@ -69,7 +71,17 @@ export async function runBatch(sandbox, token, seeds) {
     return { seed, flow, node, report, log: runner.log };
   }
 
-  const runs = await Promise.all(staged.map(remediate));
+  async function runRace({ seed, racing }) {
+    const faults = (side) => seededMix({ seed: `${seed} ${side}`, rate: FAULT_RATE });
+    const problems = await race(sandbox, racing, { token, faults, silenceLimit: SILENCE_LIMIT });
+    injected['racing drains'] = (injected['racing drains'] ?? 0) + 1;
+    failures.push(...problems.map((problem) => `seed ${seed} (racing drains): ${problem}`));
+  }
+
+  const [runs] = await Promise.all([
+    Promise.all(staged.map(remediate)),
+    Promise.all(staged.filter(({ racing }) => racing).map(runRace)),
+  ]);
   // A runner that fails just after completing its hook leaves the record to the next sweep.
   const proxies = await startProxies(sandbox, () => undefined);
   const sweeper = inProcess(sandbox, { token, config: configFor('fence'), proxies });

@@ -2,11 +2,18 @@ import type { Budget, Pod } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import { NO_CONTENTS } from '../../model/decision.js';
 import type { SurgeObstacle, Workloads } from '../../model/workloads.js';
-import { budgetsOf, neverAllows } from '../drain/budgets.js';
+import { budgetsOf } from '../drain/budgets.js';
 import type { DrainOptions } from '../drain/stage.js';
 import { isNodeService } from '../pods.js';
 import { delayOf, namespaceObstacle, ownObstacle } from '../surge/obstacles.js';
-import { deploymentOf, groupByWorkload, hasNoSurvivor, isServing, leavingNodes } from '../surge/replicas.js';
+import {
+  deploymentOf,
+  groupByWorkload,
+  hasNoSurvivor,
+  isServing,
+  isTooTight,
+  leavingNodes,
+} from '../surge/replicas.js';
 
 export interface ForetoldOutage {
   readonly workload: string;
@@ -43,7 +50,7 @@ export function foretellOutages(
       if (!pod || !workloads || !hasNoSurvivor(pod, workloads, nodes)) return [];
       const budget = options.force ? undefined : budgetsOf(pod, budgets).find(({ desired }) => desired > 0);
       // Such a budget lets the pods go one after another, each once the last has been replaced.
-      if (budget && !neverAllows(budget)) return [];
+      if (budget && !isTooTight(budget, workloads)) return [];
       const hindrance = hindranceOf(pod, budgets, workloads);
       return options.surge && !hindrance ? [] : [{ workload, pods, heldBy: budget?.key, hindrance }];
     });

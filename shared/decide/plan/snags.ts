@@ -7,10 +7,11 @@ import type { Severity } from '../../model/finding.js';
 import { SEVERITIES } from '../../model/finding.js';
 import type { Misfit } from '../../model/plan.js';
 import type { Cause } from '../../model/record.js';
-import { budgetsOf, covers, neverAllows } from '../drain/budgets.js';
+import { budgetsOf, covers } from '../drain/budgets.js';
 import { isSilent } from '../nodes.js';
 import { podObject, workloadOf } from '../pods.js';
 import { unrestrained, whyNotDrain, whyPaused } from '../safety.js';
+import { isTooTight } from '../surge/replicas.js';
 import type { Estimate } from './fit.js';
 import type { ForetoldOutage } from './outages.js';
 import { planDrain } from './plan.js';
@@ -47,7 +48,7 @@ export function snagsOf(node: Node, snapshot: Snapshot, cause: Cause, estimate: 
   if (refusal) return ofNode(refusal);
 
   const { blockers, leaving, outages } = planDrain(unrestrained({ ...snapshot, incoming: [cause] }));
-  const { pods, budgets } = snapshot.contents ?? NO_CONTENTS;
+  const { pods, budgets, workloads } = snapshot.contents ?? NO_CONTENTS;
   const moving = leaving.filter(({ deletion }) => !deletion);
   const misfits = estimate(
     moving.filter(({ owner }) => owner),
@@ -64,7 +65,7 @@ export function snagsOf(node: Node, snapshot: Snapshot, cause: Cause, estimate: 
     // A budget with room only makes its pods take turns.
     const hasRoom = budget.allowed > 0;
     if (hasRoom && !misfits.some((misfit) => covers(budget, misfit.pod))) return [];
-    const when = hasRoom ? 'later' : neverAllows(budget) ? 'always' : 'now';
+    const when = hasRoom ? 'later' : isTooTight(budget, workloads.get(pod.namespace)) ? 'always' : 'now';
     const surgeWouldHelp = outages.some(({ heldBy, hindrance }) => heldBy === budget.key && !hindrance);
     return [ofPod(pod, { kind: 'budget', budget, when, surgeWouldHelp })];
   });
