@@ -105,6 +105,7 @@ export class Fleet {
     instance.state = state;
     instance.stateSince = new Date();
     if (state === 'pending') instance.launchTime = instance.stateSince;
+    if (state === 'shutting-down' || state === 'terminated') instance.endingAt ??= Date.now();
     // A hook stays open if its instance is terminated by something else, such as a Spot reclaim.
     if (state === 'terminated' && instance.openActions.length === 0) instance.lifecycleState = undefined;
     for (const listener of this.listeners) listener(instance);
@@ -140,6 +141,7 @@ export class Fleet {
     const warmState = destination === 'WarmPool' ? 'Warmed:Pending:Wait' : 'Warmed:Terminating:Wait';
     instance.lifecycleState = [origin, destination].includes('WarmPool') ? warmState : 'Terminating:Wait';
     if (destination === 'AutoScalingGroup') instance.lifecycleState = 'ReplacingRootVolume:Wait';
+    else if (destination !== 'WarmPool') instance.endingAt ??= Date.now();
     instance.openActions = group.hooks
       .filter((hook) => hook.transition === TERMINATING)
       .map((hook) => ({

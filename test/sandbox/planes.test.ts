@@ -1,3 +1,4 @@
+import { asKubelet } from '../support/kubelet.js';
 import { existsSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { collectionPath } from '../../sandbox/api/resources.js';
@@ -35,13 +36,11 @@ it('hands a control plane to the next file with nothing left of the last one', a
   expect(await inventory(await sandboxForFile({}, 'plain again'))).toEqual(fresh);
 });
 
-it("gives the user `node` a kubelet's rights on worker-1, and on no other node", async () => {
+it("gives a kubelet its rights on its own Node, and on no other", async () => {
   const sandbox = await sandboxForFile({}, 'kubelet');
-  await sandbox.nodes.addMany(2);
-  const asNode = (...args) => sandbox.kubectl(args, { as: 'node' });
-  expect((await asNode('annotate', 'node', 'worker-1', 'a=b')).status).toBe(0);
-  expect((await asNode('annotate', 'node', 'worker-2', 'a=b')).stderr).toContain('forbidden');
-  expect((await asNode('taint', 'node', 'worker-1', 'a=b:NoSchedule')).stderr).toContain(
-    'not allowed to modify taints',
-  );
+  const [own, other] = await sandbox.nodes.addMany(2);
+  const asNode = (...args) => asKubelet(sandbox, own, args);
+  expect((await asNode('annotate', 'node', own.name, 'a=b')).status).toBe(0);
+  expect((await asNode('annotate', 'node', other.name, 'a=b')).stderr).toContain('forbidden');
+  expect((await asNode('taint', 'node', own.name, 'a=b:NoSchedule')).stderr).toContain('not allowed to modify taints');
 });
