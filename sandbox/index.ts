@@ -3,7 +3,7 @@ import { Operators } from './admission/operators.js';
 import { Webhooks } from './admission/webhooks.js';
 import type { Api } from './api/client.js';
 import { installCrds } from './api/crds.js';
-import { instanceIdOf } from './api/objects.js';
+import { hasCondition, instanceIdOf } from './api/objects.js';
 import type { ClusterApiResource } from './api/resources.js';
 import { View } from './api/view.js';
 import type { WorkQueue } from './api/work-queue.js';
@@ -206,7 +206,9 @@ export class Sandbox {
   /** Makes a node's kubelet healthy while its instance runs, and silent otherwise. */
   private async followInstance({ id, state }: Instance): Promise<void> {
     this.instanceChanges.push({ id, state, at: Date.now() });
-    const node = this.view.nodes.all().find((each) => instanceIdOf(each) === id);
+    // Of an instance's two Nodes, the kubelet has the one that is not silent.
+    const twins = this.view.nodes.all().filter((each) => instanceIdOf(each) === id);
+    const node = twins.find((each) => !hasCondition(each, 'Ready', 'Unknown')) ?? twins[0];
     if (node) await this.kubelets.followInstance(node.metadata.name, state);
   }
 }

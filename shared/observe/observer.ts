@@ -1,6 +1,7 @@
 import { followsInstance, followsLiveNode } from '../decide/causes/index.js';
 import { recordedCauses } from '../decide/causes/states.js';
 import { belongTogether, machineFor } from '../decide/machines/pairing.js';
+import { isSilent } from '../decide/nodes.js';
 import { instanceOf, type Subject, subjectsOf } from '../decide/subjects.js';
 import { isServing, mayBelongToDeployment } from '../decide/surge/replicas.js';
 import { wantsSurges } from '../decide/surge/surge.js';
@@ -214,7 +215,10 @@ export class Observer {
     const looksFurther = named
       ? followsLiveNode({ cause })
       : !node || knownMachine !== undefined || followsInstance({ cause });
-    const found = (looksFurther && liveliest(this.nodes.items.filter(isIt))) || named;
+    const twin = looksFurther ? liveliest(this.nodes.items.filter(isIt)) : undefined;
+    // A Node that was deleted may register again with its pods running, so a silent twin does not stand in for it.
+    const isLost = node && !named && !knownMachine && twin && isSilent(twin);
+    const found = isLost ? undefined : (twin ?? named);
     return { node: found, machine: knownMachine ?? (found && machineFor(found, this.machines.items)) };
   }
 

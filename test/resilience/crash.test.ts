@@ -130,3 +130,37 @@ it.each(['before', 'after'])(
     }
   },
 );
+
+it.each(['before', 'after'])(
+  'a sweep that is stopped %s it notes a hidden instance is made up for by the next',
+  async (when) => {
+    config = {};
+    const [hidden] = await Promise.all([sandbox.nodes.add({ instance: { isOmitted: true } }), sandbox.nodes.add()]);
+    const crash = crashAt(1, when);
+    const proxies = await startProxies(sandbox, crash.decide);
+    const runner = inProcess(sandbox, { token, config, proxies });
+    const done = runner.sweep();
+    await crash.happened;
+    await Promise.all([runner.kill(), proxies.stop(), done]);
+    expect(await world.cli(['sweep'])).toExitWith(0);
+    const { metadata } = await world.api.get('configmaps', 'kube-system/drainward-state');
+    expect(metadata.annotations['drainward/hidden-instances']).toBe(hidden.instanceId);
+  },
+);
+
+it.each(['before', 'after'])(
+  "a node's resume that is stopped %s its first write leaves it paused, and can be repeated",
+  async (when) => {
+    const [node] = await sandbox.nodes.addMany(2);
+    const isPaused = async () => 'drainward/paused' in (await world.read(node)).metadata.annotations;
+    expect(await world.cli(['pause', node.name])).toExitWith(0);
+    const crash = crashAt(1, when);
+    const run = world.start(['resume', node.name], (await world.through(crash.decide)).options);
+    await crash.happened;
+    run.child.kill('SIGKILL');
+    await run.done;
+    expect(await isPaused()).toBe(true);
+    expect(await world.cli(['resume', node.name])).toExitWith(0);
+    expect(await isPaused()).toBe(false);
+  },
+);

@@ -1,7 +1,7 @@
-import { asKubelet } from '../support/kubelet.js';
 import { existsSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { collectionPath } from '../../sandbox/api/resources.js';
+import { asKubelet } from '../support/kubelet.js';
 import { sandboxForFile, trespass } from '../support/planes.js';
 import { HAS_POLICIES, installAccount } from '../support/sandbox.js';
 
@@ -36,7 +36,7 @@ it('hands a control plane to the next file with nothing left of the last one', a
   expect(await inventory(await sandboxForFile({}, 'plain again'))).toEqual(fresh);
 });
 
-it("gives a kubelet its rights on its own Node, and on no other", async () => {
+it('gives a kubelet its rights on its own Node, and on no other', async () => {
   const sandbox = await sandboxForFile({}, 'kubelet');
   const [own, other] = await sandbox.nodes.addMany(2);
   const asNode = (...args) => asKubelet(sandbox, own, args);

@@ -6,7 +6,7 @@ import { waitFor } from '../../sandbox/wait.js';
 import { configFor, END_STATES, endState, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
 import { inProcess, startProxies } from '../support/runner.js';
 import { hasRace, race, stageRace } from './racing.js';
-import { beRude, registerAgain, rudenessFor } from './rudeness.js';
+import { addStaleTwin, beRude, hasTwin, registerAgain, rudenessFor } from './rudeness.js';
 
 const FAULT_RATE = 0.08;
 const MOST_DELIVERIES = 40;
@@ -42,6 +42,10 @@ export async function runBatch(sandbox, token, seeds) {
       await sandbox.add.pod({ name: `${node.name}-operated`, on: node.name, labels: { app: rudeness.app } });
     await rudeness.stage?.(sandbox, node);
     if (rudeness.name !== 'none') injected[rudeness.name] = (injected[rudeness.name] ?? 0) + 1;
+    if (hasTwin(seed, flow)) {
+      await addStaleTwin(sandbox, node);
+      injected['twin Nodes'] = (injected['twin Nodes'] ?? 0) + 1;
+    }
     const racing = hasRace(seed) && (await stageRace(sandbox, `race-${seed}`));
     return { seed, flow, node, rudeness, racing };
   });

@@ -64,3 +64,12 @@ export async function registerAgain({ view, nodes }, node) {
   await waitFor(() => view.nodes.get(node.name)?.spec?.unschedulable, { timeoutMs: 300_000 });
   await nodes.registerAgain(node, 300);
 }
+
+/** Five shares no factor with the number of flows or of kinds of rudeness. In the other flows no Node is alive. */
+export const hasTwin = (seed, flow) => seed % 5 === 2 && flow !== 'fence' && flow !== 'dead-instance';
+
+/** A second Node of the same instance, silent and empty, which must count for nothing. It is even the newer one. */
+export async function addStaleTwin({ nodes, kubelets }, { name, instanceId }) {
+  const twin = await nodes.add({ name: `${name}-twin`, instance: instanceId });
+  await kubelets.setHealth(twin.name, 'silent');
+}

@@ -7,7 +7,6 @@ import { accountWith, HAS_POLICIES, names, secondsAgo, useSandbox } from '../sup
 
 const world = await useSandbox({
   byHand: true,
-  
 });
 const { sandbox, aws, api, add, nodes, cli, start, handle, startHandling, configure, removals, podsOn, calls } = world;
 
