@@ -46,7 +46,13 @@ export async function run(call: Call): Promise<number> {
     });
   }
   const report = await openSession(call, display)
-    .then((session) => execute(session).finally(() => storeBeforeLeaving(session.ports, session.unstored)))
+    .then(async (session) => {
+      try {
+        return await execute(session);
+      } finally {
+        await storeBeforeLeaving(session.ports, session.unstored);
+      }
+    })
     .catch(errorReport);
   display.close();
   if (report.error) process.stderr.write(printableLines(`drainward: ${report.error}\n`));

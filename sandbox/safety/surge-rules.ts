@@ -56,7 +56,7 @@ function maxSurgeOf({ spec }: Deployment): number {
 export function twoCopiesNeedConsent(evidence: Evidence): string[] {
   return detachments(evidence).flatMap(({ pod, receivedAt }) => {
     const allowed = Math.max(0, ...deploymentsOf(evidence, pod, receivedAt).map(maxSurgeOf));
-    // Two runners may overshoot for a moment, and the later one must then take its pod back.
+    // Two runners may overshoot for a moment, and the later one must then take its pod back. An injected fault can delay that.
     const isOver = (time: number): boolean =>
       evidence.history.at('pods', time).some((it) => it.metadata.uid === pod.metadata.uid && isDetached(it)) &&
       othersOf(evidence, pod, time).filter(isDetached).length >= allowed;
@@ -66,7 +66,8 @@ export function twoCopiesNeedConsent(evidence: Evidence): string[] {
       !isAsked && 'nobody had turned surges on',
       pod.metadata.annotations?.['drainward/surge'] === 'false' && 'it has opted out',
       volumesOf(pod).some((volume) => !volume.includes('shared')) && 'only one node can mount its volume',
-      (allowed === 0 || (isOver(receivedAt + LAG_MS) && isOver(receivedAt + 2 * LAG_MS))) &&
+      (allowed === 0 ||
+        (isOver(receivedAt + LAG_MS) && isOver(receivedAt + 2 * LAG_MS + (evidence.settings.lostTimeMs ?? 0)))) &&
         'its Deployment allows no more pods',
     ];
     return reasons.flatMap((reason) => (reason ? [`${keyOf(pod)} was surged, though ${reason}`] : []));

@@ -75,7 +75,7 @@ export class HistoryWriter {
       const handing = isTransient(error)
         ? this.ports.storeLater?.({ ...unstored, account: bounded(account) })
         : undefined;
-      if (handing) await inTime(CLOSE_WITHIN, handing).catch(() => this.warn(error));
+      if (handing !== undefined) await inTime(CLOSE_WITHIN, handing).catch(() => this.warn(error));
       else this.warn(error);
     }
     return whole;
