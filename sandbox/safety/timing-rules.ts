@@ -70,12 +70,13 @@ function stillThere(evidence: Evidence, { spec }: Pod, time: number): Pod[] {
 }
 
 export function tiersHold(evidence: Evidence): string[] {
+  const { deadlockAfterMs = 30_000 } = evidence.settings;
   return firstRemovals(evidence).flatMap(({ pod, receivedAt }) => {
     if (!isCriticalPod(pod) || isServicePod(pod) || hasOrder(pod)) return [];
     if (isInSecondHalf(evidence, pod, receivedAt) && deadlineLeavesNoTime(evidence, pod, receivedAt)) return [];
     const isLongRefused = (app: Pod): boolean =>
       !app.metadata.deletionTimestamp &&
-      evidence.requestsAbout(app).some((it) => it.code >= 400 && it.receivedAt <= receivedAt - 30_000);
+      evidence.requestsAbout(app).some((it) => it.code >= 400 && it.receivedAt <= receivedAt - deadlockAfterMs);
     return stillThere(evidence, pod, receivedAt)
       .filter((app) => !isCriticalPod(app) && !isServicePod(app) && !hasOrder(app) && !isLongRefused(app))
       .map((app) => `the critical pod ${keyOf(pod)} was removed before ${keyOf(app)}`);
@@ -140,6 +141,8 @@ export function everyPodIsToldInTime(evidence: Evidence): string[] {
 }
 
 export function refusedPodsAreAskedAgain(evidence: Evidence): string[] {
+  const { firstPauseAfterRefusalMs = 8000, lostTimeMs = 0 } = evidence.settings;
+  const firstWithin = firstPauseAfterRefusalMs + 2000;
   const pods = new Map(evidence.history.changes('pods').map(({ object }) => [object.metadata.uid, object]));
   const refused = new Set(
     evidence.requests
@@ -151,7 +154,7 @@ export function refusedPodsAreAskedAgain(evidence: Evidence): string[] {
     .flatMap((pod) => {
       const requests = evidence.requestsAbout(pod);
       const isMissed = ({ code, completedAt }: AuditEntry, index: number): boolean => {
-        const by = completedAt + (index === 0 ? 10_000 : 60_000) + (evidence.settings.lostTimeMs ?? 0);
+        const by = completedAt + (index === 0 ? firstWithin : Math.max(firstWithin, 60_000)) + lostTimeMs;
         if (code < 400 || (requests[index + 1]?.receivedAt ?? Number.POSITIVE_INFINITY) <= by) return false;
         const waits = podsThatMustLeave(evidence, pod.spec?.nodeName, by).some(
           ({ metadata }) => metadata.uid === pod.metadata.uid && !metadata.deletionTimestamp,

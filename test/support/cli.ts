@@ -2,7 +2,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { waitFor } from '../../sandbox/wait.js';
 import { ROOT } from '../../scripts/bundles.js';
+import { timingsEnv } from './timings.js';
 
 export const DIST = join(ROOT, 'dist');
 export const BIN = join(DIST, 'cli/drainward.js');
@@ -14,9 +17,14 @@ export function pathWithPrograms(folder) {
   return [folder, dirname(process.execPath), '/usr/bin', '/bin'].join(':');
 }
 
+let seed = 0;
+
 /** Starts the built command. `text` is both of its outputs so far. */
 export function startCli(args, { env = {}, input = undefined, bin = BIN } = {}) {
-  const child = spawn(process.execPath, [bin, ...args], { env });
+  // The jitter is the same in every run of a test file, but differs between commands that race.
+  const child = spawn(process.execPath, [`--random-seed=${++seed}`, bin, ...args], {
+    env: { ...timingsEnv(), ...env },
+  });
   const run = { child, stdout: '', stderr: '', text: '', status: undefined, done: undefined };
   for (const name of ['stdout', 'stderr']) {
     child[name].setEncoding('utf8').on('data', (chunk) => {
@@ -31,4 +39,36 @@ export function startCli(args, { env = {}, input = undefined, bin = BIN } = {}) 
     return { status, stdout, stderr, text, json: args.includes('--json') && stdout ? JSON.parse(stdout) : undefined };
   });
   return run;
+}
+
+/**
+ * Stops a command that is blocked, once each fact has held. A fact is a text or a pattern in its output, or a function.
+ * It is an error if the command ends by itself.
+ */
+export async function stopAt(run, ...facts) {
+  const hasEnded = () => run.status !== undefined;
+  for (const fact of facts) {
+    const isSaid = () => (typeof fact === 'string' ? run.text.includes(fact) : fact.test(run.text));
+    const holds = typeof fact === 'function' ? fact : isSaid;
+    await waitFor(() => hasEnded() || holds(run), { what: String(fact) }).catch((cause) => {
+      throw new Error(`${cause.message}\n${run.text}`, { cause });
+    });
+  }
+  // A blocker is printed before the requests of the same decision are sent, and a wrong one must have time to arrive.
+  await sleep(300);
+  if (hasEnded()) throw new Error(`The command was not blocked, and ended with status ${run.status}:\n${run.text}`);
+  run.child.kill('SIGKILL');
+  await run.done;
+  return run;
+}
+
+/** The blockers that a command has reported so far. */
+export function blockersIn({ text }) {
+  const lines = text.matchAll(/ waiting: (\S+) (.*)\. See docs\/blockers\.md#([\w-]+)\./g);
+  return [...lines].map(([, object, reason, kind]) => ({ kind, object, reason }));
+}
+
+/** The fact that a command has reported a kind of blocker for this many objects. */
+export function blockedBy(kind, count = 1) {
+  return (run) => blockersIn(run).filter((blocker) => blocker.kind === kind).length >= count;
 }

@@ -11,6 +11,7 @@ import { Kube } from '../../shared/kubernetes/client.js';
 import { Transport } from '../../shared/kubernetes/transport.js';
 import { errorReport, reportOf } from '../../shared/model/report.js';
 import { observing } from '../../shared/observe/observer.js';
+import { timingsInForce } from './timings.js';
 
 /** A proxy for the cluster and one for AWS, which `decide` governs together. */
 export async function startProxies(sandbox, decide) {
@@ -31,7 +32,7 @@ export function inProcess(sandbox, { token, config, proxies, silenceLimit = unde
   );
   const log = [];
   const ports = {
-    config: parseConfig(config),
+    config: { ...parseConfig(config), timings: timingsInForce() },
     kube: new Kube(transport, signal),
     aws: lazyAws({ endpoint: proxies.aws.url, requestTimeout: silenceLimit }),
     signal,

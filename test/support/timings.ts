@@ -1,0 +1,38 @@
+import { onTestFinished } from 'vitest';
+import { REAL_TIMINGS } from '../../shared/timings.js';
+
+/** The pause after a refusal and the time to a deadlock stay real, because they decide which requests a test sees. */
+const QUICK_TIMINGS = {
+  ...REAL_TIMINGS,
+  schedulerHearsWithin: 300,
+  firstPauseAfterDenial: 50,
+  checkWhileDownEvery: 500,
+  askBalancersEvery: 500,
+  balancerTurnLasts: 3000,
+  stepIdleAfter: 2000,
+  rollLooksEvery: 250,
+  rollTellsAfter: 500,
+};
+
+/** For a test that counts refusals. No test lasts this long, so a refused pod is asked only once. */
+export const ASKING_ONCE = { firstPauseAfterRefusal: 600_000 };
+
+let inForce = QUICK_TIMINGS;
+
+/** Changes timings for what the running test starts from now on. */
+export function useTimings(changes) {
+  inForce = { ...inForce, ...changes };
+  onTestFinished(() => {
+    inForce = QUICK_TIMINGS;
+  });
+}
+
+export const useRealTimings = () => useTimings(REAL_TIMINGS);
+export const timingsInForce = () => inForce;
+export const timingsEnv = () => ({ DRAINWARD_TIMINGS: JSON.stringify(inForce) });
+
+/** A shorter pause does not make the checker less patient, because a busy machine is as late as ever. */
+export const checkerTimings = () => ({
+  deadlockAfterMs: inForce.deadlockAfter,
+  firstPauseAfterRefusalMs: Math.max(inForce.firstPauseAfterRefusal, REAL_TIMINGS.firstPauseAfterRefusal),
+});
