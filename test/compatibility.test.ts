@@ -9,6 +9,7 @@ import { readMachineRecord, readNodeRecord, writeMachineRecord, writeNodeRecord 
 import { storeTask, taskSchema } from '../shared/model/task.js';
 import { DIST } from './support/cli.js';
 import { useSandbox } from './support/sandbox.js';
+import { timingsEnv } from './support/timings.js';
 
 const world = await useSandbox({ openshift: true });
 const { sandbox, aws, api, add, nodes, openshift, cli } = world;
@@ -116,17 +117,18 @@ it('prints and announces all that version 1 did', async () => {
   ]);
   await add.budget({ name: 'db', minAvailable: 1 });
   const json = async (...args) => (await cli([...args, '--json'])).json;
+  // With no time to wait, a command looks once and reports that it is blocked.
   const reports = {
     error: await json('drain', 'worker-x'),
     doctor: await json('doctor'),
     plan: await json('plan', node.name, '--deadline', '1h'),
     drain: await json('drain', node.name, '--timeout', '0s'),
     status: await json('status'),
-    sweep: await json('sweep', '--timeout', '2s'),
+    sweep: await json('sweep', '--timeout', '0s'),
     undo: await json('undo', node.name),
   };
 
-  const handlers = new Handlers(sandbox, DIST);
+  const handlers = new Handlers(sandbox, DIST, { env: timingsEnv() });
   world.onCleanup(() => handlers.stop());
   reports.invoke = await handlers.intake.invoke({ action: 'drain', target: node.name });
   await expect.poll(() => aws.putEvents).toHaveLength(2);

@@ -4,7 +4,9 @@ import { spotWarningEvent, stateChangeEvent } from '../../sandbox/aws/events.js'
 import { volumeName } from '../../sandbox/simulators/volume-names.js';
 import { accountsIn, mergeAccounts } from '../../shared/decide/accounts/merge.js';
 import { changeFor } from '../../shared/decide/accounts/storing.js';
+import { stopAt } from '../support/cli.js';
 import { secondsAgo, useSandbox } from '../support/sandbox.js';
+import { ASKING_ONCE, useTimings } from '../support/timings.js';
 
 const world = await useSandbox({ byHand: true });
 const { sandbox, add, nodes, api, aws, cli, handle } = world;
@@ -96,7 +98,8 @@ it('charges nothing for a request that was refused', async () => {
     on: 'evictions',
     judge: () => ({ code: 403, message: 'no' }),
   });
-  expect(await cli(['drain', node.name, '--timeout', '3s'])).toExitWith(3);
+  useTimings(ASKING_ONCE);
+  await stopAt(world.start(['drain', node.name]), async () => (await history())[0]?.blockers.length > 0);
   const [account] = await history();
   expect([account.costs, account.outcome, account.blockers[0].kind]).toEqual([[], undefined, 'eviction-refused']);
 });
@@ -109,7 +112,7 @@ it.each([
   const [node] = await nodes.addMany(2);
   await add.pod({ name: 'bare', on: node.name, bare: true });
   const { options } = await world.through(({ path }) => (path.includes('drainward-history') ? fault : undefined));
-  const run = await cli(['drain', node.name, '--force', '--timeout', '30s', '--json'], options);
+  const run = await cli(['drain', node.name, '--force', '--json'], options);
   expect([run.status, costsOf(run.json.results[0].account)]).toEqual([0, ['bare-pod-lost bare']]);
   expect(/the history [^:]*(: no answer in time)?/.exec(run.stderr)?.[0]).toBe(warning);
 });

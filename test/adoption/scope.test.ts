@@ -76,9 +76,7 @@ it('frees an instance that it has fenced itself, though dead instances are only 
   const [node] = await nodes.addMany(6, { instance: { group: undefined } });
   await add.statefulSet({ name: 'db', on: node.name });
   await world.sandbox.kubelets.setHealth(node.name, 'silent');
-  expect((await cli(['fence', node.name, '--json', '--timeout', '40s'])).json.results).toMatchObject([
-    { outcome: 'freed' },
-  ]);
+  expect((await cli(['fence', node.name, '--json'])).json.results).toMatchObject([{ outcome: 'freed' }]);
   expect(await podsOn(node)).toEqual([]);
 });
 

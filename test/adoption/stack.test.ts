@@ -5,6 +5,7 @@ import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { digest } from '../../shared/deployed-names.js';
 import { secondsAgo, useSandbox } from '../support/sandbox.js';
 import { TOPIC, useStacks } from '../support/stack.js';
+import { useRealTimings } from '../support/timings.js';
 
 const world = await useSandbox();
 const deploy = await useStacks(world);
@@ -72,6 +73,7 @@ it('sends only trouble to the topic, as Amazon Q wants it, with the account and 
 
 it('drains fifty warned nodes in time in an account that may run ten functions at once', async () => {
   aws.state.concurrency = 10;
+  useRealTimings();
   const stack = deploy({}, {}, { timeScale: 1 });
   const [warned] = await Promise.all([nodes.addMany(50), nodes.add()]);
   await Promise.all(warned.map(({ name }) => add.pod({ name, on: name, labels: { app: 'held' }, grace: 28 })));

@@ -1,7 +1,9 @@
 import { expect, it } from 'vitest';
 import { capacityReservationEvent, healthEvent, spotWarningEvent, stateChangeEvent } from '../../sandbox/aws/events.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { names, secondsAgo, useSandbox } from '../support/sandbox.js';
+import { ASKING_ONCE, useTimings } from '../support/timings.js';
 
 const world = await useSandbox();
 const { sandbox, aws, add, nodes, cli, handle, configure, calls, removals, isCordoned } = world;
@@ -17,6 +19,7 @@ async function budgeted(node, options = {}) {
 
 it('time-limit-ends-cleanly: the budget holds until the last moment, and the hook is completed, not left to expire', async () => {
   configure({ maxDrainTime: '10s' });
+  useTimings(ASKING_ONCE);
   aws.addGroup({ name: 'workers', tags: CLUSTER_TAGS, hooks: [{ name: 'drainward', heartbeatTimeout: 5 }] });
   const [node] = await nodes.addMany(2);
   await Promise.all([budgeted(node, { grace: 2, wedged: true }), add.daemonSet({ name: 'agent' })]);
@@ -38,17 +41,22 @@ it("counts a Spot deadline from the event's time, cuts only the grace that canno
   await Promise.all([
     add.pod({ name: 'short', on, grace: 5, bare: true, annotations: { 'karpenter.sh/do-not-disrupt': 'true' } }),
     add.pod({ name: 'long', on, grace: 600 }),
-    add.pod({ name: 'leaving', on, grace: 600, stopMs: 4000 }),
+    add.pod({ name: 'leaving', on, grace: 600, stopMs: 600_000 }),
   ]);
+  const event = spotWarningEvent(node.instanceId, { time: secondsAgo(60) });
   await world.api.delete('pods', 'leaving');
-  const event = spotWarningEvent(node.instanceId, { time: secondsAgo(90) });
-  expect(await handle(event)).toExitWith(0);
+  const run = world.startHandling(event);
+  await expect.poll(removals).toHaveLength(3);
+  await world.api.delete('pods', 'leaving', { gracePeriodSeconds: 0 });
+  expect(await run.done).toExitWith(0);
 
   expect(await deadlineOf(node)).toBe(Date.parse(event.time) + 120_000);
   const grace = Object.fromEntries(
     (await removals()).map(({ name, body }) => [name, (body.deleteOptions ?? body).gracePeriodSeconds]),
   );
-  const fits = expect.toSatisfy((seconds) => seconds > 10 && seconds <= 31);
+  // A grace is worked out before its request is sent, so it is at least the time that is left when that arrives.
+  const leftAtLast = (await deadlineOf(node)) - Math.max(...(await removals()).map(({ receivedAt }) => receivedAt));
+  const fits = expect.toSatisfy((seconds) => seconds >= Math.floor(leftAtLast / 1000) - 1 && seconds <= 61);
   expect(grace).toEqual({ short: undefined, long: fits, leaving: fits });
 });
 
@@ -80,7 +88,7 @@ it('meets --deadline by hand, and the timeout alone forces nothing', async () =>
 it('makes one remediation of several causes: the earliest deadline wins, and a repeat writes nothing', async () => {
   const [node] = await nodes.addMany(2);
   await budgeted(node, { grace: 1 });
-  expect(await handle(aws.scaleIn(node.instanceId)[0], '--timeout', '1s')).toExitWith(3);
+  await stopAt(world.startHandling(aws.scaleIn(node.instanceId)[0]), blockedBy('budget'));
   const spot = spotWarningEvent(node.instanceId, { time: secondsAgo(115) });
   expect(await handle(spot)).toExitWith(0);
   expect(calls('CompleteLifecycleAction')).toHaveLength(1);
@@ -183,7 +191,7 @@ it('drains for maintenance without a place, and on the control plane, once time 
   await add.pod({ name: 'app', on: node.name });
   const notice = (age, seconds) =>
     healthEvent([node.instanceId], { time: secondsAgo(age), startTime: inSeconds(seconds) });
-  expect(await handle(notice(10, 3600), '--timeout', '1s')).toExitWith(3);
+  await stopAt(world.startHandling(notice(10, 3600)), 'waiting: ');
   expect(await isCordoned(node)).toBe(false);
   expect(await handle(notice(0, 100))).toExitWith(0);
   expect(await world.podsOn(node)).toEqual([]);

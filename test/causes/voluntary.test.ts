@@ -1,11 +1,12 @@
 import { describe, expect, it } from 'vitest';
 import { rebalanceEvent, spotWarningEvent } from '../../sandbox/aws/events.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { useSandbox } from '../support/sandbox.js';
 
 // Nothing is installed here: places and the brake must work without it.
 const world = await useSandbox({ installed: false });
-const { sandbox, aws, api, add, nodes, cli, handle, startHandling, configure, writes, isCordoned, linger } = world;
+const { sandbox, aws, api, add, nodes, cli, handle, startHandling, configure, writes, isCordoned } = world;
 
 const cordonedOf = (all) => all.filter(({ name }) => sandbox.view.nodes.get(name)?.spec.unschedulable);
 const mco = (node, state) =>
@@ -39,7 +40,7 @@ describe('voluntary drains', () => {
     expect((await cli(['sweep'])).stdout).toBe('Nothing to do.\n');
 
     configure({ rebalanceHold: '2s' });
-    expect(await cli(['sweep'])).toExitWith(0);
+    await expect.poll(async () => [(await cli(['sweep'])).status, await isCordoned(ours)]).toEqual([0, false]);
     expect(await handle(events)).toExitWith(0);
     expect([await isCordoned(ours), await isCordoned(theirs)]).toEqual([false, true]);
   });
@@ -56,7 +57,7 @@ describe('voluntary drains', () => {
     expect(await run.done).toExitWith(0);
 
     await mco(node, 'Working');
-    expect(await cli(['undo', node.name, '--timeout', '1s'])).toExitWith(3);
+    await stopAt(world.start(['undo', node.name]), blockedBy('node-updating'));
     await mco(node, 'Done');
     expect(await cli(['sweep'])).toExitWith(0);
     expect(await handle(event)).toExitWith(0);
@@ -108,12 +109,8 @@ describe('the brake', () => {
     const run = startHandling(aws.scaleIn(node.instanceId)[0]);
     await expect.poll(() => run.text).toContain('has asked to run to completion');
     expect((await cli(['undo', node.name])).stdout).toContain('its instance will still be terminated');
-    await linger();
-    expect([await isCordoned(node), run.status, world.calls('CompleteLifecycleAction')]).toEqual([
-      false,
-      undefined,
-      [],
-    ]);
+    await stopAt(run, blockedBy('hook-held'));
+    expect([await isCordoned(node), world.calls('CompleteLifecycleAction')]).toEqual([false, []]);
   });
 });
 

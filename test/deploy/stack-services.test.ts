@@ -4,6 +4,7 @@ import { DeployedStack } from '../../sandbox/deployment/stack.js';
 import { measureOutages, stageLoneReplicas } from '../../sandbox/incidents/lone-replicas.js';
 import { useSandbox } from '../support/sandbox.js';
 import { useApps } from '../support/synth.js';
+import { timingsEnv } from '../support/timings.js';
 
 const settings = { clusterName: 'sandbox', surge: true, waitForLoadBalancers: true, fenceAfter: '0s' };
 const app = useApps()();
@@ -23,6 +24,7 @@ beforeEach(() => {
     assembly: assembly.directory,
     node: process.execPath,
     timeScale: 0.2,
+    env: timingsEnv(),
   });
   world.onCleanup(() => stack.stop());
 });
@@ -32,14 +34,14 @@ afterEach(() => expect(stack.denied).toEqual([]));
 it('surges under a hook, and releases the instance once its balancers have drained it', async () => {
   const node = await stageLoneReplicas(sandbox, { count: 2, startMs: 1500, stopMs: 100 });
   for (const kind of ['network', 'classic'])
-    await sandbox.balancers.add({ name: kind, kind, targets: [node.instanceId], drainMs: 5000 });
+    await sandbox.balancers.add({ name: kind, kind, targets: [node.instanceId], drainMs: 3000 });
   const outages = await measureOutages(sandbox, async () => {
     stack.send(aws.scaleIn(node.instanceId)[0]);
     await stack.settle();
   });
   expect([...outages.values()]).toEqual([0, 0]);
   const [release] = calls('CompleteLifecycleAction');
-  expect(release.time).toBeGreaterThan(aws.balancers.get('network').targets[0].leftAt + 5000);
+  expect(release.time).toBeGreaterThan(aws.balancers.get('network').targets[0].leftAt + 3000);
 });
 
 it('fences a silent node from the schedule, and frees its pod', async () => {

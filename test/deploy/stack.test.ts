@@ -4,8 +4,10 @@ import { envelope, spotWarningEvent, stateChangeEvent } from '../../sandbox/aws/
 import { DeployedStack } from '../../sandbox/deployment/stack.js';
 import { findNode24 } from '../../sandbox/programs/index.js';
 import { STEPS_PER_EXECUTION } from '../../shared/decide/pacing.js';
+import { blockedBy, blockersIn, stopAt } from '../support/cli.js';
 import { useSandbox } from '../support/sandbox.js';
 import { LACKS_CONDA, useApps } from '../support/synth.js';
+import { timingsEnv } from '../support/timings.js';
 
 const settings = {
   clusterName: 'sandbox',
@@ -21,7 +23,7 @@ const [node24, world] = await Promise.all([
   LACKS_CONDA ? process.execPath : findNode24(),
   useSandbox({ openshift: true }),
 ]);
-const { sandbox, aws, api, add, nodes, openshift, cli, calls } = world;
+const { sandbox, aws, api, add, nodes, openshift, calls } = world;
 
 let stack: DeployedStack;
 const host = (name) => stack.functions.get(`drainward-sandbox-${name}`);
@@ -41,6 +43,7 @@ beforeEach(() => {
     assembly: assembly.directory,
     node: node24,
     timeScale: 0.2,
+    env: timingsEnv(),
   });
   world.onCleanup(() => stack.stop());
 });
@@ -127,7 +130,9 @@ it('finishes a Machine when it is invoked to, and drains for the autoscaler when
 it('serves --remote with no kubeconfig, says once that it is blocked, and starts a new attempt for a closed execution', async () => {
   const [node] = await nodes.addMany(2);
   await add.pod({ name: 'bare', on: node.name, bare: true });
-  const remote = (...args) => cli([...args, '--remote', '--json'], { env: { KUBECONFIG: '/nonexistent' } });
+  const startRemote = (...args) =>
+    world.start([...args, '--remote', '--json'], { env: { KUBECONFIG: '/nonexistent' } });
+  const remote = (...args) => startRemote(...args).done;
 
   expect((await remote('plan', node.name)).json.plans[0].blockers).toMatchObject([{ kind: 'bare-pod' }]);
   expect(await remote('drain', 'nowhere')).toExitWith(2);
@@ -135,9 +140,11 @@ it('serves --remote with no kubeconfig, says once that it is blocked, and starts
   expect((await remote('pause')).json.results).toMatchObject([{ outcome: 'paused' }]);
   expect(await remote('drain', node.name)).toExitWith(4);
   expect(await remote('resume')).toExitWith(0);
-  expect((await remote('drain', node.name, '--timeout', '3s')).json).toMatchObject({
+  const held = await stopAt(startRemote('drain', node.name), blockedBy('bare-pod'));
+  expect(blockersIn(held)).toMatchObject([{ object: 'pod/default/bare' }]);
+  expect((await remote('drain', node.name, '--timeout', '0s')).json).toMatchObject({
     exitCode: 3,
-    results: [{ blockers: [{ kind: 'bare-pod' }] }],
+    results: [{ outcome: 'blocked' }],
   });
   await expect.poll(stages).toEqual(['Started', 'Blocked']);
   expect(stack.messages[0]).toContain('pod/default/bare has no controller');
@@ -194,7 +201,7 @@ it('carries a Spot warning through an untrusted certificate and a stale token, t
 it('hands a long drain to a new execution before the history limit', async () => {
   const [node] = await nodes.addMany(2);
   await add.pod({ name: 'bare', on: node.name, bare: true });
-  expect(await cli(['drain', node.name, '--timeout', '0s'])).toExitWith(3);
+  await stopAt(world.start(['drain', node.name]), blockedBy('bare-pod'));
   const job = {
     version: 1,
     cause: 'manual',

@@ -82,7 +82,8 @@ it("attached-list-empties-early: the Node's empty list is not trusted", async ()
       .map(({ object }) => object.status.volumesAttached?.map(({ name }) => name) ?? []);
   const wasFull = listed().findIndex(({ length }) => length === 10);
   await expect.poll(() => listed().slice(wasFull)).toContainEqual([]);
-  await linger();
+  await expect.poll(() => run.text).toContain(`still has volume ${volumes[3]} attached`);
+  await linger(1000);
   expect(completions()).toEqual([]);
 
   // The controller puts the entry back only once its own call has timed out, after minutes.
@@ -97,7 +98,7 @@ it("attached-list-empties-early: the Node's empty list is not trusted", async ()
 });
 
 it('leaked-attachment: the wait is bounded, the attachment is named, and nothing is forced', async () => {
-  configure({ volumeDetachTimeout: '3s' });
+  configure({ volumeDetachTimeout: '1s' });
   const [node] = await nodes.addMany(2);
   const spec = { attacher: 'ebs.csi.aws.com', nodeName: node.name, source: { persistentVolumeName: 'orphan' } };
   await api.create('volumeattachments', { metadata: { name: 'leaked' }, spec });
@@ -111,9 +112,7 @@ it('leaked-attachment: the wait is bounded, the attachment is named, and nothing
 
 it('does not wait for the volume of a pod that stays', async () => {
   const { node } = await nodeWithDatabase({ annotations: { 'drainward/skip': 'true' } });
-  expect((await handle(hookOf(node), '--json', '--timeout', '30s')).json.results).toMatchObject([
-    { outcome: 'released', notes: [] },
-  ]);
+  expect((await handle(hookOf(node), '--json')).json.results).toMatchObject([{ outcome: 'released', notes: [] }]);
   expect(await removals()).toEqual([]);
 });
 

@@ -1,13 +1,17 @@
 import { describe, expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
+import { blockedBy, blockersIn, stopAt } from '../support/cli.js';
 import { EXCLUSION, names, useSandbox } from '../support/sandbox.js';
+import { ASKING_ONCE, useTimings } from '../support/timings.js';
 
 const world = await useSandbox({ byHand: true });
 const { sandbox, api, add, nodes, cli, start, configure, removals, writes, podsOn, isCordoned } = world;
 
 const NO_AWS = { env: { AWS_ACCESS_KEY_ID: '', AWS_SECRET_ACCESS_KEY: '' } };
 const kindsIn = (run) =>
-  Object.fromEntries(run.json.results[0].blockers.map(({ object, kind }) => [object.split('/').at(-1), kind]));
+  Object.fromEntries(
+    (run.json?.results[0].blockers ?? blockersIn(run)).map(({ object, kind }) => [object.split('/').at(-1), kind]),
+  );
 
 it('drains by instance id without AWS, moves a budgeted tier one pod at a time, and undo restores the node exactly', async () => {
   const [node] = await nodes.addMany(2);
@@ -64,8 +68,7 @@ it('treats every class of pod as documented, and --force lifts only the objectio
   ]);
   await api.patchStatus('pods', 'done', { status: { phase: 'Succeeded' } });
 
-  const held = await cli(['drain', on, '--timeout', '3s', '--json']);
-  expect(held).toExitWith(3);
+  const held = await stopAt(start(['drain', on]), 'has no controller', async () => (await removals()).length >= 3);
   expect(kindsIn(held)).toEqual({ bare: 'bare-pod', unsafe: 'not-safe-to-evict', precious: 'do-not-disrupt' });
   expect(names(await removals()).sort()).toEqual(['bare-but-safe', 'instant', 'scratch']);
 
@@ -77,6 +80,7 @@ it('namesake-on-another-node: the old pod counts as gone, and the new one is unt
   const [node, other] = await nodes.addMany(2);
   await add.statefulSet({ name: 'db', on: node.name });
   await add.budget({ name: 'db', minAvailable: 1 });
+  useTimings(ASKING_ONCE);
   const run = start(['drain', node.name]);
   await expect.poll(async () => (await removals()).map(({ code }) => code)).toEqual([429]);
   await api.delete('pods', 'db-0');
@@ -90,9 +94,13 @@ it('crashloop-behind-pdb: the report names the pods, the budget and the remedy; 
   const [node] = await nodes.addMany(2);
   const pods = await add.deployment({ name: 'web', replicas: 3, on: node.name, crashLoops: true });
   await add.budget({ name: 'web', maxUnavailable: '25%' });
-  const run = await cli(['drain', node.name, '--timeout', '3s']);
+  useTimings(ASKING_ONCE);
+  const run = await stopAt(
+    start(['drain', node.name]),
+    blockedBy('budget', 3),
+    async () => (await removals()).length >= 3,
+  );
 
-  expect(run).toExitWith(3);
   for (const { metadata } of pods)
     expect(run.stdout).toContain(
       `pod/default/${metadata.name} is unready and is held by PodDisruptionBudget default/web`,
@@ -125,6 +133,7 @@ it('names overlapping budgets, and goes on as soon as one is removed', async () 
   const [node] = await nodes.addMany(2);
   await add.pod({ name: 'web', on: node.name });
   await Promise.all(['one', 'two'].map((name) => add.budget({ name, app: 'web', minAvailable: 0 })));
+  useTimings(ASKING_ONCE);
   const run = start(['drain', node.name]);
   await expect.poll(async () => (await removals()).map(({ code }) => code)).toEqual([500]);
   await expect.poll(() => run.text).toContain('more than one PodDisruptionBudget (default/one, default/two)');
@@ -139,7 +148,7 @@ it('does not chase a replacement that tolerates the cordon or names the node, bu
     add.deployment({ name: 'pinned', stopMs: 1000, spec: { nodeName: node.name } }),
     add.pod({ name: 'slow', on: node.name, finalizers: ['example.com/hold'] }),
   ]);
-  const run = start(['drain', node.name, '--json', '--timeout', '60s']);
+  const run = start(['drain', node.name, '--json']);
   await expect.poll(() => run.text).toContain('evicted pod/default/slow');
   await api.create('pods', {
     metadata: { name: 'late', annotations: { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'true' } },
@@ -159,8 +168,7 @@ it('lets a wedged pod hold no later tier, but does not call the drain done', asy
   const [node] = await nodes.addMany(2);
   await add.pod({ name: 'stuck', on: node.name, wedged: true, grace: 1 });
   await add.pod({ name: 'later', on: node.name, annotations: { 'drainward/order': 'last' } });
-  const run = await cli(['drain', node.name, '--timeout', '5s', '--json']);
-  expect(run).toExitWith(3);
+  const run = await stopAt(start(['drain', node.name]), 'gone: pod/default/later');
   expect([kindsIn(run), await podsOn(node)]).toEqual([{ stuck: 'wedged' }, ['stuck']]);
 });
 

@@ -1,10 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, it } from 'vitest';
+import { beforeEach, expect, it } from 'vitest';
 import { podTemplate, preferring } from '../../sandbox/builders/pod-template.js';
 import { names, useSandbox } from '../support/sandbox.js';
+import { useRealTimings } from '../support/timings.js';
 
 const world = await useSandbox();
 const { sandbox, api, nodes } = world;
+
+beforeEach(useRealTimings);
 
 const isAboutUnboundPods = ({ uri }) => decodeURIComponent(uri).includes('spec.nodeName=,');
 

@@ -1,6 +1,8 @@
 import { expect, it } from 'vitest';
 import { podTemplate, preferring } from '../../sandbox/builders/pod-template.js';
 import { stageStuckMachine } from '../../sandbox/incidents/stuck-machine.js';
+import { waitFor } from '../../sandbox/wait.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true, byHand: true });
@@ -10,16 +12,17 @@ it('the ClusterRole for people grants nothing that the commands by hand do not u
   world.configure({ overdueAfter: '1s' });
   const { machine } = await stageStuckMachine(sandbox, { size: 3 });
   openshift.machineController.stop();
-  const [surged, rolled, forced] = await nodes.addMany(3);
+  const roomy = { allocatable: { cpu: '1000' } };
+  const [rolled, [surged, forced]] = await Promise.all([nodes.add(roomy), nodes.addMany(2)]);
   await add.csiPlugin();
-  const slow = { on: rolled.name, startMs: 9000 };
+  const big = { on: rolled.name, requests: { cpu: '300' } };
 
-  const template = preferring(rolled.name, podTemplate({ name: 'plain', ...slow }));
+  const template = preferring(rolled.name, podTemplate({ name: 'plain', ...big }));
   await Promise.all([
     add.deployment({ name: 'lone', on: surged.name, startMs: 500 }),
     add.statefulSet({ name: 'data', on: surged.name, claims: [await add.claim()] }),
-    add.deployment({ name: 'web', ...slow }),
-    add.statefulSet({ name: 'db', ...slow }),
+    add.deployment({ name: 'web', ...big }),
+    add.statefulSet({ name: 'db', ...big }),
     api.create('replicasets', {
       metadata: { name: 'plain' },
       spec: { selector: { matchLabels: { app: 'plain' } }, template },
@@ -30,14 +33,22 @@ it('the ClusterRole for people grants nothing that the commands by hand do not u
 
   await expect.poll(() => add.podsOf('plain')[0]?.status.phase).toBe('Running');
   // The sweep leaves a note for the MCO, which `finish` takes off.
-  await cli(['sweep', '--timeout', '0s']);
+  await stopAt(world.start(['sweep']), 'cordoned node/');
   const before = (await world.requests()).length;
 
   expect(await cli(['check'])).toExitWith(3);
-  const runs = await Promise.all([
+  const hasUsed = async (wanted) =>
+    (await world.requests()).slice(before).some((it) => `${it.verb} ${it.resource}` === wanted);
+  // A roll reads the owners of the moved pods only when those are slow to return.
+  const makeRoomOnceRead = async () => {
+    for (const owner of ['deployments', 'statefulsets', 'replicasets']) await waitFor(() => hasUsed(`get ${owner}`));
+    await nodes.add(roomy);
+  };
+  const [, ...runs] = await Promise.all([
+    makeRoomOnceRead(),
     cli(['plan', surged.name]).then(() => cli(['drain', surged.name, '--surge'])),
     cli(['roll', rolled.name]),
-    cli(['drain', forced.name, '--timeout', '3s']).then(() => cli(['drain', forced.name, '--force'])),
+    stopAt(world.start(['drain', forced.name]), blockedBy('budget')).then(() => cli(['drain', forced.name, '--force'])),
     cli(['finish', machine, '--take-over']),
   ]);
   for (const run of runs) expect(run).toExitWith(0);

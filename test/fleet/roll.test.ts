@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import { expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { crashAt } from '../../sandbox/faults/index.js';
+import { blockersIn, stopAt } from '../support/cli.js';
 import { EXCLUSION, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ byHand: true });
@@ -38,6 +39,14 @@ function rebootingFor(log, { afterMs = 1500 } = {}) {
   world.onCleanup(() => [watch, ...timers].forEach(clearTimeout));
 }
 
+/** A node of the pool whose pod has no room elsewhere until `makeRoom` is called. */
+async function cornered() {
+  const roomy = { allocatable: { cpu: '1000' } };
+  const [node] = await Promise.all([nodes.add({ labels: { pool: 'a' }, ...roomy }), nodes.add()]);
+  await add.deployment({ name: 'big', on: node.name, requests: { cpu: '900' } });
+  return { node, makeRoom: () => nodes.add(roomy) };
+}
+
 function mostCordonedAtOnce() {
   const cordoned = new Set();
   return Math.max(
@@ -51,7 +60,7 @@ function mostCordonedAtOnce() {
 it('takes the next node only when the moved pods are Ready, and without a command leaves the nodes cordoned', async () => {
   const pool = await addPool(2);
   const spare = await nodes.add();
-  await Promise.all(pool.map(({ name }, index) => add.deployment({ name: `app-${index}`, on: name, startMs: 3500 })));
+  await Promise.all(pool.map(({ name }, index) => add.deployment({ name: `app-${index}`, on: name, startMs: 2000 })));
 
   const run = await cli(['roll', ...POOL, '--json']);
   expect(run).toExitWith(0);
@@ -134,15 +143,13 @@ it('quotes the scheduler for a pod that cannot start elsewhere, and goes on when
   await add.deployment({ name: 'big', on: node.name, requests: { cpu: '8' } });
   const log = logging();
 
-  const run = await cli(['roll', ...POOL, ...log.exec, '--timeout', '5s', '--json']);
-  expect(run).toExitWith(3);
-  expect(run.json.results[0].blockers).toMatchObject([
-    {
-      kind: 'not-ready-elsewhere',
-      object: 'deployment/default/big',
-      reason: expect.stringContaining('Insufficient cpu'),
-    },
-  ]);
+  const run = await stopAt(start(['roll', ...POOL, ...log.exec]), 'Insufficient cpu');
+  expect(blockersIn(run).at(-1)).toMatchObject({
+    kind: 'not-ready-elsewhere',
+    object: 'deployment/default/big',
+    reason: expect.stringContaining('Insufficient cpu'),
+  });
+  expect(await cli(['roll', ...POOL, ...log.exec, '--timeout', '0s'])).toExitWith(3);
   expect(log.lines()).toEqual([]);
 
   await api.patch('deployments', 'default/big', { spec: { replicas: 0 } });
@@ -160,13 +167,12 @@ it('waits for a pod that can run only on its node once that is back', async () =
 });
 
 it('runs no command under the brake, or for a node that somebody has uncordoned', async () => {
-  const [node] = await addPool(1);
-  await nodes.add();
-  await add.deployment({ name: 'slow', on: node.name, startMs: 8000 });
+  const { node, makeRoom } = await cornered();
   const log = logging();
   const run = start(['roll', ...POOL, ...log.exec]);
   await expect.poll(() => run.text).toContain('drained node');
   await cli(['pause']);
+  await makeRoom();
   await expect.poll(() => run.text).toContain('is paused');
   await sandbox.kubectl(['uncordon', node.name]);
   await cli(['resume']);
@@ -193,13 +199,15 @@ it("lifts neither another's cordon nor the hold of a Spot warning", async () => 
 });
 
 it('stops when the same roll is started elsewhere', async () => {
-  const pool = await addPool(2);
-  await add.deployment({ name: 'slow', on: pool[0].name, startMs: 4000 });
+  const { node, makeRoom } = await cornered();
   const log = logging();
-  const args = ['roll', pool[0].name, ...log.exec];
+  const args = ['roll', node.name, ...log.exec];
   const first = start(args);
   await expect.poll(() => first.text).toContain('cordoned node');
-  expect(await cli(args)).toExitWith(0);
+  const second = start(args);
+  await expect.poll(() => second.text).toContain('not-ready-elsewhere');
+  await makeRoom();
+  expect(await second.done).toExitWith(0);
   expect(await first.done).toExitWith(1);
   expect(log.lines()).toHaveLength(1);
 });

@@ -7,11 +7,12 @@ import { crashAt } from '../../sandbox/faults/index.js';
 import { isAtLeast } from '../../sandbox/programs/versions.js';
 import { pathWithPrograms } from '../support/cli.js';
 import { accountWith, EXCLUSION, names, useSandbox } from '../support/sandbox.js';
+import { timingsEnv } from '../support/timings.js';
 
 const world = await useSandbox({ byHand: true });
 const { sandbox, add, nodes, api, podsOn, isCordoned, person } = world;
 
-const env = { PATH: pathWithPrograms(sandbox.plane.workspace.path('bin')) };
+const env = { ...timingsEnv(), PATH: pathWithPrograms(sandbox.plane.workspace.path('bin')) };
 const safeDrain = (args, as = person) =>
   sandbox.kubectl(['safe-drain', ...args], { as, env }).then((run) => ({ ...run, text: run.stdout + run.stderr }));
 const startSafeDrain = (args, as = person) => {
@@ -67,7 +68,8 @@ const KINDS = {
   async wedged(name, on) {
     await add.pod({ name, on, wedged: true, grace: 1 });
     await api.delete('pods', `default/${name}`);
-    await world.linger(4000);
+    const { deletionTimestamp } = (await api.get('pods', name)).metadata;
+    await world.linger(Date.parse(deletionTimestamp) + 2100 - Date.now());
   },
 };
 
@@ -238,7 +240,7 @@ it('surges', async () => {
   const [node] = await nodes.addMany(2);
   await add.deployment({ name: 'lone', on: node.name });
   await add.budget({ name: 'lone', minAvailable: 1 });
-  expect(await safeDrain([node.name, '--surge', '--timeout=60s'])).toExitWith(0);
+  expect(await safeDrain([node.name, '--surge'])).toExitWith(0);
 });
 
 it('leaves a plain cordon after Ctrl-C, so that no sweep carries the drain on', async () => {

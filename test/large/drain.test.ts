@@ -3,8 +3,10 @@ import { expect, it } from 'vitest';
 import { rebalanceEvent, spotWarningEvent, stateChangeEvent } from '../../sandbox/aws/events.js';
 import { Handlers } from '../../sandbox/deployment/handlers.js';
 import { ROOT } from '../../scripts/bundles.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { END_STATES, endState, FLOWS, prepareFlows, stageNode } from '../support/flows.js';
 import { names, useSandbox } from '../support/sandbox.js';
+import { timingsEnv } from '../support/timings.js';
 
 // In a cluster of more than 20 nodes, a drain reads only a part. Every rule must hold on that part.
 const world = await useSandbox({ installed: { surge: true } });
@@ -40,7 +42,7 @@ it.each([
   [
     'for a Spot warning in the functions',
     async (node) => {
-      const handlers = new Handlers(sandbox, `${ROOT}/dist`);
+      const handlers = new Handlers(sandbox, `${ROOT}/dist`, { env: timingsEnv() });
       world.onCleanup(() => handlers.stop());
       await handlers.intake.invoke(spotWarningEvent(node.instanceId));
       await handlers.settle();
@@ -126,10 +128,9 @@ it('calls no node the last one because of the sample, and still protects the one
 it('takes the share of voluntary drains from the whole cluster, and keeps it exactly when events race', async () => {
   world.configure({ rebalance: 'drain', maxVoluntaryDrains: '10%' });
   const racing = (await addNodes(40)).slice(-6);
-  const runs = await Promise.all(
-    racing.map(({ instanceId }) => handle(rebalanceEvent(instanceId), '--timeout', '12s')),
-  );
-  expect(runs.map(({ status }) => status).sort()).toEqual([0, 0, 0, 0, 3, 3]);
+  const runs = racing.map(({ instanceId }) => world.startHandling(rebalanceEvent(instanceId)));
+  await expect.poll(() => runs.map(({ status }) => status).sort()).toEqual([0, 0, 0, 0, undefined, undefined]);
+  await Promise.all(runs.filter(({ status }) => status !== 0).map((run) => stopAt(run, blockedBy('no-place'))));
   expect((await Promise.all(racing.map(world.isCordoned))).filter(Boolean)).toHaveLength(4);
 });
 

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { TERMINATION_TIME } from '../../sandbox/machines/karpenter.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { EXCLUSION, names, useSandbox } from '../support/sandbox.js';
 import { ALL_KINDS, testClusterApi } from './cluster-api-cases.js';
 
@@ -88,8 +89,7 @@ describe('Karpenter', () => {
     machines.karpenter.start();
     await machines.delete(claim);
     await expect.poll(async () => (await world.read(node)).metadata.labels[EXCLUSION]).toBe('karpenter');
-    const run = await cli(['sweep', '--timeout', '3s']);
-    expect(run).toExitWith(3);
+    const run = await stopAt(start(['sweep']), blockedBy('budget'));
     expect(run.stdout).toMatch(/also being drained by Karpenter/);
     const subject = await subjectOf();
     expect([subject.machine.machineKind, kinds(subject.blockers), kinds(subject.notes)]).toEqual([
@@ -139,9 +139,7 @@ describe('Karpenter', () => {
       instance: { isManaged: true },
     });
     await machines.delete(claim);
-    const run = await cli(['finish', claim, '--take-over', '--timeout', '7s', '--json']);
-    expect(run).toExitWith(3);
-    expect(kinds(run.json.results[0].blockers)[0]).toMatch(/managed-instance|instance-unconfirmed/);
+    await stopAt(start(['finish', claim, '--take-over']), /blockers.md#(managed-instance|instance-unconfirmed)/);
     expect(calls('TerminateInstances')).toEqual([]);
   });
 
@@ -166,9 +164,9 @@ it("a managed node group's update is named, and its cordon outlives our undo", a
   const [node] = await Promise.all([nodes.add({ labels: { 'eks.amazonaws.com/nodegroup': 'apps' } }), nodes.add()]);
   await add.pod({ name: 'ledger', on: node.name });
   await add.budget({ name: 'ledger', minAvailable: 1 });
-  expect(await cli(['drain', node.name, '--timeout', '2s'])).toExitWith(3);
+  await stopAt(start(['drain', node.name]), blockedBy('budget'));
   await api.patch('nodes', node.name, { metadata: { labels: { [EXCLUSION]: 'true' } }, spec: { unschedulable: true } });
-  expect((await cli(['drain', node.name, '--timeout', '2s'])).stdout).toContain('probably its managed node group');
+  await stopAt(start(['drain', node.name]), 'probably its managed node group');
   expect(kinds((await subjectOf()).notes)).toEqual(['other-drainer']);
 
   expect(await cli(['undo', node.name])).toExitWith(0);

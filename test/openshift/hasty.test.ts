@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { hasCondition, keyOf } from '../../sandbox/api/objects.js';
 import { MCO_DAEMON } from '../../sandbox/openshift/operators.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { names, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true });
@@ -34,8 +35,7 @@ it('skipped-pod-keeps-budget: rung 2 waits, names the budget, and goes on once t
   await add.budget({ name: 'ledger', minAvailable: 1 });
   openshift.machineController.start();
   await openshift.deleteMachine(machine);
-  const run = await cli(['sweep', '--timeout', '7s']);
-  expect(run).toExitWith(3);
+  const run = await stopAt(start(['sweep']), blockedBy('budget'));
   expect(run.stdout).toContain('held by PodDisruptionBudget default/ledger');
   expect(aws.instance(node.instanceId).state).toBe('running');
 
@@ -95,10 +95,9 @@ describe('the autoscaler', () => {
     await openshift.autoscaler.restart();
     expect(await state(node)).toEqual([true, true]);
 
-    await expect
-      .poll(() => cli(['sweep']).then(() => state(node)), { timeout: 25_000, interval: 2000 })
-      .toEqual([false, true]);
     const { proxies, options } = await world.through(() => undefined);
+    proxies.cluster.clockOffsetMs = 15_000;
+    await expect.poll(() => cli(['sweep'], options).then(() => state(node))).toEqual([false, true]);
     proxies.cluster.clockOffsetMs = 14 * 60_000;
     expect((await cli(['sweep'], options)).stdout).toContain(`kubectl taint node ${node.name} ${TAINT}-`);
     await openshift.autoscaler.restart();
@@ -123,13 +122,11 @@ it('invalid-machine: finish, the sweep and status quote the webhook, and give a 
   configure({ stuckAfter: '0s' });
   const { machine } = await worker({ isInvalid: true });
   await openshift.deleteMachine(machine);
-  for (const [args, status] of [
-    [['finish', machine, '--take-over'], 3],
-    [['sweep', '--timeout', '7s'], 3],
-    [['status'], 0],
-  ]) {
-    const run = await cli(args);
-    expect(run).toExitWith(status);
+  const finish = await cli(['finish', machine, '--take-over']);
+  const sweep = await stopAt(start(['sweep']), blockedBy('machine-unwritable'));
+  const status = await cli(['status']);
+  expect([finish.status, status.status]).toEqual([3, 0]);
+  for (const run of [finish, sweep, status]) {
     expect(run.stdout).toMatch(
       /providerSpec.instanceType: Required value.*kubectl edit machine \S+ -n openshift-machine-api/s,
     );
@@ -164,7 +161,7 @@ describe('the MCO', () => {
   it('mco-rollout-stalled: status and doctor name the pod, and finishing the Machine clears it', async () => {
     const { machine, pod } = await hiddenNode();
     await openshift.updateDaemonImage();
-    await world.linger(1500);
+    await expect.poll(async () => (await cli(['status'])).stdout).toContain('stalls the rollout');
     expect(await openshift.mcoRollout()).toMatchObject({ passes: false });
     const naming = new RegExp(`${pod} .*stalls the rollout.*drainward finish ${machine}`, 's');
     const [status, doctor] = await Promise.all([cli(['status']), cli(['doctor'], admin)]);

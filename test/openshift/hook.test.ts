@@ -5,6 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { stageMachineDeletion, watchMachineDeletion } from '../../sandbox/incidents/machine-deletion.js';
 import { waitFor } from '../../sandbox/wait.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true, installed: { machineHook: true } });
@@ -122,8 +123,7 @@ it("waits for another owner's pre-drain hook", async () => {
   const machine = await openshift.addMachine({ node, hooks: { preDrain: [THEIRS] } });
   expect(await cli(['sweep'])).toExitWith(0);
   await openshift.deleteMachine(machine);
-  const run = await cli(['sweep', '--timeout', '2s']);
-  expect(run).toExitWith(3);
+  const run = await stopAt(start(['sweep']), blockedBy('machine-hook'));
   expect(run.stdout).toContain('Backup (storage-operator)');
   expect([await world.isCordoned(node), await world.removals()]).toEqual([false, []]);
 });

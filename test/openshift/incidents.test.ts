@@ -4,6 +4,7 @@ import { playScaleDown, stageScaleDown } from '../../sandbox/incidents/autoscale
 import { playSriovPolicy, stageSingleNode } from '../../sandbox/incidents/single-node.js';
 import { stageStuckMachine } from '../../sandbox/incidents/stuck-machine.js';
 import { SRIOV_CONFIG, SRIOV_NAMESPACE } from '../../sandbox/openshift/operators.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { names, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true });
@@ -67,7 +68,7 @@ describe('the stuck Machine incident', () => {
     const kubectl = await sandbox.kubectl(['drain', node.name, '--ignore-daemonsets', '--force', '--timeout=4s']);
     expect(kubectl.status).toBe(1);
     expect(kubectl.stderr).toMatch(/error when waiting for pod "node-exporter-/);
-    expect(openshift.machineController.requeues.get(machine)).toBeGreaterThan(1);
+    await expect.poll(() => openshift.machineController.requeues.get(machine)).toBeGreaterThan(1);
     expect(await openshift.mcoRollout()).toEqual({ passes: false, desired: 26, ready: 25 });
   });
 
@@ -78,7 +79,7 @@ describe('the stuck Machine incident', () => {
       /affinity is missing.*not stuck yet.*next: step 1, drain in safe order, at 20/s,
     );
     await install();
-    expect(await cli(['sweep', '--timeout', '3s'])).toExitWith(3);
+    await stopAt(start(['sweep']), blockedBy('budget'));
     await expect.poll(() => openshift.mcoRollout()).toEqual({ passes: true, desired: 25, ready: 25 });
     const note = async () =>
       (await api.get('clusteroperators', 'machine-config')).metadata.annotations?.['drainward/ignored'];

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { MCO_DAEMON } from '../../sandbox/openshift/operators.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true, byHand: true });
@@ -67,15 +68,18 @@ describe('a stuck Machine', () => {
         deleting({ name: 'migrated', node: migrated, status: { authoritativeAPI: 'ClusterAPI' } }),
     ]);
 
-    const run = await cli(['sweep', '--timeout', '8s', '--json']);
+    const finishable = ['no-node', 'no-instance', 'unrecorded', 'forgotten', 'failed'];
+    await stopAt(
+      world.start(['sweep']),
+      ...finishable.map((name) => () => !openshift.machine(name)),
+      ...['instance-unconfirmed', 'finalizers', 'foreign-instance'].map((kind) => blockedBy(kind)),
+      blockedBy('machine-hook', 2),
+    );
+    // With no time to wait, a sweep looks once and reports what is left.
+    const run = await cli(['sweep', '--timeout', '0s', '--json']);
     expect(run).toExitWith(3);
     expect(outcomes(run)).toEqual({
-      'no-node': 'finished',
-      'no-instance': 'finished',
-      unrecorded: 'finished',
-      forgotten: 'finished',
       unlisted: 'instance-unconfirmed',
-      [failed.name]: 'finished',
       [drainHooked.name]: 'machine-hook',
       [endHooked.name]: 'machine-hook',
       [finalized.name]: 'finalizers',
@@ -109,8 +113,7 @@ describe('a stuck Machine', () => {
     expect(early.stdout).toContain('finish never starts a deletion');
 
     await openshift.deleteMachine(machine);
-    const held = await cli(['finish', node.instanceId, '--take-over', '--timeout', '4s']);
-    expect(held).toExitWith(3);
+    const held = await stopAt(world.start(['finish', node.instanceId, '--take-over']), blockedBy('budget'));
     expect(held.stdout).toContain(`drainward finish ${machine} --force`);
     expect(openshift.machine(machine).metadata.annotations[SKIP_DRAIN]).toBeUndefined();
     expect(await cli(['undo', machine])).toExitWith(0);

@@ -146,9 +146,10 @@ const BREACHES = [
     async () => {
       const [pod] = await drainFor({ kind: 'manual' }, {});
       await add.budget({ name: 'pod-0', minAvailable: 1 });
-      await rogue.evict(pod, uid(pod)).catch(() => sleep(10_500));
+      await rogue.evict(pod, uid(pod)).catch(() => sleep(2500));
       await rogue.list('nodes');
     },
+    { firstPauseAfterRefusalMs: 100 },
   ],
   ...[
     ['evicting after an undo', { kind: 'rebalance', state: 'undone' }],

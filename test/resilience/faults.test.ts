@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { isAtLeast } from '../../sandbox/programs/versions.js';
+import { waitFor } from '../../sandbox/wait.js';
 import { names, secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true });
@@ -10,7 +11,7 @@ const { through } = world;
 
 it('obeys Retry-After, repeats a write whose reply was lost, and lists afresh after a 410', async () => {
   const [node] = await nodes.addMany(2);
-  await add.pod({ name: 'app', on: node.name, stopMs: 2500 });
+  await add.pod({ name: 'app', on: node.name, finalizers: ['example.com/hold'] });
   const plan = {
     [`PATCH /api/v1/nodes/${node.name}`]: ['lose-reply'],
     eviction: ['429', 'lose-reply'],
@@ -21,8 +22,11 @@ it('obeys Retry-After, repeats a write whose reply was lost, and lists afresh af
     if (summary.endsWith('/eviction')) return times.push(Date.now()) && plan.eviction.shift();
     return (kind === 'watch' && summary.endsWith('/pods') ? plan.watch : plan[summary])?.shift();
   });
-  expect(await cli(['drain', node.name], options)).toExitWith(0);
-  expect(Object.values(plan).flat()).toEqual([]);
+  const run = start(['drain', node.name], options);
+  await expect.poll(() => Object.values(plan).flat()).toEqual([]);
+  await expect.poll(() => world.timeOf('app', 'stopped')).toBeDefined();
+  await api.patch('pods', 'app', { metadata: { finalizers: null } });
+  expect(await run.done).toExitWith(0);
   expect(times[1] - times[0]).toBeGreaterThanOrEqual(995);
   expect((await world.record(node)).cordon.ours).toBe(true);
 });
@@ -71,14 +75,19 @@ it('goes on through a restart of the API server, with heartbeats meanwhile', asy
   expect(await podsOn(node)).toEqual([]);
 });
 
-it('sends many evictions over fewer connections', async () => {
+it('sends five tiers of 32 evictions over the connections that it opened for the first', async () => {
   const [node] = await nodes.addMany(2);
-  await Promise.all(Array.from({ length: 160 }, (_, index) => add.pod({ name: `app-${index}`, on: node.name })));
-  const { proxies, options } = await through(() => undefined);
+  const inTier = (index) => ({ name: `app-${index}`, annotations: { 'drainward/order': String(1 + (index % 5)) } });
+  await Promise.all(Array.from({ length: 160 }, (_, index) => add.pod({ ...inTier(index), on: node.name })));
+  let evictions = 0;
+  const { proxies, options } = await through(async ({ summary }) => {
+    if (summary.endsWith('/eviction') && ++evictions < 32) await waitFor(() => evictions >= 32);
+  });
   expect(await cli(['drain', node.name], options)).toExitWith(0);
-  expect(proxies.cluster.connections).toBeGreaterThan(1);
-  // How many fewer depends on the server's speed, because a slow write gives up its slot.
-  expect(proxies.cluster.connections).toBeLessThan(160);
+  // Each watch keeps a connection, and a few other requests may be under way beside the evictions.
+  const watches = proxies.cluster.requests.filter(({ kind }) => kind === 'watch').length;
+  expect(evictions).toBe(160);
+  expect(proxies.cluster.connections).toSatisfy((count) => count >= 32 && count <= 32 + watches + 8);
 });
 
 it("guards the autoscaler's candidates first, across pages, and the next sweep goes on where a slow one stopped", async () => {
@@ -93,10 +102,11 @@ it("guards the autoscaler's candidates first, across pages, and the next sweep g
   ]);
   const { options } = await through(({ kind }) => (kind === 'write' ? world.linger(1000) : undefined));
 
-  expect((await cli(['sweep', '--timeout', '5s'], options)).stdout).toContain('left for the next sweep');
-  expect(names(await writes()).slice(0, 12)).toEqual(Array(12).fill(expect.stringContaining('z-candidate')));
+  expect((await cli(['sweep', '--timeout', '3s'], options)).stdout).toContain('left for the next sweep');
   expect(await cli(['sweep'])).toExitWith(0);
-  expect((await writes()).filter(({ resource }) => resource === 'pods')).toHaveLength(262);
+  const guarded = names((await writes()).filter(({ resource }) => resource === 'pods'));
+  expect(guarded.slice(0, 12)).toEqual(Array(12).fill(expect.stringContaining('z-candidate')));
+  expect(guarded).toHaveLength(262);
 });
 
 it('ends a hang at the timeout, and names the server', async () => {
@@ -108,14 +118,12 @@ it('ends a hang at the timeout, and names the server', async () => {
 
 it.each([600, -600])("goes by the cluster's clock when its own is off by %i s", async (skew) => {
   const [node] = await nodes.addMany(2);
-  await add.pod({ name: 'ledger', on: node.name, grace: 1 });
+  await add.pod({ name: 'ledger', on: node.name, grace: 30 });
   await add.budget({ name: 'ledger', minAvailable: 1 });
   const shift = world.file(`const real = Date.now; Date.now = () => real() + ${skew * 1000};`);
-  const event = spotWarningEvent(node.instanceId, { time: secondsAgo(112) });
-  expect(
-    await cli(['handle', world.file(event), '--timeout', '60s'], { env: { NODE_OPTIONS: `--require ${shift}` } }),
-  ).toExitWith(0);
-  expect((await removals()).at(-1).receivedAt).toBeGreaterThan(Date.parse(event.time) + 115_000);
+  const event = spotWarningEvent(node.instanceId, { time: secondsAgo(84) });
+  expect(await cli(['handle', world.file(event)], { env: { NODE_OPTIONS: `--require ${shift}` } })).toExitWith(0);
+  expect((await removals()).at(-1).receivedAt).toBeGreaterThan(Date.parse(event.time) + 86_000);
 });
 
 describe('what the cluster says', () => {

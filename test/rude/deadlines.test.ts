@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { healthEvent, spotWarningEvent } from '../../sandbox/aws/events.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox();
@@ -13,15 +14,15 @@ function warning(node, secondsLeft) {
 }
 
 it("long-grace-keeps-budget: an hour's grace leaves the budget the first half of the time", async () => {
-  configure({ maxDrainTime: '30s' });
+  configure({ maxDrainTime: '2m' });
   const [node] = await nodes.addMany(2);
   await add.pod({ name: 'db', on: node.name, grace: 3600 });
   await add.budget({ name: 'db', minAvailable: 1 });
-  const [event] = aws.scaleIn(node.instanceId);
+  const event = { ...aws.scaleIn(node.instanceId)[0], time: secondsAgo(55).toISOString() };
   expect(await handle(event)).toExitWith(0);
 
-  expect(timeOf('db', 'sigterm') - Date.parse(event.time)).toSatisfy((after) => after >= 15_000 && after < 30_000);
-  expect((await removals()).at(-1).body.gracePeriodSeconds).toBeLessThanOrEqual(15);
+  expect(timeOf('db', 'sigterm') - Date.parse(event.time)).toSatisfy((after) => after >= 60_000 && after < 120_000);
+  expect((await removals()).at(-1).body.gracePeriodSeconds).toBeLessThanOrEqual(60);
 });
 
 it("long-grace-keeps-ration: a day's grace does not make maintenance urgent", async () => {
@@ -32,22 +33,28 @@ it("long-grace-keeps-ration: a day's grace does not make maintenance urgent", as
     all.map(({ instanceId }) => instanceId),
     { startTime: secondsAgo(-90 * 60) },
   );
-  expect(await handle(notice, '--timeout', '5s')).toExitWith(3);
+  await stopAt(world.startHandling(notice), blockedBy('no-place', 3), 'evicted pod/');
   expect((await Promise.all(all.map(isCordoned))).filter(Boolean)).toHaveLength(1);
 });
 
 it.each([
-  ['stops in seconds', 110, { stopMs: 3000 }],
-  ['would take all the time that is left', 14, { grace: 600, stopMs: 600_000 }],
-])('helper-outlives-app-on-spot: when the application %s', async (_, secondsLeft, app) => {
+  ['stops in seconds', 30],
+  ['would take all the time that is left', 600],
+])('helper-outlives-app-on-spot: when the application %s', async (_, grace) => {
   const [node] = await nodes.addMany(2);
   await Promise.all([
-    add.pod({ name: 'app', on: node.name, ...app }),
+    add.pod({ name: 'app', on: node.name, grace, stopMs: 600_000 }),
     add.pod({ name: 'helper', on: node.name, ...HELPER }),
   ]);
-  const { event, deadline } = warning(node, secondsLeft);
-  expect(await handle(event)).toExitWith(0);
-  expect(timeOf('helper', 'sigterm')).toBeGreaterThanOrEqual(timeOf('app', 'stopped') ?? timeOf('app', 'killed'));
+  const { event, deadline } = warning(node, 110);
+  const run = world.startHandling(event);
+  await expect.poll(() => run.text).toContain('evicted pod/default/app');
+  await world.linger(1000);
+  const { deletionTimestamp } = (await world.api.get('pods', 'app')).metadata;
+  expect([Date.parse(deletionTimestamp) <= deadline - 4000, timeOf('helper', 'sigterm')]).toEqual([true, undefined]);
+
+  await world.api.delete('pods', 'app', { gracePeriodSeconds: 0 });
+  expect(await run.done).toExitWith(0);
   expect(timeOf('helper', 'sigterm')).toBeLessThan(deadline);
 });
 
@@ -55,9 +62,12 @@ it('webhook-hang-spot: every pod is told to stop in time, while its eviction sti
   const [node] = await nodes.addMany(2);
   await Promise.all(Array.from({ length: 20 }, (_, index) => add.pod({ name: `app-${index}`, on: node.name })));
   await sandbox.webhooks.add({ name: 'stuck.example.com', on: 'evictions', timeoutSeconds: 30, judge: () => 'hang' });
-  const { event, deadline } = warning(node, 40);
-  expect(await handle(event, '--timeout', '45s')).toExitWith(0);
-  expect(world.journal('sigterm').filter(({ at }) => at < deadline - 20_000)).toHaveLength(20);
+  expect(await handle(warning(node, 36).event)).toExitWith(0);
+  const requests = await removals();
+  const deletions = requests.filter(({ verb }) => verb === 'delete');
+  const lastSentAt = Math.max(...deletions.map(({ receivedAt }) => receivedAt));
+  const answered = requests.filter(({ subresource, completedAt }) => subresource && completedAt < lastSentAt);
+  expect([deletions.length, world.journal('sigterm').length, answered]).toEqual([20, 20, []]);
 });
 
 it.each([
@@ -80,10 +90,7 @@ it.each([
     });
     const { event, deadline } = warning(node, 20);
     world.expecting({ unrecordedDeadlines: { [node.name]: deadline } });
-    const [spot, manual] = await Promise.all([
-      handle(event, '--timeout', '30s'),
-      cli(['drain', byHand.name, '--timeout', '5s']),
-    ]);
+    const [spot, manual] = await Promise.all([handle(event), cli(['drain', byHand.name, '--timeout', '1s'])]);
 
     expect(spot).toExitWith(0);
     expect(spot.stdout).toContain('is drained, but could not be cordoned');

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { flatHookMessage, healthEvent, spotWarningEvent, testNotification } from '../../sandbox/aws/events.js';
 import { Handlers } from '../../sandbox/deployment/handlers.js';
-import { DIST } from '../support/cli.js';
+import { blockedBy, DIST, stopAt } from '../support/cli.js';
 import { secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox();
@@ -26,22 +26,23 @@ it.each([
     undefined,
     (node) => sandbox.kubelets.setHealth(node.name, 'unready', { hasRebooted: true }),
   ],
-  ['its window has ended', 8, (node) => sandbox.kubelets.setHealth(node.name, 'unready')],
+  ['its window has ended', 101, (node) => sandbox.kubelets.setHealth(node.name, 'unready')],
 ])(
   'maintenance-over-before-resume: nothing is evicted when %s, though the Node is not Ready',
   async (_, endsIn, happen) => {
     configure({ maintenanceLead: '1s' });
     const node = await nodeWithBudget();
-    const event = notice(node, 7, {
+    const event = notice(node, 100, {
       code: 'SYSTEM_REBOOT_MAINTENANCE_SCHEDULED',
       endTime: endsIn && secondsAgo(-endsIn),
     });
     expect((await handle(event, '--json')).json.results).toMatchObject([{ outcome: 'scheduled' }]);
     expect(await cli(['pause'])).toExitWith(0);
-    await world.linger(Date.parse(event.detail.startTime) + 2100 - Date.now());
+    const { proxies, options: later } = await world.through(() => undefined);
+    proxies.cluster.clockOffsetMs = 103_000;
     await happen(node);
-    expect(await cli(['resume'])).toExitWith(0);
-    expect(await cli(['sweep'])).toExitWith(0);
+    expect(await cli(['resume'], later)).toExitWith(0);
+    expect(await cli(['sweep'], later)).toExitWith(0);
     expect([await removals(), await isCordoned(node)]).toEqual([[], false]);
   },
 );
@@ -53,18 +54,18 @@ it('evicts nothing for a Spot warning that the instance has outlived by ten minu
 });
 
 it('maintenance-outlives-foreign-uncordon: a pod that returns is stopped before the window', async () => {
-  configure({ maintenanceLead: '30s' });
+  configure({ maintenanceLead: '2m' });
   const [node] = await nodes.addMany(2);
-  const event = notice(node, 26);
+  const event = notice(node, 67);
   expect((await handle(event, '--json')).json.results).toMatchObject([{ outcome: 'drained' }]);
   await sandbox.kubectl(['uncordon', node.name]);
   await add.pod({ name: 'app', on: node.name });
   expect(await cli(['sweep'])).toExitWith(0);
 
   const start = Date.parse(event.detail.startTime);
-  await world.linger(start - 14_000 - Date.now());
+  await world.linger(start - 59_000 - Date.now());
   expect(await cli(['sweep'])).toExitWith(0);
-  expect(world.timeOf('app', 'sigterm')).toSatisfy((at) => at >= start - 15_000 && at < start);
+  expect(world.timeOf('app', 'sigterm')).toSatisfy((at) => at >= start - 60_000 && at < start);
 });
 
 it('postponed-maintenance: the place goes to another node', async () => {
@@ -72,7 +73,7 @@ it('postponed-maintenance: the place goes to another node', async () => {
   const [first, second] = await nodes.addMany(3);
   expect(await handle(notice(first, 7000, { time: secondsAgo(5) }))).toExitWith(0);
   expect(await handle(notice(first, 7 * 86_400))).toExitWith(0);
-  expect(await handle(notice(second, 7000), '--timeout', '10s')).toExitWith(0);
+  expect(await handle(notice(second, 7000))).toExitWith(0);
   expect([await isCordoned(first), await isCordoned(second)]).toEqual([false, true]);
 });
 
@@ -112,7 +113,13 @@ it('many-notices: seventy notices for one node do not crowd out its hook', async
 it('waiting-for-a-place: thirty nodes wait for one place without asking', async () => {
   configure({ maxVoluntaryDrains: 1 });
   const [, ...all] = await nodes.addMany(31);
-  expect(await startHandling(notice(all, 7000), '--timeout', '20s').done).toExitWith(3);
+  const run = startHandling(notice(all, 7000));
+  await expect.poll(() => blockedBy('no-place', 29)(run) && run.text).toContain('drained node/');
+  const since = Date.now();
+  // A runner that polled for a place would do so every three seconds.
+  await stopAt(run, () => Date.now() > since + 4000);
+  const isPoll = ({ verb, receivedAt }) => verb === 'list' && receivedAt > since;
+  expect((await world.requests()).filter(isPoll)).toEqual([]);
   expect((await world.requests()).length).toBeLessThan(60);
   expect((await Promise.all(all.map(isCordoned))).filter(Boolean)).toHaveLength(1);
 });

@@ -1,11 +1,13 @@
 import { afterEach, expect, it } from 'vitest';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { names, useSandbox } from '../support/sandbox.js';
+import { ASKING_ONCE, useTimings } from '../support/timings.js';
 
 const world = await useSandbox();
 const { sandbox, api, add, nodes, cli, removals, podsOn, timeOf } = world;
 const { operators } = sandbox;
 
-const drain = ({ name }, timeout = '40s') => cli(['drain', name, '--timeout', timeout]);
+const drain = ({ name }) => cli(['drain', name]);
 
 // A deletion would pass by the operator's webhook and its budget.
 afterEach(async () => expect((await removals()).filter(({ verb }) => verb === 'delete')).toEqual([]));
@@ -15,17 +17,20 @@ it('KubeVirt migrates a VM when it is asked, and one that cannot move is named',
   await add.pod({ name: 'vm', on: node.name, grace: 3600, labels: { app: 'virt-launcher' } });
   await add.pod({ name: 'pinned', on: pinned.name, labels: { app: 'virt-launcher', migratable: 'false' } });
   await operators.kubevirt();
-  const [moved, held] = await Promise.all([drain(node), drain(pinned, '3s')]);
+  const [moved, held] = await Promise.all([
+    drain(node),
+    stopAt(world.start(['drain', pinned.name]), blockedBy('eviction-refused')),
+  ]);
 
   expect(moved).toExitWith(0);
   expect([timeOf('vm', 'sigterm'), (await api.get('pods', 'vm')).status.phase]).toEqual([undefined, 'Succeeded']);
-  expect(held).toExitWith(3);
   expect(held.stdout).toContain('not live-migratable');
 });
 
 it("Strimzi rolls a broker that its Drain Cleaner has refused with 500, and the broker's namesake is not asked", async () => {
   const [node, other] = await nodes.addMany(2);
   const [broker] = await add.statefulSet({ name: 'kafka', on: node.name });
+  useTimings(ASKING_ONCE);
   await operators.strimzi({ reconcileMs: 1500 });
   expect(await drain(node)).toExitWith(0);
   await expect.poll(() => podsOn(other)).toEqual(['kafka-0']);
@@ -38,8 +43,8 @@ it('cleaner-asked-again: every pod of a spent budget is asked, and asked again w
   const [node] = await nodes.addMany(2);
   await add.statefulSet({ name: 'kafka', on: node.name, replicas: 2 });
   await add.budget({ name: 'kafka', maxUnavailable: 0 });
-  await operators.strimzi({ denies: false, downForMs: 3000 });
-  expect(await drain(node, '25s')).toExitWith(0);
+  await operators.strimzi({ denies: false, downForMs: 7000 });
+  expect(await drain(node)).toExitWith(0);
   expect(names(await removals()).sort()).toEqual(['kafka-0', 'kafka-0', 'kafka-1', 'kafka-1']);
 });
 

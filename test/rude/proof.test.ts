@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { spotWarningEvent, stateChangeEvent } from '../../sandbox/aws/events.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox();
@@ -39,6 +40,8 @@ describe('an instance that is missing from an answer', () => {
 });
 
 describe('one attempt for each decision', () => {
+  const outwaitRetryAfter = () => world.linger(1500).then(() => true);
+
   it.each(['undo', 'pause'])(
     'undo-stops-retried-eviction: a throttled eviction is not sent again after %s',
     async (command) => {
@@ -50,7 +53,9 @@ describe('one attempt for each decision', () => {
         stopped.push(await cli([command, node.name]));
         return '429';
       });
-      await cli(['drain', node.name, '--timeout', '6s'], options);
+      const run = start(['drain', node.name], options);
+      await expect.poll(() => stopped).toHaveLength(1);
+      await (command === 'undo' ? run.done : stopAt(run, blockedBy('paused'), outwaitRetryAfter));
       expect([stopped[0].status, await removals()]).toEqual([0, []]);
     },
   );
@@ -63,7 +68,7 @@ describe('one attempt for each decision', () => {
       paused = cli(['pause']);
       return paused.then(() => '429');
     });
-    expect(await cli(['drain', node.name, '--timeout', '5s'], options)).toExitWith(3);
+    await stopAt(start(['drain', node.name], options), blockedBy('paused'), outwaitRetryAfter);
     expect(await isCordoned(node)).toBe(false);
   });
 
@@ -92,12 +97,14 @@ describe('one attempt for each decision', () => {
 it('bare-pod-on-stopped-instance: the drain is not called done, and the record settles', async () => {
   const [node] = await nodes.addMany(3);
   await add.pod({ name: 'bare', on: node.name, bare: true });
-  const run = start(['drain', node.name, '--timeout', '10s']);
+  const run = start(['drain', node.name]);
   await expect.poll(() => run.text).toContain('has no controller');
   aws.setState(node.instanceId, 'stopped');
-  expect(await handle(stateChangeEvent(node.instanceId, 'stopped'), '--timeout', '5s')).toExitWith(0);
+  expect(await handle(stateChangeEvent(node.instanceId, 'stopped'))).toExitWith(0);
 
-  expect(await run.done).toExitWith(3);
+  // The drain asks EC2 again meanwhile, and two runners that disagreed would write the record back and forth.
+  const asked = calls('DescribeInstances').length;
+  await stopAt(run, () => calls('DescribeInstances').length > asked + 1);
   expect((await world.record(node)).causes).toMatchObject([
     { kind: 'manual', state: 'open' },
     { kind: 'dead-instance', state: 'drained' },
@@ -110,7 +117,7 @@ it('dead-node-loop: a pod that keeps returning to a stopped node is named, not c
   const [claim] = await Promise.all([add.claim(), add.csiPlugin()]);
   await add.statefulSet({ name: 'db', on: node.name, claims: [claim], toleratesAll: true });
   aws.setState(node.instanceId, 'stopped');
-  const run = await handle(stateChangeEvent(node.instanceId, 'stopped'), '--timeout', '20s');
+  const run = await handle(stateChangeEvent(node.instanceId, 'stopped'));
   expect(run.stdout).toContain('pod/default/db-0 landed on the cordoned node');
   expect((await world.requests()).length).toBeLessThan(60);
 });
@@ -137,7 +144,7 @@ it.each([
   const run = startHandling(eventFor(node));
   await expect.poll(() => run.text).toContain('held by PodDisruptionBudget');
   await nodes.registerAgain(node, 1000);
-  await expect.poll(() => isCordoned(node), { timeout: 10_000 }).toBe(true);
+  await expect.poll(() => isCordoned(node)).toBe(true);
   expect([run.status, calls('CompleteLifecycleAction')]).toEqual([undefined, []]);
 
   await api.delete('poddisruptionbudgets', 'db');

@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { crashAt } from '../../sandbox/faults/plans.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true });
@@ -29,7 +30,7 @@ it('last-node-race: of two drains that both saw the other node in service, one b
       if (held.push(release) === 2) for (const each of held) each(undefined);
     });
   });
-  const runs = await Promise.all(pair.map(({ name }) => cli(['drain', name, '--timeout', '30s'], options)));
+  const runs = await Promise.all(pair.map(({ name }) => cli(['drain', name], options)));
 
   expect(runs.map(({ status }) => status).sort()).toEqual([0, 4]);
   const kept = pair[runs.findIndex(({ status }) => status === 4)];
@@ -51,9 +52,9 @@ it('silent-machines: skipping the drain of a silent but running node takes a pla
       (name) => !openshift.machine(name)?.metadata.annotations?.['machine.openshift.io/exclude-node-draining'],
     );
 
-  expect(await cli(['sweep', '--timeout', '6s'])).toExitWith(3);
+  await stopAt(world.start(['sweep']), blockedBy('no-place', 4), blockedBy('machine-controller', 2));
   expect(waiting()).toHaveLength(4);
-  expect(await cli(['finish', waiting()[0], '--timeout', '2s'])).toExitWith(3);
+  await stopAt(world.start(['finish', waiting()[0]]), blockedBy('machine-controller'));
   expect(waiting()).toHaveLength(3);
 });
 

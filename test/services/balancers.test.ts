@@ -1,8 +1,10 @@
 import { expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { crashAt } from '../../sandbox/faults/index.js';
+import { waitFor } from '../../sandbox/wait.js';
 import { inProcess, startProxies } from '../support/runner.js';
 import { useSandbox } from '../support/sandbox.js';
+import { useRealTimings } from '../support/timings.js';
 
 const KEY = { waitForLoadBalancers: true };
 const world = await useSandbox({ targetGroupBindings: true, installed: KEY });
@@ -14,6 +16,17 @@ const balancerCalls = () => aws.calls.filter(({ service }) => service === 'elast
 function releasedAfter(name) {
   const { targets, drainMs } = aws.balancers.get(name);
   return calls('CompleteLifecycleAction')[0].time - Math.max(...targets.map(({ leftAt = 0 }) => leftAt)) - drainMs;
+}
+/** Ends a drain that would otherwise go on, once the runner has been told of it more than once. */
+async function finishDraining(name) {
+  const balancer = aws.balancers.get(name);
+  const leftAt = await waitFor(() => Math.max(...balancer.targets.map(({ leftAt = 0 }) => leftAt)));
+  const isAbout = ({ input }) => JSON.stringify(input).includes(name);
+  await waitFor(
+    () =>
+      balancerCalls().filter((call) => call.time > leftAt && /Health/.test(call.action) && isAbout(call)).length > 1,
+  );
+  balancer.drainMs = Date.now() - leftAt;
 }
 async function targetOf(kind, drainMs) {
   const [node, other] = await nodes.addMany(2);
@@ -33,7 +46,7 @@ it.each([
   ['classic', 'classic load balancer shop'],
 ])('holds the hook until a %s balancer has drained the instance', async (kind, named) => {
   configure(KEY);
-  const node = await targetOf(kind, 7000);
+  const node = await targetOf(kind, 300_000);
   aws.limits.pageSize = 15;
   // Another cluster's balancers never let go, and a binding may outlive its group.
   const theirs = {
@@ -45,8 +58,9 @@ it.each([
   await Promise.all(Array.from({ length: 21 }, (_, index) => balancers.add({ name: `other-${index}`, ...theirs })));
   await balancers.add({ name: 'deleted', kind: 'binding', targets: [], drainMs: 0 });
   aws.balancers.delete('deleted');
-  const run = await world.handle(aws.scaleIn(node.instanceId)[0]);
-  expect(run).toExitWith(0);
+  const run = world.startHandling(aws.scaleIn(node.instanceId)[0]);
+  await finishDraining('shop');
+  expect(await run.done).toExitWith(0);
   expect(releasedAfter('shop')).toBeGreaterThan(0);
   expect(run.stdout).toContain(`is still a target of ${named}`);
 });
@@ -59,13 +73,16 @@ it("waits for a pod's address, which no label deregisters, after a change of run
     name: 'by-address',
     kind: 'binding',
     targets: pods.map(({ status }) => status.podIP),
-    drainMs: 9000,
+    drainMs: 300_000,
   });
   const run = world.startHandling(aws.scaleIn(node.instanceId)[0]);
   await expect.poll(() => run.text).toMatch(/is still a target of target group by-address/);
   run.child.kill('SIGKILL');
   expect((await cli(['status'])).stdout).toContain('target group by-address');
-  expect(await cli(['sweep'])).toExitWith(0);
+  const sweep = world.start(['sweep']);
+  await expect.poll(() => sweep.text).toContain('target group by-address');
+  await finishDraining('by-address');
+  expect(await sweep.done).toExitWith(0);
   expect(releasedAfter('by-address')).toBeGreaterThan(0);
 });
 
@@ -122,6 +139,7 @@ it('a runner that is killed around either of its writes to the shared reading ho
 });
 
 it('fifty nodes, each with a runner of its own, stay within the rate limit', async () => {
+  useRealTimings();
   configure({ ...KEY, clusterName: 'sandbox' });
   const [, ...leaving] = await nodes.addMany(51);
   const targets = leaving.map(({ instanceId }) => instanceId);

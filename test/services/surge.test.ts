@@ -4,6 +4,7 @@ import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { crashAt } from '../../sandbox/faults/index.js';
 import { measureOutages, stageLoneReplicas } from '../../sandbox/incidents/lone-replicas.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 import { installAccount, secondsAgo, useSandbox } from '../support/sandbox.js';
 
 // OpenShift has this plugin on, and it guards every change to a pod's owners.
@@ -237,12 +238,13 @@ describe('a replacement that cannot start', () => {
 
   it('is given up at the last moment under a deadline', async () => {
     configure({ surge: true });
-    const { node, pod } = await cornered({ grace: 4 });
-    const warnedAt = secondsAgo(107);
+    const { node, pod } = await cornered({ grace: 30 });
+    const warnedAt = secondsAgo(81);
     const run = await world.handle({ ...spotWarningEvent(node.instanceId), time: warnedAt.toISOString() });
     expect(run).toExitWith(0);
     expect(run.stdout).toMatch(/surging.*no Ready replacement in time.*evicted/s);
-    expect(warnedAt.getTime() + 120_000 - world.timeOf(pod.metadata.name, 'sigterm')).toBeGreaterThan(3000);
+    const left = warnedAt.getTime() + 120_000 - world.timeOf(pod.metadata.name, 'sigterm');
+    expect(left).toSatisfy(() => left > 3000 && left <= 33_000);
     expect(await patches()).toHaveLength(1);
   });
 
@@ -253,8 +255,8 @@ describe('a replacement that cannot start', () => {
     const run = world.startHandling(aws.scaleIn(node.instanceId)[0]);
     await expect.poll(() => run.text).toMatch(/surging.*back to its ReplicaSet/s);
     await expectPutBack(pod);
-    await world.linger(1000);
-    expect([run.text.includes('is held by PodDisruptionBudget'), (await patches()).length]).toEqual([true, 2]);
+    await stopAt(run, blockedBy('budget'));
+    expect(await patches()).toHaveLength(2);
   });
 });
 
@@ -337,26 +339,28 @@ describe('a write that does not go through', () => {
   });
 
   it('does not make a pod miss its deadline when a webhook hangs', async () => {
-    const { node, pod } = await cornered({ grace: 2 });
+    const { node, pod } = await cornered({ grace: 8 });
     await sandbox.webhooks.add({
       name: 'pods.example.com',
       on: 'pod updates',
       timeoutSeconds: 30,
       judge: () => 'hang',
     });
-    const run = await cli(['drain', node.name, '--surge', '--deadline', '8s', '--timeout', '12s']);
-    expect(run.stdout).toContain(`evicted pod/default/${pod.metadata.name}`);
-    expect(await podsOn(node)).toEqual([]);
+    const run = start(['drain', node.name, '--surge', '--deadline', '14s']);
+    await expect.poll(() => run.text).toContain(`evicted pod/default/${pod.metadata.name}`);
+    await expect.poll(() => podsOn(node)).toEqual([]);
+    expect(await patches()).toEqual([]);
   });
 });
 
 it('asks again soon when a list that the surge needs has been denied in passing', async () => {
   const [node] = await world.nodes.addMany(2);
   await world.add.deployment({ name: 'lone', on: node.name });
-  let denials = 3;
+  // The longest pause after each of these would outlast the test.
+  let denials = 5;
   const { options } = await world.through(({ path }) =>
     path.includes('/networkpolicies') && denials-- > 0 ? '403' : undefined,
   );
-  expect(await world.cli(['drain', node.name, '--surge', '--timeout', '28s'], options)).toExitWith(0);
+  expect(await world.cli(['drain', node.name, '--surge'], options)).toExitWith(0);
   expect(denials).toBeLessThan(0);
 });
