@@ -128,6 +128,9 @@ it('prints and announces all that version 1 did', async () => {
     undo: await json('undo', node.name),
   };
 
+  // Nor does such a sweep have time to change anything, so its list of changes is taken from the next.
+  reports.sweep.changes = (await json('sweep')).changes;
+
   const handlers = new Handlers(sandbox, DIST, { env: timingsEnv() });
   world.onCleanup(() => handlers.stop());
   reports.invoke = await handlers.intake.invoke({ action: 'drain', target: node.name });

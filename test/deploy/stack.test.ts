@@ -142,10 +142,6 @@ it('serves --remote with no kubeconfig, says once that it is blocked, and starts
   expect(await remote('resume')).toExitWith(0);
   const held = await stopAt(startRemote('drain', node.name), blockedBy('bare-pod'));
   expect(blockersIn(held)).toMatchObject([{ object: 'pod/default/bare' }]);
-  expect((await remote('drain', node.name, '--timeout', '0s')).json).toMatchObject({
-    exitCode: 3,
-    results: [{ outcome: 'blocked' }],
-  });
   await expect.poll(stages).toEqual(['Started', 'Blocked']);
   expect(stack.messages[0]).toContain('pod/default/bare has no controller');
 
@@ -157,6 +153,10 @@ it('serves --remote with no kubeconfig, says once that it is blocked, and starts
     .poll(() => aws.executions.map(({ name }) => name))
     .toEqual([aws.executions[0].name, `${aws.executions[0].name}-2`]);
 
+  expect((await remote('drain', node.name, '--timeout', '0s')).json).toMatchObject({
+    exitCode: 3,
+    results: [{ outcome: 'blocked' }],
+  });
   expect((await remote('drain', node.name, '--force')).json.results).toMatchObject([{ outcome: 'drained' }]);
   expect((await remote('status')).json.status.subjects).toMatchObject([
     { causes: [{ kind: 'manual', state: 'drained' }] },

@@ -123,7 +123,9 @@ it('stops at a command that fails, and the same command goes on there', async ()
 it('after Ctrl-C reboots no node twice, and takes none that has joined since', async () => {
   const pool = await addPool(2);
   const log = logging('sleep 1');
-  rebootingFor(log, { afterMs: 0 });
+  // The second reboot waits for the Ctrl-C, so that the roll cannot end before it.
+  let reboots = 1;
+  rebootingFor({ lines: () => log.lines().slice(0, reboots) }, { afterMs: 0 });
   const args = ['roll', ...POOL, '--wait-for-reboot', ...log.exec];
   const first = start(args, { env: { PATH: process.env.PATH } });
   await expect.poll(log.lines).toHaveLength(2);
@@ -131,6 +133,7 @@ it('after Ctrl-C reboots no node twice, and takes none that has joined since', a
   expect(await first.done).toExitWith(130);
   expect(first.stderr).toContain('To resume: drainward roll -l pool=a');
 
+  reboots = Number.POSITIVE_INFINITY;
   await addPool(1);
   expect(await cli(args, { env: { PATH: process.env.PATH } })).toExitWith(0);
   expect(log.lines()).toHaveLength(2);

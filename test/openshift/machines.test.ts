@@ -82,7 +82,7 @@ describe('a stuck Machine', () => {
       unlisted: 'instance-unconfirmed',
       [drainHooked.name]: 'machine-hook',
       [endHooked.name]: 'machine-hook',
-      [finalized.name]: 'finalizers',
+      finalized: 'finalizers',
       [foreign.name]: 'foreign-instance',
     });
     expect(run.json.findings.map(({ kind }) => kind).sort()).toEqual([

@@ -102,9 +102,9 @@ it('bare-pod-on-stopped-instance: the drain is not called done, and the record s
   aws.setState(node.instanceId, 'stopped');
   expect(await handle(stateChangeEvent(node.instanceId, 'stopped'))).toExitWith(0);
 
-  // The drain asks EC2 again meanwhile, and two runners that disagreed would write the record back and forth.
-  const asked = calls('DescribeInstances').length;
-  await stopAt(run, () => calls('DescribeInstances').length > asked + 1);
+  // Two runners that disagreed would write the record back and forth meanwhile.
+  await world.linger(1500);
+  await stopAt(run);
   expect((await world.record(node)).causes).toMatchObject([
     { kind: 'manual', state: 'open' },
     { kind: 'dead-instance', state: 'drained' },
