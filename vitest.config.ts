@@ -9,7 +9,14 @@ const env = {
   CDK_DISABLE_CLI_TELEMETRY: 'true',
   KUBECONFIG: '/nonexistent',
 };
-const shared = { env, testTimeout: 120_000, hookTimeout: 180_000, expect: { poll: { timeout: 30_000, interval: 50 } } };
+// The seed gives the same jitter in every run.
+const shared = {
+  env,
+  execArgv: ['--random-seed=1'],
+  testTimeout: 120_000,
+  hookTimeout: 180_000,
+  expect: { poll: { timeout: 30_000, interval: 50 } },
+};
 
 // With upstream's CRDs given, the incidents run once more on the project's own.
 const ownCrds = {

@@ -1,6 +1,7 @@
 import { lazyAws } from '../shared/aws/index.js';
 import { DURATION_FORMAT, parseDuration } from '../shared/config/duration.js';
 import { loadConfig } from '../shared/config/load.js';
+import { timingsFrom } from '../shared/config/timings.js';
 import { BadInput } from '../shared/errors.js';
 import { Kube } from '../shared/kubernetes/client.js';
 import { connectByKubeconfig } from '../shared/kubernetes/kubeconfig/connect.js';
@@ -36,7 +37,7 @@ export function durationOption(flag: string, text: string | undefined): number |
 export async function openSession(call: Call, display: Display): Promise<Session> {
   const { command, options } = call;
   const timeout = durationOption('--timeout', options.timeout) ?? DEFAULT_TIMEOUTS[command] ?? Number.POSITIVE_INFINITY;
-  const config = await loadConfig(options.config, options.cluster);
+  const config = { ...(await loadConfig(options.config, options.cluster)), timings: timingsFrom(process.env) };
   // A roll lets a running `--exec` command finish after the timeout, and still needs the cluster to record that.
   const cutOff = command === 'roll' ? Number.POSITIVE_INFINITY : timeout;
   const ports: Ports = {

@@ -11,6 +11,7 @@ import { Executions } from '../shared/aws/executions.js';
 import { lazyAws, once } from '../shared/aws/index.js';
 import { accessSchema } from '../shared/config/access.js';
 import { clusterNameSchema, configSchema } from '../shared/config/schema.js';
+import { timingsFrom } from '../shared/config/timings.js';
 import type { FunctionPorts } from '../shared/deployed/function-ports.js';
 import { jsonOrNothing } from '../shared/input/document.js';
 import { validate } from '../shared/input/validate.js';
@@ -52,7 +53,7 @@ export function lambdaHandler(
   work: (payload: unknown, invocation: Invocation) => Promise<unknown>,
 ): Handler {
   const settings = validate(environmentSchema, process.env, "the function's environment");
-  const config = settings[ENVIRONMENT.config];
+  const config = { ...settings[ENVIRONMENT.config], timings: timingsFrom(process.env) };
   const { clusterName } = config;
   const logger = new Logger({ serviceName: `drainward-${name}`, persistentKeys: { cluster: clusterName } });
   const metrics = new Metrics({ namespace: METRIC_NAMESPACE, serviceName: clusterName });

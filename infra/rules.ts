@@ -7,7 +7,7 @@ import {
   aws_events_targets as targets,
 } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
-import type { Config } from '../shared/config/schema.js';
+import type { ConfigKeys } from '../shared/config/schema.js';
 import { AWS_EVENTS, HINT_TYPES } from '../shared/events/types.js';
 import { SOURCES } from '../shared/names.js';
 import { logOutcomes, notifyOfOutcomes } from './notifications.js';
@@ -16,7 +16,7 @@ import type { DrainwardProps } from './props.js';
 
 /** Gives the pattern that each rule applies to an event's detail, or `false` if the rule is not needed. */
 function awsDetails(
-  config: Config,
+  config: ConfigKeys,
   region: string,
 ): Record<keyof typeof AWS_EVENTS, events.EventPattern['detail'] | false> {
   return {
@@ -34,7 +34,7 @@ function awsDetails(
 export function addRules(
   parent: Construct,
   props: DrainwardProps,
-  config: Config,
+  config: ConfigKeys,
   functions: Record<FunctionName, lambda.IFunction>,
   deadLetterQueue: sqs.IQueue,
 ): Construct {

@@ -3,6 +3,7 @@ import { lazyAws } from '../../shared/aws/index.js';
 import { NotFound, safeDrain } from '../../shared/commands/safe-drain/index.js';
 import type { SafeDrain } from '../../shared/commands/safe-drain/request.js';
 import { parseConfig } from '../../shared/config/schema.js';
+import { timingsFrom } from '../../shared/config/timings.js';
 import { messageOf } from '../../shared/errors.js';
 import { connectByKubeconfig } from '../../shared/kubernetes/kubeconfig/connect.js';
 import { LimitedKube } from '../../shared/kubernetes/limited-kube.js';
@@ -27,7 +28,8 @@ async function main(): Promise<boolean> {
   const { out, err, ...listeners } = printer(request);
   const signal = abortAfter(Number.POSITIVE_INFINITY);
   const kube = new LimitedKube(new Transport(() => connectByKubeconfig(choice), requestTimeout), signal, pageSize);
-  const ports = { config: parseConfig({}), kube, aws: lazyAws(), signal, ...listeners };
+  const config = { ...parseConfig({}), timings: timingsFrom(process.env) };
+  const ports = { config, kube, aws: lazyAws(), signal, ...listeners };
 
   let cleanUp: (() => Promise<void>) | undefined;
   let interruption: Promise<never> | undefined;

@@ -47,7 +47,8 @@ export class FunctionHost {
     const { name, bundle, env, node, memoryMb } = this.spec;
     const child = fork(RUNTIME, [bundle], {
       execPath: node,
-      execArgv: [],
+      // The product's jitter is then the same in every run.
+      execArgv: ['--random-seed=1'],
       silent: true,
       env: { ...env, AWS_LAMBDA_FUNCTION_NAME: name },
     });

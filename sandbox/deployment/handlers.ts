@@ -19,6 +19,8 @@ export interface HandlerOptions extends Pick<FunctionSpec, 'node' | 'memoryMb'> 
   readonly server?: string;
   /** With `false`, executions are started and then never take a step. */
   readonly runsSteps?: boolean;
+  /** Added to the functions' environment. */
+  readonly env?: Record<string, string>;
 }
 
 /**
@@ -34,7 +36,7 @@ export class Handlers {
 
   /** Lasts until the sandbox is reset. */
   constructor({ aws, plane }: Pick<Sandbox, 'aws' | 'plane'>, dist: string, options: HandlerOptions = {}) {
-    const { server = plane.server, runsSteps = true, ...spec } = options;
+    const { server = plane.server, runsSteps = true, env: added, ...spec } = options;
     aws.secrets.set(`drainward/${CLUSTER}`, JSON.stringify({ server, ca: plane.ca, token: plane.tokens.drainward }));
     const surroundings = {
       timeScale: 1,
@@ -43,6 +45,7 @@ export class Handlers {
     };
     const env = {
       ...aws.env,
+      ...added,
       DRAINWARD_CONFIG: JSON.stringify({ clusterName: CLUSTER }),
       DRAINWARD_ACCESS: '{}',
       DRAINWARD_BUS: 'default',

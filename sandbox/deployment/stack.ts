@@ -33,6 +33,8 @@ export interface StackOptions {
   readonly assembly: string;
   readonly node: string;
   readonly timeScale: number;
+  /** Added to the functions' environment. */
+  readonly env?: Record<string, string>;
 }
 
 /** Runs a synthesized stack: its bundles, as its rules and state machine drive them, within its IAM policies. */
@@ -55,7 +57,7 @@ export class DeployedStack {
   /** Lasts until `aws` is reset. */
   constructor(
     private readonly aws: AwsStandIn,
-    { template, assembly, node, timeScale }: StackOptions,
+    { template, assembly, node, timeScale, env: added }: StackOptions,
   ) {
     setMaxListeners(0, this.stopping.signal);
     const policies = resourcesOf<{ Roles: string[]; PolicyDocument: { Statement: Statement[] } }>(
@@ -71,7 +73,7 @@ export class DeployedStack {
         own.flatMap((policy) => policy.properties.PolicyDocument.Statement),
       );
       const bundle = join(assembly, `asset.${Code.S3Key.replace('.zip', '')}`, 'index.mjs');
-      const env = { ...aws.env, ...Environment.Variables, AWS_ACCESS_KEY_ID: name };
+      const env = { ...aws.env, ...added, ...Environment.Variables, AWS_ACCESS_KEY_ID: name };
       const host = new FunctionHost({ name, bundle, env, node, timeoutSeconds: Timeout });
       this.functions.set(name, host);
       aws.addFunction(name, (payload) => host.invoke(payload));

@@ -24,6 +24,8 @@ export interface Settings {
   readonly volumeDetachTimeoutMs?: number;
   readonly maxDrainTimeMs?: number;
   readonly maintenanceLeadMs?: number;
+  readonly deadlockAfterMs?: number;
+  readonly firstPauseAfterRefusalMs?: number;
   /** By node name, the deadlines that could not be written on the Node. */
   readonly unrecordedDeadlines?: Record<string, number>;
   /** How long injected faults may keep a request from reaching the server. */

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { messageOf } from '../errors.js';
 import { validate } from '../input/validate.js';
+import { REAL_TIMINGS, type Timings } from '../timings.js';
 import { DURATION_FORMAT, parseDuration } from './duration.js';
 import { parseSelector } from './selector.js';
 
@@ -87,8 +88,9 @@ export const configSchema = z.strictObject({
 });
 
 /** Durations are in milliseconds. */
-export type Config = z.output<typeof configSchema>;
+export type ConfigKeys = z.output<typeof configSchema>;
+export type Config = ConfigKeys & { readonly timings: Timings };
 
 export function parseConfig(value: unknown, source = 'the configuration'): Config {
-  return validate(configSchema, value ?? {}, source);
+  return { ...validate(configSchema, value ?? {}, source), timings: REAL_TIMINGS };
 }

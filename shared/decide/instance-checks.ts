@@ -2,7 +2,7 @@ import type { Snapshot } from '../model/decision.js';
 import { machineOf } from '../model/decision.js';
 import type { Task } from '../model/task.js';
 import { MINUTE, SECOND } from '../time.js';
-import { CHECK_WHILE_DOWN, isDeath } from './causes/dead-instance.js';
+import { isDeath } from './causes/dead-instance.js';
 import { taskPolicyOf } from './causes/index.js';
 import type { InstanceCheck } from './causes/policy.js';
 import { ROUTINE_CHECK } from './causes/policy.js';
@@ -13,19 +13,19 @@ import { isOurTaint } from './nodes.js';
 
 /** Says how often the task must ask EC2 about its instance. Returns undefined if it need not ask. */
 export function instanceCheckFor(task: Task, snapshot: Snapshot): InstanceCheck | undefined {
-  const { now, node, instanceId } = snapshot;
+  const { now, node, instanceId, config } = snapshot;
   const machine = machineOf(snapshot);
   const takeOver = machine && takeOverAt(machine, snapshot);
   if (takeOver !== undefined && now >= takeOver) {
     return { every: now > takeOver + 20 * SECOND ? 5 * SECOND : SECOND / 2, isRequired: false };
   }
-  if (holdEndsAt(snapshot) !== undefined) return { every: CHECK_WHILE_DOWN, isRequired: false };
+  if (holdEndsAt(snapshot) !== undefined) return { every: config.timings.checkWhileDownEvery, isRequired: false };
   const policy = taskPolicyOf(task);
   if (!instanceId || !(task.whole || policy.asksAws)) return undefined;
   const own = policy.instanceCheck(snapshot);
   const causes = [...recordedCauses(node).filter(isLive), ...snapshot.incoming];
   if (causes.some(isDeath) || node?.taints.some(isOurTaint)) {
-    return { every: CHECK_WHILE_DOWN, isRequired: task.whole === true || own?.isRequired === true };
+    return { every: config.timings.checkWhileDownEvery, isRequired: task.whole === true || own?.isRequired === true };
   }
   return task.whole ? (own ?? ROUTINE_CHECK) : own;
 }

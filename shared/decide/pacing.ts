@@ -30,7 +30,6 @@ export function waitSeconds({ idleSteps = 0, hook, incoming }: Task, wakeIn: num
   return Math.max(1, Math.min(idle, untilTimer, forNews, hook?.heartbeatSeconds ?? idle));
 }
 
-const FIRST_PAUSE = 8 * SECOND;
 const LONGEST_PAUSE = 55 * SECOND;
 const ASKS_A_SECOND = 3;
 
@@ -39,9 +38,9 @@ const ASKS_A_SECOND = 3;
  * may have missed it, so the first wait is short. Later ones grow with the time spent and with the number of refused
  * pods.
  */
-export function pauseAfterRefusal(refusedFor: number, refusedPods: number): number {
-  if (refusedFor < FIRST_PAUSE / 2) return FIRST_PAUSE;
-  return Math.min(LONGEST_PAUSE, Math.max(FIRST_PAUSE, refusedFor / 3, (refusedPods / ASKS_A_SECOND) * SECOND));
+export function pauseAfterRefusal(refusedFor: number, refusedPods: number, firstPause: number): number {
+  if (refusedFor < firstPause / 2) return firstPause;
+  return Math.min(LONGEST_PAUSE, Math.max(firstPause, refusedFor / 3, (refusedPods / ASKS_A_SECOND) * SECOND));
 }
 
 /** A runner that may not read budgets can learn that one has room only by asking again. */

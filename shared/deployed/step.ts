@@ -26,7 +26,6 @@ export interface StepOutput {
   readonly job: StoredTask;
 }
 
-const IDLE_AFTER = 10 * SECOND;
 const PATIENCE = 15 * SECOND;
 const SMALLEST_QUOTA = 10;
 const CROWD_KNOWN_WITHIN = SECOND;
@@ -110,7 +109,7 @@ function attempt(ports: FunctionPorts, task: Task, latest: number): Promise<Verd
     const runner = new Runner(ports, observer, task);
     const takesTurns = await isCrowded(ports, observer);
     const until = takesTurns ? Date.now() : latest;
-    const idleAfter = task.idleSteps ? 0 : IDLE_AFTER;
+    const idleAfter = task.idleSteps ? 0 : ports.config.timings.stepIdleAfter;
     const first = task.steps ? undefined : (): Promise<void> => cordonSiblingsFirst(ports, observer, task, until);
     try {
       const verdict = await runner.run({ until, idleAfter, patience: PATIENCE, hasNewsToTell: !task.announced }, first);

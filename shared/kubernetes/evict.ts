@@ -4,6 +4,7 @@ import type { Reply } from '../model/attempt.js';
 import { refusedSince } from '../model/attempt.js';
 import type { PodAction } from '../model/decision.js';
 import { SECOND } from '../time.js';
+import { REAL_TIMINGS } from '../timings.js';
 import type { Answer } from './answer.js';
 import { admissionRefuser, hasCause, isBudgetRefusal, missingPermission, retryAfter, statusOf } from './answer.js';
 import { DELETE_OPTIONS, type Kube } from './client.js';
@@ -25,6 +26,7 @@ export interface Asked {
   /** How many of the node's pods are being refused. */
   readonly refusedPods?: number;
   readonly seesBudgets?: boolean;
+  readonly firstPause?: number;
 }
 
 /**
@@ -62,10 +64,11 @@ export async function askPod(kube: Kube, action: PodAction, asked: Asked): Promi
 /** Returns undefined if the trouble is not with this pod, but with our access. */
 export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply | undefined {
   const { now, graceSeconds, budgetVersions, wasDeletion, lastReply, refusedPods = 1, seesBudgets = true } = asked;
+  const { firstPause = REAL_TIMINGS.firstPauseAfterRefusal } = asked;
   const { status } = answer;
   const timing = (
     since: number,
-    pause = pauseAfterRefusal(now - since, refusedPods),
+    pause = pauseAfterRefusal(now - since, refusedPods, firstPause),
   ): { at: number; since: number; retryAt: number; wasDeletion?: boolean } => ({
     at: now,
     since,
@@ -95,7 +98,7 @@ export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply
     };
 
   const failingSince = lastReply?.kind === 'refused' ? lastReply.since : now;
-  const usual = pauseAfterRefusal(now - failingSince, refusedPods);
+  const usual = pauseAfterRefusal(now - failingSince, refusedPods, firstPause);
   const isBusy = status === 429 || status >= 500;
   const pause = retryAfter(answer) ?? (isBusy ? Math.min(usual, FAILURE_PAUSE + (now - failingSince)) : usual);
   return { kind: 'refused', by: status === 429 ? 'throttling' : 'server', message, ...timing(failingSince, pause) };

@@ -71,7 +71,7 @@ export class Observer {
       () => this.nodes.items,
       (source) => this.list(source),
     );
-    this.workloads = new WorkloadLists(ports.kube, (source) => this.list(source));
+    this.workloads = new WorkloadLists(ports.kube, (source) => this.list(source), ports.config.timings);
     this.budgets = this.list({
       path: pathOf('poddisruptionbudgets'),
       project: readBudget,

@@ -11,6 +11,7 @@ import type { WireDeployment, WireObject, WirePod, WireReplicaSet } from '../kub
 import type { Identity, Pod } from '../model/cluster.js';
 import type { Deployment, ReplicaSet, SurgeAttempt, Workloads } from '../model/workloads.js';
 import { SECOND } from '../time.js';
+import type { Timings } from '../timings.js';
 import { allInOrder, backoff } from '../wait.js';
 
 type MakeList = <Wire extends WireObject, T extends Identity>(source: Source<Wire, T>) => LiveList<Wire, T>;
@@ -42,6 +43,7 @@ export class WorkloadLists {
   constructor(
     private readonly kube: Kube,
     private readonly makeList: MakeList,
+    private readonly timings: Timings,
   ) {}
 
   /** Loads enough to tell whether these pods have other replicas. */
@@ -69,7 +71,7 @@ export class WorkloadLists {
           unless(403)(error);
           lists.denial ??= {
             message: messageOf(error),
-            until: Date.now() + backoff(lists.denials++, SECOND, LONGEST_DENIAL),
+            until: Date.now() + backoff(lists.denials++, this.timings.firstPauseAfterDenial, LONGEST_DENIAL),
           };
         });
       const rest = lists.denial

@@ -1,6 +1,6 @@
 import { isNotSetUp } from '../aws/calls.js';
 import { isOpen, recordedCauses } from '../decide/causes/states.js';
-import { departureOf, latestReading, TURN_LASTS } from '../decide/drain/balancers.js';
+import { departureOf, latestReading } from '../decide/drain/balancers.js';
 import { standingCordon } from '../decide/nodes.js';
 import { mayWrite } from '../decide/safety.js';
 import { isTransient, messageOf } from '../errors.js';
@@ -10,10 +10,7 @@ import type { BalancerPoll, BalancerReading } from '../model/balancers.js';
 import type { Observer } from '../observe/observer.js';
 import { commonCluster } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
-import { SECOND } from '../time.js';
 import { allInOrder } from '../wait.js';
-
-const ASKS_EVERY = 5 * SECOND;
 
 const watches = new WeakMap<Observer, BalancerWatch>();
 
@@ -44,7 +41,10 @@ export class BalancerWatch {
       .then(
         () => undefined,
         (error: unknown) => {
-          this.remember({ ...this.latest, nextAt: this.ports.kube.now() + ASKS_EVERY });
+          this.remember({
+            ...this.latest,
+            nextAt: this.ports.kube.now() + this.ports.config.timings.askBalancersEvery,
+          });
           return { message: messageOf(error), isNotSetUp: isNotSetUp(error) };
         },
       )
@@ -69,9 +69,9 @@ export class BalancerWatch {
     let claimedAt = kube.now();
     const signal = AbortSignal.any([this.ports.signal, observer.stopped]);
     const keepTurn = async (): Promise<void> => {
-      if (kube.now() < claimedAt + TURN_LASTS / 2) return;
+      if (kube.now() < claimedAt + this.ports.config.timings.balancerTurnLasts / 2) return;
       claimedAt = kube.now();
-      await this.share({ ...this.latest, nextAt: claimedAt + TURN_LASTS });
+      await this.share({ ...this.latest, nextAt: claimedAt + this.ports.config.timings.balancerTurnLasts });
     };
 
     const [bound] = await allInOrder([listBoundTargetGroups(kube), observer.nodes.refresh()]);
@@ -97,7 +97,10 @@ export class BalancerWatch {
       key,
       known[key] === null ? null : (targets.map((target) => registered.get(target)).find((each) => each) ?? null),
     ]);
-    await this.share({ nextAt: kube.now() + ASKS_EVERY, answers: Object.fromEntries(answers) });
+    await this.share({
+      nextAt: kube.now() + this.ports.config.timings.askBalancersEvery,
+      answers: Object.fromEntries(answers),
+    });
   }
 
   /**
@@ -108,7 +111,7 @@ export class BalancerWatch {
     const { kube } = this.ports;
     if (!this.isSharing) return true;
     try {
-      const reading = { ...this.latest, nextAt: kube.now() + TURN_LASTS };
+      const reading = { ...this.latest, nextAt: kube.now() + this.ports.config.timings.balancerTurnLasts };
       const written = await swapBalancerReading(kube, this.observer.snapshot().state, reading);
       if (written) this.observer.state.put(written);
       else await this.observer.state.refresh();

@@ -97,6 +97,7 @@ export class Evictor {
       return await askPod(this.ports.kube, action, {
         graceSeconds,
         budgetVersions,
+        firstPause: this.ports.config.timings.firstPauseAfterRefusal,
         wasDeletion: sending.isDeletion,
         lastReply: sending.lastReply,
         refusedSince: this.earlierRefusals?.[pod.uid],

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { manualCause } from '../../shared/decide/causes/manual.js';
 import { pauseAfterRefusal } from '../../shared/decide/pacing.js';
 import { preview } from '../../shared/decide/plan/preview.js';
+import { REAL_TIMINGS } from '../../shared/timings.js';
 import { aBudget, aCause, aPod, aSnapshot, aWarning, fates, NOW, seconds } from '../support/builders.js';
 
 const helper = aPod('helper', { graceSeconds: 600, labels: { 'app.kubernetes.io/name': 'juicefs-mount' } });
@@ -45,7 +46,10 @@ it('counts a deadline that a person adds later from then, not from the start of 
 });
 
 it('asks a refused pod again within 10 s at first, and at least once a minute however many there are', () => {
-  const pauses = (count) => [0, 8, 60, 86_400].map((waited) => pauseAfterRefusal(waited * 1000, count) / 1000);
+  const pauses = (count) =>
+    [0, 8, 60, 86_400].map(
+      (waited) => pauseAfterRefusal(waited * 1000, count, REAL_TIMINGS.firstPauseAfterRefusal) / 1000,
+    );
   expect([pauses(1), pauses(120)]).toEqual([
     [8, 8, 20, 55],
     [8, 40, 40, 55],

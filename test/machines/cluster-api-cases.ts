@@ -1,6 +1,7 @@
 import { expect, it } from 'vitest';
 import { PRE_DRAIN, PRE_TERMINATE, SKIP_DRAIN, SKIP_VOLUME_WAIT } from '../../sandbox/machines/cluster-api.js';
 import { OUR_HOOK } from '../../sandbox/safety/machine-rules.js';
+import { blockedBy, stopAt } from '../support/cli.js';
 
 export const ALL_KINDS = { machineKinds: ['openshift', 'cluster-api', 'karpenter'], machineHook: true };
 
@@ -50,9 +51,11 @@ export function testClusterApi(world) {
     [`${PRE_TERMINATE}/backup`, 'machine-hook', true],
   ])('%s holds it', async (key, kind, isDrained) => {
     const { node, machine } = await wedged({ annotations: { [key]: 'them' } });
-    const run = await cli(['finish', machine, '--take-over', '--timeout', isDrained ? '6s' : '2s', '--json']);
-    expect(run).toExitWith(3);
-    expect(run.json.results[0].blockers.map((blocker) => blocker.kind)).toContain(kind);
+    await stopAt(
+      world.start(['finish', machine, '--take-over']),
+      blockedBy(kind),
+      () => !isDrained || annotationsOf(machine)[SKIP_DRAIN] !== undefined,
+    );
     expect([await world.isCordoned(node), aws.instance(node.instanceId).state]).toEqual([isDrained, 'running']);
   });
 

@@ -7,6 +7,7 @@ import { waitFor } from '../../sandbox/wait.js';
 import { parseDuration } from '../../shared/config/duration.js';
 import { startCli } from './cli.js';
 import { startProxies } from './runner.js';
+import { checkerTimings } from './timings.js';
 
 export const ACCOUNT_USER = 'system:serviceaccount:drainward:drainward';
 export const EXCLUSION = 'node.kubernetes.io/exclude-from-external-load-balancers';
@@ -58,6 +59,7 @@ export function checkerSettings(config) {
   const milliseconds = (key) => (config[key] ? parseDuration(config[key]) : undefined);
   return {
     ...config,
+    ...checkerTimings(),
     overdueAfterMs: milliseconds('overdueAfter'),
     volumeDetachTimeoutMs: milliseconds('volumeDetachTimeout'),
     maxDrainTimeMs: milliseconds('maxDrainTime'),

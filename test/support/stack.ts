@@ -3,6 +3,7 @@ import { addStacks } from '../../infra/stacks.js';
 import { DeployedStack } from '../../sandbox/deployment/stack.js';
 import { findNode24 } from '../../sandbox/programs/index.js';
 import { LACKS_CONDA, useApps } from './synth.js';
+import { timingsEnv } from './timings.js';
 
 export const TOPIC = 'arn:aws:sns:us-east-1:123456789012:on-call';
 
@@ -20,7 +21,13 @@ export async function useStacks(world) {
       JSON.stringify({ server: sandbox.plane.server, ca: sandbox.plane.ca, ...world.identity }),
     );
     aws.state.topics.set(TOPIC, {});
-    const stack = new DeployedStack(aws, { template: stacks[0].template, assembly: directory, node, timeScale });
+    const stack = new DeployedStack(aws, {
+      template: stacks[0].template,
+      assembly: directory,
+      node,
+      timeScale,
+      env: timingsEnv(),
+    });
     world.onCleanup(async () => {
       await stack.stop();
       expect(stack.denied).toEqual([]);

@@ -14,17 +14,12 @@ import type { Ports } from '../../observe/ports.js';
 import { say } from '../../observe/ports.js';
 import { endDrain } from '../../reconcile/end-drain.js';
 import { explainAll, sentence } from '../../text/blockers.js';
-import { SECOND } from '../../time.js';
 import { allInOrder, decidingAgain, sleep } from '../../wait.js';
 import { requestDrain } from '../drain.js';
 import { runTasks } from '../run-tasks.js';
 import type { Journal } from './journal.js';
 import { MovedPods } from './moved-pods.js';
 import type { RollHost, RollRequest } from './request.js';
-
-const LOOK_EVERY = SECOND;
-/** A wait is reported only after this long, so that a replacement that is merely starting prints nothing. */
-const WORTH_TELLING_AFTER = 5 * SECOND;
 
 export interface Rolling {
   readonly ports: Ports;
@@ -197,10 +192,10 @@ export class NodeTurn {
         name,
       );
       if (Date.now() >= host.limits.until) throw new Stopped({ ...plainResult(name, 'blocked'), blockers });
-      for (const blocker of ports.kube.now() - since >= WORTH_TELLING_AFTER ? blockers : []) {
+      for (const blocker of ports.kube.now() - since >= ports.config.timings.rollTellsAfter ? blockers : []) {
         if (told.size < told.add(sentence(blocker)).size) this.tell(`waiting: ${sentence(blocker)}`);
       }
-      await sleep(LOOK_EVERY);
+      await sleep(ports.config.timings.rollLooksEvery);
     }
   }
 

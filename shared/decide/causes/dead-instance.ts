@@ -2,17 +2,11 @@ import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { Instance } from '../../model/instance.js';
 import type { Cause } from '../../model/record.js';
-import { SECOND } from '../../time.js';
 import { isHeld, unholdNode } from '../machines/node-hold.js';
 import { isOurTaint } from '../nodes.js';
 import { isAlive, isDead, withFreshProof } from '../proof.js';
 import type { CausePolicy } from './policy.js';
 import { recordedCauses } from './states.js';
-
-/**
- * EC2 is asked this often, because a stopped instance can start at any moment and its node must then return to service.
- */
-export const CHECK_WHILE_DOWN = 2 * SECOND;
 
 /** EC2 says that the instance is stopped or terminated, so its pods and volumes can be freed by force. */
 export const DEAD_INSTANCE: CausePolicy = {
@@ -56,7 +50,7 @@ export const DEAD_INSTANCE: CausePolicy = {
 
   task: {
     asksAws: true,
-    instanceCheck: () => ({ every: CHECK_WHILE_DOWN, isRequired: true }),
+    instanceCheck: ({ config }) => ({ every: config.timings.checkWhileDownEvery, isRequired: true }),
     comesInWaves: false,
     hurriesFor: 0,
     outcomes: { drained: 'freed', restored: 'restored', refused: 'reported' },

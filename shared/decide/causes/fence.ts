@@ -9,7 +9,7 @@ import { about } from '../about.js';
 import { endsWhenStopped, isDueForFence } from '../fencing.js';
 import { isSilent } from '../nodes.js';
 import { isAlive, isDead, withFreshProof } from '../proof.js';
-import { CHECK_WHILE_DOWN, DEAD_INSTANCE } from './dead-instance.js';
+import { DEAD_INSTANCE } from './dead-instance.js';
 import type { CausePolicy } from './policy.js';
 import { closed, isOpen, ofKind, recordedCauses, wasUncordonedSince } from './states.js';
 
@@ -74,7 +74,7 @@ export const FENCE: CausePolicy = {
 
   task: {
     asksAws: true,
-    instanceCheck: () => ({ every: CHECK_WHILE_DOWN, isRequired: true }),
+    instanceCheck: ({ config }) => ({ every: config.timings.checkWhileDownEvery, isRequired: true }),
     comesInWaves: false,
     hurriesFor: 0,
     outcomes: { drained: 'freed', restored: 'restored', refused: 'refused' },

@@ -8,9 +8,6 @@ import { SECOND } from '../../time.js';
 import type { StageInput, StageResult } from './stage.js';
 import { DONE, waitsUntil } from './stage.js';
 
-/** A runner that dies while it asks the balancers holds up the others for this long. */
-export const TURN_LASTS = 20 * SECOND;
-
 /** Waits for `loadBalancerDelay`. With `waitForLoadBalancers`, it then waits until no balancer lists the node. */
 export function leaveBalancers(input: StageInput): StageResult {
   const { snapshot, node, cordon, options } = input;
@@ -48,9 +45,11 @@ function awaitDeregistration({ snapshot, node, cordon, options }: StageInput): S
 }
 
 /** Combines the shared reading with this process's own, which it may have had no right to store. */
-export function latestReading({ now, state, balancerPoll }: Snapshot): BalancerReading {
+export function latestReading({ now, state, balancerPoll, config }: Snapshot): BalancerReading {
   const readings = [state?.balancers, balancerPoll?.reading].filter((reading) => reading !== undefined);
-  const ends = readings.map(({ nextAt }) => nextAt).filter((time) => time <= now + 2 * TURN_LASTS);
+  const ends = readings
+    .map(({ nextAt }) => nextAt)
+    .filter((time) => time <= now + 2 * config.timings.balancerTurnLasts);
   const entries = readings.toSorted((a, b) => a.nextAt - b.nextAt).flatMap(({ answers }) => Object.entries(answers));
   // A node that has left every balancer does not come back to one while it is excluded.
   return {

@@ -14,12 +14,6 @@ import { shorterGrace } from './deadline.js';
 import type { Schedule } from './schedule.js';
 import { scheduleOf } from './schedule.js';
 
-/**
- * System-critical pods go ahead when the applications have been refused for this long, because an operator may be
- * waiting for one of them to leave first.
- */
-const DEADLOCK_AFTER = 30 * SECOND;
-
 /** Evicts the first tier that still has pods, and any pod whose last moment has come. */
 export function decideEvictions(
   leaving: readonly Pod[],
@@ -31,7 +25,7 @@ export function decideEvictions(
   const notes: Blocker[] = [];
   const { now, isUncordoned } = options;
   const tier = Math.min(...leaving.map(schedule.orderOf));
-  const criticalGoesAt = deadlockAt(leaving, contents, schedule);
+  const criticalGoesAt = allRefusedSince(leaving, contents, schedule) + context.snapshot.config.timings.deadlockAfter;
   const hasTurn = (pod: Pod): boolean =>
     schedule.orderOf(pod) === tier ||
     (now >= criticalGoesAt && schedule.orderOf(pod) === TIERS.critical && !hasOwnOrder(pod));
@@ -60,16 +54,16 @@ export function decideEvictions(
 }
 
 /**
- * When the system-critical tier stops waiting for applications whose evictions are all being refused. It always waits
- * for a pod with an explicit order.
+ * Since when the system-critical tier has waited only for applications whose evictions are being refused. It always
+ * waits for a pod with an explicit order.
  */
-function deadlockAt(leaving: readonly Pod[], { attempts }: NodeContents, schedule: Schedule): number {
+function allRefusedSince(leaving: readonly Pod[], { attempts }: NodeContents, schedule: Schedule): number {
   const never = Number.POSITIVE_INFINITY;
   if (!leaving.some((pod) => schedule.orderOf(pod) === TIERS.critical)) return never;
   const since = leaving
     .filter((pod) => schedule.orderOf(pod) < TIERS.critical)
     .map((pod) => (pod.deletion || hasOwnOrder(pod) ? never : (refusedSince(attempts.get(pod.uid)) ?? never)));
-  return Math.max(...since) + DEADLOCK_AFTER;
+  return Math.max(...since);
 }
 
 /** When a budget has room for only some pods, the pod with the longest grace goes first. */

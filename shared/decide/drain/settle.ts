@@ -3,8 +3,6 @@ import { SETTLE } from '../nodes.js';
 import type { StageInput, StageResult } from './stage.js';
 import { DONE, waitsUntil } from './stage.js';
 
-/** Until the scheduler has seen the cordon, it could still put a new pod on the node. */
-const SCHEDULER_HEARS_WITHIN = SECOND;
 const ASKS_EVERY = SECOND / 5;
 /** To answer, the API server may have to read every pod. In a larger cluster that costs more than the wait. */
 const MOST_NODES_TO_ASK = 100;
@@ -22,7 +20,8 @@ export function settleCordon({ snapshot, node, contents, cordon, options }: Stag
   const { bindings } = contents;
   if (!bindings || (snapshot.nodeCount ?? snapshot.nodes.length) > MOST_NODES_TO_ASK) return waiting;
   // The time in the record is when the cordon was decided, and the write may have been slow.
-  const heardAt = Math.max(cordon.at, bindings.cordonSeenAt ?? snapshot.now) + SCHEDULER_HEARS_WITHIN;
+  const heardAt =
+    Math.max(cordon.at, bindings.cordonSeenAt ?? snapshot.now) + snapshot.config.timings.schedulerHearsWithin;
   if (bindings.askedAt >= heardAt && !bindings.mayBeInFlight) return DONE;
   const askAt = Math.max(heardAt, bindings.askedAt + ASKS_EVERY);
   return snapshot.now >= askAt
