@@ -1,6 +1,6 @@
 import { isNotSetUp } from '../aws/calls.js';
 import { isOpen, recordedCauses } from '../decide/causes/states.js';
-import { departureOf, latestReading, TURN_LASTS } from '../decide/drain/balancers.js';
+import { departureOf, latestReading } from '../decide/drain/balancers.js';
 import { standingCordon } from '../decide/nodes.js';
 import { mayWrite } from '../decide/safety.js';
 import { isTransient, messageOf } from '../errors.js';
@@ -11,10 +11,8 @@ import type { Observer } from '../observe/observer.js';
 import { commonCluster } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
 import { shortened } from '../printable.js';
-import { SECOND } from '../time.js';
 import { allInOrder } from '../wait.js';
 
-const ASKS_EVERY = 5 * SECOND;
 /** The reading is stored in an annotation, which has a limit. */
 const MOST_NAMED = 10;
 const LONGEST_REJECTION = 300;
@@ -48,7 +46,10 @@ export class BalancerWatch {
       .then(
         () => undefined,
         (error: unknown) => {
-          this.remember({ ...this.latest, nextAt: this.ports.kube.now() + ASKS_EVERY });
+          this.remember({
+            ...this.latest,
+            nextAt: this.ports.kube.now() + this.ports.config.timings.askBalancersEvery,
+          });
           return { message: messageOf(error), isNotSetUp: isNotSetUp(error) };
         },
       )
@@ -73,9 +74,9 @@ export class BalancerWatch {
     let claimedAt = kube.now();
     const signal = AbortSignal.any([this.ports.signal, observer.stopped]);
     const keepTurn = async (): Promise<void> => {
-      if (kube.now() < claimedAt + TURN_LASTS / 2) return;
+      if (kube.now() < claimedAt + this.ports.config.timings.balancerTurnLasts / 2) return;
       claimedAt = kube.now();
-      await this.share({ ...this.latest, nextAt: claimedAt + TURN_LASTS });
+      await this.share({ ...this.latest, nextAt: claimedAt + this.ports.config.timings.balancerTurnLasts });
     };
 
     const [bindings] = await allInOrder([listBindings(kube), observer.nodes.refresh()]);
@@ -107,7 +108,7 @@ export class BalancerWatch {
       .slice(0, MOST_NAMED)
       .map(({ key, arn }) => [key, shortened(rejected.get(arn) ?? '', LONGEST_REJECTION)]);
     await this.share({
-      nextAt: kube.now() + ASKS_EVERY,
+      nextAt: kube.now() + this.ports.config.timings.askBalancersEvery,
       answers: Object.fromEntries(answers),
       rejected: Object.fromEntries(named),
     });
@@ -121,7 +122,7 @@ export class BalancerWatch {
     const { kube } = this.ports;
     if (!this.isSharing) return true;
     try {
-      const reading = { ...this.latest, nextAt: kube.now() + TURN_LASTS };
+      const reading = { ...this.latest, nextAt: kube.now() + this.ports.config.timings.balancerTurnLasts };
       const written = await swapBalancerReading(kube, this.observer.snapshot().state, reading);
       if (written) this.observer.state.put(written);
       else await this.observer.state.refresh();
