@@ -1,6 +1,6 @@
+import { storeBeforeLeaving } from '../shared/history/last-write.js';
 import { EXIT, errorReport, type Report } from '../shared/model/report.js';
 import { printableLines, quoted } from '../shared/printable.js';
-import { storeBeforeLeaving } from '../shared/reconcile/last-write.js';
 import { howToGoOn } from './command-lines.js';
 import { handle, request, sweep } from './commands/local.js';
 import { SCRIPTS } from './completion/scripts.js';

@@ -20,7 +20,7 @@ export const REAL_TIMINGS = {
   checkWhileDownEvery: 2 * SECOND,
   askBalancersEvery: 5 * SECOND,
   /** A runner that dies while it asks the balancers holds up the others for this long. */
-  balancerTurnLasts: 20 * SECOND,
+  balancerClaimLasts: 20 * SECOND,
   /** A step leaves the waiting to the state machine once nothing has moved for this long. */
   stepIdleAfter: 10 * SECOND,
   rollLooksEvery: SECOND,

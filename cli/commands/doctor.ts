@@ -10,7 +10,7 @@ import { observing } from '../../shared/observe/observer.js';
 import { findClusterName } from '../../shared/observe/ownership.js';
 import type { Ports } from '../../shared/observe/ports.js';
 import { checkExpiry } from '../../shared/setup/checks/aws.js';
-import { check, type Finding, failed, ok, skipped, warning } from '../../shared/setup/checks/check.js';
+import { type CheckResult, failed, ok, runCheck, skipped, warning } from '../../shared/setup/checks/check.js';
 import { doctor as checkBothSides } from '../../shared/setup/doctor.js';
 import type { Session } from '../session.js';
 
@@ -22,14 +22,14 @@ export async function doctor({ ports, options }: Session): Promise<Report> {
     const clusterName = ports.config.clusterName ?? (await findClusterName(ports, observer).catch(() => undefined));
     if (!clusterName) return reportOf({ checks });
     const deployed = await Promise.all([
-      check('stored token', () => checkToken(clusterName)),
-      check('deployment', () => checkFunction(ports, clusterName, checks)),
+      runCheck('stored token', () => checkToken(clusterName)),
+      runCheck('deployment', () => checkFunction(ports, clusterName, checks)),
     ]);
     return reportOf({ checks: [...checks, ...deployed] });
   });
 }
 
-async function checkToken(clusterName: string): Promise<Finding> {
+async function checkToken(clusterName: string): Promise<CheckResult> {
   const name = secretName(clusterName);
   try {
     return checkExpiry((await new Secrets().read(name)).token, Date.now());
@@ -40,7 +40,7 @@ async function checkToken(clusterName: string): Promise<Finding> {
 }
 
 /** Asks the deployed function to run the checks, because only it can test its own network, token and role. */
-async function checkFunction({ signal }: Ports, clusterName: string, made: readonly Check[]): Promise<Finding> {
+async function checkFunction({ signal }: Ports, clusterName: string, made: readonly Check[]): Promise<CheckResult> {
   try {
     const { checks = [], error } = await invokeIntake(clusterName, { action: 'doctor' }, signal);
     const [first] = checks.filter(({ status }) => status === 'failed');
@@ -63,7 +63,7 @@ async function checkFunction({ signal }: Ports, clusterName: string, made: reado
 }
 
 /** A check that AWS refuses is only a warning, because the user may lack rights that the functions have. */
-function uncheckable(error: unknown): Finding {
+function uncheckable(error: unknown): CheckResult {
   if (isNotSetUp(error)) return skipped('AWS is not set up here');
   if ((error as Error).name !== 'AwsFailure')
     return failed(messageOf(error), 'Run drainward install --store-credentials, and cdk deploy.');

@@ -1,12 +1,11 @@
 import { respond } from '../../shared/commands/respond.js';
-import { runTasks } from '../../shared/commands/run-tasks.js';
 import { sweepHere } from '../../shared/commands/sweep.js';
+import { runTasks } from '../../shared/dispatch/run-tasks.js';
 import { parseEvents } from '../../shared/events/parse.js';
 import { parseRequest, type RequestPayload } from '../../shared/events/request.js';
 import { parseJson } from '../../shared/input/document.js';
 import { readText, sourceName } from '../../shared/input/file.js';
-import type { Dispatch } from '../../shared/intake/intake.js';
-import { Intake } from '../../shared/intake/intake.js';
+import { type Dispatch, Intake } from '../../shared/intake/intake.js';
 import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig/load.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
 import { type Observer, observing } from '../../shared/observe/observer.js';

@@ -1,18 +1,16 @@
 import type { Explained } from '../../shared/model/blocker.js';
 import type { Check } from '../../shared/model/check.js';
-import type { Finding } from '../../shared/model/finding.js';
-import { isFinding } from '../../shared/model/finding.js';
+import { type Finding, isFinding } from '../../shared/model/finding.js';
 import type { Plan, PlannedRung } from '../../shared/model/plan.js';
 import type { Report } from '../../shared/model/report.js';
 import type { Result } from '../../shared/model/result.js';
 import type { Status, SubjectStatus } from '../../shared/model/status.js';
+import { MISFITS } from '../../shared/preview/pure/findings.js';
 import { counted, printable } from '../../shared/printable.js';
-import { MISFITS } from '../../shared/text/findings.js';
 import { sectionFor } from '../../shared/text/manual.js';
 import { headline } from '../../shared/text/results.js';
 import { outageSentence } from '../../shared/text/surge.js';
-import type { Line } from './account.js';
-import { accountLines, historyLines } from './account.js';
+import { accountLines, historyLines, type Line } from './account.js';
 import type { Style } from './display.js';
 
 const MOST_NODES = 3;

@@ -1,12 +1,12 @@
 import { parseArgs } from 'node:util';
-import type { SafeDrainRequest } from '../../shared/commands/safe-drain/request.js';
 import { DURATION_FORMAT, parseDuration } from '../../shared/config/duration.js';
 import { parseSelector } from '../../shared/config/selector.js';
 import { BadInput } from '../../shared/errors.js';
 import type { KubeconfigChoice } from '../../shared/kubernetes/kubeconfig/load.js';
 import { quoted } from '../../shared/printable.js';
+import type { SafeDrainRequest } from '../../shared/safe-drain/request.js';
 
-type Flag = readonly [type: 'boolean' | 'string', help: string, short?: string];
+type KubectlFlag = readonly [type: 'boolean' | 'string', help: string, short?: string];
 
 const OWN_FLAGS = {
   selector: ['string', 'Drain the nodes that have these labels.', 'l'],
@@ -28,7 +28,7 @@ const OWN_FLAGS = {
   'chunk-size': ['string', 'List this many objects at a time. With 0, list all at once.'],
   surge: ['boolean', 'Start the replacement first where an eviction would take a Deployment down.'],
   help: ['boolean', 'Print this help.', 'h'],
-} as const satisfies Record<string, Flag>;
+} as const satisfies Record<string, KubectlFlag>;
 
 /** kubectl hands its global flags to a plugin unread. Those from `namespace` on have no effect on a drain. */
 const GLOBAL_FLAGS = {
@@ -58,9 +58,9 @@ const GLOBAL_FLAGS = {
   'log-flush-frequency': ['string', ''],
   'disable-compression': ['boolean', ''],
   'match-server-version': ['boolean', ''],
-} as const satisfies Record<string, Flag>;
+} as const satisfies Record<string, KubectlFlag>;
 
-const FLAGS: Record<string, Flag> = { ...OWN_FLAGS, ...GLOBAL_FLAGS };
+const FLAGS: Record<string, KubectlFlag> = { ...OWN_FLAGS, ...GLOBAL_FLAGS };
 type Name = keyof typeof OWN_FLAGS | keyof typeof GLOBAL_FLAGS;
 
 export const HELP = [
@@ -68,7 +68,7 @@ export const HELP = [
   '',
   'Usage: kubectl safe-drain NODE... [options]',
   '',
-  ...Object.entries<Flag>(OWN_FLAGS).map(
+  ...Object.entries<KubectlFlag>(OWN_FLAGS).map(
     ([name, [type, help, short]]) =>
       `  ${`${short ? `-${short}, ` : ''}--${name}${type === 'string' ? '=' : ''}`.padEnd(33)}${help}`,
   ),
@@ -130,7 +130,7 @@ class Given {
 const TRUE = /^(1|t|T|true|True|TRUE)$/;
 const FALSE = /^(0|f|F|false|False|FALSE)$/;
 
-export interface Invocation {
+export interface CommandLine {
   readonly request: SafeDrainRequest;
   readonly choice: KubeconfigChoice;
   readonly pageSize?: number;
@@ -138,7 +138,7 @@ export interface Invocation {
 }
 
 /** Returns undefined if the user asked for help. */
-export function parseFlags(args: string[]): Invocation | undefined {
+export function parseFlags(args: string[]): CommandLine | undefined {
   const given = new Given(args);
   if (given.isOn('help')) return undefined;
   const seconds = (text: string): number | undefined => parseDuration(/^\d+$/.test(text) ? `${text}s` : text);

@@ -1,14 +1,14 @@
 #!/usr/bin/env node
 import { lazyAws } from '../../shared/aws/index.js';
-import { NotFound, safeDrain } from '../../shared/commands/safe-drain/index.js';
-import type { SafeDrain } from '../../shared/commands/safe-drain/request.js';
 import { parseConfig } from '../../shared/config/schema.js';
 import { timingsFrom } from '../../shared/config/timings.js';
 import { messageOf } from '../../shared/errors.js';
 import { connectByKubeconfig } from '../../shared/kubernetes/kubeconfig/connect.js';
-import { LimitedKube } from '../../shared/kubernetes/limited-kube.js';
 import { Transport } from '../../shared/kubernetes/transport.js';
 import { observing } from '../../shared/observe/observer.js';
+import { NotFound, safeDrain } from '../../shared/safe-drain/index.js';
+import { LimitedKube } from '../../shared/safe-drain/limited-kube.js';
+import type { SafeDrain } from '../../shared/safe-drain/request.js';
 import { SECOND } from '../../shared/time.js';
 import { abortAfter, within } from '../../shared/wait.js';
 import { ignoreClosedOutput, leave, SIGNALS } from '../process.js';

@@ -1,8 +1,7 @@
-import type { SafeDrain, SafeDrainRequest } from '../../shared/commands/safe-drain/request.js';
-import { dryRunSuffix } from '../../shared/commands/safe-drain/request.js';
 import type { Ports } from '../../shared/observe/ports.js';
 import { printable } from '../../shared/printable.js';
-import { evictionError } from '../../shared/text/kubectl.js';
+import { evictionError } from '../../shared/safe-drain/pure/lines.js';
+import { dryRunSuffix, type SafeDrain, type SafeDrainRequest } from '../../shared/safe-drain/request.js';
 
 export function printLine(stream: NodeJS.WritableStream): (line: string) => void {
   return (line) => void stream.write(`${printable(line)}\n`);

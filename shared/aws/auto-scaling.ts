@@ -9,7 +9,7 @@ import {
   RecordLifecycleActionHeartbeatCommand,
 } from '@aws-sdk/client-auto-scaling';
 import pLimit from 'p-limit';
-import { isLeaving } from '../decide/causes/hook.js';
+import { isLeaving } from '../decide/index.js';
 import { messageOf } from '../errors.js';
 import type { Membership } from '../model/instance.js';
 import { clusterTag } from '../names.js';

@@ -1,25 +1,22 @@
-import { estimatorFor } from '../decide/plan/fit.js';
-import { groupSnags, snagsOf } from '../decide/plan/snags.js';
-import { isReportOnly } from '../decide/safety.js';
-import type { Choice } from '../decide/targets.js';
-import { checkChoice, choose, isChosen } from '../decide/targets.js';
-import { isStaleTwin } from '../decide/twins.js';
+import { isReportOnly } from '../decide/facts/pause.js';
+import { isStaleTwin } from '../decide/facts/twins.js';
 import { BadInput } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
-import type { Report } from '../model/report.js';
-import { reportOf } from '../model/report.js';
+import { type Report, reportOf } from '../model/report.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
-import { survey } from '../observe/survey.js';
+import { type ConnectionFlags, explainRisks } from '../preview/pure/findings.js';
+import { estimatorFor } from '../preview/pure/fit.js';
+import { groupRisks, risksOf } from '../preview/pure/risks.js';
+import { survey } from '../preview/survey.js';
 import { counted } from '../printable.js';
-import type { Reach } from '../text/findings.js';
-import { explainSnags } from '../text/findings.js';
+import { type Choice, checkChoice, choose, isChosen } from '../targets/choice.js';
 import { allInOrder } from '../wait.js';
 import { causeFor } from './targets.js';
 
 export interface CheckRequest extends Choice {
   readonly surge?: boolean;
-  readonly reach: Reach;
+  readonly reach: ConnectionFlags;
 }
 
 /** Judges each node as if it alone were drained now. Without a choice, it takes every worker. */
@@ -40,8 +37,8 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
   const snapshot = snapshotOf(first);
   const cause = causeFor(request, snapshot);
   const estimate = estimatorFor(room);
-  const snags = nodes.flatMap((node) => snagsOf(node, snapshotOf(node), cause, estimate));
-  const findings = groupSnags(snags).flatMap((group) => explainSnags(group, snapshot, request.reach));
+  const risks = nodes.flatMap((node) => risksOf(node, snapshotOf(node), cause, estimate));
+  const findings = groupRisks(risks).flatMap((group) => explainRisks(group, snapshot, request.reach));
   const blocked = new Set(findings.filter(({ severity }) => severity === 'blocks').flatMap((finding) => finding.nodes));
   const leftOut = chosen ? 0 : all.filter((node) => node.isControlPlane && !nodes.includes(node)).length;
   const notes = [

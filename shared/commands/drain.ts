@@ -1,15 +1,15 @@
-import { requestOf } from '../decide/causes/manual.js';
-import { whyNotDrain, whyPaused, whyReadOnly } from '../decide/safety.js';
-import { nameOf } from '../decide/subjects.js';
+import { requestOf } from '../decide/facts/causes.js';
+import { nameOf } from '../decide/facts/subject.js';
+import { whyPaused, whyReadOnly } from '../decide/index.js';
 import type { Request } from '../events/request.js';
 import type { Node } from '../model/cluster.js';
 import type { Cause } from '../model/record.js';
-import type { Result } from '../model/result.js';
-import { plainResult } from '../model/result.js';
+import { plainResult, type Result } from '../model/result.js';
 import { referenceTo, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
-import { forecast } from './forecast.js';
+import { forecast } from '../preview/forecast.js';
+import { whyNotDrain } from '../targets/refusals.js';
 import { type Accepted, causeFor, loadNamedNodes, loadTargets, refused } from './targets.js';
 
 /** Checks a `drain` request and makes its tasks. If one target is refused, none is touched. */

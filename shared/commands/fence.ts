@@ -1,19 +1,15 @@
-import { about } from '../decide/about.js';
-import { requestedFence } from '../decide/causes/fence.js';
-import { isSilent } from '../decide/nodes.js';
-import { whyPaused, whyReadOnly, whyRefused } from '../decide/safety.js';
-import { nameOf } from '../decide/subjects.js';
+import { isSilent } from '../decide/facts/nodes.js';
+import { about, nameOf } from '../decide/facts/subject.js';
+import { requestedFence, whyPaused, whyReadOnly, whyRefused } from '../decide/index.js';
 import { BadInput } from '../errors.js';
 import type { Request } from '../events/request.js';
-import type { Task } from '../model/task.js';
-import { referenceTo } from '../model/task.js';
+import { referenceTo, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { withStorage } from '../observe/storage.js';
 import { InstanceWatch } from '../reconcile/instance-watch.js';
 import { allInOrder } from '../wait.js';
-import type { Accepted } from './targets.js';
-import { loadTargets, refused } from './targets.js';
+import { type Accepted, loadTargets, refused } from './targets.js';
 
 /** Checks every condition before anything is written, so that a refusal leaves no mark. */
 export async function requestFence(ports: Ports, observer: Observer, { targets }: Request): Promise<Accepted> {

@@ -1,10 +1,6 @@
-import { about } from '../decide/about.js';
-import { machineObject } from '../decide/machines/kinds.js';
-import { outOfReach } from '../decide/machines/pairing.js';
-import { machineRecord } from '../decide/machines/rungs.js';
-import { whyNotFinish } from '../decide/safety.js';
-import type { Subject } from '../decide/subjects.js';
-import { instanceOf, nameOf } from '../decide/subjects.js';
+import { machineObject } from '../decide/facts/machine-kinds.js';
+import { about, instanceOf, nameOf, type Subject } from '../decide/facts/subject.js';
+import { machineRecord } from '../decide/index.js';
 import { BadInput, Refused } from '../errors.js';
 import type { Request } from '../events/request.js';
 import { ApiFailure } from '../kubernetes/answer.js';
@@ -17,8 +13,9 @@ import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { quoted } from '../printable.js';
 import { writeMachine } from '../reconcile/machine-writes.js';
-import type { Accepted } from './targets.js';
-import { loadTargets, refused } from './targets.js';
+import { outOfReach } from '../targets/pairing.js';
+import { whyNotFinish } from '../targets/refusals.js';
+import { type Accepted, loadTargets, refused } from './targets.js';
 
 /**
  * Finds the one target of `finish`. If the result has no Machine, its Node names one that cannot be read from this

@@ -1,10 +1,10 @@
-import { accountsIn, lastHeardOf } from '../decide/accounts/merge.js';
-import { isCalled } from '../decide/targets.js';
 import type { Request } from '../events/request.js';
-import { readHistory } from '../kubernetes/history.js';
+import { readHistory } from '../history/config-map.js';
+import { accountsIn, lastHeardOf } from '../history/pure/merge.js';
 import type { Account } from '../model/account.js';
 import type { Ports } from '../observe/ports.js';
 import { readInfrastructure } from '../openshift/profile.js';
+import { isCalled } from '../targets/choice.js';
 
 /** The nodes may be long gone, so a target is matched against the accounts, not against the cluster. */
 export async function history({ kube, config }: Ports, { targets: [target], since }: Request): Promise<Account[]> {

@@ -1,17 +1,18 @@
-import { brakeOn, pausedNodes, whyNotSetBrake } from '../decide/safety.js';
-import { nameOf } from '../decide/subjects.js';
+import { activePause, pausedNodes } from '../decide/facts/pause.js';
+import { nameOf } from '../decide/facts/subject.js';
 import { BadInput } from '../errors.js';
 import type { Request } from '../events/request.js';
 import { unless } from '../kubernetes/answer.js';
-import { setNodeBrake } from '../kubernetes/nodes.js';
-import { noteResume, setClusterBrake } from '../kubernetes/state.js';
+import { setNodePause } from '../kubernetes/nodes.js';
+import { noteResume, setClusterPause } from '../kubernetes/state.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { whyNotSetPause } from '../targets/refusals.js';
 import { decidingAgain } from '../wait.js';
 import { type Accepted, loadTargets, refused } from './targets.js';
 
-export async function requestBrake(
+export async function requestPause(
   { kube }: Ports,
   observer: Observer,
   { action, ...choice }: Request,
@@ -24,7 +25,7 @@ export async function requestBrake(
     throw new BadInput(
       `${nameOf(bare)} has no Node on which to record a pause. Use ${action} with no target, for the cluster.`,
     );
-  const refusal = whyNotSetBrake(snapshot);
+  const refusal = whyNotSetPause(snapshot);
   if (refusal) return { results: [refused('cluster', refusal, snapshot)], tasks: [] };
   const resultOf = (target: string, hasChanged: boolean, stillHeld: string[] = []): Result => {
     const message = !isOn && stillHeld.length > 0 ? `still paused: ${stillHeld.join(', ')}` : undefined;
@@ -34,18 +35,18 @@ export async function requestBrake(
   if (subjects.length === 0) {
     const narrower = pausedNodes(snapshot.nodes).map(({ name }) => `node/${name}`);
     return {
-      results: [resultOf('cluster', await decidingAgain(kube.signal, () => setClusterBrake(kube, isOn)), narrower)],
+      results: [resultOf('cluster', await decidingAgain(kube.signal, () => setClusterPause(kube, isOn)), narrower)],
       tasks: [],
     };
   }
-  const wider = brakeOn(snapshot) ? ['the cluster'] : [];
+  const wider = activePause(snapshot) ? ['the cluster'] : [];
   const nodes = subjects.flatMap(({ node }) => node ?? []);
   // The end of the pause is noted first, so that no runner sees the one without the other. It is only a precaution.
   if (!isOn && pausedNodes(nodes).length > 0)
     await decidingAgain(kube.signal, () => noteResume(kube)).catch(unless(403));
   const results = await Promise.all(
     nodes.map(async (node) =>
-      resultOf(node.name, await decidingAgain(kube.signal, () => setNodeBrake(kube, node, isOn)), wider),
+      resultOf(node.name, await decidingAgain(kube.signal, () => setNodePause(kube, node, isOn)), wider),
     ),
   );
   return { results, tasks: [] };

@@ -1,19 +1,20 @@
-import { about } from '../decide/about.js';
-import { outOfReach } from '../decide/machines/pairing.js';
-import { planDrain } from '../decide/plan/plan.js';
-import { planRungs } from '../decide/plan/rungs.js';
-import { unrestrained, whyNotFinish, whyPaused, whyReadOnly } from '../decide/safety.js';
-import { instanceOf, nameOf } from '../decide/subjects.js';
+import { about, instanceOf, nameOf } from '../decide/facts/subject.js';
+import { whyPaused, whyReadOnly } from '../decide/index.js';
 import type { Request } from '../events/request.js';
 import type { Blocker, Explained } from '../model/blocker.js';
 import type { Plan } from '../model/plan.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { loadForOutages } from '../preview/forecast.js';
+import { planDrain } from '../preview/pure/plan.js';
+import { unrestrained } from '../preview/pure/preview.js';
+import { planRungs } from '../preview/pure/rungs.js';
 import { isoTime } from '../printable.js';
+import { outOfReach } from '../targets/pairing.js';
+import { whyNotFinish } from '../targets/refusals.js';
 import { explainAll } from '../text/blockers.js';
 import { explainOutage } from '../text/surge.js';
 import { loadFinishTarget, requestedRecord } from './finish.js';
-import { loadForOutages } from './forecast.js';
 import { snapshotWithContents } from './targets.js';
 
 /** What `finish --dry-run` shows. Like `plan`, it needs no AWS. */

@@ -1,8 +1,6 @@
-import { isSchedulable } from '../decide/nodes.js';
-import { demandOf, estimateMisfits, usedByNode } from '../decide/plan/fit.js';
-import { planDrain } from '../decide/plan/plan.js';
-import { unrestrained, whyNotDrain, whyPaused, whyReadOnly } from '../decide/safety.js';
-import { instanceOf, nameOf } from '../decide/subjects.js';
+import { isSchedulable } from '../decide/facts/nodes.js';
+import { instanceOf, nameOf } from '../decide/facts/subject.js';
+import { whyPaused, whyReadOnly } from '../decide/index.js';
 import type { Request } from '../events/request.js';
 import { readClaims, readVolumeTerms } from '../kubernetes/claims.js';
 import type { Kube } from '../kubernetes/client.js';
@@ -13,9 +11,13 @@ import type { Node, Pod } from '../model/cluster.js';
 import type { Misfit, Plan } from '../model/plan.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { loadForOutages } from '../preview/forecast.js';
+import { demandOf, estimateMisfits, usedByNode } from '../preview/pure/fit.js';
+import { planDrain } from '../preview/pure/plan.js';
+import { unrestrained } from '../preview/pure/preview.js';
+import { whyNotDrain } from '../targets/refusals.js';
 import { explainAll } from '../text/blockers.js';
 import { explainOutage } from '../text/surge.js';
-import { loadForOutages } from './forecast.js';
 import { causeFor, loadTargets } from './targets.js';
 
 export async function plan(ports: Ports, observer: Observer, request: Request): Promise<Plan[]> {

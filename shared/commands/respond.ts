@@ -1,15 +1,13 @@
 import type { Request } from '../events/request.js';
 import type { Dispatch } from '../intake/intake.js';
-import type { Report } from '../model/report.js';
-import { reportOf } from '../model/report.js';
-import type { Observer } from '../observe/observer.js';
-import { decidingAfresh } from '../observe/observer.js';
+import { type Report, reportOf } from '../model/report.js';
+import { decidingAfresh, type Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { requestDrain } from './drain.js';
 import { requestFence } from './fence.js';
 import { requestFinish } from './finish.js';
 import { history } from './history.js';
-import { requestBrake } from './pause.js';
+import { requestPause } from './pause.js';
 import { plan } from './plan.js';
 import { planFinish } from './plan-finish.js';
 import { status } from './status.js';
@@ -40,6 +38,6 @@ export async function respond(ports: Ports, observer: Observer, request: Request
       return seeThrough(await requestUndo(ports, observer, request));
     case 'pause':
     case 'resume':
-      return seeThrough(await requestBrake(ports, observer, request));
+      return seeThrough(await requestPause(ports, observer, request));
   }
 }

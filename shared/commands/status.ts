@@ -1,30 +1,26 @@
-import { about } from '../decide/about.js';
-import { isDue, policyOf } from '../decide/causes/index.js';
-import { isLive } from '../decide/causes/states.js';
-import { isStuck } from '../decide/causes/stuck-machine.js';
-import { isIgnored, stalledBy, whyRolloutFails } from '../decide/guards/mco.js';
-import { machineObject } from '../decide/machines/kinds.js';
-import { outOfReach } from '../decide/machines/pairing.js';
-import { isOurTaint } from '../decide/nodes.js';
-import { otherDrainer } from '../decide/other-drainers.js';
-import { nextRung } from '../decide/plan/next-rung.js';
-import { preview } from '../decide/plan/preview.js';
-import { podObject } from '../decide/pods.js';
-import { brakeOn, isReportOnly, machineRefusal, recordFaultNotes } from '../decide/safety.js';
-import { instanceOf, nameOf, type Subject } from '../decide/subjects.js';
-import { isChosen } from '../decide/targets.js';
+import { isLive } from '../decide/facts/causes.js';
+import { machineObject } from '../decide/facts/machine-kinds.js';
+import { isOurTaint } from '../decide/facts/nodes.js';
+import { otherDrainer } from '../decide/facts/other-drainers.js';
+import { activePause, isReportOnly } from '../decide/facts/pause.js';
+import { podObject } from '../decide/facts/pods.js';
+import { about, instanceOf, nameOf, type Subject } from '../decide/facts/subject.js';
+import { isDue, isStuck, machineRefusal, policyOf, recordFaultNotes } from '../decide/index.js';
 import { messageOf } from '../errors.js';
 import type { Request } from '../events/request.js';
+import { isIgnored, stalledBy, whyRolloutFails } from '../guards/pure/mco.js';
 import { findWebhookRefusal } from '../machines/write.js';
 import type { Machine, Profile } from '../model/cluster.js';
-import type { Decision, Snapshot } from '../model/decision.js';
-import { combine, machineOf } from '../model/decision.js';
+import { combine, type Decision, machineOf, type Snapshot } from '../model/decision.js';
 import type { MachineStatus, Status, SubjectStatus } from '../model/status.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
-import type { McoDaemon } from '../openshift/mco-daemon.js';
-import { readMcoDaemon } from '../openshift/mco-daemon.js';
+import { type McoDaemon, readMcoDaemon } from '../openshift/mco-daemon.js';
+import { nextRung } from '../preview/pure/next-rung.js';
+import { preview } from '../preview/pure/preview.js';
 import { isoTime } from '../printable.js';
+import { isChosen } from '../targets/choice.js';
+import { outOfReach } from '../targets/pairing.js';
 import { explainAll } from '../text/blockers.js';
 import { loadTargets, snapshotWithContents } from './targets.js';
 
@@ -36,7 +32,7 @@ function isOfInterest({ node, machine }: Subject): boolean {
     isMarked ||
       node?.deletedAt !== undefined ||
       node?.recordFault ||
-      brakeOn({ node }) ||
+      activePause({ node }) ||
       machine?.deletedAt !== undefined,
   );
 }
@@ -55,7 +51,7 @@ export async function status(ports: Ports, observer: Observer, request: Request)
   const stalls = known ? stalledBy(known.rollout, known.pods, observer.subjects(), snapshot) : [];
   const mco = { isHiding: known?.hasAffinity === true, stalls };
   return {
-    cluster: { ...profile, pausedSince: optionalTime(brakeOn({ state })?.since), ...mcoStatus(daemon, profile) },
+    cluster: { ...profile, pausedSince: optionalTime(activePause({ state })?.since), ...mcoStatus(daemon, profile) },
     subjects: await Promise.all(subjects.map((subject) => statusOf(ports, observer, subject, mco))),
   };
 }
@@ -119,7 +115,7 @@ async function statusOf(ports: Ports, observer: Observer, subject: Subject, mco:
     target,
     instanceId: instanceOf(subject),
     isCordoned: node?.isCordoned ?? false,
-    pausedSince: optionalTime(brakeOn(actual)?.since),
+    pausedSince: optionalTime(activePause(actual)?.since),
     causes: (node?.record?.causes ?? []).map((cause) => ({
       kind: cause.kind,
       state: cause.state,

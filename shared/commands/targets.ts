@@ -1,9 +1,6 @@
-import { manualCause } from '../decide/causes/manual.js';
-import { isNodeName } from '../decide/nearby.js';
-import { isSilent, leavesNoNode } from '../decide/nodes.js';
-import type { Subject } from '../decide/subjects.js';
-import type { Choice } from '../decide/targets.js';
-import { choose, withoutNodePrefix } from '../decide/targets.js';
+import { isSilent, leavesNoNode } from '../decide/facts/nodes.js';
+import type { Subject } from '../decide/facts/subject.js';
+import { manualCause } from '../decide/index.js';
 import type { Request } from '../events/request.js';
 import { unless } from '../kubernetes/answer.js';
 import { readClaims } from '../kubernetes/claims.js';
@@ -13,9 +10,10 @@ import type { Outage } from '../model/plan.js';
 import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Task } from '../model/task.js';
-import type { Observer } from '../observe/observer.js';
-import { SHARED_FROM } from '../observe/observer.js';
+import { type Observer, SHARED_FROM } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { isNodeName } from '../observe/pure/nearby.js';
+import { type Choice, choose, withoutNodePrefix } from '../targets/choice.js';
 import { explainAll } from '../text/blockers.js';
 import { allInOrder } from '../wait.js';
 

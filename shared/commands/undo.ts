@@ -1,12 +1,11 @@
-import { whyNotUndo } from '../decide/safety.js';
-import { nameOf } from '../decide/subjects.js';
+import { nameOf } from '../decide/facts/subject.js';
 import type { Request } from '../events/request.js';
 import { keepMcoGuard } from '../guards/mco.js';
 import { reviewTask } from '../model/task.js';
-import type { Observer } from '../observe/observer.js';
-import { decidingAfresh } from '../observe/observer.js';
+import { decidingAfresh, type Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { undoSubject } from '../reconcile/undo.js';
+import { whyNotUndo } from '../targets/refusals.js';
 import { type Accepted, loadTargets, refused } from './targets.js';
 
 /** This works during a pause too, because pausing and then undoing is how a person backs out. */

@@ -14,10 +14,10 @@ export function duration(): z.ZodType<number, string> {
     .transform((text) => parseDuration(text) ?? 0);
 }
 
-const RATION_ERROR = 'must be a count such as 2, or a share from 0% to 100%';
-const ration = z
-  .union([z.number(), z.string()], { error: RATION_ERROR })
-  .refine((value) => /^(\d{1,6}|(\d{1,2}|100)%)$/.test(String(value)), RATION_ERROR)
+const LIMIT_ERROR = 'must be a count such as 2, or a share from 0% to 100%';
+const limit = z
+  .union([z.number(), z.string()], { error: LIMIT_ERROR })
+  .refine((value) => /^(\d{1,6}|(\d{1,2}|100)%)$/.test(String(value)), LIMIT_ERROR)
   .transform((value) => ({ amount: Number.parseInt(String(value), 10), isPercent: String(value).endsWith('%') }));
 
 export const clusterNameSchema = z
@@ -73,7 +73,7 @@ export const configSchema = z.strictObject({
   stuckAfter: duration().prefault('5m'),
   overdueAfter: duration().prefault('1m'),
   takeOverAfter: duration().prefault('10m'),
-  maxVoluntaryDrains: ration.prefault('10%'),
+  maxVoluntaryDrains: limit.prefault('10%'),
   maintenanceLead: duration().prefault('2h'),
   rebalance: z.enum(['ignore', 'drain']).default('ignore'),
   rebalanceHold: duration().prefault('1h'),

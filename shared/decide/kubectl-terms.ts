@@ -3,9 +3,9 @@ import type { Snapshot } from '../model/decision.js';
 import type { Cause, KubectlTerms } from '../model/record.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import { SECOND } from '../time.js';
-import { hasExited, isDaemonSetPod, isMirror, stayReason } from './pods.js';
-import { selects } from './selectors.js';
-import { wantsSurges } from './surge/surge.js';
+import { wantsSurges } from './causes/index.js';
+import { hasExited, stayReason } from './facts/pods.js';
+import { selects } from './facts/selectors.js';
 
 // `kubectl safe-drain` runs the same decision as `drain`. Its flags only change how that decision sees the pods.
 
@@ -77,26 +77,6 @@ function lossesOf(pod: Pod): Loss[] {
   return [...(pod.emptyDirs.length > 0 ? (['empty-dir'] as const) : []), ...(pod.owner ? [] : (['bare'] as const))];
 }
 
-function missingConsent(pod: Pod, { allowsBarePods, allowsEmptyDirs }: KubectlTerms): Loss | undefined {
+export function missingConsent(pod: Pod, { allowsBarePods, allowsEmptyDirs }: KubectlTerms): Loss | undefined {
   return lossesOf(pod).find((loss) => !(loss === 'bare' ? allowsBarePods : allowsEmptyDirs));
-}
-
-/** What kubectl says of a pod before it evicts anything. One error keeps every pod of the node where it is. */
-export type Remark =
-  | { readonly isError: boolean; readonly about: 'bare' | 'daemonset' | 'orphan' }
-  | { readonly isError: true; readonly about: 'empty-dir' }
-  | { readonly isError: false; readonly about: 'skipped' };
-
-export function remarkOn(
-  pod: Pod,
-  terms: KubectlTerms,
-  { ignoresDaemonSets, isOrphan }: { ignoresDaemonSets: boolean; isOrphan: boolean },
-): Remark | undefined {
-  if (hasExited(pod) || isMirror(pod)) return undefined;
-  if (isOrphan) return { isError: !terms.allowsBarePods, about: 'orphan' };
-  if (isDaemonSetPod(pod)) return { isError: !ignoresDaemonSets, about: 'daemonset' };
-  if (stayReason(pod)) return { isError: false, about: 'skipped' };
-  const missing = missingConsent(pod, terms);
-  if (missing) return { isError: true, about: missing };
-  return pod.owner ? undefined : { isError: false, about: 'bare' };
 }

@@ -1,19 +1,20 @@
 import type { Blocker } from '../model/blocker.js';
 import type { Node } from '../model/cluster.js';
-import type { Decision, Snapshot } from '../model/decision.js';
-import { combine } from '../model/decision.js';
+import { combine, type Decision, type Snapshot } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
-import { about } from './about.js';
 import { hasStaleTaint } from './causes/autoscaler.js';
 import { stopRefusalIn } from './causes/fence.js';
-import { completeHook, isHook, waitingHook } from './causes/hook.js';
+import { completeHook, waitingHook } from './causes/hook.js';
 import { isDue, policyOf } from './causes/index.js';
 import { isLeftToTwin, isRecordFull } from './causes/refresh.js';
-import { isOpen, ofKind, recordedCauses } from './causes/states.js';
-import { rivalsBackOutBy } from './last-node.js';
-import { otherDrainer } from './other-drainers.js';
-import { recordFaultNotes, whyRefused, whyWaiting } from './safety.js';
-import { whyOutOfScope } from './scope.js';
+import { isHook, isOpen, ofKind, recordedCauses } from './facts/causes.js';
+import { otherDrainer } from './facts/other-drainers.js';
+import { about } from './facts/subject.js';
+import { rivalsBackOutBy } from './rules/last-node.js';
+import { recordFaultNotes } from './rules/read-only.js';
+import { whyRefused } from './rules/safeguards.js';
+import { whyOutOfScope } from './rules/scope.js';
+import { whyWaiting } from './rules/waits.js';
 
 /** A node's causes, by what may be done about each. */
 export interface Partition {

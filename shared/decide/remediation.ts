@@ -1,31 +1,34 @@
 import type { Node } from '../model/cluster.js';
-import type { Decision, Snapshot } from '../model/decision.js';
-import { combine, isQuestion, NO_CONTENTS } from '../model/decision.js';
+import {
+  combine,
+  type Decision,
+  type DrainOptions,
+  isQuestion,
+  NO_CONTENTS,
+  type Snapshot,
+} from '../model/decision.js';
 import type { Cause, Cordon } from '../model/record.js';
-import { about } from './about.js';
 import { keepsTaint } from './causes/dead-instance.js';
 import { completeHook, holdHook, waitingHook } from './causes/hook.js';
-import { halfwayOf, isDue, isVoluntary, KINDS_IN_ENDING_ORDER, policyOf } from './causes/index.js';
+import { halfwayOf, isDue, isVoluntary, KINDS_IN_ENDING_ORDER, policyOf, wantsSurges } from './causes/index.js';
 import { refreshCauses } from './causes/refresh.js';
-import { earliestDeadline, isLive, isOpen, ofKind } from './causes/states.js';
 import { cordonFor } from './drain/cordon.js';
 import { CORDON_ONLY, FORCED_STAGES, ORDERLY_STAGES } from './drain/index.js';
-import type { PodGroups } from './drain/pod-groups.js';
-import { groupPods } from './drain/pod-groups.js';
-import type { Drain, DrainOptions, StageInput } from './drain/stage.js';
-import { runStages } from './drain/stage.js';
+import { type Drain, runStages, type StageInput } from './drain/stage.js';
+import { earliestDeadline, isLive, isOpen, ofKind } from './facts/causes.js';
+import { type Marks, updateFor } from './facts/marks.js';
+import { standingCordon } from './facts/nodes.js';
+import { mustStayCordoned } from './facts/other-drainers.js';
+import { groupPods, type PodGroups } from './facts/pod-groups.js';
+import { about } from './facts/subject.js';
 import { skipTimes, underKubectlTerms } from './kubectl-terms.js';
-import { lettingGo, unlessRefused, whileHolding } from './machines/letting-go.js';
-import type { Marks } from './marks.js';
-import { updateFor } from './marks.js';
-import { standingCordon } from './nodes.js';
-import { mustStayCordoned } from './other-drainers.js';
-import type { Partition } from './partition.js';
-import { partitionCauses } from './partition.js';
-import { givesCordonUp, whyPaused, whyReadOnly, withinRation } from './safety.js';
-import { whyOutOfScope } from './scope.js';
-import { putBack } from './surge/put-back.js';
-import { wantsSurges } from './surge/surge.js';
+import { putBack } from './letting-go/detached-pods.js';
+import { lettingGo, unlessRefused, whileHolding } from './letting-go/machines.js';
+import { type Partition, partitionCauses } from './partition.js';
+import { withPlaceIfSilent } from './rules/places.js';
+import { whyPaused, whyReadOnly } from './rules/read-only.js';
+import { whyOutOfScope } from './rules/scope.js';
+import { mustUncordonLastNode } from './rules/waits.js';
 import { decideUnwritten, withoutDelay } from './unwritten.js';
 import { decideWithoutNode } from './without-node.js';
 
@@ -146,7 +149,7 @@ function partOf(request: Cause, asRead: Snapshot, input: StageInput): Drain {
 function rest(snapshot: Snapshot, node: Node, marks: Marks, base: Decision): Decision {
   const standing = standingCordon(node);
   const holds = (cause: Cause): boolean =>
-    isLive(cause) && isDue(cause, snapshot) && !givesCordonUp(cause, node, snapshot);
+    isLive(cause) && isDue(cause, snapshot) && !mustUncordonLastNode(cause, node, snapshot);
   const isHeld = marks.causes.some(holds);
   const staysCordoned = mustStayCordoned(node, snapshot);
   const mustWait = !isHeld && !staysCordoned && standing?.ours === true && node.isUpdating;
@@ -211,5 +214,5 @@ function conclude(
   const [ending] = KINDS_IN_ENDING_ORDER.flatMap((kind) => ofKind(active, kind)).flatMap(
     (cause) => policyOf(cause).ending(cause, drain, snapshot) ?? [],
   );
-  return ending ? combine(whole, withinRation(ending, node, snapshot)) : whole;
+  return ending ? combine(whole, withPlaceIfSilent(ending, node, snapshot)) : whole;
 }

@@ -1,12 +1,16 @@
-import type { Action, Decision, NodeUpdate, Snapshot } from '../model/decision.js';
-import { combine } from '../model/decision.js';
+import {
+  type Action,
+  combine,
+  type Decision,
+  type DrainOptions,
+  type NodeUpdate,
+  type Snapshot,
+} from '../model/decision.js';
 import { SECOND } from '../time.js';
-import { about } from './about.js';
-import type { DrainOptions } from './drain/stage.js';
-import type { Marks } from './marks.js';
-import { afterUpdate, updateFor } from './marks.js';
-import { isOurTaint, standingCordon } from './nodes.js';
-import { whyPaused, whyReadOnly } from './safety.js';
+import { afterUpdate, type Marks, updateFor } from './facts/marks.js';
+import { isOurTaint, standingCordon } from './facts/nodes.js';
+import { about } from './facts/subject.js';
+import { whyPaused, whyReadOnly } from './rules/read-only.js';
 
 /**
  * Decides as if a failed write to the Node had been made, so that a webhook that refuses it cannot make a drain miss

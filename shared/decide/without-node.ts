@@ -1,16 +1,15 @@
-import type { Decision, Snapshot } from '../model/decision.js';
-import { combine, machineOf } from '../model/decision.js';
+import { combine, type Decision, machineOf, type Snapshot } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
-import { about } from './about.js';
 import { completeHook, decideHookWithoutNode, waitingHook } from './causes/hook.js';
 import { policyOf } from './causes/index.js';
-import { earliestDeadline, isOpen } from './causes/states.js';
-import { isStuck, isStuckMachine } from './causes/stuck-machine.js';
+import { isStuck } from './causes/stuck-machine.js';
+import { earliestDeadline, isOpen, isStuckMachine } from './facts/causes.js';
+import { mayBeRunning } from './facts/instances.js';
+import { REGISTERS_WITHIN } from './facts/nodes.js';
+import { about } from './facts/subject.js';
+import { machineRefusal, whyKindIsOff } from './machines/refusals.js';
 import { decideMachine } from './machines/rungs.js';
-import { REGISTERS_WITHIN } from './nodes.js';
-import { mayBeRunning } from './proof.js';
-import { machineRefusal, whyKindIsOff } from './safety.js';
-import { whyOutOfScope } from './scope.js';
+import { whyOutOfScope } from './rules/scope.js';
 
 /** Decides for an instance or a Machine that has no Node, because it has not joined yet or has been deleted. */
 export function decideWithoutNode(snapshot: Snapshot, all: readonly Cause[]): Decision {

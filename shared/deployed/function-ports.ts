@@ -1,7 +1,7 @@
 import type { Bus } from '../aws/bus.js';
 import type { Executions } from '../aws/executions.js';
 import { messageOf } from '../errors.js';
-import { outcomeEvent, type Stage } from '../events/outcome.js';
+import { type OutcomeType, outcomeEvent } from '../events/outcome.js';
 import type { Result } from '../model/result.js';
 import { METRICS, type Metric } from '../names.js';
 import { type Ports, say } from '../observe/ports.js';
@@ -26,7 +26,7 @@ export interface FunctionPorts extends Ports {
  * Puts an outcome event on the bus. A failure is only counted and logged, because the work does not depend on the
  * event.
  */
-export async function announce(ports: FunctionPorts, stage: Stage, result: Result): Promise<void> {
+export async function announce(ports: FunctionPorts, stage: OutcomeType, result: Result): Promise<void> {
   const { bus, clusterName, signal } = ports;
   ports.measure(METRICS[stage], 1);
   await bus.put([outcomeEvent(stage, result, clusterName)], signal).catch((error: unknown) => {

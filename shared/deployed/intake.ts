@@ -1,5 +1,5 @@
 import { respond } from '../commands/respond.js';
-import { policyOf } from '../decide/causes/index.js';
+import { policyOf } from '../decide/index.js';
 import { digest } from '../deployed-names.js';
 import { Failure } from '../errors.js';
 import { outcomeEvent } from '../events/outcome.js';
@@ -66,7 +66,7 @@ function launchAll(ports: FunctionPorts, observer: Observer, tasks: readonly Tas
  * An update to a cause that could not be written on the Node exists only in its task. This gives that task an execution
  * name of its own, so that it is not dropped as a duplicate of the first notice.
  */
-function namedForItsNews(task: Task): Task {
+function withUniqueNameForUpdate(task: Task): Task {
   const { incoming } = task;
   if (!incoming || !policyOf(incoming).isRevised) return task;
   const { since, state, deadline, until } = incoming;
@@ -95,7 +95,7 @@ async function launch(ports: FunctionPorts, observer: Observer, task: Task): Pro
       } else if (isNews && !UNEVENTFUL.includes(verdict.result.outcome)) await announceEnd(ports, verdict.result);
       return verdict.result;
     }
-    const { name, isNew } = await ports.executions.ensure(namedForItsNews(verdict.task), ports.signal);
+    const { name, isNew } = await ports.executions.ensure(withUniqueNameForUpdate(verdict.task), ports.signal);
     const result: Result = { ...verdict.result, outcome: 'started', message: `execution ${name}` };
     if (isNew) await announce(ports, 'started', result);
     return result;

@@ -1,5 +1,5 @@
 import { hasCode } from '../aws/calls.js';
-import { isReportOnly } from '../decide/safety.js';
+import { isReportOnly } from '../decide/facts/pause.js';
 import { Failure, messageOf } from '../errors.js';
 import { trialEvent } from '../events/types.js';
 import type { Check } from '../model/check.js';

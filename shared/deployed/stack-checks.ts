@@ -1,6 +1,6 @@
 import { messageOf } from '../errors.js';
 import type { Check } from '../model/check.js';
-import { check, type Finding, failed, ok, skipped, warning } from '../setup/checks/check.js';
+import { type CheckResult, failed, ok, runCheck, skipped, warning } from '../setup/checks/check.js';
 import type { FunctionPorts } from './function-ports.js';
 import { runTrial } from './trial.js';
 
@@ -11,7 +11,7 @@ const KEY_POLICY =
 
 /** Checks for mistakes in the deployment that AWS itself never reports. */
 export async function checkStack(ports: FunctionPorts): Promise<Check[]> {
-  const unlessUnreachable = (find: () => Promise<Finding>) => (): Promise<Finding> =>
+  const unlessUnreachable = (find: () => Promise<CheckResult>) => (): Promise<CheckResult> =>
     find().catch((error: unknown) =>
       warning(
         `it cannot be checked: ${messageOf(error)}`,
@@ -20,20 +20,20 @@ export async function checkStack(ports: FunctionPorts): Promise<Check[]> {
     );
   const checks = await Promise.all([
     runTrial(ports),
-    check(
+    runCheck(
       'event bus',
       unlessUnreachable(() => checkBus(ports)),
     ),
-    check(
+    runCheck(
       'topic',
       unlessUnreachable(() => checkTopic(ports)),
     ),
-    check('concurrency', unlessUnreachable(checkConcurrency)),
+    runCheck('concurrency', unlessUnreachable(checkConcurrency)),
   ]);
   return checks.flat();
 }
 
-async function checkBus({ bus, signal }: FunctionPorts): Promise<Finding> {
+async function checkBus({ bus, signal }: FunctionPorts): Promise<CheckResult> {
   return (await bus.exists(signal))
     ? ok(bus.name)
     : failed(
@@ -42,7 +42,7 @@ async function checkBus({ bus, signal }: FunctionPorts): Promise<Finding> {
       );
 }
 
-async function checkTopic({ topicArn: arn, executions }: FunctionPorts): Promise<Finding> {
+async function checkTopic({ topicArn: arn, executions }: FunctionPorts): Promise<CheckResult> {
   if (!arn) return skipped('there is none');
   // A stack that names no account and region is synthesized without knowing them.
   const [, , , region, account = ''] = executions.stateMachineArn.split(':');
@@ -64,7 +64,7 @@ async function checkTopic({ topicArn: arn, executions }: FunctionPorts): Promise
   return key ? warning(`${arn} is encrypted with ${key}, whose policy is not checked`, KEY_POLICY) : ok(arn);
 }
 
-async function checkConcurrency(): Promise<Finding> {
+async function checkConcurrency(): Promise<CheckResult> {
   const limit = await (await import('../aws/account.js')).readConcurrency();
   if (limit === undefined) return skipped('Lambda does not say');
   const detail = `the account may run ${limit} functions at once`;

@@ -1,11 +1,10 @@
 import * as z from 'zod';
-import { taskPolicyOf } from '../decide/causes/index.js';
-import { isOpen, recordedCauses } from '../decide/causes/states.js';
-import { standingCordon } from '../decide/nodes.js';
-import { STEPS_PER_EXECUTION, STEPS_TO_GIVE_UP, waitSeconds } from '../decide/pacing.js';
+import { isOpen, recordedCauses } from '../decide/facts/causes.js';
+import { standingCordon } from '../decide/facts/nodes.js';
+import { taskPolicyOf } from '../decide/index.js';
 import { digest } from '../deployed-names.js';
+import { cordonSiblingsFirst } from '../dispatch/siblings.js';
 import { validate } from '../input/validate.js';
-import { cordonSiblingsFirst } from '../intake/siblings.js';
 import { needsAttention } from '../model/blocker.js';
 import type { Outcome } from '../model/result.js';
 import { type StoredTask, storeTask, type Task, taskSchema } from '../model/task.js';
@@ -17,6 +16,7 @@ import { tidyAfter } from '../reconcile/tidy.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
 import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
+import { STEPS_PER_EXECUTION, STEPS_TO_GIVE_UP, waitSeconds } from './pure/pacing.js';
 import { type StoringOutput, storingSchema, storingStep } from './storing-step.js';
 
 export interface StepOutput {

@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { STEPS_TO_GIVE_UP } from '../decide/pacing.js';
 import { isTransient } from '../errors.js';
+import { inTime, storeAgain, warnOfLoss } from '../history/last-write.js';
 import { unstoredSchema } from '../model/unstored.js';
 import { METRICS } from '../names.js';
 import { type Observer, observing } from '../observe/observer.js';
-import { inTime, storeAgain, warnOfLoss } from '../reconcile/last-write.js';
 import { MINUTE, SECOND } from '../time.js';
 import { backoff } from '../wait.js';
 import type { FunctionPorts } from './function-ports.js';
+import { STEPS_TO_GIVE_UP } from './pure/pacing.js';
 
 const TRY_FOR = 20 * SECOND;
 

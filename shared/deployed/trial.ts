@@ -4,7 +4,7 @@ import type { ExecutionFacts } from '../aws/executions.js';
 import { TRIAL_TYPE } from '../events/types.js';
 import { jsonOrNothing } from '../input/document.js';
 import type { Check } from '../model/check.js';
-import { check, type Finding, failed, ok } from '../setup/checks/check.js';
+import { type CheckResult, failed, ok, runCheck } from '../setup/checks/check.js';
 import { SECOND } from '../time.js';
 import { sleep, within } from '../wait.js';
 import type { FunctionPorts } from './function-ports.js';
@@ -37,15 +37,15 @@ export async function runTrial(ports: FunctionPorts): Promise<Check[]> {
     }
     return undefined;
   };
-  const unfinished = (how = 'did not end in time'): Finding =>
+  const unfinished = (how = 'did not end in time'): CheckResult =>
     failed(`the execution ${trial} ${how}`, 'Read its history in Step Functions, and the logs of step and sweep.');
-  const follow = async (): Promise<Finding> => {
+  const follow = async (): Promise<CheckResult> => {
     await executions.begin(trial, { trial, checks: [] }, signal);
     const ended = await awaitExecution(trial, until);
     others = trialSchema.safeParse(jsonOrNothing(ended?.output ?? '')).data?.checks ?? [];
     if (others.length === 0) return unfinished(ended && `ended as ${ended.status}`);
     if (others.some(({ status }) => status === 'failed'))
-      return failed('a function could not do its part', "Follow the remedy of that function's check.");
+      return failed('a function could not do its part', "Follow the remedy of that function's runCheck.");
     return (await awaitExecution(`${trial}-event`, Math.min(until, Date.now() + ARRIVES_WITHIN)))
       ? ok('an execution went through step and sweep, and an event came back to intake')
       : failed(
@@ -55,7 +55,7 @@ export async function runTrial(ports: FunctionPorts): Promise<Check[]> {
   };
   const [own, ways] = await Promise.all([
     checkRole(ports, 'intake', trial),
-    check(
+    runCheck(
       'trial run',
       async () => (await within(ENDS_WITHIN, follow())) ?? unfinished(),
       'No drain can run. Give the functions that right, and a way to Step Functions.',

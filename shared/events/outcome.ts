@@ -6,7 +6,7 @@ import { sentence } from '../text/blockers.js';
 import { headline } from '../text/results.js';
 import { OUTCOME_TYPES } from './types.js';
 
-export type Stage = keyof typeof OUTCOME_TYPES;
+export type OutcomeType = keyof typeof OUTCOME_TYPES;
 
 const MOST_BLOCKERS = 20;
 const MOST_IN_SUMMARY = 3;
@@ -32,7 +32,7 @@ const ROUTINE_COSTS = ['empty-dir-lost', 'pod-forced'];
 
 /** `summary` is for people, on one line, and `chat` is the same for Amazon Q. The rest is for programs. */
 export function outcomeEvent(
-  stage: Stage,
+  stage: OutcomeType,
   result: Result,
   cluster: string,
 ): { source: string; type: string; detail: object } {

@@ -1,9 +1,8 @@
 import * as z from 'zod';
 import { duration } from '../config/schema.js';
-import type { Choice } from '../decide/targets.js';
-import { checkChoice } from '../decide/targets.js';
 import { BadInput } from '../errors.js';
 import { validate } from '../input/validate.js';
+import { type Choice, checkChoice } from '../targets/choice.js';
 
 const MOST_TARGETS = 1000;
 const target = z.string().min(1, 'must not be empty').max(1024);
@@ -22,11 +21,11 @@ const requestSchema = z.strictObject({
 });
 
 export type RequestPayload = z.input<typeof requestSchema>;
-type Action = RequestPayload['action'];
+type Command = RequestPayload['action'];
 
 /** A person's request, from the command line or from an invoke. `deadline` counts from now. */
 export interface Request extends Choice {
-  readonly action: Action;
+  readonly action: Command;
   readonly force?: boolean;
   readonly surge?: boolean;
   readonly takeOver?: boolean;
@@ -35,7 +34,7 @@ export interface Request extends Choice {
   readonly since?: number;
 }
 
-const RULES: Record<Action, { least: number; most: number; options: readonly string[] }> = {
+const RULES: Record<Command, { least: number; most: number; options: readonly string[] }> = {
   plan: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline'] },
   drain: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline'] },
   fence: { least: 1, most: 1, options: [] },

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
-import { pausedNodes } from '../decide/safety.js';
-import { isNodeInScope, levelOf } from '../decide/scope.js';
+import { pausedNodes } from '../decide/facts/pause.js';
+import { isNodeInScope, levelOf } from '../decide/index.js';
 import { isTransient, messageOf } from '../errors.js';
 import { ApiFailure, unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
@@ -9,8 +9,7 @@ import type { WirePod } from '../kubernetes/wire.js';
 import type { Snapshot } from '../model/decision.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import { counted } from '../printable.js';
-import type { PodReference } from './pod-scan.js';
-import { podReference } from './pod-scan.js';
+import { type PodReference, podReference } from './pod-scan.js';
 import { type GuardOptions, type GuardReport, mayGuard } from './report.js';
 
 const MOST_AT_ONCE = 12;

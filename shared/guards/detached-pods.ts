@@ -1,7 +1,6 @@
-import { refreshCauses } from '../decide/causes/refresh.js';
-import { podObject } from '../decide/pods.js';
-import { hasNewerRecord } from '../decide/safety.js';
-import { isSurging } from '../decide/surge/put-back.js';
+import { hasNewerRecord } from '../decide/facts/pause.js';
+import { podObject } from '../decide/facts/pods.js';
+import { isSurging, refreshCauses } from '../decide/index.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import type { Kube } from '../kubernetes/client.js';
 import { patchDetachment } from '../kubernetes/detach.js';

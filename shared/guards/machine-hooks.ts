@@ -1,17 +1,22 @@
 import pLimit from 'p-limit';
-import { machineObject } from '../decide/machines/kinds.js';
-import { deservesHook, lettingGo } from '../decide/machines/letting-go.js';
-import { isStaleTwin } from '../decide/twins.js';
+import { machineObject } from '../decide/facts/machine-kinds.js';
+import { isStaleTwin } from '../decide/facts/twins.js';
+import { deservesHook, lettingGo } from '../decide/index.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import { setNodeFinalizer } from '../kubernetes/nodes.js';
 import { patchMachine } from '../machines/write.js';
-import type { Action, FinalizerAction, MachineAction, Snapshot } from '../model/decision.js';
-import { isMachineAction, machineOf } from '../model/decision.js';
+import {
+  type Action,
+  type FinalizerAction,
+  isMachineAction,
+  type MachineAction,
+  machineOf,
+  type Snapshot,
+} from '../model/decision.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { counted } from '../printable.js';
-import type { GuardOptions, GuardReport } from './report.js';
-import { emptyReport, mayGuard } from './report.js';
+import { emptyReport, type GuardOptions, type GuardReport, mayGuard } from './report.js';
 
 const MOST_AT_ONCE = 8;
 

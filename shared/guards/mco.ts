@@ -1,7 +1,6 @@
-import { decideMco, isDeletingWorker, isIgnored } from '../decide/guards/mco.js';
-import { isReportOnly } from '../decide/safety.js';
-import { isGuarded } from '../decide/scope.js';
-import type { Subject } from '../decide/subjects.js';
+import { isReportOnly } from '../decide/facts/pause.js';
+import type { Subject } from '../decide/facts/subject.js';
+import { isGuarded } from '../decide/index.js';
 import { isTransient, messageOf } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
@@ -12,6 +11,7 @@ import { KEYS, MCO } from '../names.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { readMcoDaemon } from '../openshift/mco-daemon.js';
+import { decideMco, isDeletingWorker, isIgnored } from './pure/mco.js';
 import { emptyReport, type GuardOptions, type GuardReport, mayGuard } from './report.js';
 
 /** Updates the labels that hide the Nodes of deleting Machines from the MCO, and the note on its ClusterOperator. */

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
-import { isDaemonSetPod } from '../decide/pods.js';
-import { mayWrite, pausedNodes } from '../decide/safety.js';
+import { mayWrite, pausedNodes } from '../decide/facts/pause.js';
+import { isDaemonSetPod } from '../decide/facts/pods.js';
 import { ApiFailure } from '../kubernetes/answer.js';
 import type { Kube, ListOptions, Page, Query } from '../kubernetes/client.js';
 import { fieldIs, LIVE_PODS, pathOf } from '../kubernetes/paths.js';

@@ -1,5 +1,5 @@
-import { taintOf } from '../decide/nodes.js';
-import { mayWrite } from '../decide/safety.js';
+import { taintOf } from '../decide/facts/nodes.js';
+import { mayWrite } from '../decide/facts/pause.js';
 import { isTransient, messageOf } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';

@@ -1,4 +1,4 @@
-import { mayWrite } from '../decide/safety.js';
+import { mayWrite } from '../decide/facts/pause.js';
 import type { Snapshot } from '../model/decision.js';
 
 /** What a guard has changed, or would have. */

@@ -1,7 +1,6 @@
-import { decideSriov } from '../decide/guards/sriov.js';
-import { isSingleNode } from '../decide/nodes.js';
-import { brakeOn } from '../decide/safety.js';
-import { isNodeInScope } from '../decide/scope.js';
+import { isSingleNode } from '../decide/facts/nodes.js';
+import { activePause } from '../decide/facts/pause.js';
+import { isNodeInScope } from '../decide/index.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { isSriovUpdating } from '../kubernetes/node-updates.js';
@@ -11,6 +10,7 @@ import { KEYS, SRIOV } from '../names.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { readRelease } from '../openshift/release.js';
+import { decideSriov } from './pure/sriov.js';
 import { emptyReport, type GuardOptions, type GuardReport, mayGuard } from './report.js';
 
 type WireConfig = WireObject & { spec?: { disableDrain?: boolean } };
@@ -44,7 +44,7 @@ export async function keepSriovGuard(
   if (decision.kind === 'report') return { ...report, notes: [decision.why] };
 
   const isSet = decision.kind === 'set';
-  if (!mayGuard(snapshot, options) || (isSet && brakeOn({ node: nodes[0] }))) {
+  if (!mayGuard(snapshot, options) || (isSet && activePause({ node: nodes[0] }))) {
     return { ...report, notes: [`would ${decision.kind} SR-IOV's disableDrain`] };
   }
   const metadata = {

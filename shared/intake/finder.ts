@@ -1,4 +1,4 @@
-import { isSilent } from '../decide/nodes.js';
+import { isSilent } from '../decide/facts/nodes.js';
 import type { Node } from '../model/cluster.js';
 import type { Instance } from '../model/instance.js';
 import { locateNodes, soon } from '../observe/locate.js';

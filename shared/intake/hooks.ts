@@ -1,6 +1,6 @@
-import { hookCause, hookOccurrence, isHook, isLeaving } from '../decide/causes/hook.js';
-import { recordedCauses } from '../decide/causes/states.js';
-import { isReportOnly } from '../decide/safety.js';
+import { isHook, recordedCauses } from '../decide/facts/causes.js';
+import { isReportOnly } from '../decide/facts/pause.js';
+import { hookCause, hookOccurrence, isLeaving } from '../decide/index.js';
 import type { Membership } from '../model/instance.js';
 import { claimsPowers } from '../model/powers.js';
 import type { Task } from '../model/task.js';

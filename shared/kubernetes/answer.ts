@@ -20,14 +20,14 @@ const statusSchema = z.object({
     .nullish(),
 });
 
-export interface Status {
+export interface ApiStatus {
   readonly message: string;
   readonly freshToken?: string;
   readonly causes: readonly { reason?: string; message?: string }[];
 }
 
 /** The body may not be JSON, because throttling and proxies answer in plain text. */
-export function statusOf({ text }: Answer): Status {
+export function statusOf({ text }: Answer): ApiStatus {
   const parsed = statusSchema.safeParse(jsonOrNothing(text));
   if (!parsed.success) return { message: shortened(text.trim(), 300), causes: [] };
   const { message, metadata, details } = parsed.data;

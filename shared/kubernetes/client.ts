@@ -2,7 +2,7 @@ import { Failure, messageOf } from '../errors.js';
 import { SECOND } from '../time.js';
 import { type Answer, ApiFailure, unless } from './answer.js';
 import type { Resource } from './paths.js';
-import type { Request, Transport } from './transport.js';
+import type { ApiRequest, Transport } from './transport.js';
 
 export interface Query {
   readonly fieldSelector?: string;
@@ -81,15 +81,15 @@ export class Kube {
   }
 
   /** Returns the answer whatever its status. */
-  send(request: Omit<Request, 'signal'>): Promise<Answer> {
+  send(request: Omit<ApiRequest, 'signal'>): Promise<Answer> {
     return this.transport.send({ ...request, signal: this.signal });
   }
 
-  failure(answer: Answer, { method, path }: Pick<Request, 'method' | 'path'>): ApiFailure {
+  failure(answer: Answer, { method, path }: Pick<ApiRequest, 'method' | 'path'>): ApiFailure {
     return new ApiFailure(answer, `${method} ${path.split('?')[0]}`, this.transport);
   }
 
-  async request<T>(request: Omit<Request, 'signal'>): Promise<T> {
+  async request<T>(request: Omit<ApiRequest, 'signal'>): Promise<T> {
     const answer = await this.send(request);
     if (answer.status >= 300) throw this.failure(answer, request);
     try {

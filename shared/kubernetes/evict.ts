@@ -1,14 +1,20 @@
-import { pauseAfterRefusal, pauseWithoutBudgets } from '../decide/pacing.js';
 import { isTransient, messageOf } from '../errors.js';
-import type { Reply } from '../model/attempt.js';
-import { refusedSince } from '../model/attempt.js';
+import { type Reply, refusedSince } from '../model/attempt.js';
 import type { PodAction } from '../model/decision.js';
 import { SECOND } from '../time.js';
 import { REAL_TIMINGS } from '../timings.js';
-import type { Answer } from './answer.js';
-import { admissionRefuser, hasCause, isBudgetRefusal, missingPermission, retryAfter, statusOf } from './answer.js';
+import {
+  type Answer,
+  admissionRefuser,
+  hasCause,
+  isBudgetRefusal,
+  missingPermission,
+  retryAfter,
+  statusOf,
+} from './answer.js';
 import { DELETE_OPTIONS, type Kube } from './client.js';
 import { pathOf } from './paths.js';
+import { pauseAfterRefusal, pauseWithoutBudgets } from './pure/retry-delays.js';
 
 const CONFLICT_PAUSE = SECOND;
 const FAILURE_PAUSE = SECOND / 2;

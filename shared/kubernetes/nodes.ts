@@ -1,4 +1,4 @@
-import { taintsWith } from '../decide/nodes.js';
+import { taintsWith } from '../decide/facts/nodes.js';
 import { isTransient } from '../errors.js';
 import type { Node } from '../model/cluster.js';
 import type { FinalizerAction, NodeUpdate } from '../model/decision.js';
@@ -71,7 +71,7 @@ export async function deleteNode(kube: Kube, node: Node): Promise<void> {
 }
 
 /** Pauses or resumes one node, and says whether that changed anything. */
-export async function setNodeBrake(kube: Kube, node: Node, isOn: boolean): Promise<boolean> {
+export async function setNodePause(kube: Kube, node: Node, isOn: boolean): Promise<boolean> {
   if ((node.pausedAt !== undefined) === isOn) return false;
   const annotations = { [KEYS.paused]: isOn ? isoTime(kube.now()) : null };
   await kube.patch(pathOf('nodes', node), { metadata: { uid: node.uid, annotations } });

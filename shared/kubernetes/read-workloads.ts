@@ -1,4 +1,4 @@
-import { usesHash } from '../decide/selectors.js';
+import { usesHash } from '../decide/facts/selectors.js';
 import type { Selector } from '../model/cluster.js';
 import type { Deployment, HashUser, ReplicaSet, Workloads } from '../model/workloads.js';
 import { UPSTREAM } from '../names.js';
@@ -6,10 +6,16 @@ import { SECOND } from '../time.js';
 import { allInOrder } from '../wait.js';
 import { unless } from './answer.js';
 import type { Kube } from './client.js';
-import type { Resource } from './paths.js';
-import { pathOf } from './paths.js';
-import type { WireClaim, WireDeployment, WireNetworkPolicy, WireObject, WireReplicaSet, WireService } from './wire.js';
-import { identityOf } from './wire.js';
+import { pathOf, type Resource } from './paths.js';
+import {
+  identityOf,
+  type WireClaim,
+  type WireDeployment,
+  type WireNetworkPolicy,
+  type WireObject,
+  type WireReplicaSet,
+  type WireService,
+} from './wire.js';
 
 export function readDeployment(wire: WireDeployment): Deployment {
   const { metadata, spec, status } = wire;

@@ -1,9 +1,8 @@
-import { hasLabels } from '../decide/selectors.js';
+import { hasLabels } from '../decide/facts/selectors.js';
 import { readBalancerReading } from '../model/balancers.js';
 import type { Attachment, Budget, Labels, LocalService, Node, SharedState } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
-import type { NodeRecord, Recorded } from '../model/record.js';
-import { readNodeRecord } from '../model/record.js';
+import { type NodeRecord, type Recorded, readNodeRecord } from '../model/record.js';
 import { CLUSTER_API, KEYS, MANAGED_BY, OURS, UPSTREAM } from '../names.js';
 import { isMcoUpdating, isSriovUpdating } from './node-updates.js';
 import { parseResources } from './quantity.js';

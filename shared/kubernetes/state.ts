@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { BalancerReading } from '../model/balancers.js';
-import { writeBalancerReading } from '../model/balancers.js';
+import { type BalancerReading, writeBalancerReading } from '../model/balancers.js';
 import type { SharedState } from '../model/cluster.js';
 import { KEYS, STATE } from '../names.js';
 import { isoTime } from '../printable.js';
@@ -63,7 +62,7 @@ export async function setBalancerReading(kube: Kube, reading: BalancerReading): 
 }
 
 /** Pauses or resumes the cluster, and says whether that changed anything. */
-export async function setClusterBrake(kube: Kube, isOn: boolean): Promise<boolean> {
+export async function setClusterPause(kube: Kube, isOn: boolean): Promise<boolean> {
   for (;;) {
     const state = await findState(kube);
     if ((state?.pausedAt !== undefined) === isOn) return false;

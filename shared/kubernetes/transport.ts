@@ -22,7 +22,7 @@ export interface Connection {
   distrust?(): boolean;
 }
 
-export interface Request {
+export interface ApiRequest {
   readonly method: 'GET' | 'POST' | 'PATCH' | 'DELETE';
   readonly path: string;
   readonly body?: unknown;
@@ -86,7 +86,7 @@ export class Transport {
     return Date.now() - this.refusedAt < RECOVERY;
   }
 
-  send(request: Request): Promise<Answer> {
+  send(request: ApiRequest): Promise<Answer> {
     if (!isWrite(request)) return this.limit(() => this.retrying(request, readAnswer));
     const isEviction = /\/eviction(\?|$)/.test(request.path);
     return withoutHolding(isEviction ? this.evictionLimit : this.limit, () => {
@@ -96,7 +96,7 @@ export class Transport {
   }
 
   /** Gives the response as soon as a watch is open, or else the answer that refused it. */
-  stream(request: Request): Promise<Answer & { readonly body?: IncomingMessage }> {
+  stream(request: ApiRequest): Promise<Answer & { readonly body?: IncomingMessage }> {
     return this.retrying(request, async (response) =>
       response.statusCode === 200 ? { status: 200, headers: {}, text: '', body: response } : readAnswer(response),
     );
@@ -106,7 +106,7 @@ export class Transport {
     (await this.connection?.catch(() => undefined))?.agent.destroy();
   }
 
-  private async once(request: Request): Promise<Answer> {
+  private async once(request: ApiRequest): Promise<Answer> {
     const connection = await this.current();
     const answer = await this.exchange(connection, request, readAnswer).catch((error: unknown) => {
       throw this.unreachable(error, request.signal, connection);
@@ -117,7 +117,7 @@ export class Transport {
   }
 
   private async retrying<T extends Answer>(
-    request: Request,
+    request: ApiRequest,
     read: (response: IncomingMessage) => Promise<T>,
   ): Promise<T> {
     let hasRenewed = false;
@@ -167,7 +167,7 @@ export class Transport {
 
   private exchange<T>(
     connection: Connection,
-    request: Request,
+    request: ApiRequest,
     read: (response: IncomingMessage) => Promise<T>,
   ): Promise<T> {
     const { server, agent } = connection;
@@ -217,7 +217,7 @@ export class Transport {
   }
 }
 
-function isWrite({ method, isQuestion }: Request): boolean {
+function isWrite({ method, isQuestion }: ApiRequest): boolean {
   return method !== 'GET' && !isQuestion;
 }
 

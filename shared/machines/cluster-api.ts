@@ -1,17 +1,16 @@
-import type { WireCondition, WireObject } from '../kubernetes/wire.js';
-import { conditionOf } from '../kubernetes/wire.js';
+import { conditionOf, type WireCondition, type WireObject } from '../kubernetes/wire.js';
 import type { Machine } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
 import { CLUSTER_API } from '../names.js';
 import { readMachineMetadata } from './common.js';
 
-interface WireMachine extends WireObject {
+interface WireClusterApiMachine extends WireObject {
   spec?: { providerID?: string; clusterName?: string };
   /** In API version v1beta1, the newer conditions are under `status.v1beta2`. */
   status?: { conditions?: WireCondition[]; v1beta2?: { conditions?: WireCondition[] } };
 }
 
-export function readClusterApiMachine(wire: WireMachine, apiVersion: string): Machine {
+export function readClusterApiMachine(wire: WireClusterApiMachine, apiVersion: string): Machine {
   const { metadata: { labels = {}, annotations = {} } = {}, spec, status } = wire;
   const hooks = (prefix: string): string[] =>
     Object.entries(annotations)

@@ -1,20 +1,26 @@
-import type { WireObject } from '../kubernetes/wire.js';
-import { identityOf, timeOf } from '../kubernetes/wire.js';
+import { identityOf, timeOf, type WireObject } from '../kubernetes/wire.js';
 import type { Identity, Machine } from '../model/cluster.js';
 import { readMachineRecord } from '../model/record.js';
 import { KEYS } from '../names.js';
 
 /**
- * Reads what every kind of Machine keeps in its metadata. `leverKeys` are the annotations that skip its controller's
+ * Reads what every kind of Machine keeps in its metadata. `skipKeys` are the annotations that skip its controller's
  * drain.
  */
 export function readMachineMetadata(
   wire: WireObject,
   apiVersion: string,
-  leverKeys: readonly string[],
+  skipKeys: readonly string[],
 ): Pick<
   Machine,
-  keyof Identity | 'record' | 'recordFault' | 'apiVersion' | 'namespace' | 'deletedAt' | 'finalizers' | 'levers'
+  | keyof Identity
+  | 'record'
+  | 'recordFault'
+  | 'apiVersion'
+  | 'namespace'
+  | 'deletedAt'
+  | 'finalizers'
+  | 'skipAnnotations'
 > {
   const { annotations = {}, namespace, deletionTimestamp, finalizers = [] } = wire.metadata ?? {};
   const identity = identityOf(wire);
@@ -25,6 +31,6 @@ export function readMachineMetadata(
     namespace,
     deletedAt: timeOf(deletionTimestamp),
     finalizers,
-    levers: Object.fromEntries(Object.entries(annotations).filter(([key]) => leverKeys.includes(key))),
+    skipAnnotations: Object.fromEntries(Object.entries(annotations).filter(([key]) => skipKeys.includes(key))),
   };
 }

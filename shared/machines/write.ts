@@ -1,4 +1,4 @@
-import { kindOf } from '../decide/machines/kinds.js';
+import { kindOf } from '../decide/facts/machine-kinds.js';
 import { admissionRefuser, statusOf, unless } from '../kubernetes/answer.js';
 import { type Kube, MERGE_PATCH } from '../kubernetes/client.js';
 import type { WireObject } from '../kubernetes/wire.js';
@@ -28,7 +28,10 @@ function changesOf(action: MachineAction): { annotations?: object; finalizers?: 
       return MACHINE_APIS[machine.kind].hookPatch(machine, action.kind === 'add-hook');
     case 'update-machine':
       return {
-        annotations: { [KEYS.record]: action.record ? writeMachineRecord(action.record) : null, ...action.levers },
+        annotations: {
+          [KEYS.record]: action.record ? writeMachineRecord(action.record) : null,
+          ...action.skipAnnotations,
+        },
       };
   }
 }

@@ -164,7 +164,7 @@ export interface Machine extends Identity, Recorded<MachineRecord> {
   /** Whether the machine controller itself has found the instance missing. */
   readonly reportsNoInstance: boolean;
   /** The Machine's annotations that tell its controller to skip its drain. */
-  readonly levers: Labels;
+  readonly skipAnnotations: Labels;
   readonly hasOurHook: boolean;
   /** The other entries in an OpenShift Machine's list of pre-drain hooks. A write must send the whole list. */
   readonly otherHookEntries?: readonly object[];
@@ -198,4 +198,12 @@ export interface Profile {
   /** The release is too old for the out-of-service taint to free volumes. It is looked up only when that matters. */
   readonly ignoresOutOfService?: boolean;
   readonly clusterName?: string;
+}
+
+/** The daemon's DaemonSet, as the MCO's own check reads it. */
+export interface Rollout {
+  readonly isObserved: boolean;
+  readonly desired: number;
+  readonly updated: number;
+  readonly unavailable: number;
 }

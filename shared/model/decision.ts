@@ -155,7 +155,7 @@ export type MachineAction =
       readonly machine: Machine;
       readonly record: MachineRecord | undefined;
       /** Annotations to set, or with null to remove. */
-      readonly levers?: Readonly<Record<string, string | null>>;
+      readonly skipAnnotations?: Readonly<Record<string, string | null>>;
       readonly needsPlace?: boolean;
     }
   | { readonly kind: 'add-hook' | 'remove-hook' | 'remove-finalizer'; readonly machine: Machine };
@@ -234,4 +234,24 @@ export function isMachineAction(action: Action): action is MachineAction {
 
 export function machineOf({ machine }: Pick<Snapshot, 'machine'>): Machine | undefined {
   return machine === 'none' ? undefined : machine;
+}
+
+/** The rules for one drain, worked out from all the causes on its node. */
+export interface DrainOptions {
+  readonly now: number;
+  readonly since: number;
+  readonly deadline?: number;
+  /** Halfway through the time up to the deadline. Nothing is overridden for the deadline before then. */
+  readonly halfway: number;
+  readonly isImposed: boolean;
+  /** The cordon could not be written, so an evicted pod's replacement could land on the same node. */
+  readonly isUncordoned: boolean;
+  readonly force: boolean;
+  /** Whether pods are surged, and if so whether the wait for a replacement ends after `surgeTimeout`. */
+  readonly surge?: 'limited' | 'unlimited';
+
+  /** The node will go in any case, so its pods' opt-outs are ignored. */
+  readonly isCertain: boolean;
+  /** Every cause that is for the whole node is voluntary, so the drain counts against `maxVoluntaryDrains`. */
+  readonly isVoluntary: boolean;
 }

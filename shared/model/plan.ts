@@ -1,4 +1,6 @@
 import type { Explained } from './blocker.js';
+import type { Pod } from './cluster.js';
+import type { SurgeObstacle } from './workloads.js';
 
 export type StayReason = 'daemonset' | 'mirror' | 'finished' | 'skipped' | 'returned' | 'needed';
 export type Misfit = 'no node' | 'selector' | 'taints' | 'volume zone' | 'requests';
@@ -48,4 +50,15 @@ export interface Plan {
   readonly rungs?: PlannedRung[];
   /** An estimate of the pods that the remaining nodes cannot take. */
   readonly misfits: { readonly pod: string; readonly why: Misfit }[];
+}
+
+export interface ForetoldOutage {
+  readonly workload: string;
+  readonly pods: readonly Pod[];
+  readonly heldBy?: string;
+  /** Why a surge would not prevent it. */
+  readonly hindrance?:
+    | SurgeObstacle
+    | { readonly kind: 'unsettled' }
+    | { readonly kind: 'unread'; readonly message?: string };
 }

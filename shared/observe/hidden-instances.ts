@@ -1,9 +1,8 @@
-import type { Evidence } from '../decide/proof.js';
-import { hiddenAfter } from '../decide/proof.js';
-import { mayWrite } from '../decide/safety.js';
+import { mayWrite } from '../decide/facts/pause.js';
 import { swapHiddenInstances } from '../kubernetes/state.js';
 import type { Observer } from './observer.js';
 import type { Ports } from './ports.js';
+import { type Evidence, hiddenAfter } from './pure/proof.js';
 
 /**
  * Stores which instances EC2 leaves out although their kubelets are alive. Once such a kubelet has fallen silent, nothing

@@ -1,11 +1,11 @@
 import { hasCode } from '../aws/calls.js';
-import { isNamedByAddress, likelyNames } from '../decide/nearby.js';
 import type { Instance } from '../model/instance.js';
 import { SECOND } from '../time.js';
 import { sleep, within } from '../wait.js';
 import { SAMPLE_SIZE } from './focus.js';
 import type { Observer } from './observer.js';
 import type { Ports } from './ports.js';
+import { isNamedByAddress, likelyNames } from './pure/nearby.js';
 
 /** Up to this many Nodes, listing them all costs less than waiting for EC2. */
 const CHEAP_TO_LIST = 1000;

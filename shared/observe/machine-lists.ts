@@ -1,5 +1,4 @@
 import type { Config, MachineKindName } from '../config/schema.js';
-import { actingMachines, belongTogether } from '../decide/machines/pairing.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube, Query } from '../kubernetes/client.js';
 import type { LiveList, Source } from '../kubernetes/live-list.js';
@@ -7,6 +6,7 @@ import { fieldIs } from '../kubernetes/paths.js';
 import type { WireObject } from '../kubernetes/wire.js';
 import { MACHINE_APIS, machinePath } from '../machines/apis.js';
 import type { Machine, Node } from '../model/cluster.js';
+import { actingMachines, belongTogether } from '../targets/pairing.js';
 import { allInOrder } from '../wait.js';
 
 type List = LiveList<WireObject, Machine>;

@@ -1,4 +1,4 @@
-import { mayBeFenced } from '../decide/causes/fence.js';
+import { mayBeFenced } from '../decide/index.js';
 import type { Snapshot } from '../model/decision.js';
 import type { InstanceProof } from '../model/instance.js';
 import type { Ports } from './ports.js';

@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { groupByWorkload } from '../decide/surge/replicas.js';
+import { groupByWorkload } from '../decide/facts/replicas.js';
 import { messageOf } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';

@@ -1,8 +1,7 @@
-import type { Rollout } from '../decide/guards/mco.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
 import { readPod } from '../kubernetes/read-pod.js';
-import type { Pod } from '../model/cluster.js';
+import type { Pod, Rollout } from '../model/cluster.js';
 import { MCO } from '../names.js';
 import { findDaemonSet, hasAffinity } from './mco-affinity.js';
 

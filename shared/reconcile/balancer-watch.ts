@@ -1,8 +1,8 @@
 import { isNotSetUp } from '../aws/calls.js';
-import { isOpen, recordedCauses } from '../decide/causes/states.js';
-import { departureOf, latestReading } from '../decide/drain/balancers.js';
-import { standingCordon } from '../decide/nodes.js';
-import { mayWrite } from '../decide/safety.js';
+import { isOpen, recordedCauses } from '../decide/facts/causes.js';
+import { standingCordon } from '../decide/facts/nodes.js';
+import { mayWrite } from '../decide/facts/pause.js';
+import { departureOf, latestReading } from '../decide/index.js';
 import { isTransient, messageOf } from '../errors.js';
 import { setBalancerReading, swapBalancerReading } from '../kubernetes/state.js';
 import { listBindings } from '../kubernetes/target-groups.js';
@@ -42,7 +42,7 @@ export class BalancerWatch {
   ask(): void {
     if (this.poll.isAsking) return;
     this.poll = { ...this.poll, isAsking: true };
-    void this.takeTurn()
+    void this.askIfFirst()
       .then(
         () => undefined,
         (error: unknown) => {
@@ -67,16 +67,16 @@ export class BalancerWatch {
     this.poll = { ...this.poll, reading };
   }
 
-  private async takeTurn(): Promise<void> {
+  private async askIfFirst(): Promise<void> {
     const { kube, aws } = this.ports;
     const { observer } = this;
     if (!(await this.claim())) return;
     let claimedAt = kube.now();
     const signal = AbortSignal.any([this.ports.signal, observer.stopped]);
-    const keepTurn = async (): Promise<void> => {
-      if (kube.now() < claimedAt + this.ports.config.timings.balancerTurnLasts / 2) return;
+    const renewClaim = async (): Promise<void> => {
+      if (kube.now() < claimedAt + this.ports.config.timings.balancerClaimLasts / 2) return;
       claimedAt = kube.now();
-      await this.share({ ...this.latest, nextAt: claimedAt + this.ports.config.timings.balancerTurnLasts });
+      await this.share({ ...this.latest, nextAt: claimedAt + this.ports.config.timings.balancerClaimLasts });
     };
 
     const [bindings] = await allInOrder([listBindings(kube), observer.nodes.refresh()]);
@@ -97,7 +97,10 @@ export class BalancerWatch {
       .flatMap(({ instanceId }) => instanceId ?? []);
     const bound = bindings.map(({ arn }) => arn);
     const question = { clusterName: await this.clusterName(instanceIds, signal), bound, instanceIds };
-    const { found, rejected } = await (await aws.balancers()).registrations(question, { signal, beforeCall: keepTurn });
+    const { found, rejected } = await (await aws.balancers()).registrations(question, {
+      signal,
+      beforeCall: renewClaim,
+    });
 
     const answers = departures.map(({ key, targets }) => [
       key,
@@ -122,7 +125,7 @@ export class BalancerWatch {
     const { kube } = this.ports;
     if (!this.isSharing) return true;
     try {
-      const reading = { ...this.latest, nextAt: kube.now() + this.ports.config.timings.balancerTurnLasts };
+      const reading = { ...this.latest, nextAt: kube.now() + this.ports.config.timings.balancerClaimLasts };
       const written = await swapBalancerReading(kube, this.observer.snapshot().state, reading);
       if (written) this.observer.state.put(written);
       else await this.observer.state.refresh();

@@ -1,5 +1,5 @@
-import type { PodGroups } from '../decide/drain/pod-groups.js';
-import { orderOf, podObject, tierName } from '../decide/pods.js';
+import type { PodGroups } from '../decide/facts/pod-groups.js';
+import { orderOf, podObject, tierName } from '../decide/facts/pods.js';
 import { type Blocker, goesWithoutSaying } from '../model/blocker.js';
 import type { Pod } from '../model/cluster.js';
 import type { Snapshot } from '../model/decision.js';

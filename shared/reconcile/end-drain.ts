@@ -1,9 +1,8 @@
-import type { EndOfDrain } from '../decide/undo.js';
-import { decideEndOfDrain } from '../decide/undo.js';
 import { updateNode } from '../kubernetes/nodes.js';
 import type { Node } from '../model/cluster.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { decideEndOfDrain, type EndOfDrain } from './pure/undo.js';
 
 /**
  * Removes a manual drain from the record, and returns the Node as it then is. The caller must check for a pause and for

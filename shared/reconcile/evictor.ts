@@ -1,8 +1,7 @@
 import pLimit from 'p-limit';
-import { budgetsOf, versionsOf } from '../decide/drain/budgets.js';
+import { budgetsOf, versionsOf } from '../decide/facts/budgets.js';
 import { askPod } from '../kubernetes/evict.js';
-import type { Attempt, Reply, Sending } from '../model/attempt.js';
-import { lastReplyOf, refusedSince } from '../model/attempt.js';
+import { type Attempt, lastReplyOf, type Reply, refusedSince, type Sending } from '../model/attempt.js';
 import type { Budget } from '../model/cluster.js';
 import type { PodAction } from '../model/decision.js';
 import type { Task } from '../model/task.js';

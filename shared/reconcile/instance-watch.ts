@@ -1,14 +1,9 @@
 import { hasCode } from '../aws/calls.js';
-import { isDeath } from '../decide/causes/dead-instance.js';
-import { mayBeFenced } from '../decide/causes/fence.js';
-import { isHook } from '../decide/causes/hook.js';
-import { recordedCauses } from '../decide/causes/states.js';
-import { instanceCheckFor, isDeadlineNear } from '../decide/instance-checks.js';
-import { kindOf } from '../decide/machines/kinds.js';
-import { isSilent } from '../decide/nodes.js';
-import type { Evidence } from '../decide/proof.js';
-import { proofOf } from '../decide/proof.js';
-import { placesOf } from '../decide/subjects.js';
+import { isDeath, isHook, recordedCauses } from '../decide/facts/causes.js';
+import { kindOf } from '../decide/facts/machine-kinds.js';
+import { isSilent } from '../decide/facts/nodes.js';
+import { placesOf } from '../decide/facts/subject.js';
+import { mayBeFenced } from '../decide/index.js';
 import { Failure, messageOf } from '../errors.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import type { InstanceProof } from '../model/instance.js';
@@ -16,10 +11,12 @@ import type { Task } from '../model/task.js';
 import { noteHiddenInstances } from '../observe/hidden-instances.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { type Evidence, proofOf } from '../observe/pure/proof.js';
 import { withStorage } from '../observe/storage.js';
 import { shortened } from '../printable.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
+import { instanceCheckFor, isDeadlineNear } from './pure/instance-checks.js';
 
 /** A drain that can do without EC2's answer waits only this long for it. The answer is used when it comes. */
 const USUAL_WAIT = 8 * SECOND;

@@ -1,4 +1,4 @@
-import { machineObject } from '../decide/machines/kinds.js';
+import { machineObject } from '../decide/facts/machine-kinds.js';
 import { isTransient, messageOf } from '../errors.js';
 import { ApiFailure } from '../kubernetes/answer.js';
 import { setNodeFinalizer } from '../kubernetes/nodes.js';
@@ -6,8 +6,7 @@ import { patchMachine } from '../machines/write.js';
 import type { FinalizerAction, MachineAction, Snapshot } from '../model/decision.js';
 import type { ProgressKind } from '../model/progress.js';
 import type { Observer } from '../observe/observer.js';
-import type { Ports } from '../observe/ports.js';
-import { say } from '../observe/ports.js';
+import { type Ports, say } from '../observe/ports.js';
 import { SECOND } from '../time.js';
 import type { ProgressReporter } from './progress-reporter.js';
 

@@ -1,4 +1,4 @@
-import { isSameRecord } from '../decide/marks.js';
+import { isSameRecord } from '../decide/facts/marks.js';
 import { messageOf, retryAfterOf } from '../errors.js';
 import { updateNode } from '../kubernetes/nodes.js';
 import { sealOf } from '../kubernetes/seal.js';

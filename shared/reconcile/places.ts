@@ -1,6 +1,6 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { canHavePlace, claimPlace, withUnseenClaims } from '../decide/places.js';
-import { brakeOn } from '../decide/safety.js';
+import { activePause } from '../decide/facts/pause.js';
+import { canHavePlace, claimPlace, withUnseenClaims } from '../decide/index.js';
 import { swapPlaces } from '../kubernetes/state.js';
 import type { Node } from '../model/cluster.js';
 import type { Observer } from '../observe/observer.js';
@@ -26,7 +26,7 @@ export function takePlace({ kube }: Ports, observer: Observer, node: Node): Prom
       await observer.state.refresh();
       const { state } = observer.snapshot();
       await observer.nodes.refresh();
-      if (brakeOn({ state }) || observer.nodes.get(node.uid)?.version !== node.version) return false;
+      if (activePause({ state }) || observer.nodes.get(node.uid)?.version !== node.version) return false;
       const snapshot = observer.snapshot({ state });
       const claimed = claimPlace(node, state?.places ?? [], snapshot.nodes, snapshot);
       const places = claimed && withUnseenClaims(claimed, snapshot);

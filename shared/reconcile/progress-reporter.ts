@@ -1,12 +1,10 @@
-import { isHook } from '../decide/causes/hook.js';
-import { isOpen, ofKind } from '../decide/causes/states.js';
-import { podObject, workloadName } from '../decide/pods.js';
-import type { Remediation } from '../decide/remediation.js';
-import { mayWrite } from '../decide/safety.js';
+import { isHook, isOpen, ofKind } from '../decide/facts/causes.js';
+import { mayWrite } from '../decide/facts/pause.js';
+import { podObject, workloadName } from '../decide/facts/pods.js';
+import type { Remediation } from '../decide/index.js';
 import { postNotice } from '../kubernetes/notices.js';
 import { type Blocker, goesWithoutSaying, needsAttention } from '../model/blocker.js';
-import type { SurgeAction } from '../model/decision.js';
-import { machineOf, type NodeUpdate, type PodAction, type Snapshot } from '../model/decision.js';
+import { machineOf, type NodeUpdate, type PodAction, type Snapshot, type SurgeAction } from '../model/decision.js';
 import type { Progress, ProgressKind } from '../model/progress.js';
 import { type Ports, say } from '../observe/ports.js';
 import { counted } from '../printable.js';

@@ -1,12 +1,7 @@
-import { isHook } from '../decide/causes/hook.js';
-import { readsMachines } from '../decide/causes/index.js';
-import { hookEndsAt } from '../decide/machines/letting-go.js';
-import { needsEveryNode } from '../decide/nearby.js';
-import { isSilent, leavesNoNode, remainingNode } from '../decide/nodes.js';
-import { hasWorkLeft, outcomeOf } from '../decide/outcome.js';
-import { isDead } from '../decide/proof.js';
-import type { Remediation } from '../decide/remediation.js';
-import { decide } from '../decide/remediation.js';
+import { isHook } from '../decide/facts/causes.js';
+import { isDead } from '../decide/facts/instances.js';
+import { isSilent, leavesNoNode, remainingNode } from '../decide/facts/nodes.js';
+import { decide, hookEndsAt, type Remediation, readsMachines } from '../decide/index.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
 import {
@@ -21,14 +16,15 @@ import {
 } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
-import type { Task } from '../model/task.js';
-import { subjectOf } from '../model/task.js';
+import { subjectOf, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import { type Ports, say } from '../observe/ports.js';
+import { needsEveryNode } from '../observe/pure/nearby.js';
+import { rehearse } from '../preview/rehearse.js';
 import { explainAll } from '../text/blockers.js';
 import { SECOND } from '../time.js';
 import { allInOrder, backoff, decidingAgain, sleep } from '../wait.js';
-import { rehearse } from './rehearse.js';
+import { hasWorkLeft, outcomeOf } from './pure/outcome.js';
 import { type Limits, nextWake, Waiter } from './waiter.js';
 import { Wakeup } from './wakeup.js';
 import { Work } from './work.js';

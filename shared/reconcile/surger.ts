@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
-import { workloadOf } from '../decide/pods.js';
-import type { Remediation } from '../decide/remediation.js';
-import { leavingMark, mayBelongToDeployment } from '../decide/surge/replicas.js';
+import { workloadOf } from '../decide/facts/pods.js';
+import { leavingMark, mayBelongToDeployment } from '../decide/facts/replicas.js';
+import type { Remediation } from '../decide/index.js';
 import { isTransient, messageOf, retryAfterOf } from '../errors.js';
 import { patchDetachment } from '../kubernetes/detach.js';
 import type { Snapshot, SurgeAction } from '../model/decision.js';

@@ -1,29 +1,23 @@
-import { about } from '../decide/about.js';
-import { isHook } from '../decide/causes/hook.js';
-import { isOpen, recordedCauses } from '../decide/causes/states.js';
-import { hookEndsAt } from '../decide/machines/letting-go.js';
-import { unholdNode } from '../decide/machines/node-hold.js';
-import { leversBefore } from '../decide/machines/rungs.js';
-import { mustStayCordoned } from '../decide/other-drainers.js';
-import { podObject } from '../decide/pods.js';
-import type { Subject } from '../decide/subjects.js';
-import { instanceOf, nameOf } from '../decide/subjects.js';
-import { decideUndo } from '../decide/undo.js';
+import { isHook, isOpen, recordedCauses } from '../decide/facts/causes.js';
+import { mustStayCordoned } from '../decide/facts/other-drainers.js';
+import { podObject } from '../decide/facts/pods.js';
+import { about, instanceOf, nameOf, type Subject } from '../decide/facts/subject.js';
+import { hookEndsAt, skipAnnotationsBefore, unholdNode } from '../decide/index.js';
 import { Failure } from '../errors.js';
+import { Accountant } from '../history/accountant.js';
 import { patchDetachment } from '../kubernetes/detach.js';
 import { updateNode } from '../kubernetes/nodes.js';
 import type { Blocker } from '../model/blocker.js';
 import type { Node } from '../model/cluster.js';
 import { unknownMachineFields } from '../model/record.js';
-import type { Result } from '../model/result.js';
-import { plainResult } from '../model/result.js';
+import { plainResult, type Result } from '../model/result.js';
 import { referenceIfDeleting, reviewTask } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { explainAll } from '../text/blockers.js';
-import { Accountant } from './accountant.js';
 import { writeFinalizer, writeMachine } from './machine-writes.js';
 import { ProgressReporter } from './progress-reporter.js';
+import { decideUndo } from './pure/undo.js';
 
 /**
  * Stops the work on a node, and takes back what drainward changed. With `forgets`, even the record of the undo is left
@@ -85,7 +79,14 @@ async function undoMachine(ports: Ports, observer: Observer, subject: Subject, f
     const record = isKept
       ? { ...unknownMachineFields(machine.record), version: 1, uid: machine.uid, undone: true }
       : undefined;
-    if (await writeMachine(ports, observer, { kind: 'update-machine', machine, record, levers: leversBefore(machine) }))
+    if (
+      await writeMachine(ports, observer, {
+        kind: 'update-machine',
+        machine,
+        record,
+        skipAnnotations: skipAnnotationsBefore(machine),
+      })
+    )
       return true;
   }
 }

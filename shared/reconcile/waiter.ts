@@ -1,10 +1,9 @@
-import { earliestDeadline, isOpen } from '../decide/causes/states.js';
-import type { Remediation } from '../decide/remediation.js';
-import { mayBelongToDeployment } from '../decide/surge/replicas.js';
+import { earliestDeadline, isOpen } from '../decide/facts/causes.js';
+import { mayBelongToDeployment } from '../decide/facts/replicas.js';
+import type { Remediation } from '../decide/index.js';
 import { fieldIs } from '../kubernetes/paths.js';
 import { lastReplyOf } from '../model/attempt.js';
-import type { Blocker, BlockerKind } from '../model/blocker.js';
-import { needsAttention } from '../model/blocker.js';
+import { type Blocker, type BlockerKind, needsAttention } from '../model/blocker.js';
 import { type Decision, machineOf, type Snapshot } from '../model/decision.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';

@@ -1,13 +1,12 @@
-import { isHookTask, uncompletedHook } from '../decide/causes/hook.js';
-import { followsInstance, ownKindOf, readsMachines } from '../decide/causes/index.js';
-import { recordedCauses } from '../decide/causes/states.js';
-import { afterUpdate } from '../decide/marks.js';
-import { incomingCauses, remember, vouchedBy } from '../decide/memory.js';
-import { SETTLE } from '../decide/nodes.js';
-import { isDead, isFreshProof } from '../decide/proof.js';
-import { brakeOn, isReportOnly } from '../decide/safety.js';
-import { instanceOf, nameOf } from '../decide/subjects.js';
+import { recordedCauses } from '../decide/facts/causes.js';
+import { isDead, isFreshProof } from '../decide/facts/instances.js';
+import { afterUpdate } from '../decide/facts/marks.js';
+import { SETTLE } from '../decide/facts/nodes.js';
+import { activePause, isReportOnly } from '../decide/facts/pause.js';
+import { instanceOf, nameOf } from '../decide/facts/subject.js';
+import { followsInstance, isHookTask, ownKindOf, readsMachines, uncompletedHook } from '../decide/index.js';
 import { Failure, isTransient, retryAfterOf } from '../errors.js';
+import { Accountant } from '../history/accountant.js';
 import { ApiFailure } from '../kubernetes/answer.js';
 import { hasUnboundPods } from '../kubernetes/bindings.js';
 import { readClaims } from '../kubernetes/claims.js';
@@ -19,16 +18,15 @@ import { referenceTo, subjectOf, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { within } from '../wait.js';
-import { Accountant } from './accountant.js';
 import { type BalancerWatch, balancerWatchOf } from './balancer-watch.js';
-import type { EvictorHost } from './evictor.js';
-import { Evictor } from './evictor.js';
+import { Evictor, type EvictorHost } from './evictor.js';
 import { HookKeeper } from './hook-keeper.js';
 import { InstanceWatch } from './instance-watch.js';
 import { MachineWriter } from './machine-writes.js';
 import { NodeWriter } from './node-writer.js';
 import { takePlace } from './places.js';
 import { ProgressReporter } from './progress-reporter.js';
+import { incomingCauses, remember, vouchedBy } from './pure/memory.js';
 import { Surger } from './surger.js';
 
 /** Builds the snapshots for one task, and carries out its actions. It decides nothing. */
@@ -279,7 +277,7 @@ export class Work {
     const hasLostProof =
       action?.kind === 'delete' && action.why === 'dead-instance' && !(isDead(proof) && isFreshProof(proof, now));
     return (
-      hasLostProof || !(unwritten?.update.record ?? node?.record)?.cordon || brakeOn({ state, node }) !== undefined
+      hasLostProof || !(unwritten?.update.record ?? node?.record)?.cordon || activePause({ state, node }) !== undefined
     );
   }
 }

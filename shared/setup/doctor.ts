@@ -3,7 +3,7 @@ import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { counted } from '../printable.js';
 import { checkHooks, checkInstances } from './checks/aws.js';
-import { check, ok } from './checks/check.js';
+import { ok, runCheck } from './checks/check.js';
 import * as cluster from './checks/cluster.js';
 import { checkMachineHook, checkMco, hasHookableMachines } from './checks/machines.js';
 
@@ -18,21 +18,21 @@ export async function doctor(ports: Ports, observer: Observer): Promise<Check[]>
     return ok(`${kube.server}: ${profile.flavour}, ${counted(nodes.length, 'node')}, mode ${profile.mode}`);
   };
   const first = await Promise.all([
-    check('cluster access', reach, 'Check the address, the network path and the credentials.'),
-    check('permissions', () => cluster.checkPermissions(ports)),
+    runCheck('cluster access', reach, 'Check the address, the network path and the credentials.'),
+    runCheck('permissions', () => cluster.checkPermissions(ports)),
   ]);
   if (first[0].status === 'failed') return first;
   const rest = await Promise.all([
-    check('service account', () => cluster.checkAccount(ports, observer)),
-    check('seal', () => cluster.checkSeal(kube, observer)),
-    check('instance tags', () => checkInstances(ports, observer), AWS_REMEDY),
-    check('lifecycle hooks', () => checkHooks(ports, observer), AWS_REMEDY),
-    check('MCO affinity', () => checkMco(kube, observer)),
-    ...(hasHookableMachines(observer) ? [check('Machine hook', () => checkMachineHook(observer))] : []),
-    check('DaemonSet pods', () => cluster.checkDaemonPods(kube, observer)),
-    check('budgets', () => cluster.checkBudgets(observer)),
-    check('other handlers', () => cluster.checkOtherHandlers(kube)),
-    check('brake', () => cluster.checkBrake(observer)),
+    runCheck('service account', () => cluster.checkAccount(ports, observer)),
+    runCheck('seal', () => cluster.checkSeal(kube, observer)),
+    runCheck('instance tags', () => checkInstances(ports, observer), AWS_REMEDY),
+    runCheck('lifecycle hooks', () => checkHooks(ports, observer), AWS_REMEDY),
+    runCheck('MCO affinity', () => checkMco(kube, observer)),
+    ...(hasHookableMachines(observer) ? [runCheck('Machine hook', () => checkMachineHook(observer))] : []),
+    runCheck('DaemonSet pods', () => cluster.checkDaemonPods(kube, observer)),
+    runCheck('budgets', () => cluster.checkBudgets(observer)),
+    runCheck('other handlers', () => cluster.checkOtherHandlers(kube)),
+    runCheck('brake', () => cluster.checkPause(observer)),
   ]);
   return [...first, ...rest];
 }

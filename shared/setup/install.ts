@@ -1,8 +1,8 @@
-import { isDeletingWorker, stuckDaemons } from '../decide/guards/mco.js';
-import { podObject } from '../decide/pods.js';
-import { isReportOnly } from '../decide/safety.js';
+import { isReportOnly } from '../decide/facts/pause.js';
+import { podObject } from '../decide/facts/pods.js';
 import { BadInput } from '../errors.js';
 import { keepGuards } from '../guards/index.js';
+import { isDeletingWorker, stuckDaemons } from '../guards/pure/mco.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
@@ -16,7 +16,7 @@ import { scan } from '../sweep/scan.js';
 import { sentence } from '../text/blockers.js';
 import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
 import { type Endpoint, storeCredentials } from './credentials.js';
-import { describePart, manifests, type Part, satisfies } from './manifests.js';
+import { describePart, type InstalledObject, manifests, satisfies } from './manifests.js';
 import { powersOf } from './permissions.js';
 
 export interface InstallProposal extends Proposal {
@@ -101,7 +101,7 @@ async function stallWarnings(kube: Kube, observer: Observer): Promise<string[]> 
     );
 }
 
-async function changeFor(kube: Kube, part: Part): Promise<Change | undefined> {
+async function changeFor(kube: Kube, part: InstalledObject): Promise<Change | undefined> {
   const { resource, manifest } = part;
   const path = pathOf(resource, manifest.metadata);
   const live = await kube.find(path);

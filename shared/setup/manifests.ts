@@ -2,8 +2,7 @@ import type { Resource } from '../kubernetes/paths.js';
 import { ACCOUNT, HISTORY, MANAGED_BY, OURS, ROLLS, STATE } from '../names.js';
 import { admissionPolicySpec } from './admission-policy.js';
 import { ROLE_FOR_PEOPLE, rightsOfPeople } from './people.js';
-import type { Powers } from './permissions.js';
-import { PERMISSIONS, type Permission, permissionsFor } from './permissions.js';
+import { PERMISSIONS, type Permission, type Powers, permissionsFor } from './permissions.js';
 
 export interface Manifest {
   readonly apiVersion: string;
@@ -12,7 +11,7 @@ export interface Manifest {
   readonly [field: string]: unknown;
 }
 
-export interface Part {
+export interface InstalledObject {
   readonly resource: Resource;
   readonly manifest: Manifest;
 }
@@ -28,7 +27,7 @@ function part(
   kind: string,
   metadata: Manifest['metadata'],
   body: object = {},
-): Part {
+): InstalledObject {
   return { resource, manifest: { apiVersion, kind, metadata: { ...metadata, labels: MANAGED_BY }, ...body } };
 }
 
@@ -59,7 +58,7 @@ export function manifests({
   hasPolicies: boolean;
   withToken: boolean;
   powers: Powers;
-}): Part[] {
+}): InstalledObject[] {
   const isState = ({ resource }: Permission): boolean => resource === 'configmaps';
   const inState = { name: OURS, namespace: STATE.namespace };
   const token = { ...TOKEN_SECRET, annotations: { 'kubernetes.io/service-account.name': ACCOUNT.name } };
@@ -113,7 +112,7 @@ export function manifests({
   ];
 }
 
-export function describePart({ manifest: { kind, metadata } }: Part): string {
+export function describePart({ manifest: { kind, metadata } }: InstalledObject): string {
   return `${kind} ${metadata.namespace ? `${metadata.namespace}/` : ''}${metadata.name}`;
 }
 

@@ -1,26 +1,26 @@
 import { isNotSetUp } from '../aws/calls.js';
-import { isHeld } from '../decide/machines/node-hold.js';
-import { hasNewerRecord, pausedNodes } from '../decide/safety.js';
-import { nameOf } from '../decide/subjects.js';
-import { decideUndo } from '../decide/undo.js';
+import { hasNewerRecord, pausedNodes } from '../decide/facts/pause.js';
+import { nameOf } from '../decide/facts/subject.js';
+import { isHeld } from '../decide/index.js';
 import { Failure, messageOf, Refused } from '../errors.js';
 import { keepGuards } from '../guards/index.js';
 import { unless } from '../kubernetes/answer.js';
-import { setNodeBrake } from '../kubernetes/nodes.js';
+import { setNodePause } from '../kubernetes/nodes.js';
 import { pathOf } from '../kubernetes/paths.js';
 import type { WireObject } from '../kubernetes/wire.js';
 import { MANAGED_BY, STATE } from '../names.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { withoutAffinity } from '../openshift/mco-affinity.js';
+import { decideUndo } from '../reconcile/pure/undo.js';
 import { undoSubject } from '../reconcile/undo.js';
 import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
 import { clusterGroups } from './groups.js';
-import { describePart, manifests, type Part, satisfies } from './manifests.js';
+import { describePart, type InstalledObject, manifests, satisfies } from './manifests.js';
 import { powersOf } from './permissions.js';
 
 /** The account's rights go last, so that an `uninstall` that fails half-way leaves the functions able to work. */
-const REMOVAL_ORDER: readonly Part['resource'][] = [
+const REMOVAL_ORDER: readonly InstalledObject['resource'][] = [
   'configmaps',
   'secrets',
   'serviceaccounts',
@@ -92,7 +92,7 @@ function markChanges(ports: Ports, observer: Observer): Change[] {
     };
     const resume = pausedNodes(node ? [node] : []).map((paused) => ({
       text: `resume ${paused.name}`,
-      make: () => setNodeBrake(ports.kube, paused, false),
+      make: () => setNodePause(ports.kube, paused, false),
     }));
     return [...(isMarked ? [undo] : []), ...resume];
   });

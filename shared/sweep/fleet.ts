@@ -1,9 +1,8 @@
 import pLimit from 'p-limit';
 import { MOST_FILTER_VALUES } from '../aws/calls.js';
 import type { Ec2, Reading } from '../aws/ec2.js';
-import { isLeaving } from '../decide/causes/hook.js';
-import { isGuarded } from '../decide/scope.js';
-import { instanceOf, placesOf, type Subject } from '../decide/subjects.js';
+import { instanceOf, placesOf, type Subject } from '../decide/facts/subject.js';
+import { isGuarded, isLeaving } from '../decide/index.js';
 import { Failure, messageOf } from '../errors.js';
 import { groupBy } from '../group.js';
 import type { Profile } from '../model/cluster.js';

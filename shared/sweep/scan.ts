@@ -1,27 +1,27 @@
 import { isNotSetUp } from '../aws/calls.js';
-import { mayBeFenced } from '../decide/causes/fence.js';
-import { hookOccurrence, isHook } from '../decide/causes/hook.js';
-import { isDue, policyOf } from '../decide/causes/index.js';
-import { isOpen } from '../decide/causes/states.js';
-import { whyNotFence } from '../decide/fencing.js';
-import { lettingGo } from '../decide/machines/letting-go.js';
-import { proofOf } from '../decide/proof.js';
-import { decide } from '../decide/remediation.js';
-import { recordFaultNotes } from '../decide/safety.js';
-import { instanceOf, nameOf, type Subject } from '../decide/subjects.js';
-import { isStaleTwin } from '../decide/twins.js';
+import { isHook, isOpen } from '../decide/facts/causes.js';
+import { instanceOf, nameOf, type Subject } from '../decide/facts/subject.js';
+import { isStaleTwin } from '../decide/facts/twins.js';
+import {
+  decide,
+  hookOccurrence,
+  isDue,
+  lettingGo,
+  mayBeFenced,
+  policyOf,
+  recordFaultNotes,
+  whyNotFence,
+} from '../decide/index.js';
 import { messageOf } from '../errors.js';
 import type { Explained } from '../model/blocker.js';
-import type { Snapshot } from '../model/decision.js';
-import { NO_CONTENTS } from '../model/decision.js';
-import type { Cause } from '../model/record.js';
-import { CAUSE_KINDS } from '../model/record.js';
+import { NO_CONTENTS, type Snapshot } from '../model/decision.js';
+import { CAUSE_KINDS, type Cause } from '../model/record.js';
 import { referenceIfDeleting, referenceTo } from '../model/task.js';
 import type { Hint } from '../model/trigger.js';
 import { noteHiddenInstances } from '../observe/hidden-instances.js';
-import type { Observer } from '../observe/observer.js';
-import { decidingAfresh } from '../observe/observer.js';
+import { decidingAfresh, type Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { proofOf } from '../observe/pure/proof.js';
 import { withStorage } from '../observe/storage.js';
 import { explainAll } from '../text/blockers.js';
 import { allInOrder } from '../wait.js';
@@ -106,8 +106,8 @@ function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Sca
   const { actions, blockers, notes, unfinished, causes } = decide(snapshot);
   // Removing our Machine hook or our finalizer needs no task, because a guard does that.
   const hasWork = unfinished.length > 0 || (actions.length > 0 && !lettingGo(snapshot));
-  const brakes = blockers.filter(({ kind }) => kind === 'paused' || kind === 'record');
-  const said = [...notes.filter(({ kind }) => kind !== 'out-of-scope'), ...brakes];
+  const pauses = blockers.filter(({ kind }) => kind === 'paused' || kind === 'record');
+  const said = [...notes.filter(({ kind }) => kind !== 'out-of-scope'), ...pauses];
   result.findings.push(...explainAll([...said, ...recordFaultNotes(snapshot, said)], snapshot, nameOf(subject)));
 
   const open = causes.filter((cause) => isOpen(cause) && isDue(cause, snapshot) && unfinished.includes(cause.kind));
@@ -130,7 +130,7 @@ function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Sca
   );
   if (instanceId && fleet.waiting.has(instanceId) && !isReleased && !(node && isStaleTwin(node, snapshot.nodes))) {
     result.hints.push({ cause: 'hook', occurrence, ...reference });
-  } else if (brakes.length === 0 && hasWork) {
+  } else if (pauses.length === 0 && hasWork) {
     const [urgent] = open.toSorted((a, b) => CAUSE_KINDS.indexOf(a.kind) - CAUSE_KINDS.indexOf(b.kind));
     result.hints.push({ cause: urgent?.kind ?? 'review', occurrence: urgent?.occurrence ?? 'review', ...reference });
   }

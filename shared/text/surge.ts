@@ -1,6 +1,5 @@
-import type { ForetoldOutage } from '../decide/plan/outages.js';
 import type { SurgeReason } from '../model/blocker.js';
-import type { Outage } from '../model/plan.js';
+import type { ForetoldOutage, Outage } from '../model/plan.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import { shortened } from '../printable.js';
 

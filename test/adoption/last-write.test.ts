@@ -1,9 +1,9 @@
 import { expect, it } from 'vitest';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { Handlers } from '../../sandbox/deployment/handlers.js';
-import { accountsIn } from '../../shared/decide/accounts/merge.js';
-import { changeFor } from '../../shared/decide/accounts/storing.js';
-import { lastPart } from '../../shared/reconcile/last-write.js';
+import { lastPart } from '../../shared/history/last-write.js';
+import { accountsIn } from '../../shared/history/pure/merge.js';
+import { changeFor } from '../../shared/history/pure/storing.js';
 import { DIST } from '../support/cli.js';
 import { useSandbox } from '../support/sandbox.js';
 

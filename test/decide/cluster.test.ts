@@ -1,20 +1,20 @@
 import { describe, expect, it } from 'vitest';
 import { parseConfig } from '../../shared/config/schema.js';
 import { hookCause } from '../../shared/decide/causes/hook.js';
-import { decideMco } from '../../shared/decide/guards/mco.js';
-import { decideSriov } from '../../shared/decide/guards/sriov.js';
-import { afterUpdate } from '../../shared/decide/marks.js';
-import { waitSeconds } from '../../shared/decide/pacing.js';
-import { placeCount } from '../../shared/decide/places.js';
-import { preview } from '../../shared/decide/plan/preview.js';
-import { proofOf } from '../../shared/decide/proof.js';
+import { afterUpdate } from '../../shared/decide/facts/marks.js';
 import { decide } from '../../shared/decide/remediation.js';
-import { subjectsOf } from '../../shared/decide/subjects.js';
-import { resolveTargets } from '../../shared/decide/targets.js';
-import { waveLastsUntil } from '../../shared/decide/wave.js';
+import { placeCount } from '../../shared/decide/rules/places.js';
+import { waitSeconds } from '../../shared/deployed/pure/pacing.js';
+import { waveLastsUntil } from '../../shared/dispatch/pure/wave.js';
+import { decideMco } from '../../shared/guards/pure/mco.js';
+import { decideSriov } from '../../shared/guards/pure/sriov.js';
 import { isMcoUpdating } from '../../shared/kubernetes/node-updates.js';
 import { parseProviderId } from '../../shared/model/instance.js';
+import { proofOf } from '../../shared/observe/pure/proof.js';
 import { withAffinity, withoutAffinity } from '../../shared/openshift/mco-affinity.js';
+import { preview } from '../../shared/preview/pure/preview.js';
+import { resolveTargets } from '../../shared/targets/choice.js';
+import { subjectsOf } from '../../shared/targets/subjects.js';
 import { aCause, aMachine, aNode, anInstance, aPod, aSnapshot, NOW, seconds } from '../support/builders.js';
 
 describe("EC2's empty answer", () => {

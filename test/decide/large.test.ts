@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { parseConfig } from '../../shared/config/schema.js';
-import { likelyNames, needsEveryNode } from '../../shared/decide/nearby.js';
-import { leavesNoNode } from '../../shared/decide/nodes.js';
-import { claimPlace, placeCount, withUnseenClaims } from '../../shared/decide/places.js';
-import { estimateMisfits, estimatorFor } from '../../shared/decide/plan/fit.js';
+import { leavesNoNode } from '../../shared/decide/facts/nodes.js';
+import { claimPlace, placeCount, withUnseenClaims } from '../../shared/decide/rules/places.js';
 import { leanPodReader } from '../../shared/kubernetes/lean-pods.js';
 import { readPod } from '../../shared/kubernetes/read-pod.js';
+import { likelyNames, needsEveryNode } from '../../shared/observe/pure/nearby.js';
+import { estimateMisfits, estimatorFor } from '../../shared/preview/pure/fit.js';
 import { aCause, aNode, aPod, NOW } from '../support/builders.js';
 
 // The short cuts for a large cluster must give the answers that the long way would.

@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
-import { graceWithin, lastMoment, shorterGrace } from '../../shared/decide/drain/deadline.js';
-import { estimateMisfits } from '../../shared/decide/plan/fit.js';
-import { orderOf } from '../../shared/decide/pods.js';
+import { graceWithin, lastMoment, shorterGrace } from '../../shared/decide/facts/deadlines.js';
+import { orderOf } from '../../shared/decide/facts/pods.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { meaningOf } from '../../shared/kubernetes/evict.js';
 import { readPod } from '../../shared/kubernetes/read-pod.js';
+import { estimateMisfits } from '../../shared/preview/pure/fit.js';
 import { aBudget, aCause, aNode, aPod, aSnapshot, aWarning, fates, NOW, seconds } from '../support/builders.js';
 
 const CA = 'cluster-autoscaler.kubernetes.io';

@@ -3,13 +3,13 @@ import { describe, expect, it } from 'vitest';
 import { parseConfig, SCOPED_CAUSES } from '../../shared/config/schema.js';
 import { admit } from '../../shared/decide/causes/refresh.js';
 import { FORCED_STAGES, ORDERLY_STAGES } from '../../shared/decide/drain/index.js';
-import { afterUpdate } from '../../shared/decide/marks.js';
-import { claimPlace } from '../../shared/decide/places.js';
+import { afterUpdate } from '../../shared/decide/facts/marks.js';
 import { decide } from '../../shared/decide/remediation.js';
-import { whyNotFinish } from '../../shared/decide/safety.js';
+import { claimPlace } from '../../shared/decide/rules/places.js';
 import { checkedAgainst, sealOf } from '../../shared/kubernetes/seal.js';
 import { machineOf } from '../../shared/model/decision.js';
 import { CAUSE_KINDS } from '../../shared/model/record.js';
+import { whyNotFinish } from '../../shared/targets/refusals.js';
 import { aCause, aNode, aSnapshot, BLOCKER_KINDS, NOW, seconds } from '../support/builders.js';
 import { anySnapshot, oneOf, time } from '../support/snapshots.js';
 

@@ -2,10 +2,10 @@ import { describe, expect, it } from 'vitest';
 import { parseConfig } from '../../shared/config/schema.js';
 import { timingsFrom } from '../../shared/config/timings.js';
 import { latestReading } from '../../shared/decide/drain/balancers.js';
-import { instanceCheckFor } from '../../shared/decide/instance-checks.js';
-import { preview } from '../../shared/decide/plan/preview.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { meaningOf } from '../../shared/kubernetes/evict.js';
+import { preview } from '../../shared/preview/pure/preview.js';
+import { instanceCheckFor } from '../../shared/reconcile/pure/instance-checks.js';
 import { explainAll } from '../../shared/text/blockers.js';
 import { aCause, aPod, aSnapshot, fates, NOW, seconds } from '../support/builders.js';
 
@@ -18,7 +18,7 @@ describe.each([
   ['the real timings', {}, { deadlock: 30, scheduler: 1, whileDown: 2, turn: 20 }],
   [
     'other timings',
-    { deadlockAfter: 5000, schedulerHearsWithin: 500, checkWhileDownEvery: 7000, balancerTurnLasts: 3000 },
+    { deadlockAfter: 5000, schedulerHearsWithin: 500, checkWhileDownEvery: 7000, balancerClaimLasts: 3000 },
     { deadlock: 5, scheduler: 0.5, whileDown: 7, turn: 3 },
   ],
 ])('with %s', (_, timings, expected) => {

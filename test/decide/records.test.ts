@@ -1,8 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { machineRecord } from '../../shared/decide/machines/rungs.js';
-import { preview } from '../../shared/decide/plan/preview.js';
-import { decideUndo } from '../../shared/decide/undo.js';
 import {
   CAUSE_KINDS,
   readMachineRecord,
@@ -11,6 +9,8 @@ import {
   writeMachineRecord,
   writeNodeRecord,
 } from '../../shared/model/record.js';
+import { preview } from '../../shared/preview/pure/preview.js';
+import { decideUndo } from '../../shared/reconcile/pure/undo.js';
 import { aCause, aMachine, aSnapshot } from '../support/builders.js';
 
 const stored = (snapshot) => JSON.parse(writeNodeRecord(preview(snapshot).snapshot.node.record));

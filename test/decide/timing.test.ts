@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { manualCause } from '../../shared/decide/causes/manual.js';
-import { pauseAfterRefusal } from '../../shared/decide/pacing.js';
-import { preview } from '../../shared/decide/plan/preview.js';
+import { pauseAfterRefusal } from '../../shared/kubernetes/pure/retry-delays.js';
+import { preview } from '../../shared/preview/pure/preview.js';
 import { REAL_TIMINGS } from '../../shared/timings.js';
 import { aBudget, aCause, aPod, aSnapshot, aWarning, fates, NOW, seconds } from '../support/builders.js';
 

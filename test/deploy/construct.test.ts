@@ -11,7 +11,7 @@ import { resourcesOf } from '../../sandbox/deployment/template.js';
 import { findCfnLint } from '../../sandbox/programs/index.js';
 import { parseClusters } from '../../shared/config/clusters.js';
 import { readDocument } from '../../shared/config/load.js';
-import { STEPS_PER_EXECUTION } from '../../shared/decide/pacing.js';
+import { STEPS_PER_EXECUTION } from '../../shared/deployed/pure/pacing.js';
 import { parseEvents } from '../../shared/events/parse.js';
 import { hintEvent } from '../../shared/events/types.js';
 import { leadsSomewhere } from '../support/manual.js';

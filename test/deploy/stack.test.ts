@@ -3,7 +3,7 @@ import { addStacks } from '../../infra/stacks.js';
 import { envelope, spotWarningEvent, stateChangeEvent } from '../../sandbox/aws/events.js';
 import { DeployedStack } from '../../sandbox/deployment/stack.js';
 import { findNode24 } from '../../sandbox/programs/index.js';
-import { STEPS_PER_EXECUTION } from '../../shared/decide/pacing.js';
+import { STEPS_PER_EXECUTION } from '../../shared/deployed/pure/pacing.js';
 import { blockedBy, blockersIn, stopAt } from '../support/cli.js';
 import { useSandbox } from '../support/sandbox.js';
 import { LACKS_CONDA, useApps } from '../support/synth.js';

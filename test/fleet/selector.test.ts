@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { parseSelector } from '../../shared/config/selector.js';
-import { selects } from '../../shared/decide/selectors.js';
+import { selects } from '../../shared/decide/facts/selectors.js';
 import { EXCLUSION, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ byHand: true });

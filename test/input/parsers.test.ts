@@ -3,7 +3,6 @@ import { describe, expect, it } from 'vitest';
 import * as events from '../../sandbox/aws/events.js';
 import { formatDuration, parseDuration } from '../../shared/config/duration.js';
 import { parseConfig } from '../../shared/config/schema.js';
-import { resolveTargets } from '../../shared/decide/targets.js';
 import { BadInput } from '../../shared/errors.js';
 import { parseEvents } from '../../shared/events/parse.js';
 import { parseRequest } from '../../shared/events/request.js';
@@ -13,6 +12,7 @@ import { parseQuantity } from '../../shared/kubernetes/quantity.js';
 import { parseProviderId } from '../../shared/model/instance.js';
 import { readNodeRecord, writeNodeRecord } from '../../shared/model/record.js';
 import { printable, shellWord } from '../../shared/printable.js';
+import { resolveTargets } from '../../shared/targets/choice.js';
 import { aCause, aNode, NOW, seconds } from '../support/builders.js';
 
 const id = 'i-0123456789abcdef0';

@@ -28,7 +28,7 @@ export function testClusterApi(world) {
   ];
   const GONE = [undefined, undefined, 'terminated', []];
 
-  it('a wedged pod with a volume gets both levers, and the controller does the rest', async () => {
+  it('a wedged pod with a volume gets both skipAnnotations, and the controller does the rest', async () => {
     machines.clusterApi.start();
     const scene = await wedged();
     await world.linger(1500);

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { parseConfig } from '../../shared/config/schema.js';
-import { preview } from '../../shared/decide/plan/preview.js';
 import { readNode } from '../../shared/kubernetes/read.js';
 import { readPod } from '../../shared/kubernetes/read-pod.js';
+import { preview } from '../../shared/preview/pure/preview.js';
 
 export const NOW = Date.parse('2027-01-04T08:00:00Z');
 export const seconds = (count) => NOW + count * 1000;
@@ -45,7 +45,7 @@ export function aMachine(changes = {}) {
   return {
     ...identity('m'),
     kind: 'openshift',
-    levers: {},
+    skipAnnotations: {},
     namespace: 'api',
     instanceId: 'i-a',
     deletedAt: seconds(-3600),

@@ -8,7 +8,7 @@ const QUICK_TIMINGS = {
   firstPauseAfterDenial: 50,
   checkWhileDownEvery: 500,
   askBalancersEvery: 500,
-  balancerTurnLasts: 3000,
+  balancerClaimLasts: 3000,
   stepIdleAfter: 2000,
   rollLooksEvery: 250,
   rollTellsAfter: 500,

@@ -1,13 +1,11 @@
 import type { Node } from '../../model/cluster.js';
-import type { Snapshot } from '../../model/decision.js';
-import { machineOf } from '../../model/decision.js';
+import { machineOf, type Snapshot } from '../../model/decision.js';
 import type { Cause } from '../../model/record.js';
 import { UPSTREAM } from '../../names.js';
 import { MINUTE, SECOND } from '../../time.js';
-import { taintOf } from '../nodes.js';
-import type { CausePolicy } from './policy.js';
-import { haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
-import { closed, isLive, isOpen, ofKind, wasUncordoned } from './states.js';
+import { closed, isLive, isOpen, ofKind, wasUncordoned } from '../facts/causes.js';
+import { taintOf } from '../facts/nodes.js';
+import { type CausePolicy, haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 
 /** The autoscaler deletes an empty node within seconds. */
 const DELETES_WITHIN = 10 * SECOND;

@@ -2,12 +2,11 @@ import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { Instance } from '../../model/instance.js';
 import type { Cause } from '../../model/record.js';
+import { isDeath, recordedCauses } from '../facts/causes.js';
+import { isAlive, isDead, withFreshProof } from '../facts/instances.js';
+import { isOurTaint } from '../facts/nodes.js';
 import { isHeld, unholdNode } from '../machines/node-hold.js';
-import { isOurTaint } from '../nodes.js';
-import { isAlive, isDead, withFreshProof } from '../proof.js';
-import type { CausePolicy } from './policy.js';
-import { haveSameOccurrence } from './policy.js';
-import { recordedCauses } from './states.js';
+import { type CausePolicy, haveSameOccurrence } from './policy.js';
 
 /** EC2 says that the instance is stopped or terminated, so its pods and volumes can be freed by force. */
 export const DEAD_INSTANCE: CausePolicy = {
@@ -61,10 +60,6 @@ export const DEAD_INSTANCE: CausePolicy = {
 
 export function deathOccurrence(state: string | undefined, instance: Instance | undefined): string {
   return `${state}-${instance?.launchedAt ?? 0}`;
-}
-
-export function isDeath({ kind }: Cause): boolean {
-  return kind === 'dead-instance';
 }
 
 /** Our out-of-service taint stays until EC2 says that the instance is up, or somebody has used `undo`. */

@@ -1,17 +1,16 @@
 import type { Reason } from '../../model/blocker.js';
 import type { Node } from '../../model/cluster.js';
-import type { Snapshot } from '../../model/decision.js';
-import { decision } from '../../model/decision.js';
+import { decision, type Snapshot } from '../../model/decision.js';
 import type { Cause } from '../../model/record.js';
 import type { Task } from '../../model/task.js';
 import { isoTime } from '../../printable.js';
-import { about } from '../about.js';
-import { endsWhenStopped, isDueForFence } from '../fencing.js';
-import { isSilent } from '../nodes.js';
-import { isAlive, isDead, mayBeRunning, withFreshProof } from '../proof.js';
+import { closed, isOpen, ofKind, recordedCauses, wasUncordonedSince } from '../facts/causes.js';
+import { isAlive, isDead, mayBeRunning, withFreshProof } from '../facts/instances.js';
+import { isSilent } from '../facts/nodes.js';
+import { about } from '../facts/subject.js';
 import { DEAD_INSTANCE } from './dead-instance.js';
+import { endsWhenStopped, isDueForFence } from './fence-obstacles.js';
 import type { CausePolicy } from './policy.js';
-import { closed, isOpen, ofKind, recordedCauses, wasUncordonedSince } from './states.js';
 
 /**
  * The kubelet is silent while its instance runs, so nothing proves that the pods have stopped. Stopping the instance

@@ -1,16 +1,14 @@
 import type { Config } from '../../config/schema.js';
-import type { Decision, Snapshot } from '../../model/decision.js';
-import { decision } from '../../model/decision.js';
+import { type Decision, decision, type Snapshot } from '../../model/decision.js';
 import type { Instance } from '../../model/instance.js';
 import type { Cause } from '../../model/record.js';
 import type { Task } from '../../model/task.js';
 import { isoTime } from '../../printable.js';
 import { HOUR, MINUTE, SECOND } from '../../time.js';
-import { about } from '../about.js';
-import { mayBeRunning, NEW_INSTANCE } from '../proof.js';
-import type { CausePolicy } from './policy.js';
-import { ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
-import { isOpen, wasUncordoned } from './states.js';
+import { isHook, isOpen, wasUncordoned } from '../facts/causes.js';
+import { mayBeRunning, NEW_INSTANCE } from '../facts/instances.js';
+import { about } from '../facts/subject.js';
+import { type CausePolicy, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 
 /**
  * After its deadline, the hook waits this much longer for pods that have not been told to stop. The wait has a limit
@@ -103,10 +101,6 @@ export function hookOccurrence(instance: Instance | undefined): string {
  */
 export function isLeaving(lifecycleState: string): boolean {
   return /^((Warmed:)?Terminating|Warmed:Pending|ReplacingRootVolume):Wait$/.test(lifecycleState);
-}
-
-export function isHook({ kind }: Pick<Cause, 'kind'>): boolean {
-  return kind === 'hook';
 }
 
 export function isHookTask({ cause }: Pick<Task, 'cause'>): boolean {

@@ -1,7 +1,8 @@
 import type { Snapshot } from '../../model/decision.js';
 import type { Cause, CauseKind } from '../../model/record.js';
 import type { Task } from '../../model/task.js';
-import { halfwayBetween } from '../drain/deadline.js';
+import { earliestDeadline, isOpen } from '../facts/causes.js';
+import { halfwayBetween } from '../facts/deadlines.js';
 import { AUTOSCALER } from './autoscaler.js';
 import { DEAD_INSTANCE } from './dead-instance.js';
 import { FENCE } from './fence.js';
@@ -9,11 +10,9 @@ import { HOOK } from './hook.js';
 import { MACHINE_DELETION } from './machine-deletion.js';
 import { MAINTENANCE } from './maintenance.js';
 import { MANUAL } from './manual.js';
-import type { CausePolicy, TaskPolicy } from './policy.js';
-import { USUAL_OUTCOMES } from './policy.js';
+import { type CausePolicy, type TaskPolicy, USUAL_OUTCOMES } from './policy.js';
 import { REBALANCE } from './rebalance.js';
 import { SPOT } from './spot.js';
-import { earliestDeadline } from './states.js';
 import { STUCK_MACHINE } from './stuck-machine.js';
 
 /**
@@ -101,4 +100,18 @@ export function followsInstance(task: Pick<Task, 'cause'>): boolean {
 
 export function isVoluntary(cause: Cause, snapshot: Snapshot): boolean {
   return policyOf(cause).standing(cause, snapshot) === 'voluntary';
+}
+
+/**
+ * Whether any cause of the node asks for surges. `--surge` is stored with its cause, so it works without the `surge`
+ * key.
+ */
+export function wantsSurges(causes: readonly Cause[], snapshot: Snapshot): boolean {
+  return causes.some(
+    (cause) =>
+      isOpen(cause) &&
+      isDue(cause, snapshot) &&
+      policyOf(cause).drain === 'orderly' &&
+      (cause.surge || snapshot.config.surge),
+  );
 }

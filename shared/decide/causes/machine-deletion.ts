@@ -1,9 +1,7 @@
-import type { Snapshot } from '../../model/decision.js';
-import { decision, machineOf } from '../../model/decision.js';
+import { decision, machineOf, type Snapshot } from '../../model/decision.js';
+import { isOpen } from '../facts/causes.js';
 import { holdNode } from '../machines/node-hold.js';
-import type { CausePolicy } from './policy.js';
-import { haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
-import { isOpen } from './states.js';
+import { type CausePolicy, haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 
 /** A Machine is being deleted, and our pre-drain hook makes its controller wait while we drain in safe order. */
 export const MACHINE_DELETION: CausePolicy = {

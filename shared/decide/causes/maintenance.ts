@@ -3,13 +3,12 @@ import type { Snapshot } from '../../model/decision.js';
 import type { Cause } from '../../model/record.js';
 import type { TriggerOf } from '../../model/trigger.js';
 import { DAY, MINUTE } from '../../time.js';
-import { halfwayBetween, lastMoment } from '../drain/deadline.js';
-import { stayReason } from '../pods.js';
-import { isAlive } from '../proof.js';
+import { closed, isLive, isOpen, wasUncordonedSince } from '../facts/causes.js';
+import { halfwayBetween, lastMoment } from '../facts/deadlines.js';
+import { isAlive } from '../facts/instances.js';
+import { stayReason } from '../facts/pods.js';
 import { hasRestarted } from './dead-instance.js';
-import type { CausePolicy } from './policy.js';
-import { haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
-import { closed, isLive, isOpen, wasUncordonedSince } from './states.js';
+import { type CausePolicy, haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 
 /**
  * The drain stops being voluntary this long before the first pod must be told to stop, so that the pods can still leave

@@ -1,8 +1,7 @@
-import type { Node } from '../../model/cluster.js';
 import type { Cause } from '../../model/record.js';
 import { isoTime } from '../../printable.js';
+import { earliestDeadline, isLive, isOpen, requestOf, wasUncordonedSince } from '../facts/causes.js';
 import type { CausePolicy } from './policy.js';
-import { earliestDeadline, isLive, isOpen, recordedCauses, wasUncordonedSince } from './states.js';
 
 /** A person has run `drain`, `roll` or `kubectl safe-drain`. */
 export const MANUAL: CausePolicy = {
@@ -65,24 +64,4 @@ export function manualCause(
     surge: surge || undefined,
     deadline: deadline === undefined ? undefined : now + deadline,
   };
-}
-
-/**
- * Each run of `kubectl safe-drain` is a request of its own, with its own pods and its own end. A `drain` is for the whole
- * node, and takes the place of an earlier one.
- */
-export function requestOf({ kubectl, occurrence }: Cause): string | undefined {
-  return kubectl && occurrence;
-}
-
-export function isManual({ kind }: Pick<Cause, 'kind'>): boolean {
-  return kind === 'manual';
-}
-
-/** Whether a manual drain has finished, and nobody has undone it or uncordoned the node since. */
-export function isDrainedByHand(node: Node): boolean {
-  return (
-    node.isCordoned &&
-    recordedCauses(node).some((cause) => isManual(cause) && !cause.kubectl && cause.state === 'drained')
-  );
 }

@@ -5,9 +5,8 @@ import type { Cause } from '../../model/record.js';
 import type { TriggerOf } from '../../model/trigger.js';
 import { isoTime } from '../../printable.js';
 import { HOUR } from '../../time.js';
-import type { CausePolicy } from './policy.js';
-import { haveSameOccurrence, USUAL_OUTCOMES } from './policy.js';
-import { closed, isLive, isOpen, wasUncordonedSince } from './states.js';
+import { closed, isLive, isOpen, wasUncordonedSince } from '../facts/causes.js';
+import { type CausePolicy, haveSameOccurrence, USUAL_OUTCOMES } from './policy.js';
 
 /** EC2 says that a Spot instance is likely to be interrupted. If it is not, the node is put back in service. */
 export const REBALANCE: CausePolicy = {

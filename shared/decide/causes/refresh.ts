@@ -1,13 +1,11 @@
 import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import { claimsPowers } from '../../model/powers.js';
-import type { Cause } from '../../model/record.js';
-import { CAUSE_KINDS, MOST_CAUSES, unknownCauseFields } from '../../model/record.js';
+import { CAUSE_KINDS, type Cause, MOST_CAUSES, unknownCauseFields } from '../../model/record.js';
 import { DAY } from '../../time.js';
-import { isStaleTwin, twinsOf } from '../twins.js';
-import { isHook } from './hook.js';
+import { isHook, isLive, isOpen, ofKind, recordedCauses } from '../facts/causes.js';
+import { isStaleTwin, twinsOf } from '../facts/twins.js';
 import { KINDS_IN_ENDING_ORDER, POLICIES, policyOf } from './index.js';
-import { isLive, isOpen, ofKind, recordedCauses } from './states.js';
 
 const REMEMBERED_FOR = 30 * DAY;
 const MOST_REMEMBERED = 16;

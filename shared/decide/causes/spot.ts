@@ -2,11 +2,10 @@ import type { Cause } from '../../model/record.js';
 import type { TriggerOf } from '../../model/trigger.js';
 import { isoTime } from '../../printable.js';
 import { MINUTE, SECOND } from '../../time.js';
-import { isAlive, isDead } from '../proof.js';
+import { closed, isLive, isOpen, recordedCauses, wasUncordoned } from '../facts/causes.js';
+import { isAlive, isDead } from '../facts/instances.js';
 import { hasRestarted } from './dead-instance.js';
-import type { CausePolicy } from './policy.js';
-import { haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
-import { closed, isLive, isOpen, recordedCauses, wasUncordoned } from './states.js';
+import { type CausePolicy, haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 
 /** An instance that still runs this long after its deadline is not being taken after all. */
 const OUTLIVED_AFTER = 10 * MINUTE;

@@ -1,11 +1,8 @@
 import type { Machine } from '../../model/cluster.js';
-import type { Decision, Snapshot } from '../../model/decision.js';
-import { machineOf } from '../../model/decision.js';
-import type { Cause } from '../../model/record.js';
+import { type Decision, machineOf, type Snapshot } from '../../model/decision.js';
+import { isOpen } from '../facts/causes.js';
 import { decideMachine } from '../machines/rungs.js';
-import type { CausePolicy } from './policy.js';
-import { haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
-import { isOpen } from './states.js';
+import { type CausePolicy, haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
 
 /** A Machine has been deleting for `stuckAfter`, or a person has asked for it to be finished. */
 export const STUCK_MACHINE: CausePolicy = {
@@ -59,10 +56,6 @@ export function isStuck({ deletedAt, record }: Machine, { now, config }: Pick<Sn
   return (
     record?.requestedAt !== undefined || record?.handedOverAt !== undefined || now >= deletedAt + config.stuckAfter
   );
-}
-
-export function isStuckMachine({ kind }: Cause): boolean {
-  return kind === 'stuck-machine';
 }
 
 export function isBeingFinished({ unfinished }: Decision): boolean {

@@ -5,8 +5,7 @@ import type { Node, Pod } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { Cordon } from '../../model/record.js';
 import { SECOND } from '../../time.js';
-import type { StageInput, StageResult } from './stage.js';
-import { DONE, waitsUntil } from './stage.js';
+import { DONE, type StageInput, type StageResult, waitsUntil } from './stage.js';
 
 /** Waits for `loadBalancerDelay`. With `waitForLoadBalancers`, it then waits until no balancer lists the node. */
 export function leaveBalancers(input: StageInput): StageResult {
@@ -56,7 +55,7 @@ export function latestReading({ now, state, balancerPoll, config }: Snapshot): B
   const readings = [state?.balancers, balancerPoll?.reading].filter((reading) => reading !== undefined);
   const ends = readings
     .map(({ nextAt }) => nextAt)
-    .filter((time) => time <= now + 2 * config.timings.balancerTurnLasts);
+    .filter((time) => time <= now + 2 * config.timings.balancerClaimLasts);
   const entries = readings.toSorted((a, b) => a.nextAt - b.nextAt).flatMap(({ answers }) => Object.entries(answers));
   // A node that has left every balancer does not come back to one while it is excluded.
   return {

@@ -1,12 +1,12 @@
 import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { Cordon } from '../../model/record.js';
-import { updateFor } from '../marks.js';
-import { hasBegunToDrain, standingCordon } from '../nodes.js';
-import { servesLocalTraffic } from '../pods.js';
-import { withFreshProof } from '../proof.js';
-import type { PodGroups } from './pod-groups.js';
-import { forCauses } from './returns.js';
+import { withFreshProof } from '../facts/instances.js';
+import { updateFor } from '../facts/marks.js';
+import { hasBegunToDrain, standingCordon } from '../facts/nodes.js';
+import type { PodGroups } from '../facts/pod-groups.js';
+import { servesLocalTraffic } from '../facts/pods.js';
+import { forCauses } from '../facts/returning-pods.js';
 import type { StageInput, StageResult } from './stage.js';
 
 /**

@@ -1,15 +1,14 @@
 import { lastReplyOf } from '../../model/attempt.js';
 import type { Blocker } from '../../model/blocker.js';
 import type { Pod } from '../../model/cluster.js';
-import type { PodAction } from '../../model/decision.js';
-import { combine } from '../../model/decision.js';
+import { combine, type PodAction } from '../../model/decision.js';
 import type { Cordon } from '../../model/record.js';
 import { SECOND } from '../../time.js';
-import { isDaemonSetPod, isFinished, isMirror, podObject } from '../pods.js';
-import { withFreshProof } from '../proof.js';
-import { refusalReason } from './ask.js';
-import { presentPods } from './pod-groups.js';
-import { mayReturn, returnedNote } from './returns.js';
+import { withFreshProof } from '../facts/instances.js';
+import { presentPods } from '../facts/pod-groups.js';
+import { isDaemonSetPod, isFinished, isMirror, podObject } from '../facts/pods.js';
+import { mayReturn, returnedNote } from '../facts/returning-pods.js';
+import { refusalReason } from './evict-pod.js';
 import type { StageInput, StageResult } from './stage.js';
 
 /**

@@ -1,6 +1,6 @@
 import { leaveBalancers } from './balancers.js';
 import { cordonNode } from './cordon.js';
-import { evictPods } from './evict.js';
+import { evictPods } from './evict-stage.js';
 import { freePods } from './free.js';
 import { settleCordon } from './settle.js';
 import type { Stage } from './stage.js';

@@ -1,8 +1,8 @@
 import type { Pod } from '../../model/cluster.js';
+import type { DrainOptions } from '../../model/decision.js';
 import { SECOND } from '../../time.js';
-import { hasOwnOrder, isMountHelper, isNodeService, orderOf } from '../pods.js';
-import { fullGrace, lastMoment, MARGIN } from './deadline.js';
-import type { DrainOptions } from './stage.js';
+import { fullGrace, lastMoment, MARGIN } from '../facts/deadlines.js';
+import { hasOwnOrder, isMountHelper, isNodeService, orderOf } from '../facts/pods.js';
 
 /** However near the deadline is, a node service waits this long, so that the pods that need it can leave first. */
 const HEAD_START = 3 * SECOND;

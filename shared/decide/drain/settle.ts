@@ -1,7 +1,6 @@
 import { SECOND } from '../../time.js';
-import { SETTLE } from '../nodes.js';
-import type { StageInput, StageResult } from './stage.js';
-import { DONE, waitsUntil } from './stage.js';
+import { SETTLE } from '../facts/nodes.js';
+import { DONE, type StageInput, type StageResult, waitsUntil } from './stage.js';
 
 const ASKS_EVERY = SECOND / 5;
 /** To answer, the API server may have to read every pod. In a larger cluster that costs more than the wait. */

@@ -1,30 +1,9 @@
 import type { Blocker } from '../../model/blocker.js';
 import type { Node, Pod } from '../../model/cluster.js';
-import type { Decision, NodeContents, Snapshot } from '../../model/decision.js';
-import { combine } from '../../model/decision.js';
+import { combine, type Decision, type DrainOptions, type NodeContents, type Snapshot } from '../../model/decision.js';
 import type { Cordon } from '../../model/record.js';
-import type { Marks } from '../marks.js';
-import type { PodGroups } from './pod-groups.js';
-
-/** The rules for one drain, worked out from all the causes on its node. */
-export interface DrainOptions {
-  readonly now: number;
-  readonly since: number;
-  readonly deadline?: number;
-  /** Halfway through the time up to the deadline. Nothing is overridden for the deadline before then. */
-  readonly halfway: number;
-  readonly isImposed: boolean;
-  /** The cordon could not be written, so an evicted pod's replacement could land on the same node. */
-  readonly isUncordoned: boolean;
-  readonly force: boolean;
-  /** Whether pods are surged, and if so whether the wait for a replacement ends after `surgeTimeout`. */
-  readonly surge?: 'limited' | 'unlimited';
-
-  /** The node will go in any case, so its pods' opt-outs are ignored. */
-  readonly isCertain: boolean;
-  /** Every cause that is for the whole node is voluntary, so the drain counts against `maxVoluntaryDrains`. */
-  readonly isVoluntary: boolean;
-}
+import type { Marks } from '../facts/marks.js';
+import type { PodGroups } from '../facts/pod-groups.js';
 
 export interface StageInput {
   readonly snapshot: Snapshot;

@@ -1,8 +1,8 @@
 import type { Pod } from '../../model/cluster.js';
-import { isFinished } from '../pods.js';
-import { withFreshProof } from '../proof.js';
+import { withFreshProof } from '../facts/instances.js';
+import { presentPods } from '../facts/pod-groups.js';
+import { isFinished } from '../facts/pods.js';
 import { isFreed } from './free.js';
-import { presentPods } from './pod-groups.js';
 import type { StageInput, StageResult } from './stage.js';
 
 /** Waits for the volumes of the pods that have left. */

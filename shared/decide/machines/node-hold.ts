@@ -4,7 +4,7 @@
 import type { Node } from '../../model/cluster.js';
 import type { FinalizerAction, Snapshot } from '../../model/decision.js';
 import { KEYS } from '../../names.js';
-import { isDead } from '../proof.js';
+import { isDead } from '../facts/instances.js';
 
 export function isHeld(node: Node | undefined): boolean {
   return node?.finalizers.includes(KEYS.volumes) === true;

@@ -1,17 +1,15 @@
 import type { Blocker, Reason } from '../../model/blocker.js';
 import type { Machine, Node } from '../../model/cluster.js';
-import type { Decision, Snapshot } from '../../model/decision.js';
-import { decision, NO_CONTENTS } from '../../model/decision.js';
+import { type Decision, decision, NO_CONTENTS, type Snapshot } from '../../model/decision.js';
 import type { MachineRecord } from '../../model/record.js';
 import { UPSTREAM } from '../../names.js';
-import { about } from '../about.js';
-import type { Spent } from '../drain/budgets.js';
-import { budgetsOf, budgetsReason, spend } from '../drain/budgets.js';
-import { presentPods } from '../drain/pod-groups.js';
 import type { Drain } from '../drain/stage.js';
-import { hasExited, isMirror, podObject } from '../pods.js';
-import { isDead, withFreshProof } from '../proof.js';
-import { kindOf, machineObject } from './kinds.js';
+import { budgetsOf, budgetsReason, type Spent, spend } from '../facts/budgets.js';
+import { isDead, withFreshProof } from '../facts/instances.js';
+import { kindOf, machineObject } from '../facts/machine-kinds.js';
+import { presentPods } from '../facts/pod-groups.js';
+import { hasExited, isMirror, podObject } from '../facts/pods.js';
+import { about } from '../facts/subject.js';
 import { holdNode } from './node-hold.js';
 
 export function machineRecord(machine: Machine, changes: Partial<MachineRecord>): MachineRecord {
@@ -64,14 +62,16 @@ function handOver(snapshot: Snapshot, machine: Machine, drain: Drain | undefined
       ? budgetsInTheWay(snapshot, machine, drain.options.since)
       : [];
   if (blockers.length > 0) return decision({ blockers });
-  const levers = kindOf(machine).leversFor(machine, snapshot.now);
-  const leversWere = Object.fromEntries(Object.keys(levers).map((key) => [key, machine.levers[key] ?? null]));
+  const skipAnnotations = kindOf(machine).skipAnnotationsFor(machine, snapshot.now);
+  const leversWere = Object.fromEntries(
+    Object.keys(skipAnnotations).map((key) => [key, machine.skipAnnotations[key] ?? null]),
+  );
   const record = machineRecord(machine, {
     handedOverAt: snapshot.now,
-    skipsDrain: Object.keys(levers).length > 0,
+    skipsDrain: Object.keys(skipAnnotations).length > 0,
     leversWere,
   });
-  return decision({ actions: [holdNode(snapshot) ?? { kind: 'update-machine', machine, record, levers }] });
+  return decision({ actions: [holdNode(snapshot) ?? { kind: 'update-machine', machine, record, skipAnnotations }] });
 }
 
 /**
@@ -93,7 +93,7 @@ export function budgetsInTheWay({ contents = NO_CONTENTS }: Snapshot, machine: M
  * The annotations that undo rung 2. An older record has no `leversWere`, and could only have set OpenShift's
  * annotation.
  */
-export function leversBefore({ record }: Machine): Record<string, string | null> {
+export function skipAnnotationsBefore({ record }: Machine): Record<string, string | null> {
   return record?.leversWere ?? (record?.skipsDrain ? { [UPSTREAM.excludeNodeDraining]: null } : {});
 }
 

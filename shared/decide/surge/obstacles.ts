@@ -1,10 +1,10 @@
 import type { Budget, Pod } from '../../model/cluster.js';
 import type { Deployment, SurgeDelay, SurgeObstacle, Workloads } from '../../model/workloads.js';
 import { KEYS, UPSTREAM } from '../../names.js';
-import { budgetsOf } from '../drain/budgets.js';
-import { toleratesCordon } from '../drain/returns.js';
-import { selects, usesHash } from '../selectors.js';
-import { deploymentOf, mayBelongToDeployment, replicasOf } from './replicas.js';
+import { budgetsOf } from '../facts/budgets.js';
+import { deploymentOf, mayBelongToDeployment, replicasOf } from '../facts/replicas.js';
+import { toleratesCordon } from '../facts/returning-pods.js';
+import { selects, usesHash } from '../facts/selectors.js';
 
 /**
  * What the pod's annotation asks for. Any value but "true" means never, because running no second copy is the safe

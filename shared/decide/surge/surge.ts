@@ -1,15 +1,11 @@
 import type { SurgeReason } from '../../model/blocker.js';
 import type { Pod } from '../../model/cluster.js';
-import type { Decision, NodeContents, Snapshot } from '../../model/decision.js';
-import type { Cause, Cordon } from '../../model/record.js';
+import type { Decision, DrainOptions, NodeContents, Snapshot } from '../../model/decision.js';
+import type { Cordon } from '../../model/record.js';
 import type { Workloads } from '../../model/workloads.js';
 import { MINUTE, SECOND } from '../../time.js';
-import { isDue, policyOf } from '../causes/index.js';
-import { isOpen } from '../causes/states.js';
-import { budgetsOf } from '../drain/budgets.js';
-import type { DrainOptions } from '../drain/stage.js';
-import { podObject, stayReason } from '../pods.js';
-import { delayOf, namespaceObstacle, ownObstacle, whyNoExtraPod, wishOf } from './obstacles.js';
+import { budgetsOf } from '../facts/budgets.js';
+import { podObject, stayReason } from '../facts/pods.js';
 import {
   deploymentOf,
   hasNoSurvivor,
@@ -18,7 +14,8 @@ import {
   mayBelongToDeployment,
   replicaSetOf,
   replicasOf,
-} from './replicas.js';
+} from '../facts/replicas.js';
+import { delayOf, namespaceObstacle, ownObstacle, whyNoExtraPod, wishOf } from './obstacles.js';
 
 /** A replacement that shows no trouble, but is still not Ready after this long, is reported as stuck. */
 const SLOW_START = 2 * MINUTE;
@@ -43,24 +40,10 @@ export type SurgeState =
   | { readonly kind: 'none' | 'given-up' | 'ready' }
   | { readonly kind: 'waiting'; readonly decision: Partial<Decision>; readonly givesTurnUp?: true };
 
-type Wait = Pick<Partial<Decision>, 'actions' | 'wakeAt'> & {
+type SurgeWait = Pick<Partial<Decision>, 'actions' | 'wakeAt'> & {
   readonly reason?: SurgeReason;
   readonly givesTurnUp?: true;
 };
-
-/**
- * Whether any cause of the node asks for surges. `--surge` is stored with its cause, so it works without the `surge`
- * key.
- */
-export function wantsSurges(causes: readonly Cause[], snapshot: Snapshot): boolean {
-  return causes.some(
-    (cause) =>
-      isOpen(cause) &&
-      isDue(cause, snapshot) &&
-      policyOf(cause).drain === 'orderly' &&
-      (cause.surge || snapshot.config.surge),
-  );
-}
 
 /** Where the surge of one pod stands. `dueAt` is the pod's last moment under a deadline. */
 export function surgeOf(pod: Pod, dueAt: number | undefined, context: SurgeContext): SurgeState {
@@ -86,7 +69,7 @@ export function surgeOf(pod: Pod, dueAt: number | undefined, context: SurgeConte
   };
 }
 
-function awaitDetachment(pod: Pod, { contents, options: { now }, leavingNodes }: SurgeContext): Wait | 'none' {
+function awaitDetachment(pod: Pod, { contents, options: { now }, leavingNodes }: SurgeContext): SurgeWait | 'none' {
   if (ownObstacle(pod, contents.budgets)) return 'none';
   const workloads = contents.workloads.get(pod.namespace);
   if (!workloads) return { wakeAt: [now + READ_WITHIN] };
@@ -128,7 +111,7 @@ function awaitReplacement(
   pod: Pod,
   since: number,
   { contents, options: { now } }: SurgeContext,
-): Wait | 'none' | 'ready' {
+): SurgeWait | 'none' | 'ready' {
   const workloads = contents.workloads.get(pod.namespace);
   if (!workloads?.controllers) return unread(workloads, now);
   const deployment = deploymentOf(pod, workloads);
@@ -177,7 +160,7 @@ function troubleWith(pod: Pod, attached: readonly Pod[], workloads: Workloads): 
     ?.failure;
 }
 
-function unread(workloads: Workloads | undefined, now: number): Wait {
+function unread(workloads: Workloads | undefined, now: number): SurgeWait {
   return workloads?.denial
     ? { reason: { kind: 'surge-refused', message: workloads.denial }, wakeAt: [workloads.asksAgainAt ?? []].flat() }
     : { wakeAt: [now + READ_WITHIN] };

@@ -8,11 +8,11 @@ import type { Ports } from '../../observe/ports.js';
 import { counted, isoTime } from '../../printable.js';
 import { DAY } from '../../time.js';
 import { clusterGroups } from '../groups.js';
-import { type Finding, failed, ok, skipped, some, warning } from './check.js';
+import { type CheckResult, failed, ok, skipped, some, warning } from './check.js';
 
 const EXPIRY_NOTICE = 30 * DAY;
 
-export async function checkInstances(ports: Ports, observer: Observer): Promise<Finding> {
+export async function checkInstances(ports: Ports, observer: Observer): Promise<CheckResult> {
   const ids = observer.nodes.items.flatMap(({ instanceId }) => instanceId ?? []);
   if (ids.length === 0) return skipped('no node is an EC2 instance');
   const instances = await (await ports.aws.ec2()).byIds(ids, ports.signal);
@@ -42,7 +42,7 @@ export function endingsNeeded({ config }: Ports, observer: Observer): Ending[] {
   return config.fenceAfter === undefined ? endings : [...endings, 'stop'];
 }
 
-export async function checkHooks(ports: Ports, observer: Observer): Promise<Finding> {
+export async function checkHooks(ports: Ports, observer: Observer): Promise<CheckResult> {
   const { hookName } = ports.config;
   const groups = await clusterGroups(ports, observer);
   if (groups.length === 0) return skipped('no node is in an Auto Scaling group');
@@ -63,7 +63,7 @@ export async function checkHooks(ports: Ports, observer: Observer): Promise<Find
 }
 
 /** Reads the token's expiry without checking its signature, since the result is only advice. */
-export function checkExpiry(token: string, now: number): Finding {
+export function checkExpiry(token: string, now: number): CheckResult {
   const claims = jsonOrNothing(Buffer.from(token.split('.')[1] ?? '', 'base64url').toString());
   const seconds = z.object({ exp: z.number().min(0).max(1e11) }).safeParse(claims).data?.exp;
   if (seconds === undefined) return ok('it states no expiry');

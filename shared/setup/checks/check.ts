@@ -1,12 +1,12 @@
 import { messageOf, WrongCluster } from '../../errors.js';
 import type { Check } from '../../model/check.js';
 
-export type Finding = Omit<Check, 'name'>;
+export type CheckResult = Omit<Check, 'name'>;
 
-export const ok = (detail: string): Finding => ({ status: 'ok', detail });
-export const skipped = (detail: string): Finding => ({ status: 'skipped', detail });
-export const warning = (detail: string, remedy: string): Finding => ({ status: 'warning', detail, remedy });
-export const failed = (detail: string, remedy: string): Finding => ({ status: 'failed', detail, remedy });
+export const ok = (detail: string): CheckResult => ({ status: 'ok', detail });
+export const skipped = (detail: string): CheckResult => ({ status: 'skipped', detail });
+export const warning = (detail: string, remedy: string): CheckResult => ({ status: 'warning', detail, remedy });
+export const failed = (detail: string, remedy: string): CheckResult => ({ status: 'failed', detail, remedy });
 
 const MOST_NAMED = 5;
 
@@ -17,9 +17,9 @@ export function some(names: readonly string[]): string {
 }
 
 /** Runs one check. An error makes that check fail, and stops no other. */
-export async function check(
+export async function runCheck(
   name: string,
-  find: () => Promise<Finding>,
+  find: () => Promise<CheckResult>,
   remedy = 'Grant what is missing, or restore the connection.',
 ): Promise<Check> {
   const finding = await find().catch((error: unknown) => {

@@ -1,5 +1,5 @@
-import { neverAllows } from '../../decide/drain/budgets.js';
-import { brakeOn, isReportOnly, pausedNodes } from '../../decide/safety.js';
+import { neverAllows } from '../../decide/facts/budgets.js';
+import { activePause, isReportOnly, pausedNodes } from '../../decide/facts/pause.js';
 import { needingGuard } from '../../guards/daemon-pods.js';
 import { PodScan } from '../../guards/pod-scan.js';
 import { unless } from '../../kubernetes/answer.js';
@@ -16,14 +16,14 @@ import { ACCOUNT_USER, admissionPolicySpec } from '../admission-policy.js';
 import { hasAdmissionPolicies } from '../install.js';
 import { satisfies } from '../manifests.js';
 import { permissionsFor, powersOf } from '../permissions.js';
-import { type Finding, failed, ok, skipped, some, warning } from './check.js';
+import { type CheckResult, failed, ok, skipped, some, warning } from './check.js';
 
 const INSTALL = 'Run drainward install as an administrator.';
 const WITHOUT_SEALS = 'so work that a sweep takes over has no deadline and overrides nothing';
 const OTHER_HANDLERS = /(aws-node-termination-handler|machine-api-termination-handler|karpenter|lifecycle-manager)/;
 
 /** Checks the caller's permissions, or those of `user` if one is given. */
-export async function checkPermissions({ kube, config }: Ports, user?: string): Promise<Finding> {
+export async function checkPermissions({ kube, config }: Ports, user?: string): Promise<CheckResult> {
   const path = pathOf(user ? 'subjectaccessreviews' : 'selfsubjectaccessreviews');
   const powers = powersOf(config, [], { ignoresOutOfService: await ignoresOutOfService(kube) });
   const reviews = permissionsFor(powers).flatMap(({ group, resource: full, verbs, name, namespace }) =>
@@ -45,7 +45,7 @@ export async function checkPermissions({ kube, config }: Ports, user?: string): 
     : failed(`missing: ${missing.join(', ')}`, INSTALL);
 }
 
-export async function checkAccount(ports: Ports, observer: Observer): Promise<Finding> {
+export async function checkAccount(ports: Ports, observer: Observer): Promise<CheckResult> {
   const { kube } = ports;
   const found = await kube
     .request({ method: 'GET', path: pathOf('serviceaccounts', ACCOUNT) })
@@ -71,7 +71,7 @@ export async function checkAccount(ports: Ports, observer: Observer): Promise<Fi
       );
 }
 
-export async function checkSeal(kube: Kube, observer: Observer): Promise<Finding> {
+export async function checkSeal(kube: Kube, observer: Observer): Promise<CheckResult> {
   const { nodes, profile } = observer.snapshot();
   if (!nodes[0] || isReportOnly(profile)) return skipped('nothing is written');
   const refusal = await findSealRefusal(kube, nodes[0]);
@@ -83,7 +83,7 @@ export async function checkSeal(kube: Kube, observer: Observer): Promise<Finding
       );
 }
 
-export async function checkDaemonPods(kube: Kube, observer: Observer): Promise<Finding> {
+export async function checkDaemonPods(kube: Kube, observer: Observer): Promise<CheckResult> {
   const snapshot = observer.snapshot();
   const pods = needingGuard(await new PodScan(kube, snapshot).everywhere(), snapshot).map(
     ({ namespace, name }) => `${namespace}/${name}`,
@@ -97,7 +97,7 @@ export async function checkDaemonPods(kube: Kube, observer: Observer): Promise<F
   );
 }
 
-export async function checkBudgets(observer: Observer): Promise<Finding> {
+export async function checkBudgets(observer: Observer): Promise<CheckResult> {
   await observer.budgets.load();
   const rigid = observer.budgets.items.filter(neverAllows).map(({ key }) => key);
   if (rigid.length === 0) return ok('each can allow an eviction');
@@ -107,7 +107,7 @@ export async function checkBudgets(observer: Observer): Promise<Finding> {
   );
 }
 
-export async function checkOtherHandlers(kube: Kube): Promise<Finding> {
+export async function checkOtherHandlers(kube: Kube): Promise<CheckResult> {
   const handlerOf = ({ metadata }: WireObject): string | undefined =>
     OTHER_HANDLERS.exec(`${metadata?.name} ${metadata?.labels?.['app.kubernetes.io/name']}`)?.[1];
   const handlers = [...new Set((await kube.list(pathOf('pods'), handlerOf, { metadataOnly: true })).items)];
@@ -118,9 +118,9 @@ export async function checkOtherHandlers(kube: Kube): Promise<Finding> {
   );
 }
 
-export async function checkBrake(observer: Observer): Promise<Finding> {
+export async function checkPause(observer: Observer): Promise<CheckResult> {
   const { state, nodes } = observer.snapshot();
-  const paused = [...(brakeOn({ state }) ? ['the cluster'] : []), ...pausedNodes(nodes).map(({ name }) => name)];
+  const paused = [...(activePause({ state }) ? ['the cluster'] : []), ...pausedNodes(nodes).map(({ name }) => name)];
   return paused.length === 0
     ? ok('nothing is paused')
     : warning(`paused: ${some(paused)}`, 'Run drainward resume when the reason has passed.');

@@ -1,19 +1,18 @@
-import { stalledBy, whyRolloutFails } from '../../decide/guards/mco.js';
-import { kindOf } from '../../decide/machines/kinds.js';
-import { deservesHook, lettingGo } from '../../decide/machines/letting-go.js';
-import { isReportOnly } from '../../decide/safety.js';
+import { kindOf } from '../../decide/facts/machine-kinds.js';
+import { isReportOnly } from '../../decide/facts/pause.js';
+import { deservesHook, lettingGo } from '../../decide/index.js';
+import { stalledBy, whyRolloutFails } from '../../guards/pure/mco.js';
 import type { Kube } from '../../kubernetes/client.js';
 import type { Machine } from '../../model/cluster.js';
-import type { Snapshot } from '../../model/decision.js';
-import { machineOf } from '../../model/decision.js';
+import { machineOf, type Snapshot } from '../../model/decision.js';
 import { MCO } from '../../names.js';
 import type { Observer } from '../../observe/observer.js';
 import { readMcoDaemon } from '../../openshift/mco-daemon.js';
 import { counted } from '../../printable.js';
 import { explainAll } from '../../text/blockers.js';
-import { type Finding, failed, ok, skipped, some, warning } from './check.js';
+import { type CheckResult, failed, ok, skipped, some, warning } from './check.js';
 
-export async function checkMco(kube: Kube, observer: Observer): Promise<Finding> {
+export async function checkMco(kube: Kube, observer: Observer): Promise<CheckResult> {
   const daemon = await readMcoDaemon(kube);
   if (!daemon) return skipped('this cluster has no Machine Config Operator');
   const snapshot = observer.snapshot();
@@ -35,7 +34,7 @@ export function hasHookableMachines(observer: Observer): boolean {
   return observer.machines.items.some((machine) => kindOf(machine).hasHooks);
 }
 
-export async function checkMachineHook(observer: Observer): Promise<Finding> {
+export async function checkMachineHook(observer: Observer): Promise<CheckResult> {
   const base = observer.snapshot();
   const snapshots = observer.subjects().map((subject) => ({ ...base, ...observer.partsOf(subject) }));
   const namesWhere = (holds: (machine: Machine, snapshot: Snapshot) => boolean): string[] =>
