@@ -1,7 +1,7 @@
 import { type Stack, Token } from 'aws-cdk-lib';
 import * as z from 'zod';
 import { deploymentShape } from '../shared/config/clusters.js';
-import { clusterNameSchema, configSchema } from '../shared/config/schema.js';
+import { clusterNameSchema, configSchema, SCOPED_CAUSES } from '../shared/config/schema.js';
 import { invalid, problemsWith } from '../shared/input/validate.js';
 import type { DrainwardProps } from './props.js';
 
@@ -19,6 +19,9 @@ const propsSchema = configSchema.extend({
   securityGroups: z.array(construct('securityGroupId', 'an ISecurityGroup')).optional(),
   topic: construct('topicArn', 'an ITopic'),
 } satisfies Record<Exclude<keyof DrainwardProps, keyof typeof configSchema.shape> | 'clusterName', z.ZodType>);
+
+// The props spell the causes out for their readers. This fails to compile if they lack one that the configuration has.
+SCOPED_CAUSES satisfies readonly (keyof NonNullable<DrainwardProps['causes']>)[];
 
 const SOME_KEY = 'arn:aws:kms:us-east-1:000000000000:key/some';
 

@@ -17,6 +17,17 @@ describe('imports', () => {
     );
   const PROJECT = /^(shared|functions|cli|infra|sandbox|demo|bench|test|scripts)\//;
 
+  const PRODUCT = ['shared', 'cli', 'functions', 'infra'].flatMap((folder) => filesIn(folder, '.ts'));
+  const codeOf = (file) => read(file).replace(/\/\*.*?\*\/|\/\/[^\n]*/gs, '');
+
+  /** These files and all that they import, types included. */
+  function reachedFrom(files) {
+    const reached = new Set(files);
+    for (const file of reached)
+      for (const to of PROJECT.test(file) ? importsOf(file) : []) reached.add(to.replace(/\.js$/, '.ts'));
+    return [...reached];
+  }
+
   it.each([
     ['shared', /^shared\//],
     ['functions', /^(functions|shared)\//],
@@ -33,42 +44,47 @@ describe('imports', () => {
     expect(edges.filter(({ to }) => !allowed.test(to))).toEqual([]);
   });
 
-  it('within shared point one way, from the hosts down to the model', () => {
-    const layers = [
-      ['deployed'],
-      ['commands'],
-      ['setup'],
-      ['sweep'],
-      ['intake'],
-      ['reconcile'],
-      ['guards'],
-      ['observe'],
-      ['machines', 'aws'],
-      ['openshift'],
-      ['kubernetes'],
-      ['events'],
-      ['text'],
-      ['decide'],
-      ['model'],
-      ['config'],
-      ['input'],
-    ];
-    const folderOf = (file) => dirname(file).split('/')[1];
-    const depthOf = (file) =>
-      folderOf(file) ? layers.findIndex((names) => names.includes(folderOf(file))) : layers.length;
-    const files = filesIn('shared', '.ts');
-    expect(files.filter((file) => depthOf(file) < 0)).toEqual([]);
+  /** The folders that the first column of a table in the architecture page names, row by row. */
+  function rowsOf(heading) {
+    const [, table] = read('docs/architecture.md').split(`| ${heading} |`);
+    const rows = table.split('\n\n')[0].split('\n').slice(2);
+    return rows.map((row) => [...row.split('|')[1].matchAll(/`([\w-]+)`/g)].map(([, name]) => name));
+  }
+
+  it.each([
+    ['shared', 'Folder', Number.POSITIVE_INFINITY],
+    ['shared/decide', 'In `decide/`', 0],
+  ])('within %s point one way, as the architecture page says', (root, heading, depthOfTop) => {
+    const rows = rowsOf(heading);
+    const folderOf = (file) => relative(root, dirname(file)).split('/')[0];
+    const depthOf = (file) => (folderOf(file) ? rows.findIndex((names) => names.includes(folderOf(file))) : depthOfTop);
+    const files = filesIn(root, '.ts');
+    expect([...new Set(files.map(folderOf))].filter(Boolean).sort()).toEqual(rows.flat().sort());
     const upward = files.flatMap((file) =>
       importsOf(file)
-        .filter((to) => to.startsWith('shared/') && folderOf(to) !== folderOf(file) && depthOf(to) <= depthOf(file))
+        .filter((to) => to.startsWith(`${root}/`) && folderOf(to) !== folderOf(file) && depthOf(to) <= depthOf(file))
         .map((to) => `${file} imports ${to}`),
     );
     expect(upward).toEqual([]);
   });
 
+  it('of decide go through its entry or its facts', () => {
+    const outside = PRODUCT.filter((file) => !file.startsWith('shared/decide/'));
+    const imported = outside.flatMap(importsOf).filter((to) => to.startsWith('shared/decide/'));
+    expect([...new Set(imported.filter((to) => !to.startsWith('shared/decide/facts/')))]).toEqual([
+      'shared/decide/index.js',
+    ]);
+  });
+
+  it('of decide() reach every file in its folder', () => {
+    const reached = reachedFrom(['shared/decide/remediation.ts']);
+    expect(filesIn('shared/decide', '.ts').filter((file) => !reached.includes(file))).toEqual([
+      'shared/decide/index.ts',
+    ]);
+  });
+
   it('form no circle, not even of types', () => {
-    const files = ['shared', 'cli', 'functions', 'infra'].flatMap((folder) => filesIn(folder, '.ts'));
-    const left = new Map(files.map((file) => [file, importsOf(file).map((to) => to.replace(/\.js$/, '.ts'))]));
+    const left = new Map(PRODUCT.map((file) => [file, importsOf(file).map((to) => to.replace(/\.js$/, '.ts'))]));
     // A file that imports none of the others, or that none of them imports, is in no circle.
     for (let size = 0; size !== left.size; ) {
       size = left.size;
@@ -88,13 +104,21 @@ describe('imports', () => {
     },
   );
 
-  it('of a decision reach no adapter, no Node module and no clock', () => {
-    const files = [...filesIn('shared/decide', '.ts'), ...filesIn('shared/model', '.ts')];
-    expect(
-      files
-        .flatMap(importsOf)
-        .filter((to) => /^(shared\/(kubernetes\/|openshift\/|aws\/|wait|deployed-names)|node:|@)/.test(to)),
-    ).toEqual([]);
-    expect(files.filter((file) => /Date\.now|new Date\(\)|Math\.random|\bawait\b/.test(read(file)))).toEqual([]);
+  it('of pure code reach no adapter, no Node module and no clock', () => {
+    const reached = reachedFrom(PRODUCT.filter((file) => /^shared\/(decide|targets|model)\/|\/pure\//.test(file)));
+    const isAdapter = (to) =>
+      /^(shared\/(kubernetes|openshift|aws|machines|observe)\/(?!pure)|shared\/wait|node:|@)/.test(to);
+    expect(reached.filter(isAdapter)).toEqual([]);
+    const usesWorld = (file) => /Date\.now|new Date\(\)|Math\.random|process\.|\bawait\b/.test(codeOf(file));
+    expect(reached.filter((file) => PROJECT.test(file) && usesWorld(file))).toEqual([]);
   });
+});
+
+it('has no exported name that means two things', () => {
+  const names = filesIn('shared', '.ts').flatMap((file) =>
+    [...read(file).matchAll(/^export (?:async )?(?:function|const|class|interface|type) (\w+)/gm)].map(
+      ([, name]) => name,
+    ),
+  );
+  expect(names.filter((name, index) => names.indexOf(name) !== index)).toEqual([]);
 });

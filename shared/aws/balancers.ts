@@ -4,8 +4,7 @@ import { isTransient, messageOf } from '../errors.js';
 import type { Registration } from '../model/balancers.js';
 import { MINUTE } from '../time.js';
 import { chunks, sleep } from '../wait.js';
-import type { AwsSettings } from './calls.js';
-import { called, clientSettings, hasCode } from './calls.js';
+import { type AwsSettings, called, clientSettings, hasCode } from './calls.js';
 import { clustersIn } from './tags.js';
 
 /** The whole account gets ten calls a second, and the cluster's own controllers need their share. */
@@ -23,7 +22,7 @@ export interface Question {
   readonly instanceIds: readonly string[];
 }
 
-export interface Answer {
+export interface BalancerAnswer {
   /** For each instance id or address that is still a target, one of the cluster's balancers that has it. */
   readonly found: ReadonlyMap<string, Registration>;
   /** By ARN, why AWS will never answer about it. */
@@ -50,7 +49,7 @@ export class Balancers {
     this.classic = new classic.ElasticLoadBalancingClient(once);
   }
 
-  async registrations(question: Question, round: Round): Promise<Answer> {
+  async registrations(question: Question, round: Round): Promise<BalancerAnswer> {
     const found = new Map<string, Registration>();
     const rejected = new Map<string, string>();
     for (const TargetGroupArn of new Set([...question.bound, ...(await this.taggedGroups(question, round))])) {

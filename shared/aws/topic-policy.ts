@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { jsonOrNothing } from '../input/document.js';
 
-export type Answer = 'yes' | 'no' | 'unknown';
+export type PolicyVerdict = 'yes' | 'no' | 'unknown';
 
 const ALARMS = 'cloudwatch.amazonaws.com';
 
@@ -20,16 +20,16 @@ const statementSchema = z.object({
 type Statement = z.output<typeof statementSchema>;
 
 /** Whether the topic's policy lets this account's alarms publish. What it cannot work out is `unknown`. */
-export function admitsAlarms(policy: string, topicArn: string, account: string): Answer {
+export function admitsAlarms(policy: string, topicArn: string, account: string): PolicyVerdict {
   const statements = z.object({ Statement: oneOrMany(statementSchema) }).safeParse(jsonOrNothing(policy))
     .data?.Statement;
   if (!statements) return 'unknown';
-  const applies = (effect: string): Answer =>
+  const applies = (effect: string): PolicyVerdict =>
     any(statements.filter(({ Effect }) => Effect === effect).map((each) => appliesToAlarms(each, topicArn, account)));
   return all([applies('Allow'), not(applies('Deny'))]);
 }
 
-function appliesToAlarms(statement: Statement, topicArn: string, account: string): Answer {
+function appliesToAlarms(statement: Statement, topicArn: string, account: string): PolicyVerdict {
   const { Action, Resource = ['*'], NotResource, Principal, Condition } = statement;
   const who = Principal === '*' ? ['*'] : Principal && Object.values(Principal).flat();
   const conditions = Object.entries(Condition).flatMap(([operator, tests]) =>
@@ -51,7 +51,7 @@ function appliesToAlarms(statement: Statement, topicArn: string, account: string
   ]);
 }
 
-function holds(operator: string, key: string, wanted: string[], topicArn: string, account: string): Answer {
+function holds(operator: string, key: string, wanted: string[], topicArn: string, account: string): PolicyVerdict {
   const [, partition, , region] = topicArn.split(':');
   const value = new Map([
     ['aws:sourceaccount', account],
@@ -78,18 +78,18 @@ function matches(patterns: readonly string[], text: string): boolean {
   return patterns.some((pattern) => new RegExp(`^${source(pattern)}$`).test(text));
 }
 
-function answer(isSo: boolean): Answer {
+function answer(isSo: boolean): PolicyVerdict {
   return isSo ? 'yes' : 'no';
 }
 
-function not(given: Answer): Answer {
+function not(given: PolicyVerdict): PolicyVerdict {
   return given === 'unknown' ? given : answer(given === 'no');
 }
 
-function all(answers: readonly Answer[]): Answer {
+function all(answers: readonly PolicyVerdict[]): PolicyVerdict {
   return answers.includes('no') ? 'no' : answers.includes('unknown') ? 'unknown' : 'yes';
 }
 
-function any(answers: readonly Answer[]): Answer {
+function any(answers: readonly PolicyVerdict[]): PolicyVerdict {
   return not(all(answers.map(not)));
 }

@@ -1,10 +1,10 @@
 import { GetTopicAttributesCommand, SNSClient } from '@aws-sdk/client-sns';
 import { SECOND } from '../time.js';
 import { called, clientSettings } from './calls.js';
-import { type Answer, admitsAlarms } from './topic-policy.js';
+import { admitsAlarms, type PolicyVerdict } from './topic-policy.js';
 
 export interface TopicAccess {
-  readonly admitsAlarms: Answer;
+  readonly admitsAlarms: PolicyVerdict;
   readonly key?: string;
 }
 

@@ -21,7 +21,7 @@ export async function requestFence(ports: Ports, observer: Observer, { targets }
   const { instanceId } = node;
   const cause = requestedFence(node, ports.kube.now());
   const base = observer.snapshot({ node, instanceId, incoming: [cause] });
-  const watch = new InstanceWatch(ports, observer, () => {});
+  const watch = new InstanceWatch(ports, observer);
   // A node that is plainly alive is refused without calling AWS.
   await allInOrder([observer.loadContents(node.name), isSilent(node) && watch.check(base)]);
   const proof = await withStorage(ports, { ...base, proof: watch.proof });

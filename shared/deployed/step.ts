@@ -114,9 +114,9 @@ function attempt(ports: FunctionPorts, task: Task, latest: number): Promise<Verd
     const takesTurns = await isCrowded(ports, observer);
     const until = takesTurns ? Date.now() : latest;
     const idleAfter = task.idleSteps ? 0 : ports.config.timings.stepIdleAfter;
-    const first = task.steps ? undefined : (): Promise<void> => cordonSiblingsFirst(ports, observer, task, until);
     try {
-      const verdict = await runner.run({ until, idleAfter, patience: PATIENCE, hasNewsToTell: !task.announced }, first);
+      if (!task.steps) await cordonSiblingsFirst(ports, observer, runner, until);
+      const verdict = await runner.run({ until, idleAfter, patience: PATIENCE, hasNewsToTell: !task.announced });
       if (verdict.isDone) await tidyAfter(ports, observer, [verdict]);
       return takesTurns ? { ...verdict, wakeIn: Math.min(verdict.wakeIn ?? TURN_WITHIN, TURN_WITHIN) } : verdict;
     } catch (error) {

@@ -37,16 +37,11 @@ export async function runTasks(
   const verdicts = await Promise.all(
     runners.map(async (runner, index) => {
       const beginning = beginnings[index];
+      if (beginning?.isDone) return runner.settle().then(() => beginning);
       // Several tasks have just been cordoned together. A single task may be one of a wave whose other nodes are not
       // cordoned yet.
-      const first =
-        tasks.length === 1
-          ? (): Promise<void> => cordonSiblingsFirst(ports, observer, runner.task, limits.until)
-          : undefined;
-      if (!beginning?.isDone)
-        return runner.run(limits, first).catch((error: unknown) => failedVerdict(runner.task, error));
-      await runner.settle();
-      return beginning;
+      if (tasks.length === 1) await cordonSiblingsFirst(ports, observer, runner, limits.until);
+      return runner.run(limits).catch((error: unknown) => failedVerdict(runner.task, error));
     }),
   );
   await tidyAfter(ports, observer, verdicts);

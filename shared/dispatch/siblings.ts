@@ -15,8 +15,15 @@ import { waveLastsUntil } from './pure/wave.js';
  * Makes sure that the other nodes that are certain to leave are cordoned before this one is drained. That only saves
  * pods from being moved twice, so a failure here does not stop the drain.
  */
-export async function cordonSiblingsFirst(ports: Ports, observer: Observer, task: Task, until: number): Promise<void> {
+export async function cordonSiblingsFirst(
+  ports: Ports,
+  observer: Observer,
+  runner: Runner,
+  until: number,
+): Promise<void> {
+  const { task } = runner;
   if (!taskPolicyOf(task).comesInWaves) return;
+  await runner.start();
   try {
     await observer.load({ withMachines: false });
     await awaitWave(ports, observer, task, until);

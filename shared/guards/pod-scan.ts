@@ -86,11 +86,7 @@ export class PodScan {
   }
 
   on(nodes: readonly Node[]): Promise<PodReference[]> {
-    return this.whileTimeLasts(nodes, async ({ name }) => {
-      const options = { fieldSelector: `${fieldIs('spec.nodeName', name)},${LIVE_PODS}`, metadataOnly: true };
-      const { items } = await this.kube.list(pathOf('pods'), ifConcerned, options);
-      return items.map((pod) => ({ ...pod, node: name }));
-    });
+    return this.select(nodes.map(({ name }) => ({ field: fieldIs('spec.nodeName', name), node: name })));
   }
 
   /**
@@ -113,22 +109,27 @@ export class PodScan {
     const current = [...touched, ...unusual.pods, ...daemons.pods];
     const known = new Set(current.map(({ uid }) => uid));
     // A continued list shows the pods as they were when the list began, so read these again before acting on them.
-    const others = await this.again(slice.pods.filter(({ uid }) => !known.has(uid)));
+    const stale = slice.pods.filter(({ uid }) => !known.has(uid));
+    const others = await this.select(
+      stale.map(({ namespace, name }) => ({ namespace, field: fieldIs('metadata.name', name) })),
+    );
     return { pods: [...new Map([...others, ...current].map((pod) => [pod.uid, pod])).values()], next: slice.next };
   }
 
-  private again(pods: readonly PodReference[]): Promise<PodReference[]> {
-    return this.whileTimeLasts(pods, async ({ namespace, name }) => {
-      const options = { ...this.options, fieldSelector: `${fieldIs('metadata.name', name)},${LIVE_PODS}` };
-      return (await this.kube.list(pathOf('pods', { namespace }), ifConcerned, options)).items;
-    });
-  }
-
-  private async whileTimeLasts<T>(
-    all: readonly T[],
-    list: (each: T) => Promise<PodReference[]>,
+  /** Makes one small list for each selection, for as long as the time lasts. `node` is given where it is known already. */
+  private async select(
+    selections: readonly { field: string; namespace?: string; node?: string }[],
   ): Promise<PodReference[]> {
-    return (await pLimit(MOST_AT_ONCE).map(all, (each) => (Date.now() < this.until ? list(each) : []))).flat();
+    const lists = await pLimit(MOST_AT_ONCE).map(selections, async ({ field, namespace, node }) => {
+      if (Date.now() >= this.until) return [];
+      const options = {
+        fieldSelector: `${field},${LIVE_PODS}`,
+        metadataOnly: node !== undefined || this.options.metadataOnly,
+      };
+      const { items } = await this.kube.list(pathOf('pods', { namespace }), ifConcerned, options);
+      return items.map((pod) => ({ ...pod, node: node ?? pod.node }));
+    });
+    return lists.flat();
   }
 
   private async read(query: Query, most: number, from?: string): Promise<Slice> {

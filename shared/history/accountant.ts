@@ -99,8 +99,7 @@ export class Accountant {
   }
 
   saw({ blockers, notes, drain }: Remediation, snapshot: Snapshot): void {
-    const isEmpty = drain !== undefined && !['cordon', 'evict', 'free'].includes(drain.stage ?? '');
-    if (isEmpty && this.hasStage('evicting') && !this.hasStage('emptied'))
+    if (drain?.isEmpty && this.hasStage('evicting') && !this.hasStage('emptied'))
       this.add({ stages: [{ stage: 'emptied', at: exactTime(snapshot.now) }] });
     const isNewIn =
       (known: readonly { kind: string; object: string }[] = []) =>

@@ -211,21 +211,45 @@ export function combine(...parts: Partial<Decision>[]): Decision {
   };
 }
 
-export function isPodAction(action: Action): action is PodAction {
-  return action.kind === 'evict' || action.kind === 'delete';
-}
-
-export function isSurgeAction(action: Action): action is SurgeAction {
-  return action.kind === 'detach' || action.kind === 'put-back';
-}
+/**
+ * How a runner treats each kind of action. A `question` only reads what the next decision needs. A `write` is made only
+ * after the cluster has been read again.
+ */
+const ROLES: {
+  readonly [Kind in Action['kind']]: Kind extends BackgroundAction['kind'] ? 'background' : 'question' | 'write';
+} = {
+  evict: 'background',
+  delete: 'background',
+  detach: 'background',
+  'put-back': 'background',
+  'check-balancers': 'background',
+  'read-claims': 'question',
+  'check-instance': 'question',
+  'check-bindings': 'question',
+  'update-node': 'write',
+  'clear-mounts': 'write',
+  'delete-node': 'write',
+  'add-node-finalizer': 'write',
+  'remove-node-finalizer': 'write',
+  'update-machine': 'write',
+  'add-hook': 'write',
+  'remove-hook': 'write',
+  'remove-finalizer': 'write',
+  'complete-hook': 'write',
+  stop: 'write',
+  terminate: 'write',
+};
 
 export function isBackgroundAction(action: Action): action is BackgroundAction {
-  return isPodAction(action) || isSurgeAction(action) || action.kind === 'check-balancers';
+  return ROLES[action.kind] === 'background';
 }
 
-/** Whether the action only reads something that the next decision needs. */
 export function isQuestion({ kind }: Action): boolean {
-  return kind === 'read-claims' || kind === 'check-instance' || kind === 'check-bindings';
+  return ROLES[kind] === 'question';
+}
+
+export function isPodAction(action: Action): action is PodAction {
+  return action.kind === 'evict' || action.kind === 'delete';
 }
 
 export function isMachineAction(action: Action): action is MachineAction {

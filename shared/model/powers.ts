@@ -1,12 +1,26 @@
 import { z } from 'zod';
+import type { CauseKind } from './record.js';
 import { type Cause, causeSchema } from './record.js';
+
+/** The states in which a kind has powers by its mere presence in a record, with no fact to confirm them. */
+const POWERFUL_STATES: Record<CauseKind, readonly Cause['state'][]> = {
+  spot: ['open'],
+  // Drained maintenance opens again after an uncordon, and a hook that was undone is still completed at its deadline.
+  maintenance: ['open', 'drained'],
+  hook: ['open', 'undone'],
+  'dead-instance': [],
+  'stuck-machine': [],
+  'machine-deletion': [],
+  fence: [],
+  autoscaler: [],
+  manual: [],
+  rebalance: [],
+};
 
 /** Whether the cause, if it is believed, may do more than a plain drain may, now or later. */
 export function claimsPowers({ kind, state, deadline, force, kubectl, isRequested }: Cause): boolean {
-  // Drained maintenance opens again after an uncordon, and a hook that was undone is still completed at its deadline.
-  if (kind === 'maintenance') return state === 'open' || state === 'drained';
-  if (kind === 'hook') return state === 'open' || state === 'undone';
-  return state === 'open' && Boolean(kind === 'spot' || deadline !== undefined || force || kubectl || isRequested);
+  if (POWERFUL_STATES[kind].includes(state)) return true;
+  return state === 'open' && Boolean(deadline !== undefined || force || kubectl || isRequested);
 }
 
 /** All that says which powers a cause has, and from when. */

@@ -9,15 +9,18 @@ import { explainAll } from '../text/blockers.js';
 /** A wait that is part of every drain, such as for a pod to stop, is shown only once it has lasted this long. */
 const SLOW_TO_STOP = 5000;
 
-/** Follows a node's pods and volumes from one snapshot to the next, and reports each one that has gone. */
+/** Follows a node's pods and volumes from one snapshot to the next, and gives each one that has gone. */
 export class DrainTracker {
   private readonly pods = new Map<string, { pod: Pod; state: PodState }>();
   private readonly volumes = new Map<string, string>();
 
-  constructor(private readonly tell: (progress: Omit<Progress, 'at' | 'subject'>) => void) {}
-
-  follow({ contents, node }: Snapshot, { leaving, wedged }: PodGroups, blockers: readonly Blocker[]): void {
-    if (!contents || !node?.record?.cordon) return;
+  follow(
+    { contents, node }: Snapshot,
+    { leaving, wedged }: PodGroups,
+    blockers: readonly Blocker[],
+  ): Omit<Progress, 'at' | 'subject'>[] {
+    if (!contents || !node?.record?.cordon) return [];
+    const gone: Omit<Progress, 'at' | 'subject'>[] = [];
     const states = new Map(
       blockers.map(({ kind, object }): [string, PodState] => [
         object,
@@ -31,14 +34,15 @@ export class DrainTracker {
     for (const { pod, state } of this.pods.values()) {
       if (state === 'gone' || present.has(pod.uid) || contents.attempts.get(pod.uid)?.kind === 'sending') continue;
       this.pods.set(pod.uid, { pod, state: 'gone' });
-      this.tell({ kind: 'gone', text: `gone: ${podObject(pod)}`, object: podObject(pod), hadVolumes: pod.hasVolumes });
+      gone.push({ kind: 'gone', text: `gone: ${podObject(pod)}`, object: podObject(pod), hadVolumes: pod.hasVolumes });
     }
     for (const [uid, volume] of this.volumes) {
       if (contents.attachments.some((attachment) => attachment.uid === uid)) continue;
       this.volumes.delete(uid);
-      this.tell({ kind: 'detached', text: `detached volume ${volume}`, object: volume });
+      gone.push({ kind: 'detached', text: `detached volume ${volume}`, object: volume });
     }
     for (const { uid, name, volume } of contents.attachments) this.volumes.set(uid, volume ?? name);
+    return gone;
   }
 
   /** The drain as it stands, for a live display. */

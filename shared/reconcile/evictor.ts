@@ -5,18 +5,11 @@ import { type Attempt, lastReplyOf, type Reply, refusedSince, type Sending } fro
 import type { Budget } from '../model/cluster.js';
 import type { PodAction } from '../model/decision.js';
 import type { Task } from '../model/task.js';
-import type { Ports } from '../observe/ports.js';
 import { LINGERS_AFTER, within, withoutHolding } from '../wait.js';
+import type { Gate } from './gate.js';
+import type { TaskContext } from './task-context.js';
 
 const MOST_AT_ONCE = 32;
-
-export interface EvictorHost {
-  /** Called before each request, and before `isHalted`. */
-  beforeSending(action: PodAction, isRepeat: boolean): Promise<void>;
-  /** Asked just before each request, so that a pause or an undo stops those still in the queue. */
-  isHalted(action: PodAction): boolean;
-  onReply(action: PodAction, reply: Reply | undefined): void;
-}
 
 /** Sends evictions and deletions in parallel, each once, and remembers the answers. */
 export class Evictor {
@@ -28,9 +21,8 @@ export class Evictor {
   private failure: unknown;
 
   constructor(
-    private readonly ports: Ports,
-    private readonly host: EvictorHost,
-    private readonly earlierRefusals: Task['refusals'] = {},
+    private readonly context: TaskContext,
+    private readonly gate: Gate,
   ) {}
 
   get isBusy(): boolean {
@@ -51,7 +43,7 @@ export class Evictor {
     const lastReply = lastReplyOf(this.attempts.get(uid));
     const isDeletion = action.kind === 'delete';
     const spends = action.kind === 'evict' && !action.isOnlySignal;
-    const sending: Sending = { kind: 'sending', at: this.ports.kube.now(), isDeletion, spends, lastReply };
+    const sending: Sending = { kind: 'sending', at: this.context.ports.kube.now(), isDeletion, spends, lastReply };
     this.attempts.set(uid, sending);
     const budgetVersions = versionsOf(budgetsOf(action.pod, budgets));
     const budget = action.kind === 'evict' ? action.budget : undefined;
@@ -59,7 +51,7 @@ export class Evictor {
     const ahead = budget && this.lastByBudget.get(budget);
     const sent = Promise.all([
       ahead && within(LINGERS_AFTER, ahead),
-      this.host.beforeSending(action, lastReply !== undefined),
+      this.context.accountant.before(action, this.context.observer.budgets.items, lastReply !== undefined),
     ])
       .then(() => withoutHolding(this.limits[action.kind], () => this.ask(action, sending, budgetVersions)))
       .then((reply) => {
@@ -68,7 +60,7 @@ export class Evictor {
         const latest = reply ?? lastReply;
         if (latest) this.attempts.set(uid, latest);
         else this.attempts.delete(uid);
-        this.host.onReply(action, reply);
+        this.noteReply(action, reply);
       });
     this.inFlight.set(uid, sent);
     if (budget) this.lastByBudget.set(budget, sent);
@@ -89,17 +81,26 @@ export class Evictor {
     await within(3 * LINGERS_AFTER, Promise.all(this.inFlight.values()));
   }
 
+  private noteReply(action: PodAction, reply: Reply | undefined): void {
+    const { ports, observer, accountant, reporter, rereads, wakeup } = this.context;
+    accountant.after(action, observer.budgets.items, reply);
+    if (reply?.kind === 'accepted' && reply.since === reply.at) reporter.asked(action);
+    if (reply) ports.replied?.(action, reply);
+    if (reply?.kind === 'conflict') rereads.noteDoubtAboutPods();
+    wakeup.ring();
+  }
+
   private async ask(action: PodAction, sending: Sending, budgetVersions: string): Promise<Reply | undefined> {
     const { pod, graceSeconds = pod.graceSeconds } = action;
-    if (this.failure || this.attempts.get(pod.uid) !== sending || this.host.isHalted(action)) return undefined;
+    if (this.failure || this.attempts.get(pod.uid) !== sending || this.gate.isClosed(action)) return undefined;
     try {
-      return await askPod(this.ports.kube, action, {
+      return await askPod(this.context.ports.kube, action, {
         graceSeconds,
         budgetVersions,
-        firstPause: this.ports.config.timings.firstPauseAfterRefusal,
+        firstPause: this.context.ports.config.timings.firstPauseAfterRefusal,
         wasDeletion: sending.isDeletion,
         lastReply: sending.lastReply,
-        refusedSince: this.earlierRefusals?.[pod.uid],
+        refusedSince: this.context.state.task.refusals?.[pod.uid],
         refusedPods: [...this.attempts.values()].filter((attempt) => refusedSince(attempt) !== undefined).length,
       });
     } catch (error) {

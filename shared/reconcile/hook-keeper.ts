@@ -4,6 +4,7 @@ import type { Cause } from '../model/record.js';
 import { type Ports, say } from '../observe/ports.js';
 import { SECOND } from '../time.js';
 import { backoff } from '../wait.js';
+import type { Wakeup } from './wakeup.js';
 
 /** Sends heartbeats for an open hook. It has its own timer, so that a cluster that hangs cannot delay them. */
 export class HookKeeper {
@@ -11,12 +12,13 @@ export class HookKeeper {
   state: 'open' | 'closed' | undefined;
   /** The hook has closed because its group was deleted. */
   isGroupGone = false;
+  private hasFailedToComplete = false;
   private kept: string | undefined;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly ports: Ports,
-    private readonly onChange: () => void,
+    private readonly wakeup: Wakeup,
   ) {}
 
   /** Assumes that the hook is open, without asking. Either intake has just checked it, or no heartbeat can be sent. */
@@ -61,9 +63,18 @@ export class HookKeeper {
   /** Completes the hook, and says whether it was still open. */
   async complete(group: string, instanceId: string): Promise<boolean> {
     const { aws, config, signal } = this.ports;
+    this.hasFailedToComplete = true;
     const found = await (await aws.autoScaling()).complete({ group, instanceId, hookName: config.hookName }, signal);
+    this.hasFailedToComplete = false;
     this.close(found);
     return found === 'open';
+  }
+
+  /** Says, once, whether the last failure was that of the completion itself, and not of the drain. */
+  takeFailedCompletion(): boolean {
+    const { hasFailedToComplete } = this;
+    this.hasFailedToComplete = false;
+    return hasFailedToComplete;
   }
 
   warn(subject: string, error: unknown): void {
@@ -86,7 +97,7 @@ export class HookKeeper {
     this.isGroupGone ||= found === 'gone';
     this.state = 'closed';
     this.stop();
-    this.onChange();
+    this.wakeup.ring();
   }
 }
 

@@ -17,6 +17,7 @@ import { shortened } from '../printable.js';
 import { SECOND } from '../time.js';
 import { within } from '../wait.js';
 import { instanceCheckFor, isDeadlineNear } from './pure/instance-checks.js';
+import type { Wakeup } from './wakeup.js';
 
 /** A drain that can do without EC2's answer waits only this long for it. The answer is used when it comes. */
 const USUAL_WAIT = 8 * SECOND;
@@ -38,7 +39,7 @@ export class InstanceWatch {
   constructor(
     private readonly ports: Ports,
     private readonly observer: Observer,
-    private readonly onChange: () => void,
+    private readonly wakeup?: Wakeup,
   ) {}
 
   async poll(task: Task, snapshot: Snapshot): Promise<void> {
@@ -53,7 +54,7 @@ export class InstanceWatch {
         throw error;
       });
       const wait = task.hook || isDeadlineNear(snapshot) ? HURRIED_WAIT : USUAL_WAIT;
-      await (check.isRequired ? answer : within(wait, answer.then(this.onChange)));
+      await (check.isRequired ? answer : within(wait, answer.then(this.wakeup?.ring)));
     }
     this.nextAt = check && !this.isAsking ? this.askedAt + check.every : undefined;
     if (check) await this.askGroup(snapshot);
@@ -75,11 +76,9 @@ export class InstanceWatch {
     }
   }
 
-  /**
-   * Notes that we have terminated the instance. EC2 may say `running` for a moment more, which must not cause a second
-   * call.
-   */
-  noteTermination(): void {
+  async terminate(instanceId: string): Promise<void> {
+    await (await this.ports.aws.ec2()).terminate(instanceId, this.ports.signal);
+    // EC2 may say `running` for a moment more, which must not cause a second call.
     this.proof = this.proof && { ...this.proof, state: 'shutting-down' };
     this.askedAt = this.ports.kube.now();
   }

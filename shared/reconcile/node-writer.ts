@@ -1,20 +1,15 @@
 import { isSameRecord } from '../decide/facts/marks.js';
-import { messageOf, retryAfterOf } from '../errors.js';
-import { updateNode } from '../kubernetes/nodes.js';
+import { isTransient, messageOf, retryAfterOf } from '../errors.js';
+import { ApiFailure } from '../kubernetes/answer.js';
+import { clearMounts, deleteNode, updateNode } from '../kubernetes/nodes.js';
 import { sealOf } from '../kubernetes/seal.js';
 import type { Node } from '../model/cluster.js';
 import type { NodeUpdate, Snapshot, Unwritten } from '../model/decision.js';
-import type { Observer } from '../observe/observer.js';
-import type { Ports } from '../observe/ports.js';
 import { SECOND } from '../time.js';
 import { allInOrder, backoff, within } from '../wait.js';
+import type { TaskContext } from './task-context.js';
 
 const LONGEST_PAUSE = 10 * SECOND;
-
-export interface NodeWriterHost {
-  onWritten(update: NodeUpdate, node: Node, snapshot: Snapshot): void;
-  onFailure(): void;
-}
 
 /**
  * Writes a Node's record, cordon, label and taint. If a drain cannot wait for a write that fails or hangs, this
@@ -24,20 +19,23 @@ export class NodeWriter {
   private unwritten: Unwritten | undefined;
   private failures = 0;
 
-  constructor(
-    private readonly ports: Ports,
-    private readonly observer: Observer,
-    private readonly host: NodeWriterHost,
-  ) {}
+  private refusalOfMounts: string | undefined;
 
-  /**
-   * The write that is still owed. It is forgotten once the record has changed, because somebody else has then written
-   * it, perhaps with an `undo`.
-   */
+  constructor(private readonly context: TaskContext) {}
+
+  /** Why the cluster has refused `clearMounts`. */
+  get mountsRefusal(): string | undefined {
+    return this.refusalOfMounts;
+  }
+
+  /** The write that is still owed. None is once the record has changed: somebody else has written it, perhaps an `undo`. */
   unwrittenFor(node: Node | undefined): Unwritten | undefined {
     const before = this.unwritten?.update.node;
-    if (before?.uid !== node?.uid || !isSameRecord(before?.record, node?.record)) this.unwritten = undefined;
-    return this.unwritten;
+    return before?.uid === node?.uid && isSameRecord(before?.record, node?.record) ? this.unwritten : undefined;
+  }
+
+  forgetIfOverwritten(node: Node | undefined): void {
+    this.unwritten = this.unwrittenFor(node);
   }
 
   async write(update: NodeUpdate, snapshot: Snapshot): Promise<void> {
@@ -53,8 +51,14 @@ export class NodeWriter {
         const pause = Math.max(retryAfterOf(error), backoff(this.failures++, 250, LONGEST_PAUSE));
         // The drain may have added to the update while this try hung.
         const latest = this.unwritten?.retryAt === Number.POSITIVE_INFINITY ? this.unwritten.update : update;
-        this.unwritten = { update: latest, since, message: messageOf(error), retryAt: this.ports.kube.now() + pause };
-        this.host.onFailure();
+        this.unwritten = {
+          update: latest,
+          since,
+          message: messageOf(error),
+          retryAt: this.context.ports.kube.now() + pause,
+        };
+        this.context.rereads.noteFailedWrite();
+        this.context.wakeup.ring();
         return true;
       },
     );
@@ -64,16 +68,49 @@ export class NodeWriter {
     this.unwritten = { update, since, message, retryAt: Number.POSITIVE_INFINITY };
   }
 
+  async delete(node: Node, snapshot: Snapshot): Promise<void> {
+    const { ports, observer, state, reporter } = this.context;
+    await deleteNode(ports.kube, node);
+    // A finalizer keeps the Node after its deletion, so it is read again for the next decision.
+    if (node.finalizers.length > 0) await observer.reread(node);
+    else observer.nodes.remove(node);
+    state.witness({ hasDeletedNode: true });
+    reporter.did(snapshot, 'node-deleted', `deleted node/${node.name}: its instance is terminated`);
+  }
+
+  async clearMounts(node: Node, snapshot: Snapshot): Promise<void> {
+    const { ports, observer, reporter } = this.context;
+    try {
+      const written = await clearMounts(ports.kube, node);
+      if (!written) return await observer.reread(node);
+      observer.nodes.put(written);
+      reporter.did(
+        snapshot,
+        'unmounted',
+        `marked the volumes of node/${node.name} as unmounted: its instance is ${snapshot.proof?.state}`,
+      );
+    } catch (error) {
+      const isRefusal = error instanceof ApiFailure && (error.isFromAdmission || error.status === 403);
+      if (!isRefusal || isTransient(error)) throw error;
+      this.refusalOfMounts = error.isFromAdmission
+        ? error.said
+        : 'this release of Kubernetes needs the right to patch nodes/status, which drainward install grants';
+    }
+  }
+
   private async send(update: NodeUpdate, snapshot: Snapshot): Promise<void> {
-    const node = await updateNode(this.ports.kube, update);
+    const { ports, observer, state, accountant, reporter } = this.context;
+    const node = await updateNode(ports.kube, update);
     this.unwritten = undefined;
     this.failures = 0;
     if (!node) {
       // A refusal of the seal can take as long as a webhook does, and the next decision must see a pause begun meanwhile.
-      await allInOrder([this.observer.reread(update.node), sealOf(update.record) && this.observer.state.refresh()]);
+      await allInOrder([observer.reread(update.node), sealOf(update.record) && observer.state.refresh()]);
       return;
     }
-    this.observer.nodes.put(node);
-    this.host.onWritten(update, node, snapshot);
+    observer.nodes.put(node);
+    state.noteWritten(update, snapshot);
+    accountant.look(state.task, { ...snapshot, node });
+    reporter.updated(snapshot, update);
   }
 }

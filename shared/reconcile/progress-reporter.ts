@@ -2,6 +2,7 @@ import { isHook, isOpen, ofKind } from '../decide/facts/causes.js';
 import { mayWrite } from '../decide/facts/pause.js';
 import { podObject, workloadName } from '../decide/facts/pods.js';
 import type { Remediation } from '../decide/index.js';
+import type { Accountant } from '../history/accountant.js';
 import { postNotice } from '../kubernetes/notices.js';
 import { type Blocker, goesWithoutSaying, needsAttention } from '../model/blocker.js';
 import { machineOf, type NodeUpdate, type PodAction, type Snapshot, type SurgeAction } from '../model/decision.js';
@@ -34,21 +35,29 @@ const DELETIONS = {
 
 /** Reports what a runner does and sees, to the CLI or the log and as Kubernetes Events. Each thing is reported once. */
 export class ProgressReporter {
-  /** Whether this runner has changed anything. If it has not, it posts no Event about being blocked. */
-  hasActed = false;
+  private acted: boolean;
+  private readonly accountant: Accountant | undefined;
   private readonly told = new Set<string>();
-  private readonly tracker = new DrainTracker((progress) => this.tell(progress));
+  private readonly tracker = new DrainTracker();
   private readonly notices: Promise<void>[] = [];
   private hasNoticedBlock = false;
 
   constructor(
     private readonly ports: Ports,
-    private readonly subject: () => string,
-    private readonly onProgress: (kind: ProgressKind) => void = () => {},
-  ) {}
+    private readonly subject: { readonly target: string },
+    { accountant, hasActed = false }: { accountant?: Accountant; hasActed?: boolean } = {},
+  ) {
+    this.accountant = accountant;
+    this.acted = hasActed;
+  }
+
+  /** Whether this runner has changed anything. If it has not, it posts no Event about being blocked. */
+  get hasActed(): boolean {
+    return this.acted;
+  }
 
   did(snapshot: Snapshot | undefined, kind: ProgressKind, text: string): void {
-    this.hasActed = true;
+    this.acted = true;
     this.tell({ kind, text });
     if (snapshot) this.notice(snapshot, kind, text);
   }
@@ -58,7 +67,7 @@ export class ProgressReporter {
     const [before, after] = [node.record?.causes ?? [], record?.causes ?? []];
     const open = after.filter(isOpen).map(({ kind }) => kind);
     const ended = after.filter((cause) => cause.state === 'drained' && ofKind(before, cause.kind).some(isOpen));
-    this.hasActed = true;
+    this.acted = true;
     if (record?.cordon && (cordon || !node.record?.cordon)) {
       this.did(
         snapshot,
@@ -82,14 +91,14 @@ export class ProgressReporter {
     const { pod, graceSeconds } = action;
     const grace = graceSeconds === undefined ? '' : ` with ${graceSeconds}s of grace`;
     const about = { object: podObject(pod), workload: workloadName(pod) };
-    this.hasActed = true;
+    this.acted = true;
     if (action.kind === 'evict') this.tell({ kind: 'evicted', text: `evicted ${about.object}${grace}`, ...about });
     else this.tell({ kind: 'deleted', text: `deleted ${about.object}${grace}, ${DELETIONS[action.why]}`, ...about });
   }
 
   surged({ kind, pod }: SurgeAction): void {
     const object = podObject(pod);
-    this.hasActed = true;
+    this.acted = true;
     if (kind === 'detach')
       this.tell({ kind: 'surged', text: `surging ${object}: it goes once its replacement is Ready`, object });
     else this.tell({ kind: 'put-back', text: `gave ${object} back to its ReplicaSet`, object });
@@ -97,7 +106,7 @@ export class ProgressReporter {
 
   /** Reports the pods and volumes that have gone. */
   track(snapshot: Snapshot, { blockers, pods }: Remediation): void {
-    this.tracker.follow(snapshot, pods, blockers);
+    for (const progress of this.tracker.follow(snapshot, pods, blockers)) this.tell(progress);
   }
 
   saw(snapshot: Snapshot, { blockers, notes }: Remediation): void {
@@ -105,12 +114,12 @@ export class ProgressReporter {
     const fresh = explainAll(
       blockers.filter((blocker) => !goesWithoutSaying(blocker)).filter(isNew),
       snapshot,
-      this.subject(),
+      this.subject.target,
     );
-    if (snapshot.contents) this.ports.show?.(this.tracker.view(snapshot, blockers, this.subject()));
+    if (snapshot.contents) this.ports.show?.(this.tracker.view(snapshot, blockers, this.subject.target));
     for (const blocker of fresh)
       this.tell({ kind: 'blocked', text: `waiting: ${sentence(blocker)}`, object: blocker.object });
-    for (const note of explainAll(notes.filter(isNew), snapshot, this.subject())) {
+    for (const note of explainAll(notes.filter(isNew), snapshot, this.subject.target)) {
       this.tell({ kind: 'note', text: `note: ${sentence(note)}`, object: note.object });
     }
   }
@@ -120,7 +129,7 @@ export class ProgressReporter {
     // One notice can make a whole pool wait for `maxVoluntaryDrains`. Nothing has been done to those nodes, so they get
     // no Event.
     const worthAnEvent = blockers.filter((blocker) => needsAttention(blocker) && blocker.kind !== 'no-place');
-    const [first, ...others] = explainAll(worthAnEvent, snapshot, this.subject());
+    const [first, ...others] = explainAll(worthAnEvent, snapshot, this.subject.target);
     if (!first || !this.hasActed || this.hasNoticedBlock) return;
     this.hasNoticedBlock = true;
     this.notice(
@@ -135,8 +144,8 @@ export class ProgressReporter {
   }
 
   private tell(progress: Omit<Progress, 'at' | 'subject'>): void {
-    say(this.ports, { ...progress, subject: this.subject() });
-    this.onProgress(progress.kind);
+    say(this.ports, { ...progress, subject: this.subject.target });
+    this.accountant?.did(progress.kind);
   }
 
   private notice(snapshot: Snapshot, kind: ProgressKind, message: string): void {

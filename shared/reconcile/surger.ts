@@ -6,21 +6,13 @@ import { isTransient, messageOf, retryAfterOf } from '../errors.js';
 import { patchDetachment } from '../kubernetes/detach.js';
 import type { Snapshot, SurgeAction } from '../model/decision.js';
 import type { SurgeAttempt } from '../model/workloads.js';
-import type { Observer } from '../observe/observer.js';
-import type { Ports } from '../observe/ports.js';
 import { SECOND } from '../time.js';
 import { LINGERS_AFTER, within, withoutHolding } from '../wait.js';
+import type { Gate } from './gate.js';
+import type { TaskContext } from './task-context.js';
 
 const MOST_AT_ONCE = 16;
 const PAUSES = { changed: 100, passing: SECOND, refused: 10 * SECOND };
-
-export interface SurgerHost {
-  /** Asked just before each detachment, so that a pause or an undo stops those still in the queue. */
-  isHalted(): boolean;
-  onWritten(action: SurgeAction): void;
-  /** Called when the write was not made, or it is not known whether it was. */
-  onDoubt(): void;
-}
 
 /**
  * Detaches pods and puts them back. The writes run in the background, so that a webhook that hangs cannot make a drain
@@ -33,9 +25,8 @@ export class Surger {
   private readonly lookedAfter = new Map<string, string>();
 
   constructor(
-    private readonly ports: Ports,
-    private readonly observer: Observer,
-    private readonly host: SurgerHost,
+    private readonly context: TaskContext,
+    private readonly gate: Gate,
   ) {}
 
   get isBusy(): boolean {
@@ -49,20 +40,20 @@ export class Surger {
    */
   async lookAround({ node }: Snapshot, { drain, pods }: Remediation): Promise<boolean> {
     const mark = node && leavingMark(node);
-    if (!mark || !drain?.options.surge || drain.stage !== 'evict') return false;
+    if (!mark || !drain?.options.surge || !drain.isCordoned || drain.isEmpty) return false;
     const unread = pods.leaving.filter(
       (pod) => mayBelongToDeployment(pod) && this.lookedAfter.get(pod.namespace) !== mark,
     );
     if (unread.length === 0) return false;
-    this.observer.includeCordoned();
-    await this.observer.nodes.refresh();
-    await this.observer.workloads.refreshReplicas(unread);
+    this.context.observer.includeCordoned();
+    await this.context.observer.nodes.refresh();
+    await this.context.observer.workloads.refreshReplicas(unread);
     for (const { namespace } of unread) this.lookedAfter.set(namespace, mark);
     return true;
   }
 
   send(action: SurgeAction): void {
-    const { surgeAttempts } = this.observer.workloads;
+    const { surgeAttempts } = this.context.observer.workloads;
     const { uid } = action.pod;
     const workload = workloadOf(action.pod);
     // Send one write at a time for each workload, because the decision has not counted the one on its way. The runner
@@ -73,9 +64,12 @@ export class Surger {
     const sent = withoutHolding(this.limit, () => this.write(action)).then((failure) => {
       if (failure) surgeAttempts.set(uid, failure);
       else surgeAttempts.delete(uid);
-      if (failure) this.host.onDoubt();
+      if (failure) {
+        this.context.rereads.noteDoubtAboutPods();
+        this.context.rereads.noteFailedWrite();
+      }
       this.inFlight.delete(sent);
-      this.observer.ring();
+      this.context.observer.ring();
     });
     this.inFlight.add(sent);
   }
@@ -85,14 +79,14 @@ export class Surger {
   }
 
   private async write(action: SurgeAction): Promise<SurgeAttempt | undefined> {
-    const { kube } = this.ports;
+    const { kube } = this.context.ports;
     try {
-      if (action.kind === 'detach' && this.host.isHalted()) return undefined;
+      if (action.kind === 'detach' && this.gate.isClosed()) return undefined;
       const pod = await patchDetachment(kube, action);
       if (!pod) return { kind: 'failed', retryAt: kube.now() + PAUSES.changed };
-      this.observer.pods(pod.node ?? '').put(pod);
-      this.observer.workloads.put(pod);
-      this.host.onWritten(action);
+      this.context.observer.pods(pod.node ?? '').put(pod);
+      this.context.observer.workloads.put(pod);
+      this.context.reporter.surged(action);
       return undefined;
     } catch (error) {
       const pause = Math.max(retryAfterOf(error), isTransient(error) ? PAUSES.passing : PAUSES.refused);

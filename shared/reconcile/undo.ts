@@ -55,7 +55,7 @@ export async function undoSubject(
  */
 export async function putBackAll(ports: Ports, observer: Observer, node: Node | undefined): Promise<boolean> {
   if (!node) return false;
-  const reporter = new ProgressReporter(ports, () => node.name);
+  const reporter = new ProgressReporter(ports, { target: node.name });
   for (;;) {
     await observer.pods(node.name).refresh();
     const pods = observer.podsOn(node.name).filter(({ detached, deletion }) => detached && !deletion);
@@ -113,11 +113,7 @@ async function undoNode(
       const accountant = new Accountant(ports, undefined);
       if (!options.forgets)
         accountant.look({ ...reviewTask(node, snapshot.now), machine: referenceIfDeleting(subject.machine) }, snapshot);
-      const reporter = new ProgressReporter(
-        ports,
-        () => node.name,
-        (kind) => accountant.did(kind),
-      );
+      const reporter = new ProgressReporter(ports, { target: node.name }, { accountant });
       reporter.updated(snapshot, update);
       await Promise.all([reporter.settle(), accountant.close('restored')]);
       return true;

@@ -5,10 +5,7 @@ import { fieldIs } from '../kubernetes/paths.js';
 import { lastReplyOf } from '../model/attempt.js';
 import { type Blocker, type BlockerKind, needsAttention } from '../model/blocker.js';
 import { type Decision, machineOf, type Snapshot } from '../model/decision.js';
-import type { Observer } from '../observe/observer.js';
-import type { Ports } from '../observe/ports.js';
 import { MINUTE, SECOND } from '../time.js';
-import type { Wakeup } from './wakeup.js';
 import type { Work } from './work.js';
 
 export interface Limits {
@@ -36,21 +33,27 @@ const ABOUT_PEERS: readonly BlockerKind[] = ['node-not-joined', 'node-deleted', 
 
 /** Sleeps until a runner has reason to decide again: a watch has seen a change, or a timer is due. */
 export class Waiter {
-  hasMoved = false;
+  private moved = false;
   /** Whether a change to another Node can end the wait. */
-  dependsOnPeers = false;
+  private dependsOnPeers = false;
   private hasAwaitedReplies = false;
   private movedAt = Date.now();
   private standing = '';
   private busySince = 0;
   private accepted = 0;
 
-  constructor(
-    private readonly ports: Ports,
-    private readonly observer: Observer,
-    private readonly work: Work,
-    private readonly wakeup: Wakeup,
-  ) {}
+  constructor(private readonly work: Work) {}
+
+  /** Whether the work has made progress since this runner began. */
+  get hasMoved(): boolean {
+    return this.moved;
+  }
+
+  /** For the observer to call with the node that a change concerns. */
+  readonly hear = (node: string | undefined): void => {
+    const { state, wakeup } = this.work;
+    if (node === undefined || node === state.target || !state.task.node || this.dependsOnPeers) wakeup.ring();
+  };
 
   noteBurst(): void {
     this.busySince = Date.now();
@@ -58,7 +61,8 @@ export class Waiter {
 
   /** Returns true if the runner should decide again, and false if it has reached a limit and should stop. */
   async wait(snapshot: Snapshot, decision: Remediation, limits: Limits): Promise<boolean> {
-    const { work, ports } = this;
+    const { work } = this;
+    const { ports, observer, wakeup } = work;
     const standing = decision.blockers.map(({ kind, object }) => kind + object).join();
     // Only an accepted eviction counts as progress. If repeating a refused one did, a blocked drain would never be
     // idle.
@@ -101,18 +105,19 @@ export class Waiter {
       stallIn,
       work.evictor.isBusy ? LONGEST_BURST : LONGEST_SLEEP,
     );
-    await this.wakeup.sleep(Math.min(soonest, pollsPeers ? PEER_POLL : LONGEST_SLEEP), ports.kube.signal);
+    await wakeup.sleep(Math.min(soonest, pollsPeers ? PEER_POLL : LONGEST_SLEEP), ports.kube.signal);
     // Several runners in one process watch every Node. A single runner watches only its own, so it must poll the
     // others.
-    const isWatchingPeers = this.observer.runners > 1 && this.observer.nodes.isFollowed;
-    if (pollsPeers && !isWatchingPeers && Date.now() - this.observer.nodes.listedAt >= PEER_POLL)
-      await this.observer.nodes.refresh();
+    const isWatchingPeers = observer.runners > 1 && observer.nodes.isFollowed;
+    if (pollsPeers && !isWatchingPeers && Date.now() - observer.nodes.listedAt >= PEER_POLL)
+      await observer.nodes.refresh();
     return true;
   }
 
   /** Watches only what can end the wait. */
   private async follow(snapshot: Snapshot, { drain }: Remediation): Promise<void> {
-    const { observer, work } = this;
+    const { work } = this;
+    const { observer, ports } = work;
     const { node, contents } = snapshot;
     const machine = machineOf(snapshot);
     const only = (name: string): { fieldSelector: string } | undefined =>
@@ -124,7 +129,7 @@ export class Waiter {
     observer.workloads.follow(surgeable);
     if (surgeable.some(({ detached }) => detached)) observer.budgets.follow();
     // While a burst of evictions is going out, a watch would only report our own changes, so it starts afterwards.
-    const burstAge = Math.min(Date.now() - this.busySince, snapshot.now - this.ports.kube.backloggedAt);
+    const burstAge = Math.min(Date.now() - this.busySince, snapshot.now - ports.kube.backloggedAt);
     const isBursting = work.evictor.isBusy && burstAge < LONGEST_BURST;
     if (!node || !(node.record?.cordon || drain) || !contents || isBursting) return;
     const pods = observer.pods(node.name);
@@ -137,7 +142,7 @@ export class Waiter {
 
   noteMovement(): void {
     this.movedAt = Date.now();
-    this.hasMoved = true;
+    this.moved = true;
   }
 }
 

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parseConfig, SCOPED_CAUSES } from '../../shared/config/schema.js';
 import { admit } from '../../shared/decide/causes/refresh.js';
-import { FORCED_STAGES, ORDERLY_STAGES } from '../../shared/decide/drain/index.js';
+import { STAGES } from '../../shared/decide/drain/index.js';
 import { afterUpdate } from '../../shared/decide/facts/marks.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { claimPlace } from '../../shared/decide/rules/places.js';
@@ -15,10 +15,10 @@ import { anySnapshot, oneOf, time } from '../support/snapshots.js';
 
 const RUNS = { seed: 20_270_104, numRuns: 9000 };
 /** Every decision that a runner would make from here, each with the snapshot that it was made on. */
-function decisionsFrom(start) {
+function decisionsFrom(start, stages = STAGES) {
   const made = [];
   for (let snapshot = start; made.length < 20; ) {
-    const decision = decide(snapshot);
+    const decision = decide(snapshot, stages);
     const [first] = decision.actions;
     made.push({ snapshot, decision });
     if (first?.kind !== 'update-node') return made;
@@ -28,8 +28,27 @@ function decisionsFrom(start) {
 }
 
 const samples = fc.sample(anySnapshot, RUNS);
-const decisions = samples.flatMap(decisionsFrom);
-const allSteps = decisions.flatMap(({ snapshot, decision }) =>
+const decisions = samples.flatMap((start) => decisionsFrom(start));
+
+const WAITS = { name: 'waits', decide: () => ({ isDone: false, blockers: [{ kind: 'test-wait', object: 'node/a' }] }) };
+/** Each kind of drain with a stage that waits for ever, at each position that a stage can have. */
+const POSITIONS = Object.entries(STAGES).flatMap(([kind, stages]) =>
+  ['beforeCordon', 'beforeEmptying', 'afterwards'].flatMap((list) =>
+    Array.from({ length: stages[list].length + 1 }, (_, index) => ({
+      position: `${kind} ${list} ${index}`,
+      stages: { ...STAGES, [kind]: { ...stages, [list]: stages[list].toSpliced(index, 0, WAITS) } },
+    })),
+  ),
+);
+const drains = samples.filter((start) => decide(start).drain);
+const withWaitingStage = POSITIONS.flatMap(({ position, stages }, turn) =>
+  drains
+    .filter((_, index) => index % 8 === turn % 8)
+    .flatMap((start) => decisionsFrom(start, stages).map((made) => ({ ...made, position }))),
+);
+
+/** Every rule below is held with a waiting stage too. */
+const allSteps = [...decisions, ...withWaitingStage].flatMap(({ snapshot, decision }) =>
   decision.actions.map((action) => ({ action, snapshot })),
 );
 
@@ -141,7 +160,10 @@ describe('the generated snapshots reach', () => {
   });
 
   it('every stage, with one cause and with two', () => {
-    const wanted = [...ORDERLY_STAGES, ...FORCED_STAGES].flatMap(([name]) => [`${name} 1`, `${name} 2`]);
+    const wanted = [
+      { name: 'cordon' },
+      ...[STAGES.orderly, STAGES.forced].flatMap(({ empty, afterwards }) => [empty, ...afterwards]),
+    ].flatMap(({ name }) => [`${name} 1`, `${name} 2`]);
     expect(unreached(wanted, ({ drain, unfinished }) => `${drain?.stage} ${unfinished.length}`)).toEqual([]);
   });
 
@@ -383,6 +405,53 @@ rule(
     return isDue && isLone && isSafe && node.isCordoned && !node.isReady && !node.isControlPlane && !node.isUpdating;
   },
 );
+
+describe('a stage that waits', () => {
+  const waiting = withWaitingStage.filter(({ decision }) => decision.drain?.stage === WAITS.name);
+
+  it('is reached at every position, and says what it waits for', () => {
+    expect(new Set(waiting.map(({ position }) => position)).size).toBe(POSITIONS.length);
+    const isQuiet = ({ decision }) => !decision.blockers.some(({ kind }) => kind === 'test-wait');
+    expect(waiting.find(isQuiet)).toBeUndefined();
+  });
+
+  it('lets no node be cordoned before its turn, and no cause count as drained', () => {
+    const isEarly = ({ position, decision: { actions, causes } }) =>
+      actions.some(
+        ({ cordon, record }) =>
+          (cordon && position.includes('beforeCordon')) ||
+          record?.causes.filter(({ state }) => state === 'drained').length >
+            causes.filter(({ state }) => state === 'drained').length,
+      );
+    expect(waiting.find(isEarly)).toBeUndefined();
+  });
+
+  it('is skipped in the second half of the time up to a deadline, and at once for what AWS imposes', () => {
+    const holdsPods = ({ position, decision: { drain } }) => {
+      const { deadline, halfway, isImposed } = drain.options;
+      return position.includes('afterwards')
+        ? NOW >= deadline
+        : deadline !== undefined && (isImposed || NOW >= halfway);
+    };
+    expect(waiting.find(holdsPods)).toBeUndefined();
+    const early = waiting.filter(
+      ({ position, decision }) => !position.includes('afterwards') && decision.drain.options.deadline,
+    );
+    expect(early.length).toBeGreaterThan(20);
+    expect(early.find(({ decision }) => !decision.wakeAt.includes(decision.drain.options.halfway))).toBeUndefined();
+  });
+
+  it('never has a hook completed while a pod has not been told to stop', () => {
+    const completes = ({ decision }) =>
+      decision.drain?.options.deadline &&
+      decision.causes.some(({ kind, state }) => kind === 'hook' && state === 'open') &&
+      decision.actions.some(({ kind }) => kind === 'complete-hook');
+    const completions = withWaitingStage.filter(completes);
+    expect(completions.length).toBeGreaterThan(100);
+    const leavesPodsUnasked = ({ decision: { drain } }) => !drain.isEmpty && !['evict', 'free'].includes(drain.stage);
+    expect(completions.find(leavesPodsUnasked)).toBeUndefined();
+  });
+});
 
 it('leaves no pod detached without a drain that is surging it', () => {
   const detached = decisions.filter(

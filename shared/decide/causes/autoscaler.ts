@@ -5,7 +5,8 @@ import { UPSTREAM } from '../../names.js';
 import { MINUTE, SECOND } from '../../time.js';
 import { closed, isLive, isOpen, ofKind, wasUncordoned } from '../facts/causes.js';
 import { taintOf } from '../facts/nodes.js';
-import { type CausePolicy, haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { ASKED } from './bases.js';
+import type { CausePolicy } from './policy.js';
 
 /** The autoscaler deletes an empty node within seconds. */
 const DELETES_WITHIN = 10 * SECOND;
@@ -14,34 +15,21 @@ const GIVES_UP_WITHIN = 13 * MINUTE;
 
 /** The cluster autoscaler has begun to remove the node, and has said so with its taint. */
 export const AUTOSCALER: CausePolicy = {
+  ...ASKED,
   // Only a runner that has looked at the Machine knows whether another owner's hook forbids the drain.
   find: ({ node, machine }) => (node && machine ? scaleDownOf(node) : undefined),
   isBackedByFacts: ({ machine }) => machine !== undefined,
-  isSame: haveSameOccurrence,
-  isRevised: false,
   isAboutInstance: false,
-  outlivesNode: false,
-  merge: (known) => known,
 
-  standing: () => 'asked',
-  takesPlace: false,
   safeguards: () => ['machine', 'control-plane', 'last-node'],
-  ownWait: () => undefined,
   followsMachine: true,
 
-  beginsAt: () => 0,
-  countsFrom: ({ since }) => since,
-  hasWorkSince: ({ since }) => since,
   turningPoints: ({ since }) => [since + GIVES_UP_WITHIN],
 
   drain: 'orderly',
   overridesBudgets: () => false,
   isCertain: () => false,
-  waitsForWedgedPods: false,
-  outwaitsSurges: false,
 
-  endsWithDrain: () => true,
-  ending: () => undefined,
   refresh(cause, node, snapshot) {
     // A node whose Machine is being deleted must not take pods again, whatever has become of the taint.
     const mayBeDeleting = !snapshot.machine || machineOf(snapshot)?.deletedAt !== undefined;
@@ -54,15 +42,6 @@ export const AUTOSCALER: CausePolicy = {
     return !mayBeDeleting && snapshot.now >= (until ?? cause.since + GIVES_UP_WITHIN)
       ? closed(cause)
       : { ...cause, until };
-  },
-  remembersUndo: true,
-
-  task: {
-    asksAws: true,
-    instanceCheck: () => ROUTINE_CHECK,
-    comesInWaves: false,
-    hurriesFor: 0,
-    outcomes: USUAL_OUTCOMES,
   },
 };
 

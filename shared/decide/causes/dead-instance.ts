@@ -6,34 +6,21 @@ import { isDeath, recordedCauses } from '../facts/causes.js';
 import { isAlive, isDead, withFreshProof } from '../facts/instances.js';
 import { isOurTaint } from '../facts/nodes.js';
 import { isHeld, unholdNode } from '../machines/node-hold.js';
-import { type CausePolicy, haveSameOccurrence } from './policy.js';
+import { IMPOSED, USUAL_TASK } from './bases.js';
+import type { CausePolicy } from './policy.js';
 
 /** EC2 says that the instance is stopped or terminated, so its pods and volumes can be freed by force. */
 export const DEAD_INSTANCE: CausePolicy = {
+  ...IMPOSED,
   find: ({ node, proof }) => (node && isDead(proof) ? deathOccurrence(proof?.state, proof?.instance) : undefined),
   isBackedByFacts: ({ proof }) => isDead(proof),
-  isSame: haveSameOccurrence,
-  isRevised: false,
   isAboutInstance: false,
-  outlivesNode: false,
-  merge: (known) => known,
 
-  standing: () => 'imposed',
-  takesPlace: false,
   safeguards: ({ proof }) => (proof?.state === 'stopped' ? ['control-plane', 'hibernation'] : []),
-  ownWait: () => undefined,
-  followsMachine: false,
-
-  beginsAt: () => 0,
-  countsFrom: ({ since }) => since,
-  hasWorkSince: ({ since }) => since,
-  turningPoints: () => [],
 
   drain: 'forced',
   overridesBudgets: () => false,
   isCertain: () => true,
-  waitsForWedgedPods: false,
-  outwaitsSurges: false,
 
   // For a terminated instance, the work ends only when its Node is deleted. We do not wait for other owners'
   // finalizers.
@@ -47,13 +34,10 @@ export const DEAD_INSTANCE: CausePolicy = {
     const isSuperseded = proof?.state === 'terminated' && !cause.occurrence.startsWith('terminated');
     return isAlive(proof) || isSuperseded ? undefined : cause;
   },
-  remembersUndo: true,
 
   task: {
-    asksAws: true,
+    ...USUAL_TASK,
     instanceCheck: ({ config }) => ({ every: config.timings.checkWhileDownEvery, isRequired: true }),
-    comesInWaves: false,
-    hurriesFor: 0,
     outcomes: { drained: 'freed', restored: 'restored', refused: 'reported' },
   },
 };

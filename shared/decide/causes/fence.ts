@@ -8,6 +8,7 @@ import { closed, isOpen, ofKind, recordedCauses, wasUncordonedSince } from '../f
 import { isAlive, isDead, mayBeRunning, withFreshProof } from '../facts/instances.js';
 import { isSilent } from '../facts/nodes.js';
 import { about } from '../facts/subject.js';
+import { USUAL_TASK, VOLUNTARY } from './bases.js';
 import { DEAD_INSTANCE } from './dead-instance.js';
 import { endsWhenStopped, isDueForFence } from './fence-obstacles.js';
 import type { CausePolicy } from './policy.js';
@@ -17,12 +18,11 @@ import type { CausePolicy } from './policy.js';
  * proves it, and the cause `dead-instance` then frees the pods.
  */
 export const FENCE: CausePolicy = {
+  ...VOLUNTARY,
   find: (snapshot) => (snapshot.node && isDueForFence(snapshot) ? silenceOf(snapshot.node) : undefined),
   isBackedByFacts: ({ proof, contents }) => proof !== undefined && contents !== undefined,
   isSame: () => true,
-  isRevised: false,
   isAboutInstance: true,
-  outlivesNode: false,
   merge(known, incoming) {
     if (known.occurrence !== incoming.occurrence) return incoming;
     if (!incoming.isRequested) return known;
@@ -30,24 +30,16 @@ export const FENCE: CausePolicy = {
   },
 
   standing: ({ isRequested }) => (isRequested ? 'asked' : 'voluntary'),
-  takesPlace: true,
   safeguards: () => ['fence'],
   ownWait({ isUnsealed }, { proof }) {
     if (isUnsealed && mayBeRunning(proof)) return { kind: 'unsealed', cause: 'fence' };
     const isUnknown = proof?.state === 'running' && proof.hasInstanceStore === undefined;
     return isUnknown ? { kind: 'not-fenced', why: 'storage-unknown' } : undefined;
   },
-  followsMachine: false,
 
-  beginsAt: () => 0,
-  countsFrom: ({ since }) => since,
-  hasWorkSince: ({ since }) => since,
-  turningPoints: () => [],
-
-  drain: 'none',
+  drain: 'cordon-only',
   overridesBudgets: () => false,
   isCertain: (_cause, { proof }) => isDead(proof),
-  waitsForWedgedPods: false,
   outwaitsSurges: true,
   endsWithDrain: (snapshot) => isDead(snapshot.proof) && DEAD_INSTANCE.endsWithDrain(snapshot),
   ending({ isRequested = false, since }, _drain, snapshot) {
@@ -73,13 +65,10 @@ export const FENCE: CausePolicy = {
     if (!isOpen(cause)) return cause;
     return stopRefusal || wasUncordonedSince(cause, node) ? { ...closed(cause), stopRefusal } : cause;
   },
-  remembersUndo: true,
 
   task: {
-    asksAws: true,
+    ...USUAL_TASK,
     instanceCheck: ({ config }) => ({ every: config.timings.checkWhileDownEvery, isRequired: true }),
-    comesInWaves: false,
-    hurriesFor: 0,
     outcomes: { drained: 'freed', restored: 'restored', refused: 'refused' },
   },
 };

@@ -8,7 +8,8 @@ import { HOUR, MINUTE, SECOND } from '../../time.js';
 import { isHook, isOpen, wasUncordoned } from '../facts/causes.js';
 import { mayBeRunning, NEW_INSTANCE } from '../facts/instances.js';
 import { about } from '../facts/subject.js';
-import { type CausePolicy, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { IMPOSED, USUAL_TASK } from './bases.js';
+import { type CausePolicy, ROUTINE_CHECK } from './policy.js';
 
 /**
  * After its deadline, the hook waits this much longer for pods that have not been told to stop. The wait has a limit
@@ -21,10 +22,9 @@ const LONGEST_HEARTBEAT_GAP = 60;
 
 /** Auto Scaling is taking the instance away, and waits until we complete our lifecycle hook. */
 export const HOOK: CausePolicy = {
-  find: () => undefined,
+  ...IMPOSED,
   isBackedByFacts: ({ hook }) => hook === 'open',
   isSame: () => true,
-  isRevised: false,
   isAboutInstance: true,
   outlivesNode: true,
   merge(known, incoming) {
@@ -32,22 +32,13 @@ export const HOOK: CausePolicy = {
     return isOpen(known) && (known.deadline ?? 0) <= (incoming.deadline ?? 0) ? known : incoming;
   },
 
-  standing: () => 'imposed',
-  takesPlace: false,
   safeguards: () => [],
-  ownWait: () => undefined,
-  followsMachine: false,
 
-  beginsAt: () => 0,
-  countsFrom: ({ since }) => since,
-  hasWorkSince: ({ since }) => since,
   turningPoints: ({ deadline = 0 }) => [deadline + LAST_CALL],
 
   drain: 'orderly',
   overridesBudgets: () => false,
   isCertain: () => true,
-  waitsForWedgedPods: false,
-  outwaitsSurges: false,
 
   endsWithDrain: () => false,
   ending(cause, { isComplete, hasAskedAll }, { now }) {
@@ -60,14 +51,11 @@ export const HOOK: CausePolicy = {
     if (hook !== 'closed') return isBackInService && !isOpen(cause) ? undefined : cause;
     return isOpen(cause) && node.record?.cordon && !isBackInService ? { ...cause, state: 'drained' } : undefined;
   },
-  remembersUndo: true,
 
   task: {
-    asksAws: true,
+    ...USUAL_TASK,
     instanceCheck: ({ node }) => (node ? ROUTINE_CHECK : { every: 5 * SECOND, isRequired: false }),
     comesInWaves: true,
-    hurriesFor: 0,
-    outcomes: USUAL_OUTCOMES,
   },
 };
 

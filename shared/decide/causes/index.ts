@@ -4,13 +4,14 @@ import type { Task } from '../../model/task.js';
 import { earliestDeadline, isOpen } from '../facts/causes.js';
 import { halfwayBetween } from '../facts/deadlines.js';
 import { AUTOSCALER } from './autoscaler.js';
+import { TASK_WITHOUT_AWS } from './bases.js';
 import { DEAD_INSTANCE } from './dead-instance.js';
 import { FENCE } from './fence.js';
 import { HOOK } from './hook.js';
 import { MACHINE_DELETION } from './machine-deletion.js';
 import { MAINTENANCE } from './maintenance.js';
 import { MANUAL } from './manual.js';
-import { type CausePolicy, type TaskPolicy, USUAL_OUTCOMES } from './policy.js';
+import type { CausePolicy, TaskPolicy } from './policy.js';
 import { REBALANCE } from './rebalance.js';
 import { SPOT } from './spot.js';
 import { STUCK_MACHINE } from './stuck-machine.js';
@@ -34,15 +35,6 @@ export const POLICIES: Record<CauseKind, CausePolicy> = {
 
 export const KINDS_IN_ENDING_ORDER = Object.keys(POLICIES) as CauseKind[];
 
-/** The policy of a task that has no cause of its own, and only brings what we have put on a Node up to date. */
-const REVIEW: TaskPolicy = {
-  asksAws: false,
-  instanceCheck: () => undefined,
-  comesInWaves: false,
-  hurriesFor: 0,
-  outcomes: USUAL_OUTCOMES,
-};
-
 export function policyOf({ kind, isUnsealed }: Pick<Cause, 'kind' | 'isUnsealed'>): CausePolicy {
   return isUnsealed ? withoutPowers(POLICIES[kind]) : POLICIES[kind];
 }
@@ -64,7 +56,7 @@ export function ownKindOf({ cause }: Pick<Task, 'cause'>): CauseKind | undefined
 
 export function taskPolicyOf(task: Pick<Task, 'cause'>): TaskPolicy {
   const kind = ownKindOf(task);
-  return kind ? POLICIES[kind].task : REVIEW;
+  return kind ? POLICIES[kind].task : TASK_WITHOUT_AWS;
 }
 
 /**

@@ -7,8 +7,9 @@ import { closed, isLive, isOpen, wasUncordonedSince } from '../facts/causes.js';
 import { halfwayBetween, lastMoment } from '../facts/deadlines.js';
 import { isAlive } from '../facts/instances.js';
 import { stayReason } from '../facts/pods.js';
+import { VOLUNTARY } from './bases.js';
 import { hasRestarted } from './dead-instance.js';
-import { type CausePolicy, haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import type { CausePolicy } from './policy.js';
 
 /**
  * The drain stops being voluntary this long before the first pod must be told to stop, so that the pods can still leave
@@ -18,9 +19,8 @@ const SLACK = 2 * MINUTE;
 
 /** AWS Health has scheduled a reboot, stop or retirement. The cause's deadline is the start of the window. */
 export const MAINTENANCE: CausePolicy = {
-  find: () => undefined,
+  ...VOLUNTARY,
   isBackedByFacts: () => true,
-  isSame: haveSameOccurrence,
   isRevised: true,
   isAboutInstance: true,
   outlivesNode: true,
@@ -32,11 +32,9 @@ export const MAINTENANCE: CausePolicy = {
   },
 
   standing: (cause, snapshot) => (cannotWait(cause, snapshot) ? 'imposed' : 'voluntary'),
-  takesPlace: true,
   safeguards: () => [],
   ownWait: (cause, snapshot) =>
     cause.isPutOff && !cannotWait(cause, snapshot) ? { kind: 'put-off', until: imposedAt(cause, snapshot) } : undefined,
-  followsMachine: false,
 
   beginsAt: (cause, snapshot) => (cause.isPutOff ? halfway(cause, snapshot) : dueAt(cause, snapshot)),
   countsFrom: dueAt,
@@ -47,11 +45,7 @@ export const MAINTENANCE: CausePolicy = {
   drain: 'orderly',
   overridesBudgets: () => false,
   isCertain: cannotWait,
-  waitsForWedgedPods: false,
-  outwaitsSurges: false,
 
-  endsWithDrain: () => true,
-  ending: () => undefined,
   refresh(cause, node, snapshot) {
     if (!isLive(cause)) return cause;
     const { now } = snapshot;
@@ -67,15 +61,6 @@ export const MAINTENANCE: CausePolicy = {
     return hasWindowBegun && cause.state === 'drained'
       ? { ...cause, state: 'undone' }
       : { ...current, state: 'open', isPutOff: true };
-  },
-  remembersUndo: true,
-
-  task: {
-    asksAws: true,
-    instanceCheck: () => ROUTINE_CHECK,
-    comesInWaves: false,
-    hurriesFor: 0,
-    outcomes: USUAL_OUTCOMES,
   },
 };
 

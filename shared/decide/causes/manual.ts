@@ -1,16 +1,15 @@
 import type { Cause } from '../../model/record.js';
 import { isoTime } from '../../printable.js';
 import { earliestDeadline, isLive, isOpen, requestOf, wasUncordonedSince } from '../facts/causes.js';
+import { ASKED, TASK_WITHOUT_AWS } from './bases.js';
 import type { CausePolicy } from './policy.js';
 
 /** A person has run `drain`, `roll` or `kubectl safe-drain`. */
 export const MANUAL: CausePolicy = {
-  find: () => undefined,
+  ...ASKED,
   isBackedByFacts: () => true,
   isSame: (known, incoming) => requestOf(known) === requestOf(incoming),
-  isRevised: false,
   isAboutInstance: false,
-  outlivesNode: false,
   merge(known, incoming) {
     if (!isOpen(known)) return incoming;
     const deadline = earliestDeadline([known, incoming]);
@@ -18,16 +17,9 @@ export const MANUAL: CausePolicy = {
     return { ...incoming, since: known.since, deadline, deadlineSetAt };
   },
 
-  standing: () => 'asked',
-  takesPlace: false,
   safeguards: () => ['control-plane', 'last-node'],
-  ownWait: () => undefined,
-  followsMachine: false,
 
-  beginsAt: () => 0,
   countsFrom: ({ since, deadlineSetAt }) => deadlineSetAt ?? since,
-  hasWorkSince: ({ since }) => since,
-  turningPoints: () => [],
 
   drain: 'orderly',
   // kubectl's flags reach only the pods that they select, which `underKubectlTerms` sees to.
@@ -37,19 +29,11 @@ export const MANUAL: CausePolicy = {
   waitsForWedgedPods: true,
   outwaitsSurges: true,
 
-  endsWithDrain: () => true,
-  ending: () => undefined,
   refresh: (cause, node) => (isLive(cause) && !wasUncordonedSince(cause, node) ? cause : undefined),
   // There is nothing to remember, because no event can start a manual drain again.
   remembersUndo: false,
 
-  task: {
-    asksAws: false,
-    instanceCheck: () => undefined,
-    comesInWaves: false,
-    hurriesFor: 0,
-    outcomes: { drained: 'drained', restored: 'undone', refused: 'refused' },
-  },
+  task: { ...TASK_WITHOUT_AWS, outcomes: { drained: 'drained', restored: 'undone', refused: 'refused' } },
 };
 
 /** The request's `deadline` counts from now. */

@@ -4,6 +4,7 @@ import type { Decision, Snapshot } from '../../model/decision.js';
 import type { Cause } from '../../model/record.js';
 import type { Outcome } from '../../model/result.js';
 import { SECOND } from '../../time.js';
+import type { DrainKind } from '../drain/index.js';
 import type { Drain } from '../drain/stage.js';
 
 /**
@@ -37,7 +38,7 @@ export interface TaskPolicy {
   readonly outcomes: { readonly drained: Outcome; readonly restored: Outcome; readonly refused: Outcome };
 }
 
-/** All that is particular to one kind of cause. Nothing has a default, so a new kind must answer every question. */
+/** All that is particular to one kind of cause. A policy starts from one of `bases.ts`, and answers the rest itself. */
 export interface CausePolicy {
   /**
    * Returns the occurrence if the cluster and EC2 show this cause by themselves. Returns undefined if they do not, as
@@ -81,8 +82,8 @@ export interface CausePolicy {
   /** The times, besides the cause's `deadline`, at which this policy's answers change. */
   turningPoints(cause: Cause, node: Node, snapshot: Snapshot): readonly (number | undefined)[];
 
-  /** `orderly` asks pods to leave. `forced` frees them from an instance that is down. `none` only cordons. */
-  readonly drain: 'orderly' | 'forced' | 'none';
+  /** `orderly` asks pods to leave. `forced` frees them from an instance that is down.  */
+  readonly drain: DrainKind;
   /** Whether budgets and opt-outs are overridden at once. */
   overridesBudgets(cause: Cause, snapshot: Snapshot): boolean;
   /** Whether the node will go in any case, so that honouring its pods' opt-outs would protect nothing. */
@@ -111,9 +112,3 @@ export interface CausePolicy {
 
 /** This is often enough to notice that an instance has died in the middle of its drain. */
 export const ROUTINE_CHECK: InstanceCheck = { every: 20 * SECOND, isRequired: false };
-
-export const USUAL_OUTCOMES: TaskPolicy['outcomes'] = { drained: 'drained', restored: 'restored', refused: 'refused' };
-
-export function haveSameOccurrence(known: Cause, incoming: Cause): boolean {
-  return known.occurrence === incoming.occurrence;
-}

@@ -6,52 +6,32 @@ import type { TriggerOf } from '../../model/trigger.js';
 import { isoTime } from '../../printable.js';
 import { HOUR } from '../../time.js';
 import { closed, isLive, isOpen, wasUncordonedSince } from '../facts/causes.js';
-import { type CausePolicy, haveSameOccurrence, USUAL_OUTCOMES } from './policy.js';
+import { TASK_WITHOUT_AWS, VOLUNTARY } from './bases.js';
+import type { CausePolicy } from './policy.js';
 
 /** EC2 says that a Spot instance is likely to be interrupted. If it is not, the node is put back in service. */
 export const REBALANCE: CausePolicy = {
-  find: () => undefined,
+  ...VOLUNTARY,
   isBackedByFacts: () => true,
-  isSame: haveSameOccurrence,
-  isRevised: false,
   isAboutInstance: true,
   outlivesNode: true,
-  merge: (known) => known,
 
-  standing: () => 'voluntary',
-  takesPlace: true,
   safeguards: () => ['control-plane', 'last-node'],
-  ownWait: () => undefined,
-  followsMachine: false,
 
-  beginsAt: () => 0,
-  countsFrom: ({ since }) => since,
-  hasWorkSince: ({ since }) => since,
   turningPoints: (cause, node, snapshot) => [lapsesAt(cause, node, snapshot)],
 
   drain: 'orderly',
   overridesBudgets: () => false,
   isCertain: () => false,
-  waitsForWedgedPods: false,
-  outwaitsSurges: false,
 
-  endsWithDrain: () => true,
-  ending: () => undefined,
   refresh(cause, node, snapshot) {
     if (!isLive(cause)) return cause;
     const isUnwanted = isOpen(cause) && snapshot.config.rebalance === 'ignore' && !node.record?.cordon;
     const hasLapsed = snapshot.now >= (lapsesAt(cause, node, snapshot) ?? Number.POSITIVE_INFINITY);
     return isUnwanted || wasUncordonedSince(cause, node) || hasLapsed ? closed(cause) : cause;
   },
-  remembersUndo: true,
 
-  task: {
-    asksAws: false,
-    instanceCheck: () => undefined,
-    comesInWaves: false,
-    hurriesFor: 0,
-    outcomes: USUAL_OUTCOMES,
-  },
+  task: TASK_WITHOUT_AWS,
 };
 
 /** The cause, or the reason why the recommendation is ignored. */

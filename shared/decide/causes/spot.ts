@@ -4,41 +4,28 @@ import { isoTime } from '../../printable.js';
 import { MINUTE, SECOND } from '../../time.js';
 import { closed, isLive, isOpen, recordedCauses, wasUncordoned } from '../facts/causes.js';
 import { isAlive, isDead } from '../facts/instances.js';
+import { IMPOSED, USUAL_TASK } from './bases.js';
 import { hasRestarted } from './dead-instance.js';
-import { type CausePolicy, haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { type CausePolicy, ROUTINE_CHECK } from './policy.js';
 
 /** An instance that still runs this long after its deadline is not being taken after all. */
 const OUTLIVED_AFTER = 10 * MINUTE;
 
 /** EC2 has warned that it takes a Spot instance, or one of a Capacity Reservation, back. Nothing can delay that. */
 export const SPOT: CausePolicy = {
-  find: () => undefined,
+  ...IMPOSED,
   isBackedByFacts: () => true,
-  isSame: haveSameOccurrence,
-  isRevised: false,
   isAboutInstance: true,
   outlivesNode: true,
-  merge: (known) => known,
 
-  standing: () => 'imposed',
-  takesPlace: false,
   safeguards: () => [],
-  ownWait: () => undefined,
-  followsMachine: false,
 
-  beginsAt: () => 0,
-  countsFrom: ({ since }) => since,
-  hasWorkSince: ({ since }) => since,
   turningPoints: ({ deadline = 0 }) => [deadline + OUTLIVED_AFTER],
 
   drain: 'orderly',
   overridesBudgets: () => false,
   isCertain: () => true,
-  waitsForWedgedPods: false,
-  outwaitsSurges: false,
 
-  endsWithDrain: () => true,
-  ending: () => undefined,
   refresh(cause, node, snapshot) {
     // An event that is late, or that waited during a pause, must not drain an instance that has since stopped and
     // started again.
@@ -50,10 +37,9 @@ export const SPOT: CausePolicy = {
     if (isLongPast && isAlive(snapshot.proof)) return closed(cause);
     return hasRestarted(node, snapshot) || wasUncordoned(node) ? closed(cause) : cause;
   },
-  remembersUndo: true,
 
   task: {
-    asksAws: true,
+    ...USUAL_TASK,
     // EC2 is not asked before the deadline, because the call could delay the evictions.
     instanceCheck({ now, node, incoming }) {
       const causes = [...recordedCauses(node).filter(isLive), ...incoming];
@@ -61,7 +47,6 @@ export const SPOT: CausePolicy = {
     },
     comesInWaves: true,
     hurriesFor: 150 * SECOND,
-    outcomes: USUAL_OUTCOMES,
   },
 };
 

@@ -2,36 +2,27 @@ import type { Machine } from '../../model/cluster.js';
 import { type Decision, machineOf, type Snapshot } from '../../model/decision.js';
 import { isOpen } from '../facts/causes.js';
 import { decideMachine } from '../machines/rungs.js';
-import { type CausePolicy, haveSameOccurrence, ROUTINE_CHECK, USUAL_OUTCOMES } from './policy.js';
+import { ASKED } from './bases.js';
+import type { CausePolicy } from './policy.js';
 
 /** A Machine has been deleting for `stuckAfter`, or a person has asked for it to be finished. */
 export const STUCK_MACHINE: CausePolicy = {
+  ...ASKED,
   find: stuckMachineUid,
   isBackedByFacts: ({ machine }) => machine !== undefined,
-  isSame: haveSameOccurrence,
-  isRevised: false,
   isAboutInstance: true,
-  outlivesNode: false,
   // Only the Machine's record remembers an `undo`, so a cause that has ended on the Node can start again.
   merge: (known, incoming) => (isOpen(known) ? known : incoming),
 
-  standing: () => 'asked',
-  takesPlace: false,
   safeguards: () => ['machine', 'machine-kind'],
-  ownWait: () => undefined,
   followsMachine: true,
 
-  beginsAt: () => 0,
-  countsFrom: ({ since }) => since,
   hasWorkSince: ({ since }, snapshot) =>
     Math.min(since, (machineOf(snapshot)?.deletedAt ?? snapshot.now) + snapshot.config.stuckAfter),
-  turningPoints: () => [],
 
   drain: 'orderly',
   overridesBudgets: (_cause, snapshot) => machineOf(snapshot)?.record?.force === true,
   isCertain: () => true,
-  waitsForWedgedPods: false,
-  outwaitsSurges: false,
 
   endsWithDrain: () => false,
   ending(_cause, drain, snapshot) {
@@ -41,14 +32,6 @@ export const STUCK_MACHINE: CausePolicy = {
   refresh: (cause, _node, snapshot) =>
     !snapshot.machine || stuckMachineUid(snapshot) === cause.occurrence ? cause : undefined,
   remembersUndo: false,
-
-  task: {
-    asksAws: true,
-    instanceCheck: () => ROUTINE_CHECK,
-    comesInWaves: false,
-    hurriesFor: 0,
-    outcomes: USUAL_OUTCOMES,
-  },
 };
 
 export function isStuck({ deletedAt, record }: Machine, { now, config }: Pick<Snapshot, 'now' | 'config'>): boolean {

@@ -1,28 +1,32 @@
 import { leaveBalancers } from './balancers.js';
-import { cordonNode } from './cordon.js';
 import { evictPods } from './evict-stage.js';
 import { freePods } from './free.js';
 import { settleCordon } from './settle.js';
-import type { Stage } from './stage.js';
+import type { Stages } from './stage.js';
+import { DONE } from './stage.js';
 import { detachFreedVolumes, detachVolumes } from './volumes.js';
 
-/** The safe order, from the cordon to the moment when the node may be taken away. */
-export const ORDERLY_STAGES: readonly Stage[] = [
-  ['cordon', cordonNode],
-  ['evict', evictPods],
-  ['detach', detachVolumes],
-  ['balancers', leaveBalancers],
-  ['settle', settleCordon],
-];
+export type DrainKind = 'orderly' | 'forced' | 'cordon-only';
 
-/**
- * The stages for a node that is to be fenced. Nothing is evicted, because its silent kubelet would not stop the pods.
- */
-export const CORDON_ONLY: readonly Stage[] = [['cordon', cordonNode]];
-
-/** For an instance that EC2 has confirmed as stopped or terminated. Nothing runs there, so there is no order to keep. */
-export const FORCED_STAGES: readonly Stage[] = [
-  ['cordon', cordonNode],
-  ['free', freePods],
-  ['detach', detachFreedVolumes],
-];
+export const STAGES: Record<DrainKind, Stages> = {
+  /** The safe order, up to the moment when the node may be taken away. */
+  orderly: {
+    beforeCordon: [],
+    beforeEmptying: [],
+    empty: { name: 'evict', decide: evictPods },
+    afterwards: [
+      { name: 'detach', decide: detachVolumes, keepsOwnTime: true },
+      { name: 'balancers', decide: leaveBalancers, keepsOwnTime: true },
+      { name: 'settle', decide: settleCordon, keepsOwnTime: true },
+    ],
+  },
+  /** For an instance that EC2 has confirmed as stopped or terminated. Nothing runs there, so there is no order to keep. */
+  forced: {
+    beforeCordon: [],
+    beforeEmptying: [],
+    empty: { name: 'free', decide: freePods },
+    afterwards: [{ name: 'detach', decide: detachFreedVolumes, keepsOwnTime: true }],
+  },
+  /** For a node that is to be fenced. Nothing is evicted, because its silent kubelet would not stop the pods. */
+  'cordon-only': { beforeCordon: [], beforeEmptying: [], empty: { name: 'none', decide: () => DONE }, afterwards: [] },
+};

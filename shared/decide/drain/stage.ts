@@ -1,6 +1,6 @@
 import type { Blocker } from '../../model/blocker.js';
 import type { Node, Pod } from '../../model/cluster.js';
-import { combine, type Decision, type DrainOptions, type NodeContents, type Snapshot } from '../../model/decision.js';
+import type { Decision, DrainOptions, NodeContents, Snapshot } from '../../model/decision.js';
 import type { Cordon } from '../../model/record.js';
 import type { Marks } from '../facts/marks.js';
 import type { PodGroups } from '../facts/pod-groups.js';
@@ -29,8 +29,24 @@ export interface StageResult extends Partial<Decision> {
   readonly hasUnaskedPods?: boolean;
 }
 
-export type StageName = 'cordon' | 'evict' | 'free' | 'detach' | 'balancers' | 'settle';
-export type Stage = readonly [name: StageName, decide: (input: StageInput) => StageResult];
+export type DecideStage = (input: StageInput) => StageResult;
+
+/** A stage that may wait. A deadline skips it, so that it can keep no pod from being told to stop in time. */
+export interface Stage {
+  /** Only for people and tests. No code depends on it. */
+  readonly name: string;
+  readonly decide: DecideStage;
+}
+
+/** One kind of drain. The cordon always stands between the first two lists. */
+export interface Stages {
+  readonly beforeCordon: readonly Stage[];
+  readonly beforeEmptying: readonly Stage[];
+  /** Gets the pods off the node. It is never skipped. */
+  readonly empty: Stage;
+  /** A stage that `keepsOwnTime` is not skipped, because it has its own limit or its own word on what was left. */
+  readonly afterwards: readonly (Stage & { readonly keepsOwnTime?: boolean })[];
+}
 
 export const DONE: StageResult = { isDone: true };
 
@@ -40,8 +56,12 @@ export function waitsUntil(blocker: Blocker & { until: number }): StageResult {
 
 /** How far a drain has come. */
 export interface Drain {
-  /** The first stage that is not done. */
-  readonly stage?: StageName;
+  /** The name of the first stage that is not done. */
+  readonly stage?: string;
+  /** Until then nothing but the cordon's own stage may write the cordon, and no cause's `ending` is asked for. */
+  readonly isCordoned: boolean;
+  /** The pods that had to leave have gone, or are wedged. */
+  readonly isEmpty: boolean;
   readonly decision: Decision;
   readonly options: DrainOptions;
   /** The cordon's record, which must be stored on the Node before the decision is acted on. */
@@ -52,32 +72,4 @@ export interface Drain {
   readonly hasAskedAll: boolean;
   readonly wedged: readonly Blocker[];
   readonly spared: readonly Pod[];
-}
-
-/**
- * Runs the stages in order until one is not done. Every decision starts from the first stage, so each must be safe to
- * repeat.
- */
-export function runStages(stages: readonly Stage[], input: StageInput): Drain {
-  const results: StageResult[] = [];
-  let { cordon } = input;
-  let stage: StageName | undefined;
-  for (const [name, decideStage] of stages) {
-    const result = decideStage({ ...input, cordon });
-    results.push(result);
-    cordon = result.cordon ?? cordon;
-    if (result.isDone) continue;
-    stage = name;
-    break;
-  }
-  return {
-    stage,
-    decision: combine(...results),
-    options: input.options,
-    cordon,
-    isComplete: stage === undefined,
-    hasAskedAll: !results.some(({ hasUnaskedPods }) => hasUnaskedPods),
-    wedged: results.flatMap(({ wedged = [] }) => wedged),
-    spared: results.flatMap(({ spared = [] }) => spared),
-  };
 }

@@ -16,7 +16,7 @@ export function isNodeInScope({ config: { nodeSelector }, node }: Scoped): boole
 
 /** What the `causes` key says for this kind. Undefined means that it is acted on as usual. */
 export function levelOf(kind: CauseKind, { config }: Pick<Snapshot, 'config'>): 'report' | 'ignore' | undefined {
-  return (config.causes as Partial<Record<CauseKind, 'report' | 'ignore'>> | undefined)?.[kind];
+  return kind === 'manual' ? undefined : config.causes?.[kind];
 }
 
 /** Whether a guard for this kind of cause is in scope for this node. */
@@ -43,7 +43,8 @@ export function whyOutOfScope(cause: Cause, snapshot: Snapshot): Reason | undefi
  * are then freed, whatever the scope says.
  */
 function isOurOwnDoing(snapshot: Snapshot): boolean {
-  const endsInstance = (cause: Cause): boolean => policyOf(cause).followsMachine || policyOf(cause).drain === 'none';
+  const endsInstance = (cause: Cause): boolean =>
+    policyOf(cause).followsMachine || policyOf(cause).drain === 'cordon-only';
   return (
     isHeld(snapshot.node) ||
     recordedCauses(snapshot.node).some(
