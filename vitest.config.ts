@@ -26,13 +26,17 @@ const shared = {
 
 const pure = { ...shared, name: 'pure', include: pureTests() };
 
+const ALONE = ['test/adoption/quota.test.ts'];
+
 const sandbox = {
   ...shared,
   name: 'sandbox',
   include: ['test/**/*.test.ts'],
-  exclude: pure.include,
+  exclude: [...pure.include, ...ALONE],
   globalSetup: 'test/support/prepare.ts',
 };
+
+const alone = { ...sandbox, name: 'alone', include: ALONE, exclude: [], sequence: { groupOrder: 1 } };
 
 // With upstream's CRDs given, the incidents run once more on the project's own.
 const ownCrds = {
@@ -58,6 +62,7 @@ export default defineConfig({
     projects: [
       { test: pure },
       { test: sandbox },
+      { test: alone },
       ...(process.env.DRAINWARD_CRD_DIR ? [{ test: ownCrds }] : []),
       ...(process.env.DRAINWARD_KUBERNETES ? [] : [{ test: oldest }]),
     ],

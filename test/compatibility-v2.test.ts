@@ -31,8 +31,14 @@ function replaying(then, ids) {
     );
 }
 
+/** The API server notes who has set a cordon, and that release wrote as `drainward`. */
 const putMarks = ({ metadata: { name, annotations, labels }, spec: { unschedulable } }) =>
-  api.patch('nodes', name, { metadata: { annotations, labels }, spec: { unschedulable } });
+  api.request(
+    'PATCH',
+    `/api/v1/nodes/${name}?fieldManager=drainward`,
+    { metadata: { annotations, labels }, spec: { unschedulable } },
+    'application/merge-patch+json',
+  );
 const putConfigMap = ({ metadata: { name, namespace, labels, annotations }, data }) =>
   api.create('configmaps', { metadata: { name, namespace, labels, annotations }, data });
 

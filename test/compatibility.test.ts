@@ -7,7 +7,7 @@ import { parseEvents } from '../shared/events/parse.js';
 import { hintEvent } from '../shared/events/types.js';
 import { readMachineRecord, readNodeRecord, writeMachineRecord, writeNodeRecord } from '../shared/model/record.js';
 import { storeTask, taskSchema } from '../shared/model/task.js';
-import { DIST } from './support/cli.js';
+import { blockedBy, DIST, stopAt } from './support/cli.js';
 import { useSandbox } from './support/sandbox.js';
 import { timingsEnv } from './support/timings.js';
 
@@ -64,14 +64,16 @@ describe('what version 1 stored opens whole', () => {
     });
   });
 
-  it('and a drain that it began is finished', async () => {
+  it('and a drain that it began is carried on, without its --force until a person repeats that', async () => {
     const [node] = await nodes.addMany(2, { cordoned: true });
-    await add.pod({ name: 'bare', on: node.name, bare: true });
+    await Promise.all([add.pod({ name: 'bare', on: node.name, bare: true }), add.pod({ name: 'app', on: node.name })]);
     const record = { ...fixture('node-record'), uid: node.uid };
     record.causes = record.causes.filter(({ kind }) => kind === 'manual');
     record.cordon = { at: '2026-01-01T00:00:00.000Z', ours: true };
     await api.patch('nodes', node.name, { metadata: { annotations: { 'drainward/record': JSON.stringify(record) } } });
-    expect((await cli(['sweep', '--json'])).json.results).toMatchObject([{ cause: 'manual', outcome: 'drained' }]);
+    await stopAt(world.start(['sweep']), 'not sealed', blockedBy('bare-pod'), 'gone: pod/default/app');
+    expect(await cli(['drain', node.name, '--force'])).toExitWith(0);
+    expect(await world.podsOn(node)).toEqual([]);
   });
 });
 

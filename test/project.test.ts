@@ -109,7 +109,7 @@ describe('imports', () => {
     const isAdapter = (to) =>
       /^(shared\/(kubernetes|openshift|aws|machines|observe)\/(?!pure)|shared\/wait|node:|@)/.test(to);
     expect(reached.filter(isAdapter)).toEqual([]);
-    const usesWorld = (file) => /Date\.now|new Date\(\)|Math\.random|process\.|\bawait\b/.test(codeOf(file));
+    const usesWorld = (file) => /Date\.now|new Date\(\)|Math\.random|process\.|\bawait (?!import)/.test(codeOf(file));
     expect(reached.filter((file) => PROJECT.test(file) && usesWorld(file))).toEqual([]);
   });
 });

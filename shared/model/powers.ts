@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { CauseKind } from './record.js';
 import { type Cause, causeSchema } from './record.js';
 

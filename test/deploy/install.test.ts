@@ -175,6 +175,7 @@ describe('doctor', () => {
       'cluster access': 'ok',
       permissions: 'ok',
       'service account': 'warning',
+      seal: 'ok',
       'instance tags': 'failed',
       'lifecycle hooks': 'failed',
       'MCO affinity': 'failed',

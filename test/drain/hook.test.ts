@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { lifecycleEvent, spotWarningEvent } from '../../sandbox/aws/events.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { inUseName, volumeName } from '../../sandbox/simulators/volume-names.js';
-import { EXCLUSION, names, useSandbox } from '../support/sandbox.js';
+import { EXCLUSION, names, SEAL, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox();
 const { sandbox, aws, api, add, nodes, handle, startHandling, configure, calls, removals, writes, linger } = world;
@@ -188,7 +188,7 @@ it('still-a-balancer-target: the label goes on with the cordon, and the hook is 
   expect(await handle([hookOf(node), hookOf(labelled)])).toExitWith(0);
 
   const cordon = (await writes()).find(({ name, body }) => name === node.name && body.spec?.unschedulable);
-  expect(cordon.body.metadata.labels).toEqual({ [EXCLUSION]: 'drainward' });
+  expect(cordon.body.metadata.labels).toEqual({ [EXCLUSION]: 'drainward', [SEAL]: expect.any(String) });
   const { cordon: recorded } = JSON.parse(cordon.body.metadata.annotations['drainward/record']);
   expect(completions().find(({ input }) => input.InstanceId === node.instanceId).time).toBeGreaterThanOrEqual(
     Date.parse(recorded.at) + 4000,

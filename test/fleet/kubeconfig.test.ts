@@ -11,6 +11,7 @@ import { stringify } from 'yaml';
 import { proxyFromEnvironment } from '../../shared/kubernetes/kubeconfig/proxy.js';
 import { BIN } from '../support/cli.js';
 import { accountWith, useSandbox } from '../support/sandbox.js';
+import { useRealTimings } from '../support/timings.js';
 
 const world = await useSandbox({ installed: false });
 const { sandbox, nodes, add } = world;
@@ -213,6 +214,8 @@ it('fails with each file that kubectl fails with, and says the same', async () =
 });
 
 it('runs a plugin once, and again only when its token has expired', async () => {
+  // With these a drain lasts longer than the brief token does.
+  useRealTimings();
   await nodes.addMany(2);
   const lasting = plugin(`{ token: '${token}' }`);
   const brief = plugin(`{ token: '${token}', expirationTimestamp: new Date(Date.now() + 1000).toISOString() }`);

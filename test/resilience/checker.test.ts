@@ -21,6 +21,15 @@ const record = (node, kind) => ({
   'drainward/record': JSON.stringify({ uid: node.uid, causes: [{ kind }], cordon: { ours: true } }),
 });
 
+async function cordonedByUs(kind) {
+  const node = await nodes.add();
+  await rogue.patch('nodes', node.name, {
+    metadata: { annotations: record(node, kind) },
+    spec: { unschedulable: true },
+  });
+  return node;
+}
+
 const inSeconds = (seconds) => new Date(Date.now() + seconds * 1000);
 
 /** A cordoned node whose record has this cause, with a pod for each set of options. */
@@ -389,7 +398,7 @@ const BREACHES = [
     "A deleting Machine's node stays cordoned",
     'lifting our own cordon',
     async () => {
-      const node = await nodes.add({ cordoned: true, annotations: record({}, 'manual') });
+      const node = await cordonedByUs('manual');
       await deletingMachine(node);
       await rogue.patch('nodes', node.name, { spec: { unschedulable: null } });
     },
@@ -401,7 +410,7 @@ const BREACHES = [
     "An ending instance's node stays cordoned",
     `uncordoning it while ${how}`,
     async () => {
-      const node = await nodes.add({ cordoned: true, annotations: record({}, 'rebalance') });
+      const node = await cordonedByUs('rebalance');
       end(node.instanceId);
       await sleep(LAG_MS + 100);
       await rogue.patch('nodes', node.name, { spec: { unschedulable: null } });
@@ -528,11 +537,7 @@ const BREACHES = [
     'Only what is ours',
     'lifting a cordon that somebody set after ours',
     async () => {
-      const node = await nodes.add();
-      await rogue.patch('nodes', node.name, {
-        metadata: { annotations: record(node, 'manual') },
-        spec: { unschedulable: true },
-      });
+      const node = await cordonedByUs('manual');
       for (const command of ['uncordon', 'cordon']) await sandbox.kubectl([command, node.name]);
       await rogue.patch('nodes', node.name, { spec: { unschedulable: null } });
     },

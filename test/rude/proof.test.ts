@@ -8,6 +8,10 @@ const { sandbox, aws, api, add, nodes, cli, start, handle, startHandling, config
 const { removals, writes, calls, podsOn, isCordoned, timeOf, through } = world;
 
 describe('an instance that is missing from an answer', () => {
+  /** Every write but the note of which instances EC2 hides. */
+  const changes = async () =>
+    (await writes()).filter(({ body }) => !body?.metadata?.annotations?.['drainward/hidden-instances']);
+
   async function sweepWith(health, options) {
     const [node] = await Promise.all([nodes.add(options), nodes.add()]);
     await add.pod({ name: 'db', on: node.name });
@@ -24,13 +28,13 @@ describe('an instance that is missing from an answer', () => {
     ['is not dead when a filter hides it', 'silent', { isManaged: true }],
   ])('%s', async (_, health, instance) => {
     await sweepWith(health, { instance });
-    expect(await writes()).toEqual([]);
+    expect(await changes()).toEqual([]);
   });
 
   it('is not dead when EC2 omits a live neighbour too', async () => {
     await nodes.add({ instance: { isOmitted: true } });
     await sweepWith('silent', { instance: { isOmitted: true } });
-    expect(await writes()).toEqual([]);
+    expect(await changes()).toEqual([]);
   });
 
   it('is dead when its kubelet is silent and nothing could hide it', async () => {

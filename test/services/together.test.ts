@@ -168,7 +168,7 @@ describe('a roll whose command ends the instance', () => {
     await says(reason);
     expect([await isCordoned(node), await isCordoned(next)]).toEqual([true, false]);
     await api.delete('nodes', node.name);
-    await says('has lost its Node');
+    await says('has no Node');
     proxy.clockOffsetMs = 61_000;
     expect(await run.done).toExitWith(0);
     expect(run.stdout).toContain(`${node.name} is gone`);

@@ -1,10 +1,11 @@
 import { BaseSequencer } from 'vitest/node';
 
 /** A worker is replaced when the next file is of another project, so each project's files stay together. */
-const PROJECTS = ['oldest', 'own-crds', 'sandbox', 'pure'];
+const PROJECTS = ['oldest', 'own-crds', 'sandbox', 'pure', 'alone'];
 
 /** These take far longer than their size suggests. Without times from an earlier run, Vitest goes by size. */
-const LONG = /\/test\/(guides|resilience\/(crash|mix)|large\/drain|(adoption|deploy)\/stack[\w-]*)\.test\.ts$/;
+const LONG =
+  /\/test\/(guides|resilience\/(crash|mix)|large\/drain|openshift\/hasty|(adoption|deploy)\/stack[\w-]*)\.test\.ts$/;
 
 /** Starts the longest files first, so that no core idles at the end while one of them runs on. */
 export class LongestFirst extends BaseSequencer {

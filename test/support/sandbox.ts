@@ -11,6 +11,7 @@ import { startProxies } from './runner.js';
 import { checkerTimings } from './timings.js';
 
 export const ACCOUNT_USER = 'system:serviceaccount:drainward:drainward';
+export const SEAL = 'drainward.node-restriction.kubernetes.io/seal';
 export const EXCLUSION = 'node.kubernetes.io/exclude-from-external-load-balancers';
 
 /** Before Kubernetes 1.30, RBAC alone limits the account. */

@@ -1,16 +1,15 @@
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { healthEvent, spotWarningEvent } from '../../sandbox/aws/events.js';
-import { DIST, startCli } from '../support/cli.js';
+import { DIST, startCli, stopAt } from '../support/cli.js';
 import { asKubelet, forgeRecord } from '../support/kubelet.js';
-import { accountWith, HAS_POLICIES, names, secondsAgo, useSandbox } from '../support/sandbox.js';
+import { accountWith, HAS_POLICIES, names, SEAL, secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({
   byHand: true,
 });
 const { sandbox, aws, api, add, nodes, cli, start, handle, startHandling, configure, removals, podsOn, calls } = world;
 
-const SEAL = 'drainward.node-restriction.kubernetes.io/seal';
 const sealOn = async (node) => (await world.read(node)).metadata.labels[SEAL];
 const removed = async () => names((await removals()).filter(({ code }) => code < 300)).sort();
 const says = (run, ...texts) => Promise.all(texts.map((text) => expect.poll(() => run.text).toMatch(text)));
@@ -124,16 +123,14 @@ describe('the seal', () => {
     expect((await setSeal(`${SEAL}=0`)).stderr).toContain('is not allowed to modify labels');
 
     const first = start(['drain', node.name, '--deadline', '1h']);
-    await says(first, /waiting: pod\/default\/guarded/);
-    await kill(first);
+    await stopAt(first, /waiting: pod\/default\/guarded/);
     expect(await sealOn(node)).toMatch(/^[0-9a-f]{60}$/);
     expect((await setSeal(`${SEAL}-`)).stderr).toContain('is not allowed to modify labels');
 
     const { causes, cordon } = await world.record(node);
     await forgeRecord(sandbox, node, [{ ...causes[0], force: true }], { cordon });
     const sweep = start(['sweep']);
-    await says(sweep, /waiting: pod\/default\/guarded/, /not sealed/);
-    await kill(sweep);
+    await stopAt(sweep, /waiting: pod\/default\/guarded/, /not sealed/);
     expect(await removed()).toEqual([]);
     expect(await cli(['undo', node.name])).toExitWith(0);
     expect(await sealOn(node)).toBeUndefined();

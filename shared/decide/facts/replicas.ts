@@ -33,7 +33,8 @@ function isReplica(pod: Pod): boolean {
 
 /** The pods of the same workload that are not on their way out, this one included. */
 export function replicasOf(pod: Pod, { pods }: Workloads): Pod[] {
-  return (pods.get(workloadOf(pod)) ?? []).filter(isReplica);
+  // The namespace's list can lag behind the node's, and a detached pod must not be taken for its own replacement.
+  return (pods.get(workloadOf(pod)) ?? []).map((other) => (other.uid === pod.uid ? pod : other)).filter(isReplica);
 }
 
 /** Whether the workload has no Ready pod that outlasts the drains. */

@@ -73,7 +73,7 @@ export async function checkAccount(ports: Ports, observer: Observer): Promise<Ch
 
 export async function checkSeal(kube: Kube, observer: Observer): Promise<CheckResult> {
   const { nodes, profile } = observer.snapshot();
-  if (!nodes[0] || isReportOnly(profile)) return skipped('nothing is written');
+  if (!nodes[0] || isReportOnly(profile)) return skipped(nodes[0] ? 'the mode is report' : 'there is no node');
   const refusal = await findSealRefusal(kube, nodes[0]);
   return refusal === undefined
     ? ok('no admission rule refuses it')
