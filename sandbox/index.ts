@@ -91,7 +91,12 @@ export class Sandbox {
   static async start(options: SandboxOptions = {}): Promise<Sandbox> {
     const { lean = false, apiServerFlags = [] } = options;
     const programs = await findPrograms();
-    const plane = await ControlPlane.start({ programs, auditPolicy: auditPolicy(lean), apiServerFlags });
+    const plane = await ControlPlane.start({
+      programs,
+      auditPolicy: auditPolicy(lean),
+      apiServerFlags,
+      isFrugal: !lean,
+    });
     return Sandbox.on(programs, plane, options);
   }
 

@@ -7,10 +7,10 @@ const CLIENT_LIMITS = { qps: 500, burst: 1000 };
 
 /**
  * Settings for Go's runtime, which change nothing that the programs do. They share a few cores here, where a cluster
- * gives them machines of their own. So they collect garbage less often, and only the API server has several threads
- * looking for work.
+ * gives them machines of their own. So they collect garbage less often, and have only one thread looking for work. That
+ * saves a tenth of a test's processor time, but the benchmark wants the quickest API server.
  */
-export const GO_SETTINGS = { apiServer: { GOGC: '400' }, others: { GOGC: '400', GOMAXPROCS: '1' } };
+export const GO_SETTINGS = { quick: { GOGC: '400' }, frugal: { GOGC: '400', GOMAXPROCS: '1' } };
 
 export const FILES = { ca: 'certs/apiserver.crt', signingKey: 'service-account.key', auditLog: 'audit.log' };
 

@@ -17,6 +17,8 @@ export interface ControlPlaneOptions {
   readonly apiServerFlags: readonly string[];
   /** Starts no controller manager and no scheduler. */
   readonly isApiOnly?: boolean;
+  /** Gives the API server only one thread. */
+  readonly isFrugal?: boolean;
 }
 
 /** A sandbox user, or any token, optionally sent to another address such as a proxy's. */
@@ -36,6 +38,7 @@ export class ControlPlane {
   private atStart: { objects: Snapshot; files: string[]; groups: string[] } | undefined;
   private auditLog: AuditLog | undefined;
   private apiServerFlags: string[] = [];
+  private goSettings: Record<string, string> = GO_SETTINGS.quick;
   private kubeconfigsWritten = 0;
 
   private constructor(
@@ -52,10 +55,11 @@ export class ControlPlane {
       workspace.run(
         options.programs.etcd,
         etcdFlags(workspace, etcdUrl, `http://127.0.0.1:${peerPort}`),
-        GO_SETTINGS.others,
+        GO_SETTINGS.frugal,
       );
       const flags = apiServerFlags(workspace, { port, etcdUrl, tokens, auditPolicy: options.auditPolicy });
       plane.apiServerFlags = [...flags, ...options.apiServerFlags];
+      if (options.isFrugal) plane.goSettings = GO_SETTINGS.frugal;
       await plane.startApiServer();
       await plane.bindAdmins();
       const files = workspace.names();
@@ -134,7 +138,7 @@ export class ControlPlane {
   }
 
   private async startApiServer(): Promise<void> {
-    this.apiServer = this.workspace.run(this.programs.apiServer, this.apiServerFlags, GO_SETTINGS.apiServer);
+    this.apiServer = this.workspace.run(this.programs.apiServer, this.apiServerFlags, this.goSettings);
     // The server writes the key after the certificate, so the certificate is complete once the key exists.
     await this.until('a serving certificate', async () => existsSync(this.workspace.path('certs/apiserver.key')));
     await this.until('the API server', () => this.answers('/readyz'));
@@ -152,8 +156,8 @@ export class ControlPlane {
     const { workspace, programs } = this;
     const managerFlags = controllerManagerFlags(workspace, this.kubeconfig('controller-manager'));
     this.controllers = [
-      workspace.run(programs.controllerManager, managerFlags, GO_SETTINGS.others),
-      workspace.run(programs.scheduler, schedulerFlags(workspace, this.kubeconfig('scheduler')), GO_SETTINGS.others),
+      workspace.run(programs.controllerManager, managerFlags, GO_SETTINGS.frugal),
+      workspace.run(programs.scheduler, schedulerFlags(workspace, this.kubeconfig('scheduler')), GO_SETTINGS.frugal),
     ];
     await this.until('the controller manager', () => this.answers(DEFAULT_ACCOUNT));
   }
