@@ -110,6 +110,16 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
   600_000,
 );
 
+/** Stops a sweep just before or after its first write. */
+async function stopSweep(when) {
+  const crash = crashAt(1, when);
+  const proxies = await startProxies(sandbox, crash.decide);
+  const runner = inProcess(sandbox, { token, config, proxies });
+  const done = runner.sweep();
+  await crash.happened;
+  await Promise.all([runner.kill(), proxies.stop(), done]);
+}
+
 it.each(['before', 'after'])(
   'a sweep that is stopped %s it writes our Machine hook is made up for by the next',
   async (when) => {
@@ -119,12 +129,7 @@ it.each(['before', 'after'])(
     const hooks = () => names.map((name) => sandbox.openshift.machine(name).spec.lifecycleHooks?.preDrain?.length ?? 0);
     for (const machineHook of [true, false]) {
       config = world.configure({ machineHook });
-      const crash = crashAt(1, when);
-      const proxies = await startProxies(sandbox, crash.decide);
-      const runner = inProcess(sandbox, { token, config, proxies });
-      const done = runner.sweep();
-      await crash.happened;
-      await Promise.all([runner.kill(), proxies.stop(), done]);
+      await stopSweep(when);
       expect(await world.cli(['sweep'])).toExitWith(0);
       await expect.poll(hooks).toEqual(machineHook ? [1, 1] : [0, 0]);
     }
@@ -136,12 +141,7 @@ it.each(['before', 'after'])(
   async (when) => {
     config = {};
     const [hidden] = await Promise.all([sandbox.nodes.add({ instance: { isOmitted: true } }), sandbox.nodes.add()]);
-    const crash = crashAt(1, when);
-    const proxies = await startProxies(sandbox, crash.decide);
-    const runner = inProcess(sandbox, { token, config, proxies });
-    const done = runner.sweep();
-    await crash.happened;
-    await Promise.all([runner.kill(), proxies.stop(), done]);
+    await stopSweep(when);
     expect(await world.cli(['sweep'])).toExitWith(0);
     const { metadata } = await world.api.get('configmaps', 'kube-system/drainward-state');
     expect(metadata.annotations['drainward/hidden-instances']).toBe(hidden.instanceId);

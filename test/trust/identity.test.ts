@@ -125,7 +125,12 @@ it('ends two sweeps well that hand over one Machine', async () => {
   await add.pod({ name: 'guarded', on: node.name });
   await add.budget({ name: 'guarded', minAvailable: 1 });
   await openshift.deleteMachine(machine);
-  const sweeps = [start(['sweep']), start(['sweep'])];
+  const first = start(['sweep']);
+  // Whatever the second sweep writes to the Machine arrives only when the first has done it all.
+  const { options } = await world.through(({ method, path }) =>
+    method === 'PATCH' && path.includes('/machines/') ? first.done.then(() => undefined) : undefined,
+  );
+  const sweeps = [first, start(['sweep'], options)];
   await Promise.all(sweeps.map((run) => says(run, /waiting: pod\/default\/guarded/)));
   await api.delete('poddisruptionbudgets', 'guarded');
   for (const { done } of sweeps) expect(await done).toExitWith(0);
