@@ -3,6 +3,7 @@ import { parseSelector } from '../config/selector.js';
 import { standingCordon } from '../decide/facts/nodes.js';
 import { mayWrite } from '../decide/facts/pause.js';
 import { selects } from '../decide/facts/selectors.js';
+import { liveTwinOf } from '../decide/facts/twins.js';
 import { BadInput, Failure, messageOf } from '../errors.js';
 import { cordonPlainly } from '../kubernetes/nodes.js';
 import type { Node } from '../model/cluster.js';
@@ -18,7 +19,9 @@ import { causeOf, dryRunSuffix, type SafeDrain } from './request.js';
 /** Does as kubectl drain does: it cordons every node, and then drains them one by one. Says whether all went well. */
 export async function safeDrain(run: SafeDrain, observer: Observer): Promise<boolean> {
   const { request, ports } = run;
-  const nodes = await chooseNodes(run, observer);
+  const chosen = await chooseNodes(run, observer);
+  const all = observer.nodes.items;
+  const nodes = [...new Set(chosen.map((node) => liveTwinOf(node, all)))];
   const cause = causeOf(request, ports.kube.now());
   const refusals = nodes.flatMap((node) => refusalToDrain(observer, cause, node, nodes) ?? []);
   for (const { target, blockers } of refusals)

@@ -9,6 +9,7 @@ import { claimPlace } from '../../shared/decide/rules/places.js';
 import { checkedAgainst, sealOf } from '../../shared/kubernetes/seal.js';
 import { machineOf } from '../../shared/model/decision.js';
 import { CAUSE_KINDS } from '../../shared/model/record.js';
+import { decideUndo } from '../../shared/reconcile/pure/undo.js';
 import { whyNotFinish } from '../../shared/targets/refusals.js';
 import { aCause, aNode, aSnapshot, BLOCKER_KINDS, NOW, seconds } from '../support/builders.js';
 import { anySnapshot, oneOf, time } from '../support/snapshots.js';
@@ -133,6 +134,21 @@ it('lets an unsealed record ask for a drain, and for nothing more', () => {
     return objects || graceSeconds < pod.graceSeconds || snapshot.node.isControlPlane;
   };
   expect(steps.find(usesPower)).toBeUndefined();
+});
+
+it('seals no power that a kubelet has hidden in a cause that was over', () => {
+  const powers = { deadline: seconds(60), force: true, isRequested: true, kubectl: { deletes: true } };
+  const taints = [{ key: 'ToBeDeletedByClusterAutoscaler', value: '1', effect: 'NoSchedule' }];
+  const written = CAUSE_KINDS.flatMap((kind) =>
+    ['drained', 'closed', 'undone'].flatMap((state) => {
+      const start = aSnapshot({ causes: [aCause(kind, { ...powers, state })], machine: 'none' });
+      const node = { ...start.node, isCordoned: false, taints, record: checkedAgainst(undefined, start.node.record) };
+      const updates = decisionsFrom({ ...start, node }).flatMap(({ decision }) => decision.actions);
+      return [...updates, decideUndo(node, { forgets: false })].flatMap((update) => update?.record ?? []);
+    }),
+  );
+  expect(written.length).toBeGreaterThan(20);
+  expect(written.find(sealOf)).toBeUndefined();
 });
 
 it('does nothing about an instance from its stale Node', () => {

@@ -1,5 +1,7 @@
+import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { healthEvent } from '../../sandbox/aws/events.js';
+import { DIST, startCli } from '../support/cli.js';
 import { secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true, installed: { machineHook: true } });
@@ -60,6 +62,10 @@ describe('an instance that has registered again under another name', () => {
     const live = await registerAgain(first);
     const planned = async (...args) => (await cli(['plan', ...args, '--json'])).json.plans.map(({ target }) => target);
     expect(await planned('-l', `kubernetes.io/hostname in (${first.name},${live.name})`)).toEqual([live.name]);
+    const plugin = { env: sandbox.env('kubectl'), bin: join(DIST, 'cli/kubectl-safe_drain.js') };
+    expect((await startCli([first.name, '--dry-run=client'], plugin).done).stdout).toContain(
+      'evicting pod default/guarded',
+    );
     const run = start(['drain', first.name]);
     await says(run, /waiting: pod\/default\/guarded/);
     expect(await cli(['undo', first.name])).toExitWith(0);

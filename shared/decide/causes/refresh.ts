@@ -1,6 +1,6 @@
 import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
-import { claimsPowers } from '../../model/powers.js';
+import { claimsPowers, withoutNewPowers } from '../../model/powers.js';
 import { CAUSE_KINDS, type Cause, MOST_CAUSES, unknownCauseFields } from '../../model/record.js';
 import { DAY } from '../../time.js';
 import { isHook, isLive, isOpen, ofKind, recordedCauses } from '../facts/causes.js';
@@ -21,7 +21,10 @@ export function refreshCauses(snapshot: Snapshot): Cause[] {
   // A stale twin keeps only what the live Node has to inherit from it.
   const belongsHere = (cause: Cause): boolean => !isLeftToTwin(cause, node, snapshot) || policyOf(cause).outlivesNode;
   return pruned(
-    all.filter(belongsHere).flatMap((cause) => policyOf(cause).refresh(cause, node, snapshot) ?? []),
+    all.filter(belongsHere).flatMap((cause) => {
+      const fresh = policyOf(cause).refresh(cause, node, snapshot);
+      return fresh ? withoutNewPowers(cause, fresh) : [];
+    }),
     now,
   );
 }

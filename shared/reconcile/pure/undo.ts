@@ -5,12 +5,13 @@ import { mustStayCordoned } from '../../decide/facts/other-drainers.js';
 import { policyOf } from '../../decide/index.js';
 import type { Node } from '../../model/cluster.js';
 import type { NodeUpdate } from '../../model/decision.js';
+import { withoutNewPowers } from '../../model/powers.js';
 import type { Cause } from '../../model/record.js';
 
 function undone(causes: readonly Cause[]): Cause[] {
   return causes
     .filter((cause) => policyOf(cause).remembersUndo)
-    .map((cause) => (isLive(cause) ? { ...cause, state: 'undone' } : cause));
+    .map((cause) => (isLive(cause) ? withoutNewPowers(cause, { ...cause, state: 'undone' }) : cause));
 }
 
 /**
