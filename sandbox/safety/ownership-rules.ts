@@ -70,7 +70,8 @@ function wasCordonedByOthers({ audit, writes }: Evidence, { name, receivedAt }: 
       !it.isDryRun &&
       (it.body as Patch | undefined)?.spec?.unschedulable,
   );
-  return last !== undefined && !writes.includes(last);
+  // A test that stages an earlier release's cordon writes it in drainward's name.
+  return last !== undefined && !writes.includes(last) && !last.uri.includes('fieldManager=drainward');
 }
 
 function nodeTrespasses(evidence: Evidence, entry: AuditEntry, { metadata, spec }: Patch): (string | false)[] {
