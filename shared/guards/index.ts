@@ -6,6 +6,7 @@ import { keepMachineHooks } from './machine-hooks.js';
 import { keepMcoGuard } from './mco.js';
 import { keepPodGuards } from './pods.js';
 import { emptyReport, type GuardOptions, type GuardReport, joinReports } from './report.js';
+import { removeStraySeals } from './seals.js';
 import { keepSriovGuard } from './sriov.js';
 
 /** After a transient failure, runs the guard again on a fresh read of the cluster, so that it sees a new pause. */
@@ -34,7 +35,7 @@ async function keepTrying(
  */
 export async function keepGuards(ports: Ports, observer: Observer, options: GuardOptions = {}): Promise<GuardReport> {
   const reports = await Promise.all(
-    [keepPodGuards, keepMachineHooks, keepMcoGuard, keepSriovGuard].map((keep) =>
+    [keepPodGuards, keepMachineHooks, keepMcoGuard, keepSriovGuard, removeStraySeals].map((keep) =>
       keepTrying(ports, observer, options, () => keep(ports, observer, options)),
     ),
   );

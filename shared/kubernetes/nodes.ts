@@ -54,6 +54,14 @@ export async function updateNode(kube: Kube, update: NodeUpdate): Promise<Node |
   }
 }
 
+/** Says whether the seal was removed. It is not if the Node has changed, or if an admission rule refuses seals. */
+export function removeSeal(kube: Kube, node: Node): Promise<boolean> {
+  return patchNode(kube, node, { labels: { [KEYS.seal]: null } }).then(Boolean, (error: unknown) => {
+    if (isRefusal(error)) return false;
+    throw error;
+  });
+}
+
 /** The server's words, if it refuses the caller a seal. It finds out by a dry run. */
 export function findSealRefusal(kube: Kube, node: Node): Promise<string | undefined> {
   return kube.patch(`${pathOf('nodes', node)}?dryRun=All`, { metadata: { labels: { [KEYS.seal]: 'probe' } } }).then(

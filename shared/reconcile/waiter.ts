@@ -15,8 +15,8 @@ export interface Limits {
   readonly idleAfter?: number;
   /** Stop after `idleAfter` even if a timer is close, because nobody has been told yet that the work is blocked. */
   readonly hasNewsToTell?: boolean;
-  /** Stop at once if this is true of every blocker. */
-  readonly isHopeless?: (blocker: Blocker) => boolean;
+  /** Stop at once if this is true. */
+  readonly isHopeless?: (blockers: readonly Blocker[]) => boolean;
   /** How long to keep retrying while the cluster or AWS keeps failing. */
   readonly patience: number;
 }
@@ -81,7 +81,7 @@ export class Waiter {
       isAboutToMove || work.evictor.isBusy || work.surger.isBusy
         ? LONGEST_SLEEP
         : (limits.idleAfter ?? MINUTE + idleFor) - idleFor;
-    const isHopeless = limits.isHopeless && decision.blockers.length > 0 && decision.blockers.every(limits.isHopeless);
+    const isHopeless = limits.isHopeless?.(decision.blockers);
     const timeLeft = ports.kube.signal.aborted || isHopeless ? 0 : Math.min(limits.until - Date.now(), idleLeft);
     if (idleFor >= STALLED_AFTER || timeLeft <= 0) work.reporter.stalled(snapshot, decision.blockers);
     if (timeLeft <= 0) {

@@ -3,7 +3,7 @@ import { isOpen, recordedCauses, requestOf } from '../decide/facts/causes.js';
 import { fullGrace } from '../decide/facts/deadlines.js';
 import { updateFor } from '../decide/facts/marks.js';
 import { isOurTaint } from '../decide/facts/nodes.js';
-import { isDaemonSetPod, orderOf } from '../decide/facts/pods.js';
+import { isDaemonSetPod, orderOf, podObject } from '../decide/facts/pods.js';
 import { admit, isInScope, isSurging, whyPaused } from '../decide/index.js';
 import { runTasks } from '../dispatch/run-tasks.js';
 import { Failure } from '../errors.js';
@@ -83,16 +83,22 @@ async function evict(
 ): Promise<string[]> {
   const { ports, request } = run;
   await decidingAfresh(ports, observer, () => record(ports, observer, node, cause, cordon));
+  // Another request may be draining the node too, and its pods are not this one's concern.
+  const isOwn = ({ object }: { object: string }): boolean =>
+    !observer
+      .podsOn(node.name)
+      .some((pod) => podObject(pod) === object && !isInScope(pod, request.terms, ports.kube.now()));
   const [result] = await runTasks(ports, observer, [{ ...manualTask(node, cause), remembered: [cause] }], {
     until,
     patience: PATIENCE,
-    isHopeless,
+    isHopeless: (blockers) => blockers.some(isOwn) && blockers.filter(isOwn).every(isHopeless),
   });
   if (!result || result.outcome === 'drained' || result.outcome === 'gone') return [];
   if (result.outcome !== 'blocked') return [[headline(result), ...result.notes.map(sentence)].join(': ')];
   const timeout = Date.now() >= until ? timeoutText(request) : undefined;
-  const lines = result.blockers.map((blocker) => unfinishedLine(blocker, timeout));
-  for (const line of pendingPodLines(node.name, lines, result.blockers)) run.err(line);
+  const blockers = result.blockers.filter(isOwn);
+  const lines = blockers.map((blocker) => unfinishedLine(blocker, timeout));
+  for (const line of pendingPodLines(node.name, lines, blockers)) run.err(line);
   return lines.length > 0 ? lines : [`global timeout reached: ${timeout}`];
 }
 

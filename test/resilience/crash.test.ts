@@ -13,7 +13,7 @@ import {
   VARIANTS,
 } from '../support/flows.js';
 import { inProcess, startProxies } from '../support/runner.js';
-import { useSandbox } from '../support/sandbox.js';
+import { SEAL, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ ...FLOW_SANDBOX, installed: FLOW_CONFIG });
 let config = {};
@@ -162,5 +162,16 @@ it.each(['before', 'after'])(
     expect(await isPaused()).toBe(true);
     expect(await world.cli(['resume', node.name])).toExitWith(0);
     expect(await isPaused()).toBe(false);
+  },
+);
+
+it.each(['before', 'after'])(
+  'a sweep that is stopped %s it removes a stray seal is made up for by the next',
+  async (when) => {
+    config = {};
+    const [node] = await sandbox.nodes.addMany(2, { labels: { [SEAL]: 'stray' } });
+    await stopSweep(when);
+    expect(await world.cli(['sweep'])).toExitWith(0);
+    expect((await world.read(node)).metadata.labels[SEAL]).toBeUndefined();
   },
 );

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { healthEvent, spotWarningEvent } from '../../sandbox/aws/events.js';
 import { DIST, startCli, stopAt } from '../support/cli.js';
 import { asKubelet, forgeRecord } from '../support/kubelet.js';
-import { accountWith, HAS_POLICIES, names, SEAL, secondsAgo, useSandbox } from '../support/sandbox.js';
+import { accountWith, EXCLUSION, HAS_POLICIES, names, SEAL, secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({
   byHand: true,
@@ -136,6 +136,20 @@ describe('the seal', () => {
     expect(await sealOn(node)).toBeUndefined();
   });
 
+  it.each(['sweep', 'undo'])(
+    'is removed by %s once its record has gone, so that the kubelet cannot bring that back',
+    async (command) => {
+      const [node] = await nodes.addMany(2);
+      await addGuarded(node, 'guarded');
+      await stopAt(start(['drain', node.name, '--deadline', '1h']), /waiting: pod\/default\/guarded/);
+      await asKubelet(sandbox, node, ['annotate', 'node', node.name, 'drainward/record-']);
+      await asKubelet(sandbox, node, ['label', 'node', node.name, `${EXCLUSION}-`]);
+      expect([await world.record(node), await sealOn(node)]).toEqual([null, expect.any(String)]);
+      expect(await cli(command === 'undo' ? [command, node.name] : [command])).toExitWith(0);
+      expect(await sealOn(node)).toBeUndefined();
+    },
+  );
+
   it("lets a sweep carry on a person's --force", async () => {
     const [node] = await nodes.addMany(2);
     await addGuarded(node, 'guarded');
@@ -215,6 +229,21 @@ describe('two requests on one node', () => {
     expect(await podsOn(node)).toEqual([]);
     expect(await cli(['undo', node.name])).toExitWith(0);
     expect(await world.isCordoned(node)).toBe(false);
+  });
+
+  it("give kubectl's up at once for its own hopeless pod, whatever the other waits for", async () => {
+    const [node] = await nodes.addMany(2);
+    await Promise.all([
+      addGuarded(node, 'twice'),
+      add.pod({ name: 'slow', on: node.name, stopMs: 600_000, grace: 600 }),
+    ]);
+    await api.create('poddisruptionbudgets', {
+      metadata: { name: 'again' },
+      spec: { selector: { matchLabels: { app: 'twice' } }, minAvailable: 1 },
+    });
+    await says(start(['drain', node.name]), /overlapping-budgets/);
+    const run = await startSafeDrain([node.name, '--pod-selector=app=twice']).done;
+    expect([run.status, run.stderr]).toEqual([1, expect.stringMatching(/error when evicting pods\/"twice"/)]);
   });
 
   it('each end by their own pods', async () => {

@@ -1,5 +1,6 @@
 import type { Node } from '../../model/cluster.js';
 import type { NodeUpdate } from '../../model/decision.js';
+import { claimsPowers } from '../../model/powers.js';
 import {
   type Cause,
   type Cordon,
@@ -8,7 +9,7 @@ import {
   versionFor,
   writeNodeRecord,
 } from '../../model/record.js';
-import { OURS, UPSTREAM } from '../../names.js';
+import { KEYS, OURS, UPSTREAM } from '../../names.js';
 import { hasOurExclusion, isOurTaint, taintOf, taintsWith } from './nodes.js';
 
 export interface Marks {
@@ -71,4 +72,9 @@ export function afterUpdate({ node, record, cordon, exclude, outOfService }: Nod
     labels: exclude === undefined ? node.labels : exclude ? excluded : included,
     taints: outOfService === undefined ? node.taints : taintsWith(node, outOfService),
   };
+}
+
+/** A seal that covers nothing in the record would let the kubelet put back the powers that it once covered. */
+export function hasStraySeal({ labels, record }: Node): boolean {
+  return KEYS.seal in labels && !record?.causes.some((cause) => claimsPowers(cause) && !cause.isUnsealed);
 }

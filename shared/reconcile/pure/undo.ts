@@ -1,5 +1,5 @@
 import { isLive, isManual, recordedCauses, requestOf } from '../../decide/facts/causes.js';
-import { updateFor } from '../../decide/facts/marks.js';
+import { hasStraySeal, updateFor } from '../../decide/facts/marks.js';
 import { isOurTaint, standingCordon } from '../../decide/facts/nodes.js';
 import { mustStayCordoned } from '../../decide/facts/other-drainers.js';
 import { policyOf } from '../../decide/index.js';
@@ -27,7 +27,9 @@ export function decideUndo(
   const cordon = !staysCordoned && standing?.ours && node.isCordoned && node.isUpdating ? standing : undefined;
   const causes = forgets ? [] : undone(node.record?.causes ?? []);
   const update = updateFor(node, { causes, cordon, isOutOfService: false, staysCordoned });
-  return update ?? (node.recordFault ? { kind: 'update-node', node, record: undefined } : undefined);
+  return (
+    update ?? (node.recordFault || hasStraySeal(node) ? { kind: 'update-node', node, record: node.record } : undefined)
+  );
 }
 
 export interface EndOfDrain {
