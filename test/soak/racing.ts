@@ -53,7 +53,11 @@ export async function race(
   const meet = together(isCordon);
   const problems = pair.map(async (node, side) => {
     const fault = faults(side);
-    const proxies = await startProxies(sandbox, (request) => fault(request) ?? meet(request));
+    const proxies = await startProxies(sandbox, (request) => {
+      // A cordon that meets a fault counts too. If only its reply is lost, no second one comes to release the other.
+      const met = meet(request);
+      return fault(request) ?? met;
+    });
     const runner = inProcess(sandbox, { token, config: FLOW_CONFIG, proxies, silenceLimit });
     const event = spotWarningEvent(node.instanceId);
     let report = await runner.handle(event);
