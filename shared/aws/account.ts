@@ -2,10 +2,10 @@ import { GetAccountSettingsCommand, LambdaClient } from '@aws-sdk/client-lambda'
 import { SECOND } from '../time.js';
 import { called, clientSettings } from './calls.js';
 
-/** Gives up quickly, because a private subnet may have no route to Lambda's API. */
-export async function readConcurrency(): Promise<number | undefined> {
+/** By default it gives up quickly, because a drain is waiting and a private subnet may have no route to Lambda's API. */
+export async function readConcurrency(patience: number = 1.5 * SECOND): Promise<number | undefined> {
   const client = new LambdaClient(clientSettings());
-  const abortSignal = AbortSignal.timeout(1.5 * SECOND);
+  const abortSignal = AbortSignal.timeout(patience);
   const { AccountLimit } = await called('lambda:GetAccountSettings', () =>
     client.send(new GetAccountSettingsCommand({}), { abortSignal }),
   );

@@ -1,6 +1,7 @@
 import { messageOf } from '../errors.js';
 import type { Check } from '../model/check.js';
 import { type CheckResult, failed, ok, runCheck, skipped, warning } from '../setup/checks/check.js';
+import { SECOND } from '../time.js';
 import type { FunctionPorts } from './function-ports.js';
 import { runTrial } from './trial.js';
 
@@ -65,7 +66,8 @@ async function checkTopic({ topicArn: arn, executions }: FunctionPorts): Promise
 }
 
 async function checkConcurrency(): Promise<CheckResult> {
-  const limit = await (await import('../aws/account.js')).readConcurrency();
+  // A cold function is busy with the other checks meanwhile, and that must not look like a missing route.
+  const limit = await (await import('../aws/account.js')).readConcurrency(10 * SECOND);
   if (limit === undefined) return skipped('Lambda does not say');
   const detail = `the account may run ${limit} functions at once`;
   return limit >= AMPLE_CONCURRENCY
