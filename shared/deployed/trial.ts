@@ -45,7 +45,7 @@ export async function runTrial(ports: FunctionPorts): Promise<Check[]> {
     others = trialSchema.safeParse(jsonOrNothing(ended?.output ?? '')).data?.checks ?? [];
     if (others.length === 0) return unfinished(ended && `ended as ${ended.status}`);
     if (others.some(({ status }) => status === 'failed'))
-      return failed('a function could not do its part', "Follow the remedy of that function's runCheck.");
+      return failed('a function could not do its part', "Follow the remedy of that function's check.");
     return (await awaitExecution(`${trial}-event`, Math.min(until, Date.now() + ARRIVES_WITHIN)))
       ? ok('an execution went through step and sweep, and an event came back to intake')
       : failed(
