@@ -2,7 +2,7 @@ import { isHook, recordedCauses } from '../decide/facts/causes.js';
 import { isReportOnly } from '../decide/facts/pause.js';
 import { hookCause, hookOccurrence, isLeaving } from '../decide/index.js';
 import type { Membership } from '../model/instance.js';
-import { claimsPowers } from '../model/powers.js';
+import { hasPowers } from '../model/powers.js';
 import type { Task } from '../model/task.js';
 import type { TriggerOf } from '../model/trigger.js';
 import { soon } from '../observe/locate.js';
@@ -61,7 +61,7 @@ export class HookIntake {
     const membership = await this.membershipIfWaiting(instanceId);
     if (!membership) return undefined;
     const recorded = recordedCauses(this.observer.find({ instanceId }).node).find(isHook);
-    const at = recorded && claimsPowers(recorded) && !recorded.isUnsealed ? recorded.since : kube.now();
+    const at = recorded && hasPowers(recorded) ? recorded.since : kube.now();
     const trigger = { kind: 'hook', instanceId, at, group: membership.group, hookName: config.hookName } as const;
     return this.admit(trigger, { ...base, nodeLostAt: kube.now() - FOUND_AFTER });
   }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { claimsPowers, powersIn } from '../model/powers.js';
+import { claimsPowers, hasPowers, powersIn } from '../model/powers.js';
 import type { NodeRecord } from '../model/record.js';
 
 // A kubelet can write its Node's annotations, and so the record. It cannot write the label that holds the seal, which is
@@ -7,7 +7,7 @@ import type { NodeRecord } from '../model/record.js';
 
 /** The value of the label. A record with no powers needs none. */
 export function sealOf(record: NodeRecord | undefined): string | undefined {
-  const sealed = record?.causes.filter((cause) => claimsPowers(cause) && !cause.isUnsealed) ?? [];
+  const sealed = record?.causes.filter(hasPowers) ?? [];
   if (sealed.length === 0) return undefined;
   const text = JSON.stringify([record?.uid, ...sealed.map((cause) => [cause.state, powersIn(cause)])]);
   return createHash('sha256').update(text).digest('hex').slice(0, 60);

@@ -23,6 +23,11 @@ export function claimsPowers({ kind, state, deadline, force, kubectl, isRequeste
   return state === 'open' && Boolean(deadline !== undefined || force || kubectl || isRequested);
 }
 
+/** Whether the cause claims powers and is believed. */
+export function hasPowers(cause: Cause): boolean {
+  return claimsPowers(cause) && !cause.isUnsealed;
+}
+
 /** A cause that needed no seal may be anybody's work, so a change of its state must not get its powers sealed. */
 export function withoutNewPowers(before: Cause, after: Cause): Cause {
   return claimsPowers(after) && !claimsPowers(before) ? { ...after, isUnsealed: true } : after;

@@ -1,6 +1,6 @@
 import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
-import { claimsPowers, withoutNewPowers } from '../../model/powers.js';
+import { hasPowers, withoutNewPowers } from '../../model/powers.js';
 import { CAUSE_KINDS, type Cause, MOST_CAUSES, unknownCauseFields } from '../../model/record.js';
 import { DAY } from '../../time.js';
 import { isHook, isLive, isOpen, ofKind, recordedCauses } from '../facts/causes.js';
@@ -43,7 +43,7 @@ function inheritedCauses({ node, nodes }: Snapshot): Cause[] {
   return twinsOf(node, nodes)
     .flatMap(recordedCauses)
     .filter((cause) => isOpen(cause) && policyOf(cause).outlivesNode && !isHook(cause))
-    .filter((cause) => claimsPowers(cause) && !cause.isUnsealed && !sameAs(cause, recordedCauses(node)));
+    .filter((cause) => hasPowers(cause) && !sameAs(cause, recordedCauses(node)));
 }
 
 function sameAs(cause: Cause, causes: readonly Cause[]): Cause | undefined {

@@ -1,6 +1,6 @@
 import type { Node } from '../../model/cluster.js';
 import type { NodeUpdate } from '../../model/decision.js';
-import { claimsPowers } from '../../model/powers.js';
+import { hasPowers } from '../../model/powers.js';
 import {
   type Cause,
   type Cordon,
@@ -76,5 +76,5 @@ export function afterUpdate({ node, record, cordon, exclude, outOfService }: Nod
 
 /** A seal that covers nothing in the record would let the kubelet put back the powers that it once covered. */
 export function hasStraySeal({ labels, record }: Node): boolean {
-  return KEYS.seal in labels && !record?.causes.some((cause) => claimsPowers(cause) && !cause.isUnsealed);
+  return KEYS.seal in labels && !record?.causes.some(hasPowers);
 }
