@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { healthEvent, spotWarningEvent } from '../../sandbox/aws/events.js';
 import { DIST, startCli, stopAt } from '../support/cli.js';
 import { asKubelet, forgeRecord } from '../support/kubelet.js';
-import { accountWith, EXCLUSION, HAS_POLICIES, names, SEAL, secondsAgo, useSandbox } from '../support/sandbox.js';
+import { accountWith, EXCLUSION, HAS_POLICIES, SEAL, secondsAgo, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({
   byHand: true,
@@ -11,7 +11,7 @@ const world = await useSandbox({
 const { sandbox, aws, api, add, nodes, cli, start, handle, startHandling, configure, removals, podsOn, calls } = world;
 
 const sealOn = async (node) => (await world.read(node)).metadata.labels[SEAL];
-const removed = async () => names((await removals()).filter(({ code }) => code < 300)).sort();
+const accepted = async () => (await removals()).filter(({ code }) => code < 300);
 const says = (run, ...texts) => Promise.all(texts.map((text) => expect.poll(() => run.text).toMatch(text)));
 const kill = (run) => run.child.kill('SIGKILL') && run.done;
 
@@ -60,7 +60,7 @@ describe("a record that the node's kubelet has written", () => {
       await expect.poll(() => podsOn(node)).toEqual(['bare', 'guarded', 'opted-out']);
       await kill(run);
     }
-    expect((await removals()).filter(({ code }) => code < 300)).toMatchObject([
+    expect(await accepted()).toMatchObject([
       {
         name: 'plain',
         subresource: 'eviction',
@@ -131,7 +131,7 @@ describe('the seal', () => {
     await forgeRecord(sandbox, node, [{ ...causes[0], force: true }], { cordon });
     const sweep = start(['sweep']);
     await stopAt(sweep, /waiting: pod\/default\/guarded/, /not sealed/);
-    expect(await removed()).toEqual([]);
+    expect(await accepted()).toEqual([]);
     expect(await cli(['undo', node.name])).toExitWith(0);
     expect(await sealOn(node)).toBeUndefined();
   });
@@ -212,7 +212,11 @@ describe('two requests on one node', () => {
     await says(startHandling(maintenance(node)), /waiting: /);
     const plugin = startSafeDrain([node.name, '--pod-selector=app=stuck', '--disable-eviction']);
     expect(await plugin.done).toExitWith(0);
-    expect(await removed()).toEqual(['stuck']);
+    // Each runner carries out the node's whole record, so both may send the sealed request's deletion, but only once.
+    const sent = await removals();
+    expect([...new Set(sent.map(({ verb, name }) => `${verb} ${name}`))]).toEqual(['delete stuck']);
+    expect(new Set(sent.map(({ user }) => user)).size).toBe(sent.length);
+    expect(await podsOn(node)).toEqual(['plain']);
   });
 
   it("neither narrow a drain to kubectl's selector, nor end it when kubectl is stopped", async () => {
