@@ -1,10 +1,9 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../../sandbox/wait.js';
 import { ROOT } from '../../scripts/bundles.js';
+import { startCold, startWarm } from './processes.js';
 import { timingsEnv } from './timings.js';
 
 export const DIST = join(ROOT, 'dist');
@@ -17,23 +16,18 @@ export function pathWithPrograms(folder) {
   return [folder, dirname(process.execPath), '/usr/bin', '/bin'].join(':');
 }
 
-let seed = 0;
+/** Node reads these only as it starts. */
+const needsNewProcess = (env) => Object.keys(env).some((name) => /^(NODE_|SSL_|LANG|LC_)/.test(name));
 
 /** Starts the built command. `text` is both of its outputs so far. */
 export function startCli(args, { env = {}, input = undefined, bin = BIN } = {}) {
-  // The jitter is the same in every run of a test file, but differs between commands that race.
-  const child = spawn(process.execPath, [`--random-seed=${++seed}`, bin, ...args], {
-    env: { ...timingsEnv(), ...env },
+  const start = input !== undefined || needsNewProcess(env) ? startCold : startWarm;
+  const child = start({ bin, args, env: { ...timingsEnv(), ...env }, input }, (name, chunk) => {
+    run[name] += chunk;
+    run.text += chunk;
   });
   const run = { child, stdout: '', stderr: '', text: '', status: undefined, done: undefined };
-  for (const name of ['stdout', 'stderr']) {
-    child[name].setEncoding('utf8').on('data', (chunk) => {
-      run[name] += chunk;
-      run.text += chunk;
-    });
-  }
-  child.stdin.on('error', () => {}).end(input);
-  run.done = once(child, 'close').then(([status]) => {
+  run.done = child.ended.then((status) => {
     run.status = status;
     const { stdout, stderr, text } = run;
     return { status, stdout, stderr, text, json: args.includes('--json') && stdout ? JSON.parse(stdout) : undefined };
@@ -57,7 +51,7 @@ export async function stopAt(run, ...facts) {
   // A blocker is printed before the requests of the same decision are sent, and a wrong one must have time to arrive.
   await sleep(300);
   if (hasEnded()) throw new Error(`The command was not blocked, and ended with status ${run.status}:\n${run.text}`);
-  run.child.kill('SIGKILL');
+  run.child.abandon();
   await run.done;
   return run;
 }

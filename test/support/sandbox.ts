@@ -62,9 +62,6 @@ export async function accountWith(sandbox, name, role) {
   return { token };
 }
 
-/** Loading Node's public certificate authorities is a twelfth of a command's work, and no server here needs them. */
-const NO_PUBLIC_CAS = { NODE_OPTIONS: '--use-openssl-ca', SSL_CERT_FILE: '/dev/null' };
-
 const BY_HAND = ['plan', 'check', 'drain', 'roll', 'finish', 'fence', 'undo', 'pause', 'resume', 'status', 'history'];
 
 export function checkerSettings(config) {
@@ -111,10 +108,13 @@ export async function useSandbox({ installed = {}, byHand = false, ...options } 
   const file = (content) => sandbox.plane.workspace.write(`input-${++files}`, content);
   function start(args, { as = BY_HAND.includes(args[0]) ? person : identity, env = {}, ...rest } = {}) {
     const run = startCli([...args, '--config', file(config)], {
-      env: { ...NO_PUBLIC_CAS, ...sandbox.env(as), ...env },
+      env: { ...sandbox.env(as), ...env },
       ...rest,
     });
-    cleanups.push(() => run.child.kill('SIGKILL') && run.done.catch(() => {}));
+    cleanups.push(() => {
+      run.child.abandon();
+      return run.done.catch(() => {});
+    });
     return run;
   }
   const cli = (args, more = {}) => start(args, more).done;

@@ -82,7 +82,7 @@ export interface CausePolicy {
   /** The times, besides the cause's `deadline`, at which this policy's answers change. */
   turningPoints(cause: Cause, node: Node, snapshot: Snapshot): readonly (number | undefined)[];
 
-  /** `orderly` asks pods to leave. `forced` frees them from an instance that is down.  */
+  /** `orderly` asks pods to leave, `forced` frees them from an instance that is down, and `cordon-only` moves none. */
   readonly drain: DrainKind;
   /** Whether budgets and opt-outs are overridden at once. */
   overridesBudgets(cause: Cause, snapshot: Snapshot): boolean;
