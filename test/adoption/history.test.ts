@@ -21,7 +21,7 @@ it('accounts for every cost of a Spot warning, in the result, the output and the
   const on = node.name;
   const [claim] = await Promise.all([add.claim(), add.csiPlugin()]);
   await Promise.all([
-    add.pod({ name: 'held', on, grace: 6 }),
+    add.pod({ name: 'held', on, grace: 45 }),
     add.pod({ name: 'slow', on, grace: 3600 }),
     add.pod({ name: 'bare', on, bare: true, grace: 1 }),
     add.pod({ name: 'cache', on, grace: 1, spec: { volumes: [{ name: 'scratch', emptyDir: {} }] } }),
@@ -30,7 +30,7 @@ it('accounts for every cost of a Spot warning, in the result, the output and the
   await add.budget({ name: 'held', minAvailable: 1 });
   sandbox.attacher.failDetach(volumeName(claim));
 
-  const run = await handle(spotWarningEvent(node.instanceId, { time: secondsAgo(107) }));
+  const run = await handle(spotWarningEvent(node.instanceId, { time: secondsAgo(61) }));
   expect(run).toExitWith(0);
   expect(run.stdout).toContain(
     '  cost: pod/default/held was deleted past PodDisruptionBudget default/held, to meet the deadline',

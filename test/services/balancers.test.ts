@@ -3,7 +3,8 @@ import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { crashAt } from '../../sandbox/faults/index.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { inProcess, startProxies } from '../support/runner.js';
-import { useSandbox } from '../support/sandbox.js';
+import { blockedBy, stopAt } from '../support/cli.js';
+import { secondsAgo, useSandbox } from '../support/sandbox.js';
 import { useRealTimings } from '../support/timings.js';
 
 const KEY = { waitForLoadBalancers: true };
@@ -87,10 +88,14 @@ it("waits for a pod's address, which no label deregisters, after a change of run
 });
 
 it('lets go at the deadline, and says what was left', async () => {
-  configure({ ...KEY, maxDrainTime: '6s' });
+  configure(KEY);
   const node = await targetOf('network', 300_000);
-  const run = await world.handle(aws.scaleIn(node.instanceId)[0]);
+  const waiting = world.startHandling(aws.scaleIn(node.instanceId)[0]);
+  const isStored = async () => JSON.stringify(await api.find('configmaps', 'kube-system/drainward-state'))?.includes('draining');
+  await stopAt(waiting, blockedBy('balancer-target'), isStored);
+  const run = await world.handle(spotWarningEvent(node.instanceId, { time: secondsAgo(120) }));
   expect(run).toExitWith(0);
+  expect(calls('CompleteLifecycleAction')).toMatchObject([{ outcome: 'ok' }]);
   expect(run.stdout).toContain('was still a target of target group shop (draining) when the wait ended');
 });
 
