@@ -54,6 +54,7 @@ const GLOBAL_FLAGS = {
   v: ['string', '', 'v'],
   vmodule: ['string', ''],
   loglevel: ['string', ''],
+  kuberc: ['string', ''],
   'cache-dir': ['string', ''],
   'log-flush-frequency': ['string', ''],
   'disable-compression': ['boolean', ''],
@@ -78,7 +79,8 @@ export const HELP = [
 ].join('\n');
 
 /**
- * Reads flags by kubectl's rules: a boolean flag takes a value only after `=`, and a repeated flag's last value counts.
+ * Reads flags by kubectl's rules: a boolean flag takes a value only after `=`, a repeated flag's last value counts, and
+ * `_` in a flag's name is `-`.
  */
 class Given {
   readonly positionals: string[] = [];
@@ -88,7 +90,8 @@ class Given {
     const options = Object.fromEntries(
       Object.entries(FLAGS).map(([name, [type, , short]]) => [name, short ? { type, short } : { type }]),
     );
-    for (const token of parseArgs({ args, options, strict: false, tokens: true }).tokens) {
+    const dashed = args.map((arg) => arg.replace(/^--[\w-]+/, (name) => name.replaceAll('_', '-')));
+    for (const token of parseArgs({ args: dashed, options, strict: false, tokens: true }).tokens) {
       if (token.kind === 'positional') this.positionals.push(token.value);
       if (token.kind !== 'option') continue;
       const { name, rawName, value, inlineValue } = token;
@@ -172,6 +175,7 @@ function requestOf(given: Given): SafeDrainRequest {
     selector,
     ignoresDaemonSets: given.isOn('ignore-daemonsets'),
     surge: given.isOn('surge'),
+    wantsNoGrace: grace === 0,
     dryRun: dryRun === 'none' ? undefined : dryRun,
     timeout: given.read('timeout', DURATION_FORMAT, (text) => (text === '0' ? 0 : parseDuration(text))) || undefined,
     terms: {

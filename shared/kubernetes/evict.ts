@@ -33,6 +33,8 @@ export interface Asked {
   readonly refusedPods?: number;
   readonly seesBudgets?: boolean;
   readonly firstPause?: number;
+  /** Only the server's Retry-After can make a pause longer than this. */
+  readonly longestPause?: number;
 }
 
 /**
@@ -70,15 +72,16 @@ export async function askPod(kube: Kube, action: PodAction, asked: Asked): Promi
 /** Returns undefined if the trouble is not with this pod, but with our access. */
 export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply | undefined {
   const { now, graceSeconds, budgetVersions, wasDeletion, lastReply, refusedPods = 1, seesBudgets = true } = asked;
-  const { firstPause = REAL_TIMINGS.firstPauseAfterRefusal } = asked;
+  const { firstPause = REAL_TIMINGS.firstPauseAfterRefusal, longestPause = Number.POSITIVE_INFINITY } = asked;
   const { status } = answer;
   const timing = (
     since: number,
     pause = pauseAfterRefusal(now - since, refusedPods, firstPause),
+    demanded?: number,
   ): { at: number; since: number; retryAt: number; wasDeletion?: boolean } => ({
     at: now,
     since,
-    retryAt: now + pause,
+    retryAt: now + (demanded ?? Math.min(pause, longestPause)),
     wasDeletion,
   });
   if (status < 300) {
@@ -87,9 +90,10 @@ export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply
   }
 
   const { message, causes } = statusOf(answer);
+  const refusal = { status, said: message, message };
   const since = refusedSince(lastReply) ?? asked.refusedSince ?? now;
   const by = admissionRefuser(answer);
-  if (by) return { kind: 'refused', by, message, ...timing(since) };
+  if (by) return { kind: 'refused', by, ...refusal, ...timing(since) };
   if (status === 401 || missingPermission(answer)) return undefined;
   // A proxy's 404 says nothing about the pod.
   if (status === 404 && /^(pods|namespaces) ".*" not found/.test(message)) return { kind: 'gone' };
@@ -99,13 +103,19 @@ export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply
     return {
       kind: 'budget',
       budgetVersions,
+      ...refusal,
       message: causes[0]?.message ?? message,
-      ...timing(since, retryAfter(answer) ?? (seesBudgets ? undefined : pauseWithoutBudgets(refusedPods))),
+      ...timing(since, seesBudgets ? undefined : pauseWithoutBudgets(refusedPods), retryAfter(answer)),
     };
 
   const failingSince = lastReply?.kind === 'refused' ? lastReply.since : now;
   const usual = pauseAfterRefusal(now - failingSince, refusedPods, firstPause);
   const isBusy = status === 429 || status >= 500;
-  const pause = retryAfter(answer) ?? (isBusy ? Math.min(usual, FAILURE_PAUSE + (now - failingSince)) : usual);
-  return { kind: 'refused', by: status === 429 ? 'throttling' : 'server', message, ...timing(failingSince, pause) };
+  const pause = isBusy ? Math.min(usual, FAILURE_PAUSE + (now - failingSince)) : usual;
+  return {
+    kind: 'refused',
+    by: status === 429 ? 'throttling' : 'server',
+    ...refusal,
+    ...timing(failingSince, pause, retryAfter(answer)),
+  };
 }

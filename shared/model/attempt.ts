@@ -12,13 +12,20 @@ interface Timing {
   readonly wasDeletion?: boolean;
 }
 
+interface Refusal extends Timing {
+  readonly status: number;
+  /** The server's own words. `message` may be a detail of them that says more, such as the budget's name. */
+  readonly said: string;
+  readonly message: string;
+}
+
 export type Reply =
   | ({ readonly kind: 'accepted'; readonly graceSeconds: number } & Timing)
   | { readonly kind: 'gone' }
   | { readonly kind: 'conflict'; readonly retryAt: number }
-  | ({ readonly kind: 'budget'; readonly budgetVersions: string; readonly message: string } & Timing)
+  | ({ readonly kind: 'budget'; readonly budgetVersions: string } & Refusal)
   | { readonly kind: 'namespace-terminating' }
-  | ({ readonly kind: 'refused'; readonly by: Refuser; readonly message: string } & Timing);
+  | ({ readonly kind: 'refused'; readonly by: Refuser } & Refusal);
 
 export interface Sending {
   readonly kind: 'sending';

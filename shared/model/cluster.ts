@@ -115,7 +115,7 @@ export interface Pod extends Identity {
   readonly nodeSelector: Labels;
   readonly nodeTerms: readonly NodeTerm[];
   /** What a `kubectl safe-drain` that selects this pod has asked for it. Only a decision sets this. */
-  readonly terms?: Pick<KubectlTerms, 'deletes' | 'graceSeconds'>;
+  readonly terms?: Pick<KubectlTerms, 'deletes' | 'graceSeconds' | 'skipsAfterSeconds'>;
 }
 
 export interface Budget extends Identity {

@@ -20,6 +20,8 @@ export interface Ports {
   show?(view: View): void;
   /** For a host that prints every answer to an eviction, as kubectl does. */
   replied?(action: PodAction, reply: Reply): void;
+  /** For a host that must repeat a refused eviction at least this often, as kubectl does. */
+  readonly longestPause?: number;
   /** Takes an account that the history did not take in time, and tries again once that holds up no work. */
   storeLater?(unstored: Unstored): Promise<void>;
 }

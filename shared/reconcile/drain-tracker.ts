@@ -16,7 +16,7 @@ export class DrainTracker {
 
   follow(
     { contents, node }: Snapshot,
-    { leaving, wedged }: PodGroups,
+    { leaving, wedged, staying }: PodGroups,
     blockers: readonly Blocker[],
   ): Omit<Progress, 'at' | 'subject'>[] {
     if (!contents || !node?.record?.cordon) return [];
@@ -30,6 +30,8 @@ export class DrainTracker {
     for (const pod of leaving)
       this.pods.set(pod.uid, { pod, state: pod.deletion ? 'stopping' : (states.get(podObject(pod)) ?? 'waiting') });
     for (const pod of wedged) this.pods.set(pod.uid, { pod, state: 'wedged' });
+    // A pod that is no longer waited for has not gone.
+    for (const { pod, why } of staying) if (why !== 'finished') this.pods.delete(pod.uid);
     const present = new Set([...leaving, ...wedged].map(({ uid }) => uid));
     for (const { pod, state } of this.pods.values()) {
       if (state === 'gone' || present.has(pod.uid) || contents.attempts.get(pod.uid)?.kind === 'sending') continue;

@@ -98,6 +98,7 @@ export class Evictor {
         graceSeconds,
         budgetVersions,
         firstPause: this.context.ports.config.timings.firstPauseAfterRefusal,
+        longestPause: this.context.ports.longestPause,
         wasDeletion: sending.isDeletion,
         lastReply: sending.lastReply,
         refusedSince: this.context.state.task.refusals?.[pod.uid],

@@ -3,7 +3,7 @@ import { mayBelongToDeployment } from '../decide/facts/replicas.js';
 import type { Remediation } from '../decide/index.js';
 import { fieldIs } from '../kubernetes/paths.js';
 import { lastReplyOf } from '../model/attempt.js';
-import { type Blocker, type BlockerKind, needsAttention } from '../model/blocker.js';
+import { type BlockerKind, needsAttention } from '../model/blocker.js';
 import { type Decision, machineOf, type Snapshot } from '../model/decision.js';
 import { MINUTE, SECOND } from '../time.js';
 import type { Work } from './work.js';
@@ -15,8 +15,8 @@ export interface Limits {
   readonly idleAfter?: number;
   /** Stop after `idleAfter` even if a timer is close, because nobody has been told yet that the work is blocked. */
   readonly hasNewsToTell?: boolean;
-  /** Stop at once if this is true. */
-  readonly isHopeless?: (blockers: readonly Blocker[]) => boolean;
+  /** How much longer to wait after this decision, in place of `until`. */
+  readonly timeLeft?: (snapshot: Snapshot, decision: Remediation) => number;
   /** How long to keep retrying while the cluster or AWS keeps failing. */
   readonly patience: number;
 }
@@ -81,8 +81,8 @@ export class Waiter {
       isAboutToMove || work.evictor.isBusy || work.surger.isBusy
         ? LONGEST_SLEEP
         : (limits.idleAfter ?? MINUTE + idleFor) - idleFor;
-    const isHopeless = limits.isHopeless?.(decision.blockers);
-    const timeLeft = ports.kube.signal.aborted || isHopeless ? 0 : Math.min(limits.until - Date.now(), idleLeft);
+    const allowed = limits.timeLeft?.(snapshot, decision) ?? limits.until - Date.now();
+    const timeLeft = ports.kube.signal.aborted ? 0 : Math.min(allowed, idleLeft);
     if (idleFor >= STALLED_AFTER || timeLeft <= 0) work.reporter.stalled(snapshot, decision.blockers);
     if (timeLeft <= 0) {
       if (!work.evictor.isBusy || ports.kube.signal.aborted || this.hasAwaitedReplies) return false;

@@ -3,15 +3,14 @@ import { isOpen, recordedCauses, requestOf } from '../decide/facts/causes.js';
 import { fullGrace } from '../decide/facts/deadlines.js';
 import { updateFor } from '../decide/facts/marks.js';
 import { isOurTaint } from '../decide/facts/nodes.js';
-import { isDaemonSetPod, orderOf, podObject } from '../decide/facts/pods.js';
+import { isDaemonSetPod, orderOf, podObject, stayReason } from '../decide/facts/pods.js';
 import { admit, isInScope, isSurging, whyPaused } from '../decide/index.js';
 import { runTasks } from '../dispatch/run-tasks.js';
 import { Failure } from '../errors.js';
-import { isAboutTwoBudgets, unless } from '../kubernetes/answer.js';
+import { unless } from '../kubernetes/answer.js';
 import { askPod } from '../kubernetes/evict.js';
 import { updateNode } from '../kubernetes/nodes.js';
 import { pathOf } from '../kubernetes/paths.js';
-import type { Reason } from '../model/blocker.js';
 import type { Node, Pod } from '../model/cluster.js';
 import type { PodAction } from '../model/decision.js';
 import type { Cause, Cordon } from '../model/record.js';
@@ -24,11 +23,12 @@ import { explainAll, sentence } from '../text/blockers.js';
 import { headline } from '../text/results.js';
 import { MINUTE } from '../time.js';
 import { allInOrder, sleep } from '../wait.js';
-import { evictionError, pendingPodLines, remarkLines, unfinishedLine } from './pure/lines.js';
+import { Patience } from './patience.js';
+import { evictionError, pendingPodLines, remarkLines, skippedLine, timeoutError } from './pure/lines.js';
 import { remarkOn } from './pure/remarks.js';
-import { causeOf, type SafeDrain, timeoutText } from './request.js';
+import { causeOf, isLastReply, type SafeDrain, timeoutText } from './request.js';
 
-const PATIENCE = 2 * MINUTE;
+const OUTLASTS_FAILURES = 2 * MINUTE;
 
 /** Drains one cordoned node, and gives the errors that kubectl would. */
 export function drainNode(run: SafeDrain, node: Node, cordon: Cordon): Promise<string[]> {
@@ -82,29 +82,30 @@ async function evict(
   { cause, cordon, until }: { cause: Cause; cordon: Cordon; until: number },
 ): Promise<string[]> {
   const { ports, request } = run;
+  const { terms } = request;
+  const outOfScope = (): Pod[] => observer.podsOn(node.name).filter((pod) => !isInScope(pod, terms, ports.kube.now()));
+  const ignored = new Set(outOfScope().map(({ uid }) => uid));
   await decidingAfresh(ports, observer, () => record(ports, observer, node, cause, cordon));
-  // Another request may be draining the node too, and its pods are not this one's concern.
-  const isOwn = ({ object }: { object: string }): boolean =>
-    !observer
-      .podsOn(node.name)
-      .some((pod) => podObject(pod) === object && !isInScope(pod, request.terms, ports.kube.now()));
+  const patience = new Patience(request, until);
   const [result] = await runTasks(ports, observer, [{ ...manualTask(node, cause), remembered: [cause] }], {
     until,
-    patience: PATIENCE,
-    isHopeless: (blockers) => blockers.some(isOwn) && blockers.filter(isOwn).every(isHopeless),
+    patience: OUTLASTS_FAILURES,
+    timeLeft: (snapshot, decision) => patience.timeLeft(snapshot, decision),
   });
+  const others = outOfScope();
+  const skipped = others.filter((pod) => pod.deletion && !ignored.has(pod.uid) && !stayReason(pod));
+  if (terms.skipsAfterSeconds) for (const pod of skipped) run.out(skippedLine(pod, terms.skipsAfterSeconds));
   if (!result || result.outcome === 'drained' || result.outcome === 'gone') return [];
   if (result.outcome !== 'blocked') return [[headline(result), ...result.notes.map(sentence)].join(': ')];
-  const timeout = Date.now() >= until ? timeoutText(request) : undefined;
-  const blockers = result.blockers.filter(isOwn);
-  const lines = blockers.map((blocker) => unfinishedLine(blocker, timeout));
-  for (const line of pendingPodLines(node.name, lines, blockers)) run.err(line);
-  return lines.length > 0 ? lines : [`global timeout reached: ${timeout}`];
-}
-
-/** The Eviction API never evicts a pod that has two budgets, and kubectl fails on such a pod at once. */
-export function isHopeless(reason: Reason): boolean {
-  return reason.kind === 'overlapping-budgets' || ('message' in reason && isAboutTwoBudgets(reason.message ?? ''));
+  const timeout = timeoutText(request);
+  // Another request may be draining the node too, and its pods are not this one's concern.
+  const late = result.blockers
+    .filter(({ object }) => !others.some((pod) => podObject(pod) === object))
+    .map((blocker) => ({ object: blocker.object, error: timeoutError(blocker, timeout) }));
+  const reasons = patience.gaveUpOn.length > 0 ? patience.gaveUpOn : late;
+  const errors = reasons.map(({ error }) => error);
+  for (const line of pendingPodLines(node.name, errors, reasons)) run.err(line);
+  return errors.length > 0 ? errors : [`global timeout reached: ${timeout}`];
 }
 
 /** Writes the record for a node that has only been cordoned, with the cause and kubectl's flags. */
@@ -170,11 +171,13 @@ async function askDry({ request, ports }: SafeDrain, pod: Pod, until: number): P
   const action: PodAction = request.terms.deletes
     ? { kind: 'delete', pod, graceSeconds, why: 'force' }
     : { kind: 'evict', pod, graceSeconds };
+  const { longestPause } = ports;
+  const asked = { graceSeconds, budgetVersions: '', isDryRun: true, wasDeletion: request.terms.deletes, longestPause };
   for (;;) {
-    const reply = await askPod(ports.kube, action, { graceSeconds, budgetVersions: '', isDryRun: true });
+    const reply = await askPod(ports.kube, action, asked);
     ports.replied?.(action, reply);
     if (reply.kind !== 'budget' && reply.kind !== 'refused') return [];
-    if (isAboutTwoBudgets(reply.message)) return [evictionError(pod, reply.message)];
+    if (isLastReply(request, reply)) return [evictionError(pod, reply.said)];
     await sleep(Math.min(reply.retryAt - reply.at, until - Date.now()));
     if (Date.now() >= until) return [evictionError(pod, `global timeout reached: ${timeoutText(request)}`)];
   }

@@ -7,16 +7,19 @@ import { crashAt } from '../../sandbox/faults/index.js';
 import { isAtLeast } from '../../sandbox/programs/versions.js';
 import { pathWithPrograms } from '../support/cli.js';
 import { accountWith, EXCLUSION, names, useSandbox } from '../support/sandbox.js';
-import { timingsEnv } from '../support/timings.js';
+import { timingsEnv, useTimings } from '../support/timings.js';
 
 const world = await useSandbox({ byHand: true });
 const { sandbox, add, nodes, api, podsOn, isCordoned, person } = world;
 
-const env = { ...timingsEnv(), PATH: pathWithPrograms(sandbox.plane.workspace.path('bin')) };
+const PATH = pathWithPrograms(sandbox.plane.workspace.path('bin'));
+const env = () => ({ ...timingsEnv(), PATH });
 const safeDrain = (args, as = person) =>
-  sandbox.kubectl(['safe-drain', ...args], { as, env }).then((run) => ({ ...run, text: run.stdout + run.stderr }));
+  sandbox
+    .kubectl(['safe-drain', ...args], { as, env: env() })
+    .then((run) => ({ ...run, text: run.stdout + run.stderr }));
 const startSafeDrain = (args, as = person) => {
-  const child = spawn(sandbox.programs.kubectl, ['safe-drain', ...args], { env: { ...sandbox.env(as), ...env } });
+  const child = spawn(sandbox.programs.kubectl, ['safe-drain', ...args], { env: { ...sandbox.env(as), ...env() } });
   world.onCleanup(() => child.kill('SIGKILL'));
   return { child, done: once(child, 'close') };
 };
@@ -65,6 +68,11 @@ const KINDS = {
     await add.pod({ name, on });
     await Promise.all([1, 2].map((index) => add.budget({ name: `${name}-${index}`, app: name, minAvailable: 0 })));
   },
+  stuck: (name, on) => add.pod({ name, on, wedged: true }),
+  async stopping(name, on) {
+    await add.pod({ name, on, wedged: true, grace: 600 });
+    await api.delete('pods', `default/${name}`);
+  },
   async wedged(name, on) {
     await add.pod({ name, on, wedged: true, grace: 1 });
     await api.delete('pods', `default/${name}`);
@@ -75,7 +83,7 @@ const KINDS = {
 
 /** The pods, the flags, and what standard error must say from both programs. */
 const TABLE = [
-  [[], ''],
+  [[], `--timeout=1ms ${isAtLeast(34) ? '--kuberc /dev/null' : ''}`],
   [['app', 'mirror', 'optout'], '--chunk-size=1 -n ignored -v=0'],
   [
     ['app', 'bare'],
@@ -100,11 +108,11 @@ const TABLE = [
     '',
     'cannot delete DaemonSet-managed Pods \\(use --ignore-daemonsets to ignore\\): default/N-daemon',
   ],
-  [['app', 'daemon'], '--ignore-daemonsets', 'Warning: ignoring DaemonSet-managed Pods: default/N-daemon'],
+  [['app', 'daemon'], '--ignore_daemonsets', 'Warning: ignoring DaemonSet-managed Pods: default/N-daemon'],
   [
     ['app', 'held'],
     '--force --timeout 6s',
-    'error when evicting pods/"N-held" -n "default" \\(will retry after \\d+s\\): .*budget[^]*global timeout reached: 6s',
+    'error when evicting pods/"N-held" -n "default" \\(will retry after 5s\\): Cannot evict pod as it would violate the pod.s disruption budget.\n[^]*global timeout reached: 6s',
   ],
   [['app', 'held'], '--disable-eviction'],
   [['app', 'twice'], '', 'error when evicting pods/"N-twice" -n "default": '],
@@ -116,6 +124,7 @@ const TABLE = [
   [['slow'], '--grace-period 1'],
   [['app', 'other', 'bare'], '--pod-selector=tier=other'],
   [['app', 'wedged'], '--skip-wait-for-delete-timeout=1'],
+  [['stopping', 'stuck'], '--grace_period 1 --skip-wait-for-delete-timeout=1'],
   [['app', 'held'], '--dry-run=client'],
   [['bare'], '--dry-run', 'cannot delete'],
   [['app'], '--dry-run=server'],
@@ -236,6 +245,54 @@ it('evicts nothing from a node that it cannot cordon', async () => {
   expect(await podsOn(node)).toEqual(['app']);
 });
 
+it.each([
+  ['eviction', []],
+  ['deletion', ['--disable-eviction']],
+])("gives up on a refused %s when the other pods have left, with kubectl drain's rights", async (_, flags) => {
+  const [[node], as] = await Promise.all([nodes.addMany(2), withKubectlsRights()]);
+  await Promise.all([
+    KINDS.app('locked', node.name),
+    KINDS.app('app', node.name),
+    add.pod({ name: 'dns', on: node.name, stopMs: 500, spec: { priorityClassName: 'system-cluster-critical' } }),
+  ]);
+  await sandbox.webhooks.add({
+    name: 'guard.example.com',
+    on: flags.length > 0 ? 'pod deletions' : 'evictions',
+    judge: ({ name }) => (name === 'locked' ? { code: 403, message: 'not today' } : 'allow'),
+  });
+  useTimings({ deadlockAfter: 2000, firstPauseAfterRefusal: 500 });
+  const error =
+    'error when evicting pods/"locked" -n "default": admission webhook "guard.example.com" denied the request: not today';
+  for (const more of [['--dry-run=server'], []]) {
+    const run = await safeDrain([node.name, ...flags, ...more], as);
+    expect([run.status, run.stderr]).toEqual([1, expect.stringContaining(`due to error: ${error}, continuing`)]);
+  }
+  expect([await podsOn(node), await world.record(node)]).toEqual([['locked'], null]);
+  expect(names(await world.removals()).filter((name) => name === 'locked').length).toBeGreaterThan(1);
+});
+
+it('points to fence where kubectl would drop the pods of a silent node, and skips them when told to', async () => {
+  const [[node], as] = await Promise.all([nodes.addMany(2), withKubectlsRights()]);
+  await KINDS.app('app', node.name);
+  await sandbox.kubelets.setHealth(node.name, 'silent');
+  await world.outwaitNodeController(node);
+  const run = await safeDrain([node.name, '--force', '--grace-period=0'], as);
+  expect([run.status, run.stderr]).toEqual([1, expect.stringContaining(`drainward fence ${node.name}`)]);
+  expect([await podsOn(node), await world.record(node)]).toEqual([['app'], null]);
+  expect(await safeDrain([node.name, '--grace-period=0', '--skip-wait-for-delete-timeout=1'], as)).toExitWith(0);
+});
+
+it('gives up when it is paused for long', async () => {
+  const [node] = await nodes.addMany(2);
+  await KINDS.held('held', node.name);
+  useTimings({ deadlockAfter: 500 });
+  const draining = safeDrain([node.name]);
+  await expect.poll(world.removals).not.toEqual([]);
+  expect(await world.cli(['pause', node.name])).toExitWith(0);
+  const run = await draining;
+  expect([run.status, run.stderr]).toEqual([1, expect.stringMatching(/due to error: node\S+ is paused/)]);
+});
+
 it('surges', async () => {
   const [node] = await nodes.addMany(2);
   await add.deployment({ name: 'lone', on: node.name });
@@ -291,7 +348,7 @@ it("takes kubectl's flags for reaching the cluster", async () => {
     tokens.drainward,
   ];
   const drain = (...more) =>
-    sandbox.kubectl(['safe-drain', node.name, ...flags, ...more], { env: { ...env, KUBECONFIG: '/nonexistent' } });
+    sandbox.kubectl(['safe-drain', node.name, ...flags, ...more], { env: { ...env(), KUBECONFIG: '/nonexistent' } });
   expect((await drain('--as', 'nobody')).stderr).toContain('User "nobody" cannot');
   expect((await drain('--as=nobody', '--as-group=a', '--as-group=system:masters', '--request-timeout=30')).status).toBe(
     0,

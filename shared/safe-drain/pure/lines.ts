@@ -2,9 +2,13 @@ import { formatDuration } from '../../config/duration.js';
 import { groupBy } from '../../group.js';
 import type { Explained } from '../../model/blocker.js';
 import type { Pod } from '../../model/cluster.js';
+import { SECOND } from '../../time.js';
 import type { Remark } from './remarks.js';
 
 // Scripts match on these lines, so they are kubectl's own, word for word.
+
+/** kubectl repeats a refused eviction after this long, and says so. */
+export const RETRY_DELAY = 5 * SECOND;
 
 const REMARKS: Record<Remark['about'], { readonly error?: string; readonly warning?: string }> = {
   daemonset: {
@@ -54,18 +58,29 @@ export function evictionError(
   return `error when evicting pods/"${name}" -n "${namespace}"${retry}: ${message}`;
 }
 
-/** Says why a drain has not ended, from one of its blockers. `timeout` is unset if the drain gave up before it. */
-export function unfinishedLine(blocker: Explained, timeout: string | undefined): string {
+export function waitingError({ name, namespace }: Pick<Pod, 'name' | 'namespace'>, message: string): string {
+  return `error when waiting for pod "${name}" in namespace "${namespace}" to terminate: ${message}`;
+}
+
+export function skippedLine({ name }: Pod, seconds: number): string {
+  return `pod "${name}" has DeletionTimestamp older than ${seconds} seconds, skipping`;
+}
+
+/** Says what a drain was waiting for when its time ran out. */
+export function timeoutError(blocker: Explained, timeout: string | undefined): string {
   const [kind, namespace = '', name = ''] = blocker.object.split('/');
-  if (timeout === undefined && kind === 'pod') return evictionError({ name, namespace }, blocker.reason);
   const reached = `global timeout reached: ${timeout}`;
-  if (kind !== 'pod') return `${blocker.object} ${blocker.reason}${timeout === undefined ? '' : `: ${reached}`}`;
+  if (kind !== 'pod') return `${blocker.object} ${blocker.reason}: ${reached}`;
   return blocker.kind === 'terminating' || blocker.kind === 'wedged'
-    ? `error when waiting for pod "${name}" in namespace "${namespace}" to terminate: context deadline exceeded`
+    ? waitingError({ name, namespace }, 'context deadline exceeded')
     : evictionError({ name, namespace }, reached);
 }
 
-export function pendingPodLines(node: string, errors: readonly string[], blockers: readonly Explained[]): string[] {
+export function pendingPodLines(
+  node: string,
+  errors: readonly string[],
+  blockers: readonly { object: string }[],
+): string[] {
   const pods = blockers
     .filter(({ object }) => object.startsWith('pod/'))
     .map(({ object }) => `pod/${object.split('/')[2]}`);
