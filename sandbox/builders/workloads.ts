@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { type Api, ignoring } from '../api/client.js';
 import { isReady, keyOf, type Node, type Pod, repelsPods } from '../api/objects.js';
 import type { View } from '../api/view.js';
-import { BEHAVIOUR } from '../simulators/kubelets.js';
+import { BEHAVIOUR } from '../simulators/behaviour.js';
+import { kubeletTimes } from '../simulators/kubelet-times.js';
 import { DRIVER, volumeName } from '../simulators/volume-names.js';
 import { waitFor } from '../wait.js';
 import { type PodOptions, podTemplate, preferring } from './pod-template.js';
@@ -48,7 +49,8 @@ export class Workloads {
       const pod = this.view.pods.get(keyOf(created));
       return pod?.metadata.uid === created.metadata.uid && pod.status?.phase === 'Running' && pod;
     };
-    if (options.claims && !(await waitFor(running, { timeoutMs: 10_000 }).catch(() => false))) {
+    const timeoutMs = 10_000 + kubeletTimes.reportEvery;
+    if (options.claims && !(await waitFor(running, { timeoutMs }).catch(() => false))) {
       // If the attach-detach controller hears of a pod before its node, it looks again only when the pod changes.
       await this.api.patch('pods', keyOf(created), { metadata: { annotations: { 'sandbox/nudged': 'true' } } });
     }

@@ -31,6 +31,11 @@ export function staysRunning(pod: Pod): boolean {
   return !isFinished(pod) && (isDaemonSetPod(pod) || isMirrorPod(pod) || isSkipped);
 }
 
+/** A pod that is stopping gets its last phase before its kubelet has unmounted its volumes and removed it. */
+function isOver(pod: Pod): boolean {
+  return isFinished(pod) && !pod.metadata.deletionTimestamp;
+}
+
 /** The pods that a drain of the node still has to wait for. */
 export function podsThatMustLeave(evidence: Evidence, node: string | undefined, time: number): Pod[] {
   const here = evidence.podsOn(node, time);
@@ -40,7 +45,7 @@ export function podsThatMustLeave(evidence: Evidence, node: string | undefined, 
     const { deletionTimestamp = '', ownerReferences: [owner] = [], uid } = pod.metadata;
     const hasReturned = records.some(({ cordon }) => cordon?.chased?.[owner?.uid ?? '']?.includes(uid) === false);
     const isWedged = Date.parse(deletionTimestamp) <= time - (evidence.settings.overdueAfterMs ?? 60_000);
-    const hasFinished = evidence.around('pods', keyOf(pod), time).some(isFinished);
+    const hasFinished = evidence.around('pods', keyOf(pod), time).some(isOver);
     return !(staysRunning(pod) || hasFinished || hasReturned || isWedged || (mountsAreInUse && isMountPod(pod)));
   });
 }

@@ -49,10 +49,10 @@ it("accepted-is-not-gone: a later tier starts when the app's object is gone, and
   expect(await handle(hookOf(node))).toExitWith(0);
 
   const story = sandbox.kubelets.journal
-    .filter(({ event }) => event !== 'started')
+    .filter(({ event }) => event === 'sigterm' || event === 'removed')
     .map(({ pod, event }) => `${pod} ${event}`);
   expect(story).toEqual(
-    ['default/app', 'kube-system/dns', 'default/mounter'].flatMap((pod) => [`${pod} sigterm`, `${pod} stopped`]),
+    ['default/app', 'kube-system/dns', 'default/mounter'].flatMap((pod) => [`${pod} sigterm`, `${pod} removed`]),
   );
 });
 
