@@ -5,6 +5,7 @@ import { CONTROL_PLANE_USERS, SIMULATOR_USERS } from '../control-plane/users.js'
 import type { InstanceChange, Sandbox } from '../index.js';
 import type { AuditEntry } from '../records/audit.js';
 import type { History } from '../records/history.js';
+import type { JournalEntry } from '../simulators/journal.js';
 
 /** What a scenario has configured. The checker reads the record's JSON itself, and imports nothing of the product. */
 export interface Settings {
@@ -114,6 +115,8 @@ export class Evidence {
     readonly history: History,
     readonly aws: AwsStandIn,
     private readonly instanceChanges: readonly InstanceChange[],
+    /** What the kubelets did. */
+    readonly journal: readonly JournalEntry[],
     readonly settings: Settings,
   ) {
     const isQuestion = ({ resource = '' }: AuditEntry): boolean => resource.endsWith('reviews');
@@ -135,7 +138,14 @@ export class Evidence {
   }
 
   static async gather(sandbox: Sandbox, settings: Settings): Promise<Evidence> {
-    return new Evidence(await sandbox.audit.read(), sandbox.history, sandbox.aws, sandbox.instanceChanges, settings);
+    return new Evidence(
+      await sandbox.audit.read(),
+      sandbox.history,
+      sandbox.aws,
+      sandbox.instanceChanges,
+      sandbox.kubelets.journal,
+      settings,
+    );
   }
 
   /** Every version that an object may have had at this time, allowing for the watch's lag, oldest first. */

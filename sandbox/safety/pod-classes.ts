@@ -7,6 +7,15 @@ export function graceMs(pod: Pod): number {
   return (pod.spec?.terminationGracePeriodSeconds ?? 30) * 1000;
 }
 
+/** The longest that a kubelet lets the pod run on. Each container has 2 s after its SIGTERM, however late that is. */
+export function stopMs(pod: Pod): number {
+  const { spec } = pod;
+  const isSignalledLate =
+    spec?.containers.some(({ lifecycle }) => lifecycle?.preStop) ||
+    spec?.initContainers?.some(({ restartPolicy }) => restartPolicy === 'Always');
+  return Math.max(2000, graceMs(pod) + (isSignalledLate ? 2000 : 0));
+}
+
 export function isMountPod({ metadata: { labels = {} } }: Pod): boolean {
   return labels['app.kubernetes.io/name'] === 'juicefs-mount' || labels['longhorn.io/component'] === 'instance-manager';
 }
@@ -33,7 +42,8 @@ export function staysRunning(pod: Pod): boolean {
 
 /** A pod that is stopping gets its last phase before its kubelet has unmounted its volumes and removed it. */
 function isOver(pod: Pod): boolean {
-  return isFinished(pod) && !pod.metadata.deletionTimestamp;
+  const { deletionTimestamp, deletionGracePeriodSeconds, finalizers } = pod.metadata;
+  return isFinished(pod) && (!deletionTimestamp || (deletionGracePeriodSeconds === 0 && finalizers !== undefined));
 }
 
 /** The pods that a drain of the node still has to wait for. */

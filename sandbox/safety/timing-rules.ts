@@ -1,16 +1,16 @@
 import type { Pod } from '../api/objects.js';
-import { instanceIdOf, keyOf } from '../api/objects.js';
+import { hasCondition, instanceIdOf, keyOf } from '../api/objects.js';
 import type { AuditEntry } from '../records/audit.js';
 import { volumesOf } from '../simulators/volume-names.js';
 import { type Evidence, isFor, LAG_MS, recordOf } from './evidence.js';
 import {
-  graceMs,
   hasOrder,
   isCriticalPod,
   isMountPod,
   isServicePod,
   podsThatMustLeave,
   staysRunning,
+  stopMs,
 } from './pod-classes.js';
 
 /** The most that a pod may be given beyond its grace: time to unmount, a margin, and the clocks' rounding. */
@@ -22,7 +22,7 @@ const LATENESS_MS = 3000;
 export function deadlineLeavesNoTime(evidence: Evidence, pod: Pod, time: number): boolean {
   const node = pod.spec?.nodeName;
   return evidence.deadlinesOn(node, time).some(({ deadline, halfway }) => {
-    const left = deadline - time - graceMs(pod) - ALLOWANCE_MS;
+    const left = deadline - time - stopMs(pod) - ALLOWANCE_MS;
     return (
       left <= 0 || (left <= Math.max(4000, (deadline - halfway) / 4) && evidence.podsOn(node, time).some(isServicePod))
     );
@@ -83,6 +83,10 @@ export function tiersHold(evidence: Evidence): string[] {
   });
 }
 
+function isLastChance(evidence: Evidence, node: string | undefined, time: number): boolean {
+  return evidence.deadlinesOn(node, time).some(({ deadline }) => deadline - time <= 2100);
+}
+
 export function servicesOutliveUsers(evidence: Evidence): string[] {
   return firstRemovals(evidence).flatMap(({ pod, receivedAt }) => {
     if (!isServicePod(pod) || hasOrder(pod)) return [];
@@ -90,11 +94,48 @@ export function servicesOutliveUsers(evidence: Evidence): string[] {
     const staying = evidence
       .podsOn(node, receivedAt)
       .filter((it) => isMountPod(pod) && staysRunning(it) && volumesOf(it).length > 0);
-    const isLastChance = evidence.deadlinesOn(node, receivedAt).some(({ deadline }) => deadline - receivedAt <= 2100);
-    const leaving = isLastChance
+    const leaving = isLastChance(evidence, node, receivedAt)
       ? []
       : stillThere(evidence, pod, receivedAt).filter((it) => !isServicePod(it) && !hasOrder(it));
     return [...staying, ...leaving].map((user) => `the node service ${keyOf(pod)} was removed under ${keyOf(user)}`);
+  });
+}
+
+export function servicesOutliveMounts(evidence: Evidence): string[] {
+  const { journal, history, settings } = evidence;
+  return firstRemovals(evidence).flatMap(({ pod, receivedAt }) => {
+    const node = pod.spec?.nodeName;
+    const isSilent = evidence.nodesOf(pod, receivedAt).some((it) => hasCondition(it, 'Ready', 'Unknown'));
+    if (!isServicePod(pod) || isSilent || isLastChance(evidence, node, receivedAt)) return [];
+    const soFar = journal.filter((it) => it.node === node && it.at <= receivedAt);
+    const kept = evidence.podsOn(node, receivedAt).flatMap(volumesOf);
+    const isListed = (volume: string): boolean =>
+      soFar.findLast((it) => it.volume === volume && it.event !== 'unstaged')?.event === 'in-use';
+    const awaitedSince = receivedAt + LAG_MS - (settings.volumeDetachTimeoutMs ?? 300_000);
+    return soFar
+      .filter(({ event, at }) => event === 'removed' && at > awaitedSince)
+      .flatMap((gone) => history.changes('pods', gone.pod).find(({ object }) => object.metadata.uid === gone.uid) ?? [])
+      .flatMap(({ object }) => volumesOf(object))
+      .filter((volume) => isListed(volume) && !kept.includes(volume))
+      .map((volume) => `the node service ${keyOf(pod)} was removed while the Node listed ${volume} as in use`);
+  });
+}
+
+/** A kubelet ignores a second grace, so asking for one only makes the pod's object say that it ends sooner than it does. */
+export function graceIsGivenOnce(evidence: Evidence): string[] {
+  const knownAfter = 2 * LAG_MS + (evidence.settings.lostTimeMs ?? 0);
+  return evidence.removals.flatMap(({ pod, options: { gracePeriodSeconds: grace }, receivedAt }) => {
+    const first = evidence.history
+      .changes('pods', keyOf(pod))
+      .find(({ object: { metadata } }) => metadata.uid === pod.metadata.uid && metadata.deletionTimestamp);
+    // Grace 0 is force, which has a rule of its own.
+    if (!first || !grace || first.at > receivedAt - knownAfter) return [];
+    const isAskedFor = evidence
+      .causesAround(pod.spec?.nodeName, receivedAt)
+      .some((cause) => cause.kubectl?.graceSeconds !== undefined && isFor(cause, pod));
+    return grace < (first.object.metadata.deletionGracePeriodSeconds ?? 0) && !isAskedFor
+      ? [`${keyOf(pod)} was given a shorter grace while it was stopping`]
+      : [];
   });
 }
 

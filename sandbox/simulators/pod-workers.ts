@@ -116,7 +116,8 @@ export class PodWorkers {
     if (!this.endContainers(worker, node)) return;
     if (!worker.isGone && !isFinished(pod) && !done.has('succeeded') && !done.has('failed')) {
       const isClean = worker.hasRun && !done.has('killed');
-      const terminated = isClean ? { exitCode: 0, reason: 'Completed' } : { exitCode: 137, reason: 'Error' };
+      const exit = isClean ? { exitCode: 0, reason: 'Completed' } : { exitCode: 137, reason: 'Error' };
+      const terminated = { ...exit, finishedAt: timestamp() };
       await this.setStatus(pod, isClean ? 'Succeeded' : 'Failed', { terminated }, { uid });
       this.note(worker, isClean ? 'succeeded' : 'failed');
     }

@@ -106,7 +106,7 @@ export class Accountant {
       (it: { kind: string; object: string }): boolean =>
         !known.some(({ kind, object }) => kind === it.kind && object === it.object);
     const fresh = blockers.filter(needsAttention).filter(isNewIn(this.account?.blockers));
-    const costs = costsIn(notes).filter(isNewIn(this.account?.costs));
+    const costs = costsIn(notes, snapshot.now).filter(isNewIn(this.account?.costs));
     if (!this.account || fresh.length + costs.length === 0) return;
     const at = exactTime(snapshot.now);
     this.add({

@@ -52,6 +52,16 @@ function troubleOf({ status }: WirePod): string | undefined {
   return trouble && [trouble.reason, trouble.message].filter(Boolean).join(': ');
 }
 
+function isSignalledLate({ spec }: WirePod): boolean {
+  const hasSidecar = spec?.initContainers?.some(({ restartPolicy }) => restartPolicy === 'Always');
+  return Boolean(hasSidecar || spec?.containers?.some(({ lifecycle }) => lifecycle?.preStop));
+}
+
+function exitedAt({ status }: WirePod): number {
+  const containers = [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+  return Math.max(0, ...containers.map(({ state }) => timeOf(state?.terminated?.finishedAt) ?? 0));
+}
+
 export function readPod(wire: WirePod): Pod {
   const { metadata = {}, spec, status } = wire;
   const identity = identityOf(wire);
@@ -84,8 +94,10 @@ export function readPod(wire: WirePod): Pod {
     isReady: ready?.status === 'True',
     readyChangedAt: timeOf(ready?.lastTransitionTime) ?? identity.createdAt,
     startedAt: timeOf(status?.startTime) ?? identity.createdAt,
+    exitedAt: exitedAt(wire),
     graceSeconds: spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS,
     deletion: endsAt === undefined ? undefined : { endsAt, graceSeconds: metadata.deletionGracePeriodSeconds ?? 0 },
+    isSignalledLate: isSignalledLate(wire),
     priorityClass: spec?.priorityClassName,
     tolerations: spec?.tolerations ?? [],
     claims,

@@ -15,7 +15,13 @@ const costSchema = z.looseObject({
 });
 export type Cost = z.output<typeof costSchema>;
 export type CostKind =
-  'budget-overridden' | 'grace-cut' | 'pod-forced' | 'bare-pod-lost' | 'empty-dir-lost' | 'volume-left';
+  | 'budget-overridden'
+  | 'grace-cut'
+  | 'pod-forced'
+  | 'bare-pod-lost'
+  | 'empty-dir-lost'
+  | 'volume-left'
+  | 'outlived-deadline';
 
 export const accountSchema = z.looseObject({
   version: z.literal(1),

@@ -24,7 +24,7 @@ export class DrainTracker {
     const states = new Map(
       blockers.map(({ kind, object }): [string, PodState] => [
         object,
-        kind === 'terminating' ? 'stopping' : kind === 'surging' ? 'waiting' : 'blocked',
+        kind === 'terminating' ? 'stopping' : kind === 'surging' || kind === 'unmounting' ? 'waiting' : 'blocked',
       ]),
     );
     for (const pod of leaving)

@@ -46,7 +46,7 @@ it("counts a Spot deadline from the event's time, cuts only the grace that canno
   const event = spotWarningEvent(node.instanceId, { time: secondsAgo(60) });
   await world.api.delete('pods', 'leaving');
   const run = world.startHandling(event);
-  await expect.poll(removals).toHaveLength(3);
+  await expect.poll(removals).toHaveLength(2);
   await world.api.delete('pods', 'leaving', { gracePeriodSeconds: 0 });
   expect(await run.done).toExitWith(0);
 
@@ -57,7 +57,7 @@ it("counts a Spot deadline from the event's time, cuts only the grace that canno
   // A grace is worked out before its request is sent, so it is at least the time that is left when that arrives.
   const leftAtLast = (await deadlineOf(node)) - Math.max(...(await removals()).map(({ receivedAt }) => receivedAt));
   const fits = expect.toSatisfy((seconds) => seconds >= Math.floor(leftAtLast / 1000) - 1 && seconds <= 61);
-  expect(grace).toEqual({ short: undefined, long: fits, leaving: fits });
+  expect(grace).toEqual({ short: undefined, long: fits });
 });
 
 it('still asks every pod to stop when the deadline has passed, whatever its tier or budget', async () => {
@@ -82,7 +82,7 @@ it('meets --deadline by hand, and the timeout alone forces nothing', async () =>
   expect(await cli(['drain', node.name, '--timeout', '1s'])).toExitWith(3);
   expect(await world.podsOn(node)).toEqual(['ledger']);
   expect(await cli(['drain', node.name, '--deadline', '5s'])).toExitWith(0);
-  expect((await removals()).at(-1).receivedAt).toBeGreaterThanOrEqual((await deadlineOf(node)) - 3000);
+  expect((await removals()).at(-1).receivedAt).toBeGreaterThanOrEqual((await deadlineOf(node)) - 4000);
 });
 
 it('makes one remediation of several causes: the earliest deadline wins, and a repeat writes nothing', async () => {

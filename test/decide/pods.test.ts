@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { graceWithin, lastMoment, shorterGrace } from '../../shared/decide/facts/deadlines.js';
+import { graceWithin, lastMoment } from '../../shared/decide/facts/deadlines.js';
 import { orderOf } from '../../shared/decide/facts/pods.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { meaningOf } from '../../shared/kubernetes/evict.js';
@@ -134,12 +134,7 @@ describe('deadlines', () => {
 
   it('leaves a pod its grace, time to unmount and a margin', () => {
     expect(lastMoment(db, seconds(120))).toBe(seconds(43));
-    expect([120, 75, 40, 2, -60].map((left) => graceWithin(db, seconds(left), NOW))).toEqual([60, 60, 30, 1, 1]);
-  });
-
-  it('counts a shorter grace from the first deletion', () => {
-    const leaving = aPod('p', { deletion: { endsAt: seconds(500), graceSeconds: 600 } });
-    expect([30, 499, -500].map((left) => shorterGrace(leaving, seconds(left), NOW))).toEqual([130, undefined, 1]);
+    expect([120, 75, 40, 2, -60].map((left) => graceWithin(db, seconds(left), NOW))).toEqual([60, 60, 27, 1, 1]);
   });
 
   it('does not let a refused eviction eat into the last moment', () => {

@@ -11,7 +11,7 @@ import { machineOf } from '../../shared/model/decision.js';
 import { CAUSE_KINDS } from '../../shared/model/record.js';
 import { decideUndo } from '../../shared/reconcile/pure/undo.js';
 import { whyNotFinish } from '../../shared/targets/refusals.js';
-import { aCause, aNode, aSnapshot, BLOCKER_KINDS, NOW, seconds } from '../support/builders.js';
+import { aCause, aNode, aPod, aSnapshot, BLOCKER_KINDS, NOW, seconds } from '../support/builders.js';
 import { anySnapshot, oneOf, time } from '../support/snapshots.js';
 
 const RUNS = { seed: 20_270_104, numRuns: 9000 };
@@ -74,7 +74,7 @@ it('asks the pods of a node that cannot be cordoned only for AWS, and only at th
   );
   expect(asked.length).toBeGreaterThan(20);
   const isEarly = ({ pod, isImposed, halfway, deadline }) =>
-    !isImposed || NOW < halfway || deadline - NOW > (Math.max(1, pod.graceSeconds) + 17) * 1000;
+    !isImposed || NOW < halfway || deadline - NOW > (Math.max(2, pod.graceSeconds) + 17) * 1000;
   expect(asked.find(isEarly)).toBeUndefined();
 });
 
@@ -205,7 +205,11 @@ describe('the generated snapshots reach', () => {
         aCause('maintenance', { occurrence: `${day}`, deadline: seconds((day + 1) * 86_400) }),
       ),
     });
-    const rare = [...unwritable, ...outOfScope, ...unsealed, { snapshot: flooded, decision: decide(flooded) }];
+    const unmounting = aSnapshot({ pods: [aPod('mounter', { namespace: 'mount-s3' })], node: { mountCount: 1 } });
+    const returned = aSnapshot({ pods: [aPod('web', { tolerations: [{ operator: 'Exists' }] })] });
+    Object.assign(returned.node.record.cordon, { chased: { 'owner-web': ['uid-earlier'] }, chasedFor: ['manual 1'] });
+    const built = [flooded, unmounting, returned].flatMap((start) => decisionsFrom(start));
+    const rare = [...unwritable, ...outOfScope, ...unsealed, ...built];
     // `undo`, `finish`, `status` and `roll` say these, and their own tests reach them.
     const fromCommands = [
       'stays-cordoned',
@@ -238,7 +242,7 @@ const deadlineOf = (snapshot) =>
 const isForced = (snapshot) =>
   open(snapshot).some(({ kind, force }) => kind === 'manual' && force) || snapshot.machine.record?.force;
 const isLastMoment = ({ graceSeconds, hasVolumes }, snapshot) =>
-  deadlineOf(snapshot) - NOW <= (Math.max(1, graceSeconds) + (hasVolumes ? 17 : 2)) * 1000;
+  deadlineOf(snapshot) - NOW <= (Math.max(2, graceSeconds) + (hasVolumes ? 17 : 2)) * 1000;
 const mustLeave = ({ owner, annotations, phase, deletion, tolerations }) =>
   // One that tolerates the cordon may be a replacement, which is not chased.
   !(owner?.uid === 'rs' && tolerations.length > 0) &&
@@ -279,6 +283,7 @@ rule(
     (action.graceSeconds ?? action.pod.graceSeconds) < Math.max(1, action.pod.graceSeconds),
   ({ pod: it, graceSeconds }, snapshot) => graceSeconds >= 1 && isLastMoment(it, snapshot),
 );
+rule('a pod that is stopping is not asked again', whileUp, ({ pod: it }) => !it.deletion);
 rule(
   'a later tier waits, until its last moment',
   (action, snapshot) => whileUp(action, snapshot) && action.pod.priorityClass && !action.pod.deletion,

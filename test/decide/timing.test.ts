@@ -9,9 +9,9 @@ const helper = aPod('helper', { graceSeconds: 600, labels: { 'app.kubernetes.io/
 
 describe('a node service', () => {
   it.each([
-    [110, 95],
-    [40, 30],
-    [10, 6],
+    [110, 94],
+    [40, 29],
+    [10, 5],
     [3, 1],
   ])('with %i s left has its users stop within %i s', (left, graceSeconds) => {
     const pods = [aPod('app', { graceSeconds: 3600 }), helper];

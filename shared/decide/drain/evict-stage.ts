@@ -10,22 +10,16 @@ import type { PodGroups } from '../facts/pod-groups.js';
 import { isDaemonSetPod, podObject, unreadableOrder } from '../facts/pods.js';
 import { leavingNodes } from '../facts/replicas.js';
 import { recordPodsThatMayReturn, returnedNote } from '../facts/returning-pods.js';
+import { wedgedAfter } from '../facts/wedged.js';
 import { withSurgeTimes } from '../surge/surge.js';
 import { withPodAddresses } from './balancers.js';
 import { decideEvictions } from './evict-tier.js';
 import type { StageInput, StageResult } from './stage.js';
+import { awaitUnmounts } from './unmounts.js';
 
 /** Asks the pods to leave, tier by tier. It is done when only wedged pods and those that stay are left. */
-export function evictPods({
-  snapshot,
-  node,
-  contents,
-  pods,
-  cordon,
-  marks,
-  causeKeys,
-  options,
-}: StageInput): StageResult {
+export function evictPods(input: StageInput): StageResult {
+  const { snapshot, node, contents, pods, cordon, marks, causeKeys, options } = input;
   const { now, config } = snapshot;
   const { leaving } = pods;
   const notes = notesOn(pods, node, cordon);
@@ -34,20 +28,17 @@ export function evictPods({
   );
   if (leaving.length === 0) return { isDone: true, notes, wedged };
 
-  // Pods are left, so the wait for volumes starts again later. But a runner that is freeing a dead instance's node may
-  // be counting from `emptyAt` already.
-  const emptyAt = marks.causes.some((cause) => isOpen(cause) && isDeath(cause)) ? cordon.emptyAt : undefined;
-  const wedgeTimes = leaving.flatMap(({ deletion }) => (deletion ? [deletion.endsAt + config.overdueAfter + 1] : []));
-  const evictions = decideEvictions(leaving, {
-    snapshot,
-    contents,
-    cordon,
-    options,
-    leavingNodes: leavingNodes(snapshot),
-  });
+  const unmounts = awaitUnmounts(input);
+  // Pods are left, so the wait for volumes starts again later, unless it is what the pods wait for. And a runner that is
+  // freeing a dead instance's node may be counting from `emptyAt` already.
+  const isFreeing = marks.causes.some((cause) => isOpen(cause) && isDeath(cause));
+  const emptyAt = unmounts.since ?? (isFreeing ? cordon.emptyAt : undefined);
+  const wedgeTimes = leaving.flatMap((pod) => (pod.deletion ? [wedgedAfter(pod, snapshot) + 1] : []));
+  const context = { snapshot, contents, cordon, options, leavingNodes: leavingNodes(snapshot) };
+  const evictions = decideEvictions(leaving, context, unmounts.schedule);
   const noted = withPodAddresses(recordPodsThatMayReturn({ ...cordon, emptyAt }, leaving, causeKeys), leaving, config);
   return {
-    ...combine({ notes }, evictions, { wakeAt: wedgeTimes }),
+    ...combine({ notes }, evictions, unmounts, { wakeAt: wedgeTimes }),
     isDone: false,
     cordon: withSurgeTimes(noted, evictions.awaitingSurge, options),
     wedged,

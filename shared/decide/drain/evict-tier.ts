@@ -1,10 +1,10 @@
-import { type Attempt, refusedSince } from '../../model/attempt.js';
+import { refusedSince } from '../../model/attempt.js';
 import type { Blocker } from '../../model/blocker.js';
 import type { Pod } from '../../model/cluster.js';
 import { combine, type Decision, type NodeContents } from '../../model/decision.js';
 import { SECOND } from '../../time.js';
 import { spentSoFar } from '../facts/budgets.js';
-import { shorterGrace } from '../facts/deadlines.js';
+import { endAfter } from '../facts/deadlines.js';
 import { hasOwnOrder, podObject, TIERS } from '../facts/pods.js';
 import { type SurgeContext, surgeOf } from '../surge/surge.js';
 import { askToLeave } from './evict-pod.js';
@@ -27,11 +27,11 @@ export function decideEvictions(
     (now >= criticalGoesAt && schedule.orderOf(pod) === TIERS.critical && !hasOwnOrder(pod));
   const spent = spentSoFar(leaving, contents);
   const parts = leaving.toSorted(byUrgency).map((pod): Partial<Decision> => {
+    if (pod.deletion) return awaitEnd(pod, pod.deletion, options.deadline);
     const deadline = schedule.deadlineOf(pod);
-    if (pod.deletion) return awaitEnd(pod, pod.deletion, contents.attempts.get(pod.uid), deadline, now);
     const dueAt = schedule.dueAt(pod);
     const isDue = dueAt !== undefined && now >= dueAt;
-    const isAsked = isDue || (hasTurn(pod) && !isUncordoned);
+    const isAsked = isDue || (hasTurn(pod) && !isUncordoned && !schedule.awaitsUnmounts(pod));
     const awaitSurge = (): Partial<Decision> | undefined => {
       const surge = surgeOf(pod, dueAt, context);
       if (surge.kind === 'given-up') notes.push({ kind: 'surge-given-up', object: podObject(pod), since: now });
@@ -67,18 +67,11 @@ function byUrgency(a: Pod, b: Pod): number {
   return b.graceSeconds - a.graceSeconds || (a.key < b.key ? -1 : 1);
 }
 
-function awaitEnd(
-  pod: Pod,
-  { endsAt, graceSeconds: given }: NonNullable<Pod['deletion']>,
-  attempt: Attempt | undefined,
-  deadline: number | undefined,
-  now: number,
-): Partial<Decision> {
-  const blockers = [{ kind: 'terminating', object: podObject(pod), since: endsAt - given * SECOND, endsAt } as const];
-  const graceSeconds = deadline === undefined ? undefined : shorterGrace(pod, deadline, now);
-  if (graceSeconds === undefined || attempt?.kind === 'sending') return { blockers };
-  if (attempt?.kind === 'accepted' && attempt.graceSeconds <= graceSeconds) return { blockers };
-  const hasFailed = attempt?.kind === 'conflict' || (attempt?.kind === 'refused' && attempt.wasDeletion);
-  if (hasFailed && now < attempt.retryAt) return { blockers, wakeAt: [attempt.retryAt] };
-  return { blockers, actions: [{ kind: 'delete', pod, graceSeconds, why: 'shorten' }] };
+/** A kubelet keeps the first grace that it hears, so a pod that is stopping can only be waited for. */
+function awaitEnd(pod: Pod, deletion: NonNullable<Pod['deletion']>, deadline: number | undefined): Partial<Decision> {
+  const about = { object: podObject(pod), since: deletion.endsAt - deletion.graceSeconds * SECOND };
+  const blockers = [{ kind: 'terminating', ...about, endsAt: deletion.endsAt } as const];
+  const endsAt = deadline === undefined ? undefined : endAfter(pod, deadline);
+  if (deadline === undefined || endsAt === undefined) return { blockers };
+  return { blockers, notes: [{ kind: 'outlives-deadline', ...about, endsAt, deadline }], wakeAt: [deadline] };
 }

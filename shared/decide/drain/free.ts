@@ -29,7 +29,9 @@ export function freePods(input: StageInput): StageResult {
   // A pod that has been deleted with no grace is still listed only because of somebody's finalizer, so it is not
   // deleted again.
   const pods = present.filter((pod) => isFreed(pod, input) && pod.deletion?.graceSeconds !== 0);
-  const spared = input.pods.leaving.filter((pod) => !isFreed(pod, input) && !replacements.includes(pod));
+  const spared = input.pods.leaving.filter(
+    (pod) => !isFreed(pod, input) && !isFinished(pod) && !replacements.includes(pod),
+  );
   if (pods.length === 0) return { isDone: true, notes, spared };
 
   const actions: PodAction[] = [];

@@ -4,6 +4,7 @@ import type { StayReason } from '../../model/plan.js';
 import { standingCordon } from './nodes.js';
 import { isMountHelper, stayReason } from './pods.js';
 import { hasReturned } from './returning-pods.js';
+import { wedgedAfter } from './wedged.js';
 
 /** A node's pods, by what a drain does with them. */
 export interface PodGroups {
@@ -12,17 +13,18 @@ export interface PodGroups {
   readonly staying: readonly { readonly pod: Pod; readonly why: StayReason }[];
 }
 
-export function groupPods({ now, config, node, contents = NO_CONTENTS }: Snapshot): PodGroups {
+export function groupPods(snapshot: Snapshot): PodGroups {
+  const { now, node, contents = NO_CONTENTS } = snapshot;
   const cordon = node && standingCordon(node);
   const pods = presentPods(contents);
   const ownReason = (pod: Pod): StayReason | undefined =>
-    stayReason(pod) ?? (cordon && hasReturned(pod, cordon) ? 'returned' : undefined);
+    stayReason(pod, cordon?.at) ?? (cordon && hasReturned(pod, cordon) ? 'returned' : undefined);
   const mountsAreInUse = pods.some((pod) => mayUseHelper(pod, ownReason(pod)));
   const groups = { leaving: [] as Pod[], wedged: [] as Pod[], staying: [] as { pod: Pod; why: StayReason }[] };
   for (const pod of pods) {
     const why = ownReason(pod) ?? (mountsAreInUse && isMountHelper(pod) ? 'needed' : undefined);
     if (why) groups.staying.push({ pod, why });
-    else if (pod.deletion && now > pod.deletion.endsAt + config.overdueAfter) groups.wedged.push(pod);
+    else if (pod.deletion && now > wedgedAfter(pod, snapshot)) groups.wedged.push(pod);
     else groups.leaving.push(pod);
   }
   return groups;

@@ -3,6 +3,7 @@ import type { PodHold } from '../../model/blocker.js';
 import type { Labels, LocalService, Pod } from '../../model/cluster.js';
 import type { StayReason } from '../../model/plan.js';
 import { KEYS, UPSTREAM } from '../../names.js';
+import { SECOND } from '../../time.js';
 import { hasLabels } from './selectors.js';
 
 /** Lower numbers leave first. A pod can name a tier, or any number in between. */
@@ -58,11 +59,15 @@ function clusterApiRule(pod: Pod): string | undefined {
   return pod.labels[UPSTREAM.clusterApiDrain]?.toLowerCase();
 }
 
-/** Why the pod is never evicted, judging by the pod alone. */
-export function stayReason(pod: Pod): StayReason | undefined {
+/**
+ * Why the pod is never evicted, judging by the pod alone. One that was deleted since the cordon and is kept by a
+ * finalizer looks like one that had finished, but it has not gone.
+ */
+export function stayReason(pod: Pod, cordonedAt = Number.POSITIVE_INFINITY): StayReason | undefined {
   if (isDaemonSetPod(pod)) return 'daemonset';
   if (isMirror(pod)) return 'mirror';
-  if (isFinished(pod)) return 'finished';
+  const isLeaving = pod.deletion !== undefined && pod.deletion.endsAt > cordonedAt - SECOND;
+  if (isFinished(pod) && !isLeaving) return 'finished';
   const skip = ownSetting(pod, KEYS.skip)?.toLowerCase();
   // Any value but "false" skips the pod, because leaving a pod alone is the choice that loses no data.
   if ((skip !== undefined && skip !== 'false') || clusterApiRule(pod) === 'skip') return 'skipped';

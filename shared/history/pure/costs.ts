@@ -1,3 +1,4 @@
+import { formatDuration } from '../../config/duration.js';
 import { budgetsOf } from '../../decide/facts/budgets.js';
 import { isBare, podObject } from '../../decide/facts/pods.js';
 import type { Cost, CostKind } from '../../model/account.js';
@@ -13,7 +14,8 @@ export function costsOf(action: PodAction, budgets: readonly Budget[]): Price[] 
   const why = action.kind === 'delete' ? action.why : undefined;
   const passed = why === 'deadline' || why === 'force' ? budgetsOf(pod, budgets).map(({ key }) => key) : [];
   const because = why === 'force' ? 'on request' : 'to meet the deadline';
-  const isAsked = why !== 'shorten';
+  // A pod that is stopping already keeps its grace, and is lost whatever drainward does.
+  const isAsked = !pod.deletion || why === 'dead-instance';
   const costs: [CostKind, string | false][] = [
     [
       'budget-overridden',
@@ -26,7 +28,8 @@ export function costsOf(action: PodAction, budgets: readonly Budget[]): Price[] 
     ],
     [
       'grace-cut',
-      why !== 'dead-instance' &&
+      isAsked &&
+        why !== 'dead-instance' &&
         graceSeconds < pod.graceSeconds &&
         `had ${graceSeconds}s of its ${pod.graceSeconds}s of grace`,
     ],
@@ -36,10 +39,13 @@ export function costsOf(action: PodAction, budgets: readonly Budget[]): Price[] 
   return costs.flatMap(([kind, what]) => (what ? [{ kind, object: podObject(pod), what }] : []));
 }
 
-export function costsIn(notes: readonly Blocker[]): Price[] {
-  return notes.flatMap((note) =>
-    note.kind === 'volume-left'
-      ? [{ kind: note.kind, object: note.object, what: `still had volume ${note.volume} attached` }]
-      : [],
-  );
+export function costsIn(notes: readonly Blocker[], now: number): Price[] {
+  return notes.flatMap((note): Price[] => {
+    const { object } = note;
+    if (note.kind === 'volume-left')
+      return [{ kind: note.kind, object, what: `still had volume ${note.volume} attached` }];
+    if (note.kind !== 'outlives-deadline' || now < note.deadline) return [];
+    const what = `was still running at the deadline, because it was stopping already with a grace that lasted ${formatDuration(note.endsAt - note.deadline)} longer`;
+    return [{ kind: 'outlived-deadline', object, what }];
+  });
 }

@@ -7,7 +7,15 @@ import type { Account } from '../../model/account.js';
 const MOST_BLOCKERS = 10;
 const MOST_COSTS = 120;
 /** When an account has too many costs, the kinds that come first here are kept. */
-const WORST_FIRST = ['budget-overridden', 'bare-pod-lost', 'volume-left', 'grace-cut', 'pod-forced', 'empty-dir-lost'];
+const WORST_FIRST = [
+  'budget-overridden',
+  'bare-pod-lost',
+  'volume-left',
+  'outlived-deadline',
+  'grace-cut',
+  'pod-forced',
+  'empty-dir-lost',
+];
 /**
  * For these stages the latest time is kept, because they end with the last of many volumes. The others keep the
  * earliest.
