@@ -14,6 +14,8 @@ export const REAL_TIMINGS = {
    * waiting for one of them to leave first.
    */
   deadlockAfter: 30 * SECOND,
+  /** A kubelet can add 2 s to a pod's first grace and 2 s to a second one, and then has to report the end. */
+  secondGraceOverrun: 6 * SECOND,
   /** A list that was denied is tried again after this long at first. */
   firstPauseAfterDenial: SECOND,
   /** EC2 is asked this often, because a stopped instance can start at any moment and its node must then return. */

@@ -4,6 +4,8 @@ import { isAtLeast } from '../sandbox/programs/versions.js';
 import { ROOT } from '../scripts/bundles.js';
 import { comparable } from '../scripts/examples/compare.js';
 import { playGuides } from '../scripts/examples/run.js';
+// The commands keep their real timings here, but the simulated kubelets are quick.
+import './support/timings.js';
 
 /** The pages show what `install` and `doctor` print on a release that has admission policies. */
 const readsDifferently = (text) => !isAtLeast(30) && text.includes('create ValidatingAdmissionPolicy');

@@ -26,8 +26,10 @@ import { scopeHolds } from './scope-rules.js';
 import { aReadyPodIsLeft, noPodStaysDetached, replacementsComeFirst, twoCopiesNeedConsent } from './surge-rules.js';
 import {
   everyPodIsToldInTime,
+  graceIsGivenOnce,
   longGraceCancelsNothing,
   refusedPodsAreAskedAgain,
+  servicesOutliveMounts,
   servicesOutliveUsers,
   tiersHold,
 } from './timing-rules.js';
@@ -39,6 +41,8 @@ export const RULES = {
   'A long grace cancels nothing': longGraceCancelsNothing,
   'Tiers hold': tiersHold,
   'A node service outlives its users': servicesOutliveUsers,
+  'A node service outlives the mounts': servicesOutliveMounts,
+  'A grace is given once': graceIsGivenOnce,
   'By a deadline every pod is told to stop': everyPodIsToldInTime,
   'A refused pod is asked again': refusedPodsAreAskedAgain,
   'A cause that is over evicts nothing': endedCausesEvictNothing,

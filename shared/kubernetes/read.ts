@@ -47,7 +47,7 @@ export function readNode(wire: WireNode): Node {
     bootId: status?.nodeInfo?.bootID || undefined,
     allocatable: parseResources(status?.allocatable),
     attachedVolumes: status?.volumesAttached?.map(({ name }) => name) ?? [],
-    hasMounts: Boolean(status?.volumesInUse?.length),
+    mountCount: status?.volumesInUse?.length ?? 0,
     deletedAt: timeOf(wire.metadata?.deletionTimestamp),
     finalizers: wire.metadata?.finalizers ?? [],
     claimedBy: claimOn(wire),

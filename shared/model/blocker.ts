@@ -44,7 +44,9 @@ export type Reason =
   | { kind: 'eviction-deferred'; givesWayAt?: number }
   | { kind: 'namespace-terminating' }
   | { kind: 'terminating'; endsAt: number }
+  | { kind: 'outlives-deadline'; endsAt: number; deadline: number }
   | { kind: 'wedged' }
+  | { kind: 'unmounting'; until: number }
   | { kind: 'settling'; until: number }
   | { kind: 'volume'; volume: string; until: number; error?: string }
   | { kind: 'load-balancer'; until: number }
@@ -100,6 +102,7 @@ export type BlockerKind = Blocker['kind'];
 /** These blockers clear by themselves, so nobody needs to be told to act. */
 const ROUTINE: readonly BlockerKind[] = [
   'terminating',
+  'unmounting',
   'settling',
   'volume',
   'load-balancer',

@@ -65,8 +65,8 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly bootId?: string;
   readonly allocatable: Resources;
   readonly attachedVolumes: readonly string[];
-  /** Its kubelet last said that it has volumes mounted. */
-  readonly hasMounts: boolean;
+  /** How many volumes its kubelet last listed as in use. */
+  readonly mountCount: number;
   readonly deletedAt?: number;
   readonly finalizers: readonly string[];
   /** The Machine that the Node names as its owner. Only Cluster API and Karpenter are read this way. */
@@ -99,9 +99,13 @@ export interface Pod extends Identity {
   readonly isReady: boolean;
   readonly readyChangedAt: number;
   readonly startedAt: number;
+  /** When the last of its containers that have ended did so, or 0. */
+  readonly exitedAt: number;
   readonly graceSeconds: number;
   /** `endsAt` is the end of the grace, not the time of the request. */
   readonly deletion?: { readonly endsAt: number; readonly graceSeconds: number };
+  /** It has a preStop hook or a sidecar, so a container may get its SIGTERM only when the grace ends. */
+  readonly isSignalledLate: boolean;
   readonly priorityClass?: string;
   readonly tolerations: readonly Toleration[];
   /** `namespace/name` of each claim. */

@@ -138,7 +138,7 @@ export type PodAction =
       readonly kind: 'delete';
       readonly pod: Pod;
       readonly graceSeconds: number;
-      readonly why: 'deadline' | 'force' | 'shorten' | 'dead-instance';
+      readonly why: 'deadline' | 'force' | 'dead-instance';
     };
 
 export interface SurgeAction {

@@ -29,7 +29,6 @@ const NOTICES: Partial<Record<ProgressKind, string>> = {
 const DELETIONS = {
   deadline: 'because the deadline leaves it no more time',
   force: 'because of --force',
-  shorten: 'to end it before the deadline',
   'dead-instance': 'because EC2 confirms that its instance is down',
 };
 

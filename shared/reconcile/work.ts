@@ -81,7 +81,7 @@ export class Work implements TaskContext {
     if (node && withContents) await rereads.podsIfInDoubt(node);
     await allInOrder([this.consultAws(), node && withContents && observer.loadContents(node.name)]);
     if (!observer.seesEveryNode && needsEveryNode(this.snapshot(false))) await observer.readEveryNode();
-    if (node?.hasMounts && isDead(this.instance.proof)) await observer.loadRelease();
+    if (node?.mountCount && isDead(this.instance.proof)) await observer.loadRelease();
     if (withContents) await observer.loadForSurges(this.snapshot(false));
     this.wakeup.clear();
     this.takeNote();

@@ -178,6 +178,16 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
       ];
     case 'terminating':
       return [`is stopping, with grace until ${isoTime(blocker.endsAt)}`, 'Wait for the pod to stop.'];
+    case 'outlives-deadline':
+      return [
+        `was stopping already, and will outlive the deadline unless it ends by itself: its grace lasts until ${isoTime(blocker.endsAt)}`,
+        `A kubelet keeps the first grace that it hears, so no deletion can shorten it. Have the application exit before ${isoTime(blocker.deadline)}.`,
+      ];
+    case 'unmounting':
+      return [
+        'is a node service, and stays until the volumes of the pods that have left are unmounted',
+        `The wait ends at ${isoTime(blocker.until)}. If nothing moves, check the CSI driver.`,
+      ];
     case 'settling':
       return [
         'has only just been cordoned, so a pod may still be on its way to it',

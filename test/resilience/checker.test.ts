@@ -9,6 +9,7 @@ import { checkSafety, RULES } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { stageRace } from '../soak/racing.js';
 import { forgeRecord } from '../support/kubelet.js';
+import { useKubeletTimes } from '../support/timings.js';
 
 const sandbox = await Sandbox.start({ openshift: true });
 const { add, nodes, aws, api, openshift } = sandbox;
@@ -141,6 +142,30 @@ const BREACHES = [
     'A node service outlives its users',
     'evicting it under a pod that stays',
     async () => evictFirstOf(MOUNT_POD, { owner: { kind: 'DaemonSet' }, claims: [await add.claim()] }),
+  ],
+  [
+    'A node service outlives the mounts',
+    'evicting it during an unstage',
+    async () => {
+      useKubeletTimes({ unstage: 600_000 });
+      const [helper] = await drainFor({ kind: 'manual' }, MOUNT_POD, { claims: [await add.claim()] });
+      await add.csiPlugin();
+      await api.delete('pods', 'pod-1');
+      await waitFor(() => sandbox.kubelets.journal.some(({ event }) => event === 'removed'));
+      await rogue.evict(helper, uid(helper));
+    },
+  ],
+  [
+    'A grace is given once',
+    'shortening it for a deadline',
+    async () => {
+      const cause = { kind: 'spot', since: inSeconds(-60), deadline: inSeconds(60) };
+      const [pod] = await drainFor(cause, { grace: 600, stopMs: 600_000 });
+      await api.delete('pods', 'pod-0');
+      await waitFor(() => sandbox.view.pods.get('pod-0').metadata.deletionTimestamp);
+      await sleep(2 * LAG_MS + 100);
+      await rogue.delete('pods', 'pod-0', { ...uid(pod), gracePeriodSeconds: 30 });
+    },
   ],
   [
     'By a deadline every pod is told to stop',

@@ -1,10 +1,12 @@
 import { onTestFinished } from 'vitest';
+import { kubeletTimes, REAL_KUBELET_TIMES } from '../../sandbox/simulators/kubelet-times.js';
 import { REAL_TIMINGS } from '../../shared/timings.js';
 
 /** The pause after a refusal and the time to a deadlock stay real, because they decide which requests a test sees. */
 const QUICK_TIMINGS = {
   ...REAL_TIMINGS,
   schedulerHearsWithin: 300,
+  secondGraceOverrun: 100,
   firstPauseAfterDenial: 50,
   checkWhileDownEvery: 500,
   askBalancersEvery: 500,
@@ -13,6 +15,26 @@ const QUICK_TIMINGS = {
   rollLooksEvery: 250,
   rollTellsAfter: 500,
 };
+
+/** The simulated kubelets keep the real order of events. Some tests need a Node that stays Ready while it is terminated. */
+const QUICK_KUBELET_TIMES = {
+  leastAfterSigterm: 300,
+  reportEvery: 100,
+  unstage: 50,
+  longestUnmountPause: 200,
+  oldReadyLasts: 200,
+  powerLossNoticedAfter: 5,
+  shutdownNoticedAfter: 15_000,
+};
+Object.assign(kubeletTimes, QUICK_KUBELET_TIMES);
+
+/** Changes the simulated kubelets' times for the rest of the running test. */
+export function useKubeletTimes(changes) {
+  Object.assign(kubeletTimes, changes);
+  onTestFinished(() => void Object.assign(kubeletTimes, QUICK_KUBELET_TIMES));
+}
+
+export const useRealKubeletTimes = () => useKubeletTimes(REAL_KUBELET_TIMES);
 
 /** For a test that counts refusals. No test lasts this long, so a refused pod is asked only once. */
 export const ASKING_ONCE = { firstPauseAfterRefusal: 600_000 };

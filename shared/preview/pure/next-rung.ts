@@ -1,4 +1,6 @@
 import { isStuckMachine, recordedCauses } from '../../decide/facts/causes.js';
+import { podObject } from '../../decide/facts/pods.js';
+import { wedgedAfter } from '../../decide/facts/wedged.js';
 import { isBeingFinished, isStuck, takeOverAt } from '../../decide/index.js';
 import type { Machine } from '../../model/cluster.js';
 import type { Decision, Snapshot } from '../../model/decision.js';
@@ -32,7 +34,8 @@ export function nextRung(machine: Machine, snapshot: Snapshot, decision: Decisio
     isStuck(machine, snapshot) || machine.hasOurHook ? now : (machine.deletedAt ?? now) + config.stuckAfter;
   if (node && !recordedCauses(node).some(isStuckMachine)) return next(1, startsAt);
   const ends = decision.blockers.map((blocker) => {
-    if (blocker.kind === 'terminating') return blocker.endsAt + config.overdueAfter;
+    const pod = snapshot.contents?.pods.find((each) => podObject(each) === blocker.object);
+    if (pod && blocker.kind === 'terminating') return wedgedAfter(pod, snapshot);
     return 'until' in blocker ? blocker.until : Number.NaN;
   });
   const at = Math.max(startsAt, ...ends);

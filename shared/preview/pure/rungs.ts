@@ -1,12 +1,12 @@
 import { machineObject } from '../../decide/facts/machine-kinds.js';
 import { isDaemonSetPod, isFinished, isMirror, podObject } from '../../decide/facts/pods.js';
+import { wedgedAfter } from '../../decide/facts/wedged.js';
 import { budgetsInTheWay, machineHold } from '../../decide/index.js';
 import type { Blocker, Reason } from '../../model/blocker.js';
 import type { Machine } from '../../model/cluster.js';
 import { NO_CONTENTS, type Snapshot } from '../../model/decision.js';
 import type { PlannedRung } from '../../model/plan.js';
 import { counted } from '../../printable.js';
-import { SECOND } from '../../time.js';
 import type { DrainPlan } from './plan.js';
 
 export const RUNG_NAMES = {
@@ -37,9 +37,8 @@ export function planRungs(machine: Machine, snapshot: Snapshot, drain: DrainPlan
     ...(node?.isAutoMode ? [{ kind: 'managed-instance' } as const] : []),
   ];
 
-  const tierTimes = drain.tiers.map(
-    ({ pods }) => Math.max(...pods.map(({ graceSeconds }) => graceSeconds)) * SECOND + config.overdueAfter,
-  );
+  const waits = new Map(drain.leaving.map((pod) => [pod.key, wedgedAfter(pod, snapshot) - now]));
+  const tierTimes = drain.tiers.map(({ pods }) => Math.max(...pods.map(({ pod }) => waits.get(pod) ?? 0)));
   const detachTime = drain.leaving.some(({ hasVolumes }) => hasVolumes) ? config.volumeDetachTimeout : 0;
   const drainedBy = now + tierTimes.reduce((sum, time) => sum + time, detachTime);
   const secondAt = handedOverAt ?? (first.length + second.length === 0 ? drainedBy : undefined);
