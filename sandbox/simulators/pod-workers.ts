@@ -21,6 +21,7 @@ interface Worker {
   oldReadyUntil?: number;
   /** What is still to come. It is worked out once, so a later deletion with less grace changes nothing. */
   steps?: StopStep[];
+  pastSteps?: StopStep[];
   unmountRetry?: { at: number; pause: number };
   readonly done: Set<PodEvent>;
 }
@@ -138,11 +139,12 @@ export class PodWorkers {
       worker.oldReadyUntil = undefined;
       worker.steps = [{ event: 'killed', at: 0 }];
     }
-    worker.steps ??= isFinished(pod) ? [] : stopSteps(pod, Date.now());
+    worker.steps ??= isFinished(pod) ? [] : stopSteps(pod, Date.now(), worker.pastSteps ?? []);
     const isWedged = this.host.isWedged(node) || behaves(pod, 'wedged');
     for (let step = worker.steps[0]; step; step = worker.steps[0]) {
       if (this.waits(worker, step.at) || (isWedged && /stopped|killed/.test(step.event))) return false;
       this.note(worker, step.event);
+      worker.pastSteps = [...(worker.pastSteps ?? []), step];
       worker.steps.shift();
     }
     return !isWedged;
