@@ -44,6 +44,11 @@ export const RESOURCES = {
   machinesets: ['machine.openshift.io/v1beta1', 'MachineSet', 'Namespaced'],
   'cluster-api-v1beta1': ['cluster.x-k8s.io/v1beta1', 'Machine', 'Namespaced', 'machines'],
   'cluster-api-v1beta2': ['cluster.x-k8s.io/v1beta2', 'Machine', 'Namespaced', 'machines'],
+  'drain-rules-v1beta1': ['cluster.x-k8s.io/v1beta1', 'MachineDrainRule', 'Namespaced', 'machinedrainrules'],
+  'drain-rules-v1beta2': ['cluster.x-k8s.io/v1beta2', 'MachineDrainRule', 'Namespaced', 'machinedrainrules'],
+  'clusters-v1beta1': ['cluster.x-k8s.io/v1beta1', 'Cluster', 'Namespaced', 'clusters'],
+  'clusters-v1beta2': ['cluster.x-k8s.io/v1beta2', 'Cluster', 'Namespaced', 'clusters'],
+  awsmachines: ['infrastructure.cluster.x-k8s.io/v1beta2', 'AWSMachine', 'Namespaced'],
   nodeclaims: ['karpenter.sh/v1', 'NodeClaim', 'Cluster'],
   clusteroperators: ['config.openshift.io/v1', 'ClusterOperator', 'Cluster'],
   clusterversions: ['config.openshift.io/v1', 'ClusterVersion', 'Cluster'],
@@ -58,6 +63,12 @@ export type ObjectOf<R extends Resource> = R extends keyof KnownObjects ? KnownO
 
 export type ClusterApiResource = 'cluster-api-v1beta1' | 'cluster-api-v1beta2';
 export type MachineResource = 'machines' | ClusterApiResource | 'nodeclaims';
+
+/** The kinds that come with each version of Cluster API's Machines. */
+export const CLUSTER_API_KINDS = {
+  'cluster-api-v1beta1': { rules: 'drain-rules-v1beta1', clusters: 'clusters-v1beta1', provider: 'awsmachines' },
+  'cluster-api-v1beta2': { rules: 'drain-rules-v1beta2', clusters: 'clusters-v1beta2', provider: 'awsmachines' },
+} as const satisfies Record<ClusterApiResource, Record<string, Resource>>;
 
 export function pluralOf(resource: Resource): string {
   const row: Row = RESOURCES[resource];

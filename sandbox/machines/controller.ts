@@ -48,6 +48,9 @@ export abstract class DeletionController {
 
   protected abstract carryOn(machine: Machine, signal: AbortSignal): Promise<void>;
 
+  /** What follows when a Machine has gone, whether or not the controller runs. */
+  protected async afterRemoval(_key: string): Promise<void> {}
+
   protected nodeOf(machine: Machine): Node | undefined {
     return this.view.nodes.all().find((node) => instanceIdOf(node) === instanceIdOf(machine));
   }
@@ -68,8 +71,9 @@ export abstract class DeletionController {
 
   private async sync(key: string): Promise<void> {
     const machine = this.machines.get(key);
-    const { deletionTimestamp, finalizers = [] } = machine?.metadata ?? {};
-    if (machine && this.running && this.worksOn?.(machine) && deletionTimestamp && finalizers.includes(this.finalizer))
+    if (!machine) return this.afterRemoval(key);
+    const { deletionTimestamp, finalizers = [] } = machine.metadata;
+    if (this.running && this.worksOn?.(machine) && deletionTimestamp && finalizers.includes(this.finalizer))
       await this.carryOn(machine, this.running.signal);
   }
 }

@@ -1,19 +1,27 @@
 import type { Api } from '../api/client.js';
 import type { Machine } from '../api/objects.js';
 import { keyOf } from '../api/objects.js';
-import type { MachineResource } from '../api/resources.js';
+import { CLUSTER_API_KINDS, type ClusterApiResource, type MachineResource } from '../api/resources.js';
 import type { View } from '../api/view.js';
 import type { AwsStandIn } from '../aws/index.js';
 import type { SandboxNode } from '../builders/nodes.js';
 import { CLUSTER } from '../builders/nodes.js';
 import { waitFor } from '../wait.js';
-import { CLUSTER_API_FINALIZER, ClusterApiController } from './cluster-api.js';
+import { AWS_MACHINE_FINALIZER, CLUSTER_API_FINALIZER, ClusterApiController, type Wait } from './cluster-api.js';
+import type { DrainRuleSpec } from './drain-rules.js';
 import { KARPENTER_FINALIZER, KarpenterController } from './karpenter.js';
 
 export interface OwnerOptions {
   readonly name?: string;
   readonly annotations?: Record<string, string>;
   readonly labels?: Record<string, string>;
+}
+
+export interface ClusterApiOptions extends OwnerOptions {
+  readonly namespace?: string;
+  readonly clusterName?: string;
+  /** In seconds. */
+  readonly timeouts?: Partial<Record<Wait, number>>;
 }
 
 /** The Machines that are not OpenShift's, with their controllers. */
@@ -39,12 +47,21 @@ export class OtherMachines {
       name = `capi-${node.name}`,
       namespace = 'default',
       clusterName = CLUSTER,
+      timeouts = {},
       ...metadata
-    }: OwnerOptions & { namespace?: string; clusterName?: string } = {},
+    }: ClusterApiOptions = {},
   ): Promise<string> {
     const { resource } = this.view.clusterApiMachines;
     const group = 'infrastructure.cluster.x-k8s.io';
-    const reference = resource === 'cluster-api-v1beta1' ? { apiVersion: `${group}/v1beta2` } : { apiGroup: group };
+    const isOld = resource === 'cluster-api-v1beta1';
+    const reference = isOld ? { apiVersion: `${group}/v1beta2` } : { apiGroup: group };
+    const limits = Object.entries(timeouts).map(([wait, seconds]) =>
+      isOld ? [`${wait}Timeout`, `${seconds}s`] : [`${wait}TimeoutSeconds`, seconds],
+    );
+    await this.api.create('awsmachines', {
+      metadata: { name, namespace, finalizers: [AWS_MACHINE_FINALIZER] },
+      spec: { providerID: node.providerId },
+    });
     await this.api.create(resource, {
       metadata: { name, namespace, finalizers: [CLUSTER_API_FINALIZER], ...metadata },
       spec: {
@@ -52,6 +69,7 @@ export class OtherMachines {
         providerID: node.providerId,
         bootstrap: { dataSecretName: name },
         infrastructureRef: { ...reference, kind: 'AWSMachine', name },
+        ...(limits.length > 0 && (isOld ? Object.fromEntries(limits) : { deletion: Object.fromEntries(limits) })),
       },
     });
     await this.api.patchStatus(resource, `${namespace}/${name}`, {
@@ -63,16 +81,25 @@ export class OtherMachines {
     return name;
   }
 
+  async addDrainRule(name: string, spec: DrainRuleSpec, namespace = 'default'): Promise<void> {
+    await this.api.create(this.kinds.rules, { metadata: { name, namespace }, spec });
+  }
+
+  /** The Cluster object that the Machines name. Only a rule with a `clusterSelector` needs it. */
+  async addCluster(labels: Record<string, string>): Promise<void> {
+    await this.api.create(this.kinds.clusters, { metadata: { name: CLUSTER, labels } });
+  }
+
   /** Gives the claim's name. */
   async addNodeClaim(
     node: SandboxNode,
-    { name = `claim-${node.name}`, ...metadata }: OwnerOptions = {},
+    { name = `claim-${node.name}`, graceSeconds, ...metadata }: OwnerOptions & { graceSeconds?: number } = {},
   ): Promise<string> {
     const finalizers = [KARPENTER_FINALIZER];
     const nodeClassRef = { group: 'karpenter.k8s.aws', kind: 'EC2NodeClass', name: 'default' };
     const claim = await this.api.create('nodeclaims', {
       metadata: { name, finalizers, ...metadata },
-      spec: { nodeClassRef, requirements: [] },
+      spec: { nodeClassRef, requirements: [], terminationGracePeriod: graceSeconds && `${graceSeconds}s` },
     });
     await this.api.patchStatus('nodeclaims', name, { status: { nodeName: node.name, providerID: node.providerId } });
     const ownerReferences = [{ apiVersion: 'karpenter.sh/v1', kind: 'NodeClaim', name, uid: claim.metadata.uid }];
@@ -91,6 +118,10 @@ export class OtherMachines {
   async delete(name: string): Promise<void> {
     const { resource, machine } = this.locate(name) ?? {};
     if (resource && machine) await this.api.delete(resource, keyOf(machine));
+  }
+
+  private get kinds(): (typeof CLUSTER_API_KINDS)[ClusterApiResource] {
+    return CLUSTER_API_KINDS[this.view.clusterApiMachines.resource as ClusterApiResource];
   }
 
   private locate(name: string): { resource: MachineResource; machine: Machine } | undefined {

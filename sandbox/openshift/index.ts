@@ -11,7 +11,7 @@ import type { ControlPlane } from '../control-plane/index.js';
 import { waitFor } from '../wait.js';
 import { Autoscaler } from './autoscaler.js';
 import { MACHINE_FINALIZER, MachineController } from './machine-controller.js';
-import { MACHINE_WEBHOOK } from './machine-webhook.js';
+import { machineWebhook } from './machine-webhook.js';
 import { applySriovPolicy, MCO_DAEMON, MCO_NAMESPACE, mcoRollout, type Rollout, SRIOV_NAMESPACE } from './operators.js';
 
 export const MACHINE_NAMESPACE = 'openshift-machine-api';
@@ -47,12 +47,16 @@ export interface MachineOptions {
   readonly status?: object;
   /** Its providerSpec no longer passes the webhook. */
   readonly isInvalid?: boolean;
+  /** @default 'm6i.xlarge' */
+  readonly instanceType?: string;
 }
 
 /** OpenShift's objects and controllers. They act only through the API server. */
 export class OpenShift {
   readonly machineController: MachineController;
   readonly autoscaler: Autoscaler;
+  /** Add a type here to make its Machines stop validating, as a new release's stricter webhook can. */
+  readonly retiredTypes = new Set<string>();
   private readonly api: Api;
 
   constructor(
@@ -76,7 +80,8 @@ export class OpenShift {
     upgrading,
   }: ClusterOptions = {}): Promise<void> {
     const { api } = this;
-    await this.webhooks.add(MACHINE_WEBHOOK);
+    this.retiredTypes.clear();
+    await this.webhooks.add(machineWebhook(this.retiredTypes));
     const resourceTags = managed ? [{ key: 'red-hat-managed', value: 'true' }] : undefined;
     await api.create('infrastructures', { metadata: { name: 'cluster' }, spec: {} });
     await api.patchStatus('infrastructures', 'cluster', {
@@ -137,6 +142,7 @@ export class OpenShift {
       node,
       role = 'worker',
       phase = 'Running',
+      instanceType = 'm6i.xlarge',
       name = `${CLUSTER}-${node?.name ?? randomUUID().slice(0, 5)}`,
     } = options;
     const instanceId = node?.instanceId ?? options.instanceId;
@@ -154,7 +160,7 @@ export class OpenShift {
       spec: {
         providerID: node?.providerId ?? (instanceId && `aws:///us-east-1a/${instanceId}`),
         lifecycleHooks: options.hooks,
-        providerSpec: { value: { instanceType: options.isInvalid ? undefined : 'm6i.xlarge' } },
+        providerSpec: { value: { instanceType: options.isInvalid ? undefined : instanceType } },
       },
     });
     const nodeRef = node && { kind: 'Node', name: node.name, uid: node.uid };

@@ -11,6 +11,11 @@ export function isDrainedByKubectl(pod: Pod): boolean {
   return !isMirrorPod(pod) && (!isDaemonSetPod(pod) || isFinished(pod));
 }
 
+/** On an unreachable node, a drain no longer waits for such a pod. */
+export function isLongOver({ metadata }: Pod): boolean {
+  return Date.parse(metadata.deletionTimestamp ?? '') + 1000 < Date.now();
+}
+
 /** Evicts the pods all at once, asks again after a refusal, and says whether they all went in time. */
 export async function evictAndWait(
   api: Api,

@@ -3,7 +3,7 @@ import { hasCondition, keyOf, type Machine, timestamp } from '../api/objects.js'
 import type { View } from '../api/view.js';
 import type { AwsStandIn } from '../aws/index.js';
 import { DeletionController } from '../machines/controller.js';
-import { evictAndWait, isDrainedByKubectl } from './kubectl-drain.js';
+import { evictAndWait, isDrainedByKubectl, isLongOver } from './kubectl-drain.js';
 
 export const MACHINE_FINALIZER = 'machine.machine.openshift.io';
 const EXCLUDE_DRAIN = 'machine.openshift.io/exclude-node-draining';
@@ -59,10 +59,7 @@ export class MachineController extends DeletionController {
     if (!node.spec?.unschedulable)
       await this.api.patch('nodes', name, { spec: { unschedulable: true } }).catch(ignoring(404));
     const isUnreachable = hasCondition(node, 'Ready', 'Unknown');
-    const isLongOver = (time = ''): boolean => isUnreachable && Date.parse(time) + 1000 < Date.now();
-    const pods = this.view
-      .podsOn(name)
-      .filter((pod) => isDrainedByKubectl(pod) && !isLongOver(pod.metadata.deletionTimestamp));
+    const pods = this.view.podsOn(name).filter((pod) => isDrainedByKubectl(pod) && !(isUnreachable && isLongOver(pod)));
     return evictAndWait(this.api, this.view, pods, {
       timeoutMs: ATTEMPT_MS,
       gracePeriodSeconds: isUnreachable ? 1 : undefined,
