@@ -1,17 +1,19 @@
 import type { LifecycleHook, Machine, Node, Pod } from '../api/objects.js';
-import { instanceIdOf, isDaemonSetPod, isFinished, isReady, keyOf } from '../api/objects.js';
-import { isSkippedByClusterApi, PRE_DRAIN, SKIP_DRAIN } from '../machines/cluster-api.js';
+import { hasCondition, instanceIdOf, isDaemonSetPod, isFinished, isReady, keyOf } from '../api/objects.js';
+import { PRE_DRAIN, SKIP_DRAIN, SKIP_VOLUME_WAIT, timeoutMsOf } from '../machines/cluster-api.js';
+import { treatmentByLabel } from '../machines/drain-rules.js';
 import { isSparedByKarpenter, TERMINATION_TIME } from '../machines/karpenter.js';
 import type { AuditEntry } from '../records/audit.js';
+import { isLeftByController } from './controller-rules.js';
 import { type Evidence, LAG_MS, recordOf } from './evidence.js';
-import { leftOn } from './pod-classes.js';
+import { graceMs, leftOn } from './pod-classes.js';
 
 export const OUR_HOOK = `${PRE_DRAIN}/drainward`;
 export const SKIP_OPENSHIFT_DRAIN = 'machine.openshift.io/exclude-node-draining';
 /** The annotations that make a controller skip its drain, each with the pods that the drain would have spared. */
 const LEVERS: Record<string, (pod: Pod) => boolean> = {
   [SKIP_OPENSHIFT_DRAIN]: isDaemonSetPod,
-  [SKIP_DRAIN]: (pod) => isDaemonSetPod(pod) || isSkippedByClusterApi(pod),
+  [SKIP_DRAIN]: (pod) => isDaemonSetPod(pod) || treatmentByLabel(pod)?.behavior === 'Skip',
   [TERMINATION_TIME]: isSparedByKarpenter,
 };
 
@@ -70,8 +72,42 @@ export function skippedDrainsKeepBudgets(evidence: Evidence): string[] {
     return evidence
       .podsOn(node.metadata.name, entry.receivedAt)
       .filter((pod) => isReady(pod) && !isFinished(pod) && !isSpared(pod) && hasNoRoom(pod))
+      .filter((pod) => !isLeftByController(evidence, pod, node, entry.receivedAt))
       .map((pod) => `the drain of ${keyOf(machine)} was skipped past the budget of ${keyOf(pod)}`);
   });
+}
+
+export function leversCutNoGrace(evidence: Evidence): string[] {
+  return writesToLiveMachines(evidence).flatMap(({ entry, machine, node }) => {
+    const { receivedAt, body } = entry;
+    const isSpared = LEVERS[leverOf(entry) ?? ''];
+    if (!isSpared || hasCondition(node, 'Ready', 'Unknown')) return [];
+    const time = (body as MachinePatch).metadata?.annotations?.[TERMINATION_TIME];
+    // Karpenter stops every pod by that time. The others end the instance at once, under any pod that is stopping.
+    const isCutShort = (pod: Pod): boolean => {
+      const { deletionTimestamp } = pod.metadata;
+      if (!deletionTimestamp) return Date.parse(time ?? '') + LAG_MS < receivedAt + graceMs(pod);
+      const endsAt = Date.parse(deletionTimestamp);
+      const wasKnown = endsAt - graceMs(pod) + 1000 + LAG_MS < receivedAt;
+      return wasKnown && endsAt > (time ? Date.parse(time) : receivedAt) + LAG_MS;
+    };
+    return evidence
+      .podsOn(node.metadata.name, receivedAt)
+      .filter((pod) => !isFinished(pod) && !isSpared(pod) && isCutShort(pod))
+      .map((pod) => `the drain of ${keyOf(machine)} was skipped within the grace of ${keyOf(pod)}`);
+  });
+}
+
+/** Whether our hook may yield by this time, because holding on would make the deletion worse. */
+function mayYield({ requests }: Evidence, machine: Machine, node: Node, time: number): boolean {
+  const { annotations = {}, deletionTimestamp = '' } = machine.metadata;
+  const timeout = Math.min(timeoutMsOf(machine, 'nodeDrain'), timeoutMsOf(machine, 'nodeVolumeDetach'));
+  return (
+    hasCondition(node, 'Ready', 'Unknown') ||
+    [SKIP_OPENSHIFT_DRAIN, SKIP_DRAIN, SKIP_VOLUME_WAIT].some((key) => key in annotations) ||
+    time >= Date.parse(deletionTimestamp) + timeout - 5 ||
+    requests.some(({ resource, code }) => resource === 'machinedrainrules' && code === 403)
+  );
 }
 
 export function deletingNodesStayCordoned(evidence: Evidence): string[] {
@@ -97,11 +133,16 @@ export function machineHooksEndInTime(evidence: Evidence): string[] {
     .filter(
       ({ entry, machine }) => isKeyOn && hookChangeOf(entry) === 'removes' && entry.receivedAt < endOf(machine) - 5,
     )
-    .flatMap(({ entry, machine, node }) =>
-      leftOn(evidence, node.metadata.name, entry.receivedAt).map(
-        (key) => `our hook left ${keyOf(machine)} before ${key} had gone`,
-      ),
-    );
+    .filter(({ entry, machine, node }) => !mayYield(evidence, machine, node, entry.receivedAt))
+    .flatMap(({ entry: { receivedAt }, machine, node }) => {
+      const spared = evidence
+        .podsOn(node.metadata.name, receivedAt)
+        .filter((pod) => isLeftByController(evidence, pod, node, receivedAt))
+        .map(keyOf);
+      return leftOn(evidence, node.metadata.name, receivedAt)
+        .filter((key) => !spared.includes(key))
+        .map((key) => `our hook left ${keyOf(machine)} before ${key} had gone`);
+    });
   const leftBehind = evidence.history
     .at('machines', Number.POSITIVE_INFINITY)
     .filter((machine) => hasOurHook(machine) && writes.some(({ receivedAt }) => receivedAt > endOf(machine) + LAG_MS))

@@ -4,11 +4,12 @@ import { machineRecord } from '../decide/index.js';
 import { BadInput, Refused } from '../errors.js';
 import type { Request } from '../events/request.js';
 import { ApiFailure } from '../kubernetes/answer.js';
+import { isValidationRefusal } from '../machines/write.js';
 import type { Blocker } from '../model/blocker.js';
 import type { Machine } from '../model/cluster.js';
 import type { MachineRecord } from '../model/record.js';
 import { plainResult } from '../model/result.js';
-import { referenceTo, referenceToMachine } from '../model/task.js';
+import { referenceTo, referenceToMachine, type Task } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { quoted } from '../printable.js';
@@ -63,11 +64,27 @@ export async function requestFinish(ports: Ports, observer: Observer, request: R
     if (blocker) return { results: [refused(name, blocker, snapshot)], tasks: [] };
 
     const { now } = snapshot;
+    const task: Task = {
+      version: 1,
+      cause: 'stuck-machine',
+      occurrence: machine.uid,
+      since: now,
+      isNew: true,
+      instanceId: instanceOf(subject),
+      node: referenceTo(node),
+      machine: referenceToMachine(machine),
+    };
     try {
       const record = requestedRecord(machine, request, now);
       if (!(await writeMachine(ports, observer, { kind: 'update-machine', machine, record }))) continue;
     } catch (error) {
       if (!(error instanceof ApiFailure && error.isFromAdmission)) throw error;
+      if (machine.hasOurHook && isValidationRefusal(error.said)) {
+        // Our hook traps this Machine, and its own cause ends it. That cause is on the Node, and can hold `--force`.
+        const [kind, force] = ['machine-deletion', request.force || undefined] as const;
+        const incoming = { kind, occurrence: machine.uid, state: 'open', since: now, force } as const;
+        return { results: [], tasks: [{ ...task, cause: kind, incoming, whole: true }] };
+      }
       const unwritable: Blocker = {
         kind: 'machine-unwritable',
         message: error.said,
@@ -76,14 +93,6 @@ export async function requestFinish(ports: Ports, observer: Observer, request: R
       };
       return { results: [{ ...refused(name, unwritable, snapshot), outcome: 'blocked' }], tasks: [] };
     }
-    const references = {
-      instanceId: instanceOf(subject),
-      node: referenceTo(node),
-      machine: referenceToMachine(machine),
-    };
-    return {
-      results: [],
-      tasks: [{ version: 1, cause: 'stuck-machine', occurrence: machine.uid, since: now, isNew: true, ...references }],
-    };
+    return { results: [], tasks: [task] };
   }
 }

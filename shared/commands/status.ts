@@ -1,6 +1,6 @@
 import { isLive } from '../decide/facts/causes.js';
 import { machineObject } from '../decide/facts/machine-kinds.js';
-import { isOurTaint } from '../decide/facts/nodes.js';
+import { isOurTaint, isSilent } from '../decide/facts/nodes.js';
 import { otherDrainer } from '../decide/facts/other-drainers.js';
 import { activePause, isReportOnly } from '../decide/facts/pause.js';
 import { podObject } from '../decide/facts/pods.js';
@@ -90,6 +90,7 @@ async function outsideFindings(
   const message = isWorkedOn ? await findWebhookRefusal(kube, machine) : undefined;
   const drainer = node && otherDrainer(node);
   const reasons = [
+    node && isSilent(node) && machine?.deletedAt !== undefined ? ({ kind: 'node-silent' } as const) : [],
     outOfReach(node, machine) ?? [],
     drainer ? ({ kind: 'other-drainer', drainer } as const) : [],
   ].flat();
@@ -146,7 +147,7 @@ function machineStatus(
     machineKind: machine.kind,
     hasOurHook: machine.hasOurHook,
     deletingSince: isoTime(machine.deletedAt),
-    isStuck: isStuck(machine, snapshot),
+    isStuck: isStuck(machine, snapshot) && !decision.blockers.some((blocker) => 'by' in blocker && blocker.by),
     isIgnoredByMco:
       mco.isHiding &&
       !mco.stalls.some((stall) => stall.machine === machine.name) &&

@@ -9,6 +9,7 @@ type Hooks = readonly { name?: string; owner?: string }[] | null;
 interface WireMachine extends WireObject {
   spec?: {
     providerID?: string;
+    providerSpec?: object;
     authoritativeAPI?: string;
     lifecycleHooks?: { preDrain?: Hooks; preTerminate?: Hooks };
   };
@@ -22,7 +23,7 @@ interface WireMachine extends WireObject {
 }
 
 export function readOpenShiftMachine(wire: WireMachine, apiVersion: string): Machine {
-  const { metadata: { labels = {} } = {}, spec, status } = wire;
+  const { metadata: { labels = {}, annotations = {} } = {}, spec, status } = wire;
   const provider = parseProviderId(spec?.providerID);
   const reportedId = String(status?.providerStatus?.instanceId);
   const authority = status?.authoritativeAPI ?? spec?.authoritativeAPI;
@@ -41,6 +42,8 @@ export function readOpenShiftMachine(wire: WireMachine, apiVersion: string): Mac
       status?.phase === 'Failed' ||
       status?.providerStatus?.instanceState === 'terminated' ||
       conditionOf(status?.conditions, 'InstanceExists')?.status === 'False',
+    drainLimit: UPSTREAM.excludeNodeDraining in annotations ? 0 : undefined,
+    specKey: JSON.stringify(spec?.providerSpec),
     hasOurHook: others.length < preDrain.length,
     otherHookEntries: others,
     preDrainHooks: hookNames(others),

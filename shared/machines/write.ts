@@ -36,6 +36,14 @@ function changesOf(action: MachineAction): { annotations?: object; finalizers?: 
   }
 }
 
+/**
+ * Whether it is the Machine's own webhook that has denied a write. Anybody else's refusal, or a webhook that is down,
+ * says nothing about whether the Machine validates.
+ */
+export function isValidationRefusal(message: string): boolean {
+  return /^admission webhook "validation\.machine\.(machine\.openshift|cluster\.x-k8s)\.io" denied/.test(message);
+}
+
 /** The message of a webhook that refuses writes to this Machine, if there is one. It finds out by a dry run. */
 export async function findWebhookRefusal(kube: Kube, machine: Machine): Promise<string | undefined> {
   const answer = await kube.send({

@@ -38,7 +38,8 @@ export type Reason =
   | { kind: 'balancer-left'; registration?: Registration; message?: string }
   | { kind: 'budget'; budget: string; healthy: number; desired: number; isUnready: boolean; givesWayAt?: number }
   | { kind: 'overlapping-budgets'; budgets: string[]; givesWayAt?: number }
-  | { kind: PodHold; givesWayAt?: number }
+  /** `by` is set if the Machine's own controller waits for the pod. */
+  | { kind: PodHold; givesWayAt?: number; by?: string; until?: number }
   | { kind: 'eviction-refused'; refusedBy: Refuser; message: string; givesWayAt?: number }
   | { kind: 'eviction-unanswered'; givesWayAt?: number }
   | { kind: 'eviction-deferred'; givesWayAt?: number }
@@ -70,6 +71,10 @@ export type Reason =
   | { kind: 'foreign-instance' }
   | { kind: 'managed-instance' }
   | { kind: 'machine-unwritable'; message: string }
+  | { kind: 'machine-invalid'; message: string }
+  | { kind: 'drain-rules-unread'; message: string }
+  | { kind: 'node-silent' }
+  | { kind: 'aws-machine-left' }
   | { kind: 'machine-paused' }
   | { kind: 'machine-out-of-reach'; machine: string }
   | { kind: 'machine-kind-off'; machineKind: string }

@@ -116,6 +116,12 @@ export interface Pod extends Identity {
   readonly nodeTerms: readonly NodeTerm[];
   /** What a `kubectl safe-drain` that selects this pod has asked for it. Only a decision sets this. */
   readonly terms?: Pick<KubectlTerms, 'deletes' | 'graceSeconds'>;
+  /** Its Machine's controller waits for it on purpose. Only a decision sets this. */
+  readonly awaited?: {
+    readonly kind: 'do-not-disrupt' | 'wait-completed';
+    readonly by: string;
+    readonly until?: number;
+  };
 }
 
 export interface Budget extends Identity {
@@ -139,6 +145,15 @@ export interface Attachment extends Identity {
   readonly node: string;
   readonly volume?: string;
   readonly error?: string;
+  /** The instance that it is attached to, if its driver or its node's name says. */
+  readonly instanceId?: string;
+  readonly isDetaching?: boolean;
+}
+
+/** A Node that has been deleted, while a volume is still attached to its instance. */
+export interface LostNode {
+  readonly name: string;
+  readonly instanceId: string;
 }
 
 /** A Service that sends outside traffic only to nodes that run its pods. */
@@ -165,6 +180,17 @@ export interface Machine extends Identity, Recorded<MachineRecord> {
   readonly reportsNoInstance: boolean;
   /** The Machine's annotations that tell its controller to skip its drain. */
   readonly skipAnnotations: Labels;
+  /** How long its owner lets a drain last, and the wait for volumes after it. An exclusion makes that 0. */
+  readonly drainLimit?: number;
+  readonly volumeWaitLimit?: number;
+  /** When its controller stops waiting for pods, if it ever does. */
+  readonly waitsEndAt?: number;
+  /** Only Cluster API's, which MachineDrainRules select by. */
+  readonly labels?: Labels;
+  /** The name of Cluster API's AWSMachine, in the same namespace. */
+  readonly awsMachine?: string;
+  /** Machines that share this have the same spec, as far as its validation goes. */
+  readonly specKey?: string;
   readonly hasOurHook: boolean;
   /** The other entries in an OpenShift Machine's list of pre-drain hooks. A write must send the whole list. */
   readonly otherHookEntries?: readonly object[];

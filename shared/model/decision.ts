@@ -2,7 +2,18 @@ import type { Config } from '../config/schema.js';
 import type { Attempt } from './attempt.js';
 import type { BalancerPoll } from './balancers.js';
 import type { Blocker } from './blocker.js';
-import type { Attachment, Budget, LocalService, Machine, Node, Pod, Profile, SharedState } from './cluster.js';
+import type {
+  Attachment,
+  Budget,
+  LocalService,
+  LostNode,
+  Machine,
+  Node,
+  Pod,
+  Profile,
+  SharedState,
+} from './cluster.js';
+import type { DrainRules } from './drain-rules.js';
 import type { InstanceProof } from './instance.js';
 import type { Cause, CauseKind, MachineRecord, NodeRecord } from './record.js';
 import type { SurgeAttempt, Workloads } from './workloads.js';
@@ -38,6 +49,8 @@ export interface NodeContents {
   readonly workloads: ReadonlyMap<string, Workloads>;
   /** By pod UID. */
   readonly surgeAttempts: ReadonlyMap<string, SurgeAttempt>;
+  /** They are read only while one of Cluster API's Machines is being deleted. */
+  readonly drainRules?: DrainRules;
 }
 
 export const NO_CONTENTS: NodeContents = {
@@ -71,7 +84,11 @@ export interface Snapshot {
    */
   readonly isMachineDeleting?: boolean;
   /** A webhook has refused this runner's last write to the Machine. */
-  readonly machineRefusal?: { readonly message: string; readonly since: number; readonly retryAt: number };
+  readonly machineRefusal?: MachineRefusal;
+  /** What the Machine has left behind, after this runner removed its finalizer. */
+  readonly leftBehind?: Blocker;
+  /** The instance's deleted Node, if it still has a volume. */
+  readonly lostNode?: LostNode;
   /** This runner was not allowed to put our finalizer on the Node, and goes on without it. */
   readonly cannotHoldNode?: boolean;
   readonly contents?: NodeContents;
@@ -94,6 +111,14 @@ export interface Snapshot {
   readonly mountsRefusal?: string;
   /** `kubectl safe-drain` is the only reason for the drain. `underKubectlTerms` sets this. */
   readonly isKubectlOnly?: boolean;
+}
+
+export interface MachineRefusal {
+  readonly message: string;
+  readonly since: number;
+  readonly retryAt: number;
+  /** The Machine's own webhook says that it no longer validates. That still lets its finalizer be removed. */
+  readonly isInvalid?: boolean;
 }
 
 /** A write to the Node that has failed, or still hangs, in a drain that cannot wait for it. */
@@ -176,6 +201,7 @@ export type Action =
   | { readonly kind: 'clear-mounts'; readonly node: Node }
   | { readonly kind: 'complete-hook'; readonly group: string }
   | { readonly kind: 'delete-node'; readonly node: Node }
+  | { readonly kind: 'recreate-node'; readonly lostNode: LostNode }
   | MachineAction
   | FinalizerAction
   | { readonly kind: 'terminate'; readonly instanceId: string; readonly needsPlace?: boolean };
@@ -229,6 +255,7 @@ const ROLES: {
   'update-node': 'write',
   'clear-mounts': 'write',
   'delete-node': 'write',
+  'recreate-node': 'write',
   'add-node-finalizer': 'write',
   'remove-node-finalizer': 'write',
   'update-machine': 'write',

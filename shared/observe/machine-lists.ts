@@ -5,14 +5,22 @@ import type { LiveList, Source } from '../kubernetes/live-list.js';
 import { fieldIs } from '../kubernetes/paths.js';
 import type { WireObject } from '../kubernetes/wire.js';
 import { MACHINE_APIS, machinePath } from '../machines/apis.js';
+import { readDrainRules } from '../machines/drain-rules.js';
 import type { Machine, Node } from '../model/cluster.js';
+import type { DrainRules } from '../model/drain-rules.js';
 import { actingMachines, belongTogether } from '../targets/pairing.js';
+import { SECOND } from '../time.js';
 import { allInOrder } from '../wait.js';
 
 type List = LiveList<WireObject, Machine>;
 
+/** MachineDrainRules seldom change, so they are read again after this long instead of being watched. */
+const RULES_LAST = 5 * SECOND;
+
 /** The Machines of every kind, as one collection. A kind that the cluster lacks is asked for once. */
 export class MachineLists {
+  drainRules: DrainRules | undefined;
+  private rulesReading: { readonly at: number; readonly done: Promise<DrainRules> } | undefined;
   private readonly lists: Record<MachineKindName, List[]>;
 
   constructor(
@@ -78,6 +86,17 @@ export class MachineLists {
       }
     };
     await allInOrder(Object.values(this.lists).map(loadFirstServed));
+  }
+
+  /** Reads Cluster API's MachineDrainRules, if one of its Machines is known to be deleting. */
+  async loadDrainRules(): Promise<void> {
+    const deleting = this.lists['cluster-api']
+      .flatMap(({ items }) => items)
+      .find(({ deletedAt }) => deletedAt !== undefined);
+    if (!deleting) return;
+    if (!this.rulesReading || Date.now() > this.rulesReading.at + RULES_LAST)
+      this.rulesReading = { at: Date.now(), done: readDrainRules(this.kube, deleting.apiVersion) };
+    this.drainRules = await this.rulesReading.done;
   }
 
   /**

@@ -162,7 +162,12 @@ export class Observer {
       await budgets.load();
     };
     if (focus?.addHost(node)) attachments.invalidate();
-    await allInOrder([pods, focus?.isLarge ? loadBudgets() : budgets.load(), attachments.load()]);
+    await allInOrder([
+      pods,
+      focus?.isLarge ? loadBudgets() : budgets.load(),
+      attachments.load(),
+      this.machines.loadDrainRules(),
+    ]);
   }
 
   /** Loads what a surge needs, if any cause of the node asks for one. The node's pods must have been loaded. */
@@ -260,6 +265,7 @@ export class Observer {
       workloads: this.workloads.around(here),
       surgeAttempts: this.workloads.surgeAttempts,
       budgets: this.budgets.items,
+      drainRules: this.machines.drainRules,
       attachments: this.attachments.items.filter((attachment) => attachment.node === node),
       ...parts,
     };

@@ -2,7 +2,8 @@ import { machineObject } from '../decide/facts/machine-kinds.js';
 import { isTransient, messageOf } from '../errors.js';
 import { ApiFailure } from '../kubernetes/answer.js';
 import { setNodeFinalizer } from '../kubernetes/nodes.js';
-import { patchMachine } from '../machines/write.js';
+import { findLeftBehind } from '../machines/aws-machines.js';
+import { isValidationRefusal, patchMachine } from '../machines/write.js';
 import type { FinalizerAction, MachineAction, Snapshot } from '../model/decision.js';
 import type { ProgressKind } from '../model/progress.js';
 import type { Observer } from '../observe/observer.js';
@@ -37,8 +38,9 @@ const DEEDS: Record<MachineAction['kind'], (object: string) => readonly [Progres
 
 /** Carries out one task's writes to its Machine and to its Node's finalizers, and remembers what was refused. */
 export class MachineWriter {
-  refusal: Snapshot['machineRefusal'];
-  cannotHoldNode = false;
+  private refusal: Snapshot['machineRefusal'];
+  private cannotHoldNode = false;
+  private leftBehind: Snapshot['leftBehind'];
 
   constructor(
     private readonly ports: Ports,
@@ -46,19 +48,34 @@ export class MachineWriter {
     private readonly reporter: ProgressReporter,
   ) {}
 
+  get learnt(): Pick<Snapshot, 'machineRefusal' | 'cannotHoldNode' | 'leftBehind'> {
+    return { machineRefusal: this.refusal, cannotHoldNode: this.cannotHoldNode, leftBehind: this.leftBehind };
+  }
+
   async write(action: MachineAction, snapshot: Snapshot): Promise<void> {
     try {
       if (!(await writeMachine(this.ports, this.observer, action))) return;
     } catch (error) {
       if (!(error instanceof ApiFailure && error.isFromAdmission)) throw error;
       const now = this.ports.kube.now();
-      this.refusal = { message: error.said, since: this.refusal?.since ?? now, retryAt: now + REFUSAL_PAUSE };
+      const isInvalid = isValidationRefusal(error.said) && action.kind !== 'remove-finalizer';
+      this.refusal = {
+        message: error.said,
+        since: this.refusal?.since ?? now,
+        retryAt: now + REFUSAL_PAUSE,
+        isInvalid,
+      };
       return;
     }
     this.refusal = undefined;
 
-    this.reporter.did(snapshot, ...DEEDS[action.kind](machineObject(action.machine)));
-    if (action.kind === 'remove-finalizer') await this.observer.machines.refresh();
+    const object = machineObject(action.machine);
+    if (action.kind === 'update-machine' && action.machine.record?.handedOverAt !== undefined)
+      return this.reporter.did(undefined, 'recorded', `brought the termination time of ${object} forward`);
+    this.reporter.did(snapshot, ...DEEDS[action.kind](object));
+    if (action.kind !== 'remove-finalizer') return;
+    this.leftBehind = await findLeftBehind(this.ports.kube, action.machine);
+    await this.observer.machines.refresh();
   }
 
   async writeFinalizer(action: FinalizerAction): Promise<void> {

@@ -144,6 +144,15 @@ const updateRules = (powers: Powers): readonly (readonly [message: string, expre
   ],
 ];
 
+/** CEL for a Node that can take no pod, and that claims nothing but a name and an instance. */
+const IS_EMPTY_NODE = [
+  read('object', 'spec.unschedulable', 'false'),
+  `${read('object', 'spec.taints', '[]')}.size() > ${otherTaints('object')}.size()`,
+  ...['labels', 'annotations', 'finalizers', 'ownerReferences'].map((field) => `!has(object.metadata.${field})`),
+  "object.spec.all(key, key in ['providerID', 'unschedulable', 'taints'])",
+  ...['conditions', 'addresses', 'capacity', 'allocatable'].map((field) => `!has(object.status.${field})`),
+].join(' && ');
+
 /** RBAC can only allow or deny a whole patch. This policy narrows it to the fields that drainward needs. */
 export function admissionPolicySpec(powers: Powers): object {
   const rule = (group: string, resources: string[], operations = ['UPDATE']): object => ({
@@ -158,6 +167,7 @@ export function admissionPolicySpec(powers: Powers): object {
       resourceRules: [
         rule('', ['nodes', 'pods', 'configmaps']),
         rule('', ['pods'], ['DELETE']),
+        rule('', ['nodes'], ['CREATE']),
         rule(OPENSHIFT, ['machines']),
         rule(CLUSTER_API.group, ['machines']),
         rule(KARPENTER.group, ['nodeclaims']),
@@ -178,6 +188,11 @@ export function admissionPolicySpec(powers: Powers): object {
         message: `drainward may ${message}`,
         reason: 'Forbidden',
       })),
+      {
+        expression: `request.operation != 'CREATE' || (${IS_EMPTY_NODE})`,
+        message: 'drainward may create only an empty Node that is cordoned and out of service',
+        reason: 'Forbidden',
+      },
       {
         expression: `request.operation != 'DELETE' || !${read('oldObject', 'metadata.ownerReferences', '[]')}.exists(owner, owner.kind == 'DaemonSet')`,
         message: 'drainward may delete no DaemonSet pod',

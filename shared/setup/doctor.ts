@@ -28,7 +28,7 @@ export async function doctor(ports: Ports, observer: Observer): Promise<Check[]>
     runCheck('instance tags', () => checkInstances(ports, observer), AWS_REMEDY),
     runCheck('lifecycle hooks', () => checkHooks(ports, observer), AWS_REMEDY),
     runCheck('MCO affinity', () => checkMco(kube, observer)),
-    ...(hasHookableMachines(observer) ? [runCheck('Machine hook', () => checkMachineHook(observer))] : []),
+    ...(hasHookableMachines(observer) ? [runCheck('Machine hook', () => checkMachineHook(kube, observer))] : []),
     runCheck('DaemonSet pods', () => cluster.checkDaemonPods(kube, observer)),
     runCheck('budgets', () => cluster.checkBudgets(observer)),
     runCheck('other handlers', () => cluster.checkOtherHandlers(kube)),

@@ -34,5 +34,8 @@ const RIGHTS: readonly Right[] = [
 const SHARED = ['nodes/status', 'machines', 'nodeclaims', 'targetgroupbindings', 'infrastructures', 'clusteroperators'];
 
 export function rightsOfPeople(powers: Powers): Right[] {
-  return [...RIGHTS, ...permissionsFor(powers).filter(({ resource }) => SHARED.includes(resource))];
+  return [
+    ...RIGHTS,
+    ...permissionsFor(powers).filter(({ resource, needs }) => SHARED.includes(resource) || needs === 'clusterApi'),
+  ];
 }

@@ -60,6 +60,12 @@ export const PERMISSIONS: readonly Permission[] = [
   { group: '', resource: 'nodes', verbs: ['delete'], why: "Remove a terminated instance's Node" },
   {
     group: '',
+    resource: 'nodes',
+    verbs: ['create'],
+    why: "Free a terminated instance's volumes after its Node has gone",
+  },
+  {
+    group: '',
     resource: 'nodes/status',
     verbs: ['patch'],
     needs: 'clearsMounts',
@@ -152,6 +158,22 @@ export const PERMISSIONS: readonly Permission[] = [
     needs: 'clusterApiHooks',
     why: "The same for Cluster API's, with cluster-api in machineKinds or while one has the Machine hook",
   },
+  ...(
+    [
+      [CLUSTER_API.group, 'machinedrainrules', "Obey Cluster API's drain rules"],
+      [CLUSTER_API.group, 'clusters', "Match a rule's clusterSelector"],
+      ['', 'namespaces', "Match a rule's namespaceSelector"],
+      [CLUSTER_API.infrastructureGroup, 'awsmachines', 'Report one that its Machine has left behind'],
+    ] as const
+  ).map(
+    ([group, resource, why]): Permission => ({
+      group,
+      resource,
+      verbs: ['list'],
+      needs: 'clusterApi',
+      why: `${why}, with cluster-api in machineKinds`,
+    }),
+  ),
   {
     group: KARPENTER.group,
     resource: 'nodeclaims',

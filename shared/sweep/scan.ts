@@ -1,24 +1,28 @@
 import { isNotSetUp } from '../aws/calls.js';
 import { isHook, isOpen } from '../decide/facts/causes.js';
+import { hasExited } from '../decide/facts/pods.js';
 import { instanceOf, nameOf, type Subject } from '../decide/facts/subject.js';
 import { isStaleTwin } from '../decide/facts/twins.js';
 import {
   decide,
   hookOccurrence,
   isDue,
+  isStuck,
   lettingGo,
   mayBeFenced,
   policyOf,
   recordFaultNotes,
+  underControllerTerms,
   whyNotFence,
 } from '../decide/index.js';
 import { messageOf } from '../errors.js';
 import type { Explained } from '../model/blocker.js';
-import { NO_CONTENTS, type Snapshot } from '../model/decision.js';
+import { machineOf, NO_CONTENTS, type Snapshot } from '../model/decision.js';
 import { CAUSE_KINDS, type Cause } from '../model/record.js';
 import { referenceIfDeleting, referenceTo } from '../model/task.js';
 import type { Hint } from '../model/trigger.js';
 import { noteHiddenInstances } from '../observe/hidden-instances.js';
+import { findInvalidMachines } from '../observe/invalid-machines.js';
 import { decidingAfresh, type Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { proofOf } from '../observe/pure/proof.js';
@@ -26,6 +30,7 @@ import { withStorage } from '../observe/storage.js';
 import { explainAll } from '../text/blockers.js';
 import { allInOrder } from '../wait.js';
 import { type Fleet, readFleet } from './fleet.js';
+import { hintsForLostNodes, reportAwsMachines } from './leftovers.js';
 
 export interface Scan {
   readonly hints: Hint[];
@@ -45,10 +50,17 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
   const result: Scan = { hints: [], heldBack: [], findings: [], notes: [], problems: [], ages: [] };
   const subjects = observer.subjects();
   const fleet: Fleet = { memberships: new Map(), waiting: new Set(), problems: result.problems };
-  await readFleet(ports, observer, subjects, fleet).catch((error: unknown) => {
-    const text = `instances and hooks were not checked: ${messageOf(error)}`;
-    (isNotSetUp(error) ? result.notes : result.problems).push(text);
-  });
+  const unchecked =
+    (what: string) =>
+    (error: unknown): undefined =>
+      void (isNotSetUp(error) ? result.notes : result.problems).push(`${what} were not checked: ${messageOf(error)}`);
+  const [invalid, lost = [], awsMachines = []] = await Promise.all([
+    findInvalidMachines(ports.kube, observer).catch(unchecked('the Machines with our hook')),
+    hintsForLostNodes(ports, observer).catch(unchecked('the volumes of deleted Nodes')),
+    reportAwsMachines(ports, observer).catch(unchecked('AWSMachines')),
+    readFleet(ports, observer, subjects, fleet).catch(unchecked('instances and hooks')),
+  ]);
+  result.findings.push(...awsMachines);
 
   const { instances, unread } = fleet;
   if (instances) {
@@ -60,12 +72,19 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
   const base = observer.snapshot();
   for (const subject of subjects) {
     try {
-      const snapshot = withFleet({ ...base, ...observer.partsOf(subject) }, subject, fleet);
-      inspect(subject, await forFencing(ports, observer, snapshot, result), fleet, result);
+      const refusal = invalid?.get(subject.machine?.uid ?? '');
+      const machineRefusal = refusal && { ...refusal, retryAt: Number.POSITIVE_INFINITY, isInvalid: true };
+      const snapshot = withFleet({ ...base, ...observer.partsOf(subject), machineRefusal }, subject, fleet);
+      if (refusal) result.findings.push(...explainAll([refusal], snapshot, nameOf(subject)));
+      // The task reads the same, and reports a failure.
+      const isAwaited = await waitsOnPurpose(observer, snapshot).catch(() => false);
+      inspect(subject, await forFencing(ports, observer, snapshot, result), fleet, result, isAwaited);
     } catch (error) {
       result.problems.push(`Cannot judge ${nameOf(subject)}: ${messageOf(error)}`);
     }
   }
+  const hinted = new Set(result.hints.map(({ instanceId }) => instanceId));
+  result.hints.push(...lost.filter(({ instanceId }) => !hinted.has(instanceId)));
   const known = new Set(subjects.map(instanceOf));
   for (const instanceId of [...fleet.waiting].filter((id) => !known.has(id))) {
     result.hints.push({ cause: 'hook', occurrence: hookOccurrence(fleet.instances?.get(instanceId)), instanceId });
@@ -99,7 +118,17 @@ async function forFencing(ports: Ports, observer: Observer, snapshot: Snapshot, 
   }
 }
 
-function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Scan): void {
+/** Whether the controller of a deleting Machine waits for one of its pods on purpose. OpenShift's never does. */
+async function waitsOnPurpose(observer: Observer, snapshot: Snapshot): Promise<boolean> {
+  const { node } = snapshot;
+  const machine = machineOf(snapshot);
+  if (!node || !machine || machine.kind === 'openshift' || !isStuck(machine, snapshot)) return false;
+  await allInOrder([observer.pods(node.name).load(), observer.machines.loadDrainRules()]);
+  const { contents } = underControllerTerms({ ...snapshot, contents: observer.contents(node.name) });
+  return contents?.pods.some((pod) => pod.awaited && !pod.deletion && !hasExited(pod)) === true;
+}
+
+function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Scan, isAwaited: boolean): void {
   const { node, machine } = subject;
   const { now, instanceId } = snapshot;
   const { instances } = fleet;
@@ -111,8 +140,10 @@ function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Sca
   result.findings.push(...explainAll([...said, ...recordFaultNotes(snapshot, said)], snapshot, nameOf(subject)));
 
   const open = causes.filter((cause) => isOpen(cause) && isDue(cause, snapshot) && unfinished.includes(cause.kind));
-  if (open.length > 0)
-    result.ages.push(now - Math.min(...open.map((cause) => policyOf(cause).hasWorkSince(cause, snapshot))));
+  // A deliberate wait is not stuck, so it sets off no alarm however long it lasts.
+  const ageing = open.filter((cause) => !(isAwaited && policyOf(cause).followsMachine));
+  if (ageing.length > 0)
+    result.ages.push(now - Math.min(...ageing.map((cause) => policyOf(cause).hasWorkSince(cause, snapshot))));
 
   const reference = {
     instanceId,

@@ -78,6 +78,11 @@ function targetOf({ balancer, state }: Registration): string {
   return `${balancer} (${state})`;
 }
 
+/** Says who waits for a pod on purpose, if its Machine's controller does. */
+function deliberateWait({ by, until }: { by?: string; until?: number }): string {
+  return by ? `, and ${by} waits for it${until === undefined ? '' : ` until ${isoTime(until)}`}` : '';
+}
+
 function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [reason: string, remedy: string] {
   const object = kubectlArguments(blocker.object);
   switch (blocker.kind) {
@@ -130,11 +135,17 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'bare-pod':
       return ['has no controller, so nothing would replace it', `Delete it yourself, or accept the loss: ${force}`];
     case 'do-not-disrupt':
-      return [`is marked ${UPSTREAM.doNotDisrupt}`, `Remove the annotation, or override it: ${force}`];
+      return [
+        `is marked ${UPSTREAM.doNotDisrupt}${deliberateWait(blocker)}`,
+        `Remove the annotation, or override it: ${force}`,
+      ];
     case 'not-safe-to-evict':
       return [`is marked ${UPSTREAM.safeToEvict}: "false"`, `Remove the annotation, or override it: ${force}`];
     case 'wait-completed':
-      return ['has asked to run to completion', `Wait for it, or stop it now: ${force}`];
+      return [
+        `${blocker.by ? 'is' : 'has asked'} to run to completion${deliberateWait(blocker)}`,
+        `Wait for it, or stop it now: ${force}`,
+      ];
     case 'eviction-refused': {
       const [lead, remedy] = REFUSALS[blocker.refusedBy];
       return [`${lead}: ${shortened(blocker.message, LONGEST_MESSAGE)}`, remedy];
@@ -259,6 +270,26 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
       return [
         `cannot be written: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
         `The webhook checks the whole Machine at every write. Correct the field that it names, such as the providerSpec: kubectl edit ${object}${namespaceFlag}`,
+      ];
+    case 'machine-invalid':
+      return [
+        `no longer validates, so drainward's hook cannot be removed from it: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
+        `Once it is deleted and drained, drainward terminates its instance in place of the machine controller. To avoid that, correct the field: kubectl edit ${object}${namespaceFlag}`,
+      ];
+    case 'drain-rules-unread':
+      return [
+        `is not drained, because Cluster API's MachineDrainRules cannot be read: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
+        `If a permission is missing, run drainward install with cluster-api in machineKinds. To drain without the rules: ${force}`,
+      ];
+    case 'node-silent':
+      return [
+        'is silent, so its kubelet stops no pod and no order can be kept',
+        "drainward's hook does not hold such a Machine. Its controller terminates the instance once the budgets allow.",
+      ];
+    case 'aws-machine-left':
+      return [
+        'is left behind by its Machine, and nothing will remove its finalizer',
+        `If EC2 says that its instance is terminated: kubectl patch ${object} --type=merge -p '{"metadata":{"finalizers":null}}'`,
       ];
     case 'machine-paused':
       return [

@@ -39,10 +39,18 @@ export function testClusterApi(world) {
     expect(calls('TerminateInstances')).toEqual([]);
   });
 
-  it('a Machine whose controller is down is taken over', async () => {
+  it('a Machine whose controller is down is taken over, and its AWSMachine is reported until it has gone', async () => {
     const scene = await wedged();
-    expect(await cli(['finish', scene.machine, '--take-over'])).toExitWith(0);
+    const run = await cli(['finish', scene.machine, '--take-over']);
+    expect(run).toExitWith(0);
     await expect.poll(() => end(scene)).toEqual(GONE);
+
+    const left = new RegExp(`awsmachine/default/${scene.machine} is left behind.*?(kubectl patch [^\\n]*)`, 's');
+    expect(run.stdout).toMatch(left);
+    await expect.poll(async () => (await cli(['sweep'])).stdout).toMatch(left);
+    const [, ...remedy] = left.exec(run.stdout)[1].replaceAll("'", '').split(' ');
+    await sandbox.kubectl(remedy);
+    expect((await cli(['sweep'])).stdout).toBe('Nothing to do.\n');
   });
 
   it.each([
@@ -57,6 +65,53 @@ export function testClusterApi(world) {
       () => !isDrained || annotationsOf(machine)[SKIP_DRAIN] !== undefined,
     );
     expect([await world.isCordoned(node), aws.instance(node.instanceId).state]).toEqual([isDrained, 'running']);
+  });
+
+  /** A Machine with our hook and a running controller, not yet deleted. */
+  async function hooked(options = {}) {
+    configure(ALL_KINDS);
+    const [node] = await nodes.addMany(2);
+    const annotations = { [OUR_HOOK]: 'drainward', ...options.annotations };
+    machines.clusterApi.start();
+    return { node, machine: await machines.addClusterApiMachine(node, { ...options, annotations }) };
+  }
+
+  it('MachineDrainRules are obeyed and named, and only --force goes past a wait', async () => {
+    const { node, machine } = await hooked();
+    const app = (name) => ({ selector: { matchLabels: { app: name } } });
+    const inDefault = { namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': 'default' } } };
+    const inProduction = [{ clusterSelector: { matchLabels: { stage: 'production' } } }];
+    await Promise.all([
+      ...['batch', 'agent', 'web', 'storage'].map((name) => add.pod({ name, on: node.name })),
+      machines.addCluster({ stage: 'production' }),
+      machines.addDrainRule('jobs', {
+        drain: { behavior: 'WaitCompleted' },
+        pods: [{ ...app('batch'), ...inDefault }],
+      }),
+      machines.addDrainRule('agents', { drain: { behavior: 'Skip' }, machines: inProduction, pods: [app('agent')] }),
+      machines.addDrainRule('storage', { drain: { behavior: 'Drain', order: 100 }, pods: [app('storage')] }),
+    ]);
+    await machines.delete(machine);
+    const removed = async () => (await world.removals()).map(({ name }) => name);
+    const run = await stopAt(world.start(['sweep']), blockedBy('wait-completed'), 'evicted');
+    expect(await removed()).toEqual(['web']);
+    expect(run.stdout).toMatch(/pod\/default\/batch .*MachineDrainRule default\/jobs.*finish \S+ --force/);
+
+    expect(await cli(['finish', machine, '--force'])).toExitWith(0);
+    expect(await removed()).toEqual(['web', 'batch', 'storage']);
+  });
+
+  it.each([
+    ['drain timeout', { timeouts: { nodeDrain: 2 } }],
+    ['exclusion', { annotations: { [SKIP_DRAIN]: 'owner' } }],
+  ])("the Machine hook yields to the owner's %s", async (_, options) => {
+    const { node, machine } = await hooked(options);
+    await add.pod({ name: 'ledger', on: node.name });
+    await add.budget({ name: 'ledger', minAvailable: 1 });
+    await machines.delete(machine);
+    const run = world.start(['sweep']);
+    await expect.poll(() => end({ node, machine })).toEqual(GONE);
+    expect(await run.done).toExitWith(0);
   });
 
   it('the Machine hook is an annotation, which goes after a drain in safe order', async () => {

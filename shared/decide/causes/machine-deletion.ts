@@ -1,6 +1,8 @@
 import { decision, machineOf, type Snapshot } from '../../model/decision.js';
 import { isOpen } from '../facts/causes.js';
 import { holdNode } from '../machines/node-hold.js';
+import { decideMachine, isTrapped } from '../machines/rungs.js';
+import { whyRulesUnknown } from '../machines/terms.js';
 import { ASKED, USUAL_TASK } from './bases.js';
 import type { CausePolicy } from './policy.js';
 
@@ -10,9 +12,10 @@ export const MACHINE_DELETION: CausePolicy = {
   find: hookedMachineUid,
   isBackedByFacts: (snapshot) => hookedMachineUid(snapshot) !== undefined,
   isAboutInstance: true,
-  merge: (known, incoming) => (isOpen(known) ? known : incoming),
+  merge: (known, incoming) => (isOpen(known) ? { ...known, force: known.force || incoming.force } : incoming),
 
   safeguards: () => ['machine'],
+  ownWait: (_cause, snapshot) => whyRulesUnknown(snapshot),
   followsMachine: true,
 
   // The time limit of our hook is not a deadline for budgets. After it, the controller's own drain goes on and honours
@@ -20,15 +23,17 @@ export const MACHINE_DELETION: CausePolicy = {
   turningPoints: () => [],
 
   drain: 'orderly',
-  overridesBudgets: () => false,
+  // `finish --force` is stored with this cause if the Machine cannot be written.
+  overridesBudgets: ({ force }) => force === true,
   isCertain: () => true,
 
   endsWithDrain: () => false,
-  ending(_cause, { isComplete }, snapshot) {
+  ending(_cause, drain, snapshot) {
     const machine = machineOf(snapshot);
-    return isComplete && machine
-      ? decision({ actions: [holdNode(snapshot) ?? { kind: 'remove-hook', machine }] })
-      : undefined;
+    if (!drain.isComplete || !machine) return undefined;
+    if (!isTrapped(machine, snapshot))
+      return decision({ actions: [holdNode(snapshot) ?? { kind: 'remove-hook', machine }] });
+    return decideMachine(snapshot, machine, drain);
   },
   refresh: (cause, _node, snapshot) =>
     !snapshot.machine || hookedMachineUid(snapshot) === cause.occurrence ? cause : undefined,

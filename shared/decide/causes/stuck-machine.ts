@@ -2,6 +2,7 @@ import type { Machine } from '../../model/cluster.js';
 import { type Decision, machineOf, type Snapshot } from '../../model/decision.js';
 import { isOpen } from '../facts/causes.js';
 import { decideMachine } from '../machines/rungs.js';
+import { whyRulesUnknown } from '../machines/terms.js';
 import { ASKED } from './bases.js';
 import type { CausePolicy } from './policy.js';
 
@@ -15,6 +16,7 @@ export const STUCK_MACHINE: CausePolicy = {
   merge: (known, incoming) => (isOpen(known) ? known : incoming),
 
   safeguards: () => ['machine', 'machine-kind'],
+  ownWait: (_cause, snapshot) => whyRulesUnknown(snapshot),
   followsMachine: true,
 
   hasWorkSince: ({ since }, snapshot) =>

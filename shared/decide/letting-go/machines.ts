@@ -11,20 +11,38 @@ import {
 } from '../../model/decision.js';
 import { isDead } from '../facts/instances.js';
 import { kindOf, machineObject } from '../facts/machine-kinds.js';
-import { isSingleNode } from '../facts/nodes.js';
-import { isReportOnly } from '../facts/pause.js';
+import { isSilent, isSingleNode } from '../facts/nodes.js';
+import { isReportOnly, mayWrite } from '../facts/pause.js';
 import { about } from '../facts/subject.js';
 import { isStaleTwin } from '../facts/twins.js';
-import { holdEndsAt, unholdNode } from '../machines/node-hold.js';
+import { holdEndsAt, holdNode, unholdNode } from '../machines/node-hold.js';
 import { machineRefusal } from '../machines/refusals.js';
+import { whyRulesUnknown } from '../machines/terms.js';
 import { isGuarded } from '../rules/scope.js';
 
 // Our Machine hook and our Node finalizer make another controller wait, so they must never be left behind. They are
 // removed even during a pause, in report mode, and when their key has been turned off.
 
+const NEVER = Number.POSITIVE_INFINITY;
+
 /** When our hook is removed from a deleting Machine, whether or not the drain has finished. */
-export function hookEndsAt(machine: Machine | undefined, { config }: Pick<Snapshot, 'config'>): number | undefined {
-  return machine?.hasOurHook && machine.deletedAt !== undefined ? machine.deletedAt + config.maxDrainTime : undefined;
+export function hookEndsAt(machine: Machine | undefined, snapshot: Snapshot): number | undefined {
+  if (!machine?.hasOurHook || machine.deletedAt === undefined) return undefined;
+  return Math.min(machine.deletedAt + snapshot.config.maxDrainTime, yieldsAt(machine, snapshot));
+}
+
+/**
+ * From when our hook would make the deletion worse than its controller alone would. No order can be kept on a silent
+ * node, nor by rules that we may not read. And the owner may have limited the drain or the wait for volumes.
+ */
+function yieldsAt(
+  { deletedAt = NEVER, drainLimit = NEVER, volumeWaitLimit = NEVER }: Machine,
+  snapshot: Snapshot,
+): number {
+  const { node, contents } = snapshot;
+  if (node && isSilent(node)) return deletedAt;
+  if (contents?.drainRules?.failure?.isDenied && whyRulesUnknown(snapshot)) return deletedAt;
+  return Math.min(deletedAt + drainLimit, (node?.record?.cordon?.emptyAt ?? NEVER) + volumeWaitLimit);
 }
 
 /** Whether drainward would drain this Machine's node if it were deleted. */
@@ -38,14 +56,22 @@ export function deservesHook(machine: Machine, snapshot: Snapshot): boolean {
   return isOn && !isReportOnly(profile) && !machineRefusal(machine, node) && !isSingleNode(nodes, profile);
 }
 
-/** The write that takes our Machine hook or our Node finalizer away, if its time has come. */
+/**
+ * The write that takes our Machine hook or our Node finalizer away, if its time has come. A hook that yields leaves
+ * volumes attached, so the write before that one may keep the Node for them.
+ */
 export function lettingGo(snapshot: Snapshot): MachineAction | FinalizerAction | undefined {
   const { now, node } = snapshot;
   const machine = machineOf(snapshot);
   if (machine?.hasOurHook && !(node && isStaleTwin(node, snapshot.nodes))) {
     const endsAt = hookEndsAt(machine, snapshot);
-    const isOver = endsAt !== undefined && (now >= endsAt || !node);
-    if (isOver || !deservesHook(machine, snapshot)) return { kind: 'remove-hook', machine };
+    const removal = { kind: 'remove-hook', machine } as const;
+    if (!deservesHook(machine, snapshot)) return removal;
+    if (endsAt !== undefined && (now >= endsAt || !node)) {
+      const hasTime = now < (machine.deletedAt ?? now) + snapshot.config.maxDrainTime;
+      const mayHold = hasTime && mayWrite(snapshot) && !machine.record?.undone;
+      return (mayHold && holdNode(snapshot)) || removal;
+    }
   }
   const isUnneeded =
     isReportOnly(snapshot.profile) || (node?.deletedAt === undefined && snapshot.isMachineDeleting === false);
@@ -70,6 +96,7 @@ export function unlessRefused<Made extends Decision>(made: Made, snapshot: Snaps
   const { machineRefusal: refusal, now } = snapshot;
   const write = made.actions.find(isMachineAction);
   if (!write || !refusal || now >= refusal.retryAt) return made;
+  if (write.kind === 'remove-finalizer' && refusal.isInvalid) return made;
   const { message, since, retryAt } = refusal;
   const blocker: Blocker = { kind: 'machine-unwritable', message, object: machineObject(write.machine), since };
   const actions = made.actions.filter((action) => action !== write);

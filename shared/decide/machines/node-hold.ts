@@ -16,7 +16,8 @@ export function isHeld(node: Node | undefined): boolean {
  */
 export function holdNode({ node, contents, cannotHoldNode, proof }: Snapshot): FinalizerAction | undefined {
   if (!node || isHeld(node) || node.deletedAt !== undefined || cannotHoldNode || isDead(proof)) return undefined;
-  return contents?.attachments.length ? { kind: 'add-node-finalizer', node, finalizer: KEYS.volumes } : undefined;
+  const volumes = contents?.attachments ?? node.attachedVolumes;
+  return volumes.length > 0 ? { kind: 'add-node-finalizer', node, finalizer: KEYS.volumes } : undefined;
 }
 
 export function unholdNode(node: Node | undefined): FinalizerAction | undefined {

@@ -33,7 +33,7 @@ export function nextRung(machine: Machine, snapshot: Snapshot, decision: Decisio
   if (node && !recordedCauses(node).some(isStuckMachine)) return next(1, startsAt);
   const ends = decision.blockers.map((blocker) => {
     if (blocker.kind === 'terminating') return blocker.endsAt + config.overdueAfter;
-    return 'until' in blocker ? blocker.until : Number.NaN;
+    return ('until' in blocker ? blocker.until : undefined) ?? Number.NaN;
   });
   const at = Math.max(startsAt, ...ends);
   return next(2, Number.isNaN(at) ? undefined : at);

@@ -1,6 +1,6 @@
 import { machineObject } from '../../decide/facts/machine-kinds.js';
 import { isDaemonSetPod, isFinished, isMirror, podObject } from '../../decide/facts/pods.js';
-import { budgetsInTheWay, machineHold } from '../../decide/index.js';
+import { holdsOnSkipping, machineHold, underControllerTerms } from '../../decide/index.js';
 import type { Blocker, Reason } from '../../model/blocker.js';
 import type { Machine } from '../../model/cluster.js';
 import { NO_CONTENTS, type Snapshot } from '../../model/decision.js';
@@ -23,13 +23,14 @@ export interface DraftRung extends Pick<PlannedRung, 'rung' | 'what' | 'isDone' 
 
 /** Predicts each step of `finish` for this Machine. `machines/rungs.ts` describes the steps. */
 export function planRungs(machine: Machine, snapshot: Snapshot, drain: DrainPlan): DraftRung[] {
-  const { now, config, node, contents = NO_CONTENTS } = snapshot;
+  const { now, config, node, contents = NO_CONTENTS } = underControllerTerms(snapshot);
   const { handedOverAt, force, takeOver } = machine.record ?? {};
   const hold = machineHold(machine);
   const first = hold ? [hold] : drain.blockers.filter(({ kind }) => kind !== 'wedged' && kind !== 'volume');
-  const left = { ...contents, pods: contents.pods.filter((pod) => !drain.leaving.includes(pod)) };
+  const leaving = new Set(drain.leaving.map(({ uid }) => uid));
+  const left = { ...contents, pods: contents.pods.filter(({ uid }) => !leaving.has(uid)) };
   const second =
-    force || handedOverAt !== undefined ? [] : budgetsInTheWay({ ...snapshot, contents: left }, machine, now);
+    force || handedOverAt !== undefined ? [] : holdsOnSkipping({ ...snapshot, contents: left }, machine, now);
   const third: Reason[] = [
     ...(machine.preTerminateHooks.length > 0
       ? [{ kind: 'machine-hook', stage: 'preTerminate', hooks: machine.preTerminateHooks } as const]

@@ -6,6 +6,7 @@ import type { Kube } from '../../kubernetes/client.js';
 import type { Machine } from '../../model/cluster.js';
 import { machineOf, type Snapshot } from '../../model/decision.js';
 import { MCO } from '../../names.js';
+import { findInvalidMachines } from '../../observe/invalid-machines.js';
 import type { Observer } from '../../observe/observer.js';
 import { readMcoDaemon } from '../../openshift/mco-daemon.js';
 import { counted } from '../../printable.js';
@@ -34,7 +35,7 @@ export function hasHookableMachines(observer: Observer): boolean {
   return observer.machines.items.some((machine) => kindOf(machine).hasHooks);
 }
 
-export async function checkMachineHook(observer: Observer): Promise<CheckResult> {
+export async function checkMachineHook(kube: Kube, observer: Observer): Promise<CheckResult> {
   const base = observer.snapshot();
   const snapshots = observer.subjects().map((subject) => ({ ...base, ...observer.partsOf(subject) }));
   const namesWhere = (holds: (machine: Machine, snapshot: Snapshot) => boolean): string[] =>
@@ -43,6 +44,12 @@ export async function checkMachineHook(observer: Observer): Promise<CheckResult>
       return machine && holds(machine, snapshot) ? [machine.name] : [];
     });
   const sweep = 'Run drainward sweep, or check that the deployed sweep runs and has this configuration.';
+  const [first, ...others] = await findInvalidMachines(kube, observer);
+  const [invalid] = first ? explainAll([first[1]], { machine: observer.machines.get(first[0]) }, '') : [];
+  if (invalid) {
+    const more = others.length > 0 ? `. The same holds for ${some(others.map(([, { object }]) => object))}` : '';
+    return warning(`${invalid.object} ${invalid.reason}${more}`, invalid.remedy);
+  }
   const leftBehind = namesWhere((_, snapshot) => lettingGo(snapshot)?.kind === 'remove-hook');
   if (leftBehind.length > 0) return failed(`drainward's hook should be gone from ${some(leftBehind)}`, sweep);
   if (!base.config.machineHook)
