@@ -14,14 +14,15 @@ export type InvalidMachine = Extract<Blocker, { kind: 'machine-invalid' }>;
 
 /**
  * By UID, the Machines from which our hook could not be removed, because they no longer validate. Machines with the
- * same spec get the same answer, so one dry run does for all of them.
+ * same spec get the same answer, so one dry run does for all of them. A deleting Machine with a Node is left out,
+ * because its drain finds that out.
  */
 export async function findInvalidMachines(kube: Kube, observer: Observer): Promise<Map<string, InvalidMachine>> {
   const base = observer.snapshot();
   const hooked = observer
     .subjects()
     .flatMap(({ node, machine }) =>
-      machine?.hasOurHook && (machine.deletedAt !== undefined || deservesHook(machine, { ...base, node }))
+      machine?.hasOurHook && (machine.deletedAt === undefined ? deservesHook(machine, { ...base, node }) : !node)
         ? [machine]
         : [],
     );

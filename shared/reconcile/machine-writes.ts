@@ -73,6 +73,8 @@ export class MachineWriter {
     if (action.kind === 'update-machine' && action.machine.record?.handedOverAt !== undefined)
       return this.reporter.did(undefined, 'recorded', `brought the termination time of ${object} forward`);
     this.reporter.did(snapshot, ...DEEDS[action.kind](object));
+    // The controller may delete the Node at once, and a hook that yields goes before anything is watched.
+    if (action.kind === 'remove-hook' && snapshot.node) await this.observer.reread(snapshot.node);
     if (action.kind !== 'remove-finalizer') return;
     this.leftBehind = await findLeftBehind(this.ports.kube, action.machine);
     await this.observer.machines.refresh();

@@ -28,9 +28,13 @@ import type { Ports } from '../observe/ports.js';
 import { proofOf } from '../observe/pure/proof.js';
 import { withStorage } from '../observe/storage.js';
 import { explainAll } from '../text/blockers.js';
-import { allInOrder } from '../wait.js';
+import { SECOND } from '../time.js';
+import { allInOrder, within } from '../wait.js';
 import { type Fleet, readFleet } from './fleet.js';
 import { hintsForLostNodes, reportAwsMachines } from './leftovers.js';
+
+/** A Machine webhook that hangs must not keep the sweep from the rest of its work. */
+const WEBHOOK_WAIT = 10 * SECOND;
 
 export interface Scan {
   readonly hints: Hint[];
@@ -55,7 +59,7 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
     (error: unknown): undefined =>
       void (isNotSetUp(error) ? result.notes : result.problems).push(`${what} were not checked: ${messageOf(error)}`);
   const [invalid, lost = [], awsMachines = []] = await Promise.all([
-    findInvalidMachines(ports.kube, observer).catch(unchecked('the Machines with our hook')),
+    within(WEBHOOK_WAIT, findInvalidMachines(ports.kube, observer).catch(unchecked('the Machines with our hook'))),
     hintsForLostNodes(ports, observer).catch(unchecked('the volumes of deleted Nodes')),
     reportAwsMachines(ports, observer).catch(unchecked('AWSMachines')),
     readFleet(ports, observer, subjects, fleet).catch(unchecked('instances and hooks')),

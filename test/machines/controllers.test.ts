@@ -13,7 +13,9 @@ const { machines } = sandbox;
 
 const stateOf = ({ instanceId }) => aws.instance(instanceId).state;
 const subjectOf = async () => (await cli(['status', '--json'])).json.status.subjects[0];
-const attachedTo = () => sandbox.view.attachments.all().map(({ spec }) => spec.nodeName);
+/** Asks about one node, because the controller manager may attach an earlier test's volume again for a minute. */
+const attachmentsOn = async ({ name }) =>
+  (await api.list('volumeattachments')).filter(({ spec }) => spec.nodeName === name).length;
 
 describe("OpenShift's Machine with our hook", () => {
   async function hooked() {
@@ -138,7 +140,7 @@ describe('Karpenter', () => {
     await expect.poll(() => sandbox.view.nodes.get(node.name).status.volumesInUse).toHaveLength(1);
     await machines.delete(claim);
     await expect.poll(() => machines.find(claim)).toBeUndefined();
-    expect([await world.read(node), attachedTo()]).toEqual([undefined, [node.name]]);
+    expect([await world.read(node), await attachmentsOn(node)]).toEqual([undefined, 1]);
     return { node, spare, claims };
   }
 
@@ -146,9 +148,9 @@ describe('Karpenter', () => {
     const { node, spare, claims } = await lostWithVolume();
     const run = await world.handle(stateChangeEvent(node.instanceId, 'terminated'));
     expect(run).toExitWith(0);
-    expect([await api.list('volumeattachments'), await world.read(node)]).toEqual([[], undefined]);
+    expect([await attachmentsOn(node), await world.read(node)]).toEqual([0, undefined]);
     await add.pod({ name: 'next', on: spare.name, claims });
-    expect(attachedTo()).toEqual([spare.name]);
+    expect(await attachmentsOn(spare)).toBe(1);
   });
 
   it('under an earlier install leaves such a volume alone, and says what is missing', async () => {
@@ -157,7 +159,7 @@ describe('Karpenter', () => {
     const run = await cli(['sweep']);
     expect(run).toExitWith(1);
     expect(run.text).toMatch(/Missing permission to create nodes/);
-    expect([await world.read(node), attachedTo(), await world.removals()]).toEqual([undefined, [node.name], []]);
+    expect([await world.read(node), await attachmentsOn(node), await world.removals()]).toEqual([undefined, 1, []]);
   });
 });
 
@@ -167,7 +169,7 @@ it('leaves the volumes of a deleted Node alone while its instance runs', async (
   await api.delete('nodes', node.name);
   expect(await world.handle(stateChangeEvent(node.instanceId, 'terminated'))).toExitWith(0);
   expect((await cli(['sweep'])).stdout).toBe('Nothing to do.\n');
-  expect([await world.writes(), attachedTo()]).toEqual([[], [node.name]]);
+  expect([await world.writes(), await attachmentsOn(node)]).toEqual([[], 1]);
 });
 
 it('under an earlier install, which cannot read MachineDrainRules, leaves the drain to Cluster API', async () => {

@@ -31,7 +31,7 @@ it('undo-after-drained: the node stays cordoned, and undo says why', async () =>
 it('skipped-pod-keeps-budget: rung 2 waits, names the budget, and goes on once there is room', async () => {
   configure({ stuckAfter: '0s' });
   const { node, machine } = await worker();
-  await add.pod({ name: 'ledger', on: node.name, annotations: { 'drainward/skip': 'true' }, wedged: true });
+  await add.pod({ name: 'ledger', on: node.name, annotations: { 'drainward/skip': 'true' }, wedged: true, grace: 1 });
   await add.budget({ name: 'ledger', minAvailable: 1 });
   openshift.machineController.start();
   await openshift.deleteMachine(machine);

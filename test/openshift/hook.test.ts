@@ -16,6 +16,8 @@ const hooksOf = async (name) =>
   (await world.api.find('machines', `openshift-machine-api/${name}`))?.spec.lifecycleHooks?.preDrain?.map(
     (it) => it.name,
   ) ?? [];
+/** Asks about one node, because the controller manager may attach an earlier test's volume again for a minute. */
+const attachmentsOn = ({ name }) => sandbox.view.attachments.all().filter(({ spec }) => spec.nodeName === name);
 const hookCheck = async () =>
   (await cli(['doctor', '--json'], { as: 'kubectl' })).json.checks.find(({ name }) => name === 'Machine hook');
 
@@ -72,9 +74,9 @@ describe('an ordinary Machine deletion', () => {
     expect(await cli(['sweep'])).toExitWith(0);
     openshift.machineController.start();
     await expect.poll(async () => (await world.read(node)).metadata.deletionTimestamp).toBeDefined();
-    expect(sandbox.view.attachments.all()).toHaveLength(1);
+    expect(attachmentsOn(node)).toHaveLength(1);
     expect(await cli(['sweep'])).toExitWith(0);
-    expect([sandbox.view.attachments.all(), await world.read(node)]).toEqual([[], undefined]);
+    expect([attachmentsOn(node), await world.read(node)]).toEqual([[], undefined]);
   });
 
   it("frees a wedged pod's volume in one sweep, if the controller deletes the Node before that has ended", async () => {
@@ -87,7 +89,7 @@ describe('an ordinary Machine deletion', () => {
       await world.linger(1000);
     };
     expect(await cli(['sweep'], options)).toExitWith(0);
-    expect([sandbox.view.attachments.all(), await world.read(node)]).toEqual([[], undefined]);
+    expect([attachmentsOn(node), await world.read(node)]).toEqual([[], undefined]);
   });
 });
 
