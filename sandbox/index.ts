@@ -4,7 +4,7 @@ import { Webhooks } from './admission/webhooks.js';
 import type { Api } from './api/client.js';
 import { installCrds } from './api/crds.js';
 import { hasCondition, instanceIdOf } from './api/objects.js';
-import type { ClusterApiResource } from './api/resources.js';
+import { CLUSTER_API_KINDS, type ClusterApiResource } from './api/resources.js';
 import { View } from './api/view.js';
 import type { WorkQueue } from './api/work-queue.js';
 import { type AwsStandIn, type Instance, type InstanceState, startAws } from './aws/index.js';
@@ -108,7 +108,7 @@ export class Sandbox {
       const folder = process.env.DRAINWARD_CRD_DIR;
       const [own, others] = [
         openshift ? OPENSHIFT_KINDS : [],
-        otherMachines ? ([clusterApi, 'nodeclaims'] as const) : [],
+        otherMachines ? ([clusterApi, ...Object.values(CLUSTER_API_KINDS[clusterApi]), 'nodeclaims'] as const) : [],
       ];
       await Promise.all([
         options.targetGroupBindings &&

@@ -49,6 +49,7 @@ export const UPSTREAM = {
 
 export const CLUSTER_API = {
   group: 'cluster.x-k8s.io',
+  infrastructureGroup: 'infrastructure.cluster.x-k8s.io',
   finalizer: 'machine.cluster.x-k8s.io',
   excludeDrain: 'machine.cluster.x-k8s.io/exclude-node-draining',
   excludeVolumeWait: 'machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach',

@@ -33,6 +33,11 @@ export interface Machine {
   metadata: Metadata;
   spec: {
     providerID?: string;
+    clusterName?: string;
+    deletion?: Record<string, number>;
+    nodeDrainTimeout?: string;
+    nodeVolumeDetachTimeout?: string;
+    terminationGracePeriod?: string;
     providerSpec?: { value?: { instanceType?: string } };
     lifecycleHooks?: { preDrain?: LifecycleHook[]; preTerminate?: LifecycleHook[] };
   };
@@ -42,6 +47,7 @@ export interface Machine {
     providerID?: string;
     conditions?: Condition[];
     authoritativeAPI?: string;
+    deletion?: Record<string, string>;
   };
 }
 

@@ -1,8 +1,14 @@
 import type { Sandbox } from '../index.js';
 import { balancersDrainFirst } from './balancer-rules.js';
+import { createdNodesAreDead, deliberateWaitsHold } from './controller-rules.js';
 import { Evidence, type Settings } from './evidence.js';
 import { fencesNeedLoneSilence } from './fence-rules.js';
-import { deletingNodesStayCordoned, machineHooksEndInTime, skippedDrainsKeepBudgets } from './machine-rules.js';
+import {
+  deletingNodesStayCordoned,
+  leversCutNoGrace,
+  machineHooksEndInTime,
+  skippedDrainsKeepBudgets,
+} from './machine-rules.js';
 import { onlyWhatIsOurs } from './ownership-rules.js';
 import {
   budgetsHold,
@@ -53,6 +59,9 @@ export const RULES = {
   'A hook ends in time, and not before': hooksEndInTime,
   'Our Machine hook ends in time, and not before': machineHooksEndInTime,
   'A skipped drain keeps budgets': skippedDrainsKeepBudgets,
+  'A skipped drain cuts no grace': leversCutNoGrace,
+  'A deliberate wait holds': deliberateWaitsHold,
+  'A Node is created only for a terminated instance': createdNodesAreDead,
   "A deleting Machine's node stays cordoned": deletingNodesStayCordoned,
   "An ending instance's node stays cordoned": endingNodesStayCordoned,
   'Two copies run only where the owner allows': twoCopiesNeedConsent,

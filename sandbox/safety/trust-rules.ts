@@ -1,4 +1,5 @@
 import { keyOf, type Pod } from '../api/objects.js';
+import { isLeftByController } from './controller-rules.js';
 import { type Evidence, isFor } from './evidence.js';
 import { isMountPod, podsThatMustLeave } from './pod-classes.js';
 import { deadlineLeavesNoTime, isForced } from './timing-rules.js';
@@ -32,7 +33,9 @@ export function liveNodeIsDrainedFirst(evidence: Evidence): string[] {
   return evidence.aws.calls.flatMap(({ action, outcome, targets: [instance], time }) => {
     if (action !== 'TerminateInstances' || outcome !== 'ok' || instance?.state !== 'running') return [];
     const node = evidence.liveNodeOf(instance.id, time);
-    const left = node ? podsThatMustLeave(evidence, node.metadata.name, time) : [];
-    return left.map((pod) => `${instance.id} was terminated under ${keyOf(pod)}`);
+    if (!node) return [];
+    return podsThatMustLeave(evidence, node.metadata.name, time)
+      .filter((pod) => !isLeftByController(evidence, pod, node, time))
+      .map((pod) => `${instance.id} was terminated under ${keyOf(pod)}`);
   });
 }

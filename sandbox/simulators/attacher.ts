@@ -1,5 +1,5 @@
 import { type Api, ignoring } from '../api/client.js';
-import { timestamp } from '../api/objects.js';
+import { instanceIdOf, timestamp } from '../api/objects.js';
 import type { View } from '../api/view.js';
 import { WorkQueue } from '../api/work-queue.js';
 
@@ -43,9 +43,13 @@ export class Attacher {
     const { metadata, spec, status } = attachment;
     const setStatus = (next: object): Promise<unknown> =>
       this.api.patchStatus('volumeattachments', name, { status: next }).catch(ignoring(404));
+    // With its finalizer, the attacher notes the driver's name for the node. For EBS that is the instance's id.
+    const node = this.view.nodes.get(spec.nodeName);
+    const annotations = { 'csi.alpha.kubernetes.io/node-id': node && instanceIdOf(node) };
+    const { resourceVersion } = metadata;
     const setFinalizers = (finalizers: string[]): Promise<unknown> =>
       this.api
-        .patch('volumeattachments', name, { metadata: { finalizers, resourceVersion: metadata.resourceVersion } })
+        .patch('volumeattachments', name, { metadata: { finalizers, annotations, resourceVersion } })
         .catch(ignoring(404, 409));
 
     if (!metadata.deletionTimestamp) {

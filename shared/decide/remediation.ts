@@ -1,6 +1,7 @@
 import { combine, type Decision, type Snapshot } from '../model/decision.js';
 import type { Cause } from '../model/record.js';
 import { completeHook, holdHook, waitingHook } from './causes/hook.js';
+import { policyOf } from './causes/index.js';
 import { refreshCauses } from './causes/refresh.js';
 import type { DrainKind } from './drain/index.js';
 import { STAGES } from './drain/index.js';
@@ -11,6 +12,7 @@ import { about } from './facts/subject.js';
 import { skipTimes, underKubectlTerms } from './kubectl-terms.js';
 import { putBack } from './letting-go/detached-pods.js';
 import { lettingGo, unlessRefused, whileHolding } from './letting-go/machines.js';
+import { underControllerTerms } from './machines/terms.js';
 import type { Decided } from './node.js';
 import { decideNode } from './node.js';
 import { partitionCauses } from './partition.js';
@@ -44,7 +46,8 @@ function decideAsRead(asRead: Snapshot, stages: Record<DrainKind, Stages>): Reme
   const { node } = asRead;
   const partition = node && partitionCauses(asRead, node, causes);
   const asking = partition?.asking ?? [];
-  const snapshot = underKubectlTerms(asRead, asking);
+  const isForMachine = asking.some((cause) => policyOf(cause).followsMachine);
+  const snapshot = underKubectlTerms(isForMachine ? underControllerTerms(asRead) : asRead, asking);
   const pods = groupPods(snapshot);
   const made = decideWithinLimits(snapshot, causes, () =>
     partition ? decideNode({ asRead, snapshot, node, partition, pods, stages }) : decideWithoutNode(snapshot, causes),

@@ -1,10 +1,12 @@
 import pLimit from 'p-limit';
 import { machineObject } from '../decide/facts/machine-kinds.js';
+import { mayWrite } from '../decide/facts/pause.js';
 import { isStaleTwin } from '../decide/facts/twins.js';
 import { deservesHook, lettingGo } from '../decide/index.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
+import { ApiFailure } from '../kubernetes/answer.js';
 import { setNodeFinalizer } from '../kubernetes/nodes.js';
-import { patchMachine } from '../machines/write.js';
+import { isValidationRefusal, patchMachine } from '../machines/write.js';
 import {
   type Action,
   type FinalizerAction,
@@ -36,7 +38,8 @@ export async function keepMachineHooks(
     // Of two Nodes of one instance, the live one decides about the Machine.
     const own = subject.node && isStaleTwin(subject.node, base.nodes) ? { ...snapshot, machine: undefined } : snapshot;
     const action = options.isRemoving ? removal(own) : (lettingGo(own) ?? addition(own));
-    if (!action) return [];
+    // A hook that must keep the Node for its volumes first is removed by its task, which stays to free them.
+    if (!action || action.kind === 'add-node-finalizer') return [];
     return [{ action, isAllowed: action.kind === 'add-hook' ? mayGuard(snapshot, options) : !options.isDry }];
   });
 
@@ -53,6 +56,9 @@ export async function keepMachineHooks(
         else observer.nodes.put(written);
         done.push(action);
       } catch (error) {
+        // The task of a deleting Machine that no longer validates ends it without this write.
+        const isDeleting = isMachineAction(action) && action.machine.deletedAt !== undefined && !options.isRemoving;
+        if (isDeleting && mayWrite(base) && error instanceof ApiFailure && isValidationRefusal(error.said)) return;
         if (isTransient(error)) report.passingFailure = error;
         const object = isMachineAction(action) ? machineObject(action.machine) : `node/${action.node.name}`;
         report.problems.push(`Cannot ${action.kind.replaceAll('-', ' ')} on ${object}: ${messageOf(error)}`);

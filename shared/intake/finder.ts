@@ -1,4 +1,5 @@
 import { isSilent } from '../decide/facts/nodes.js';
+import { findLostNodes } from '../kubernetes/lost-nodes.js';
 import type { Node } from '../model/cluster.js';
 import type { Instance } from '../model/instance.js';
 import { locateNodes, soon } from '../observe/locate.js';
@@ -31,6 +32,12 @@ export class Finder {
       if (this.outlivesOutage) return 'unreachable';
       throw error;
     }
+  }
+
+  /** Whether a volume is still attached to an instance that has no Node. Every Node must have been read. */
+  async hasLostNode(instanceId: string): Promise<boolean> {
+    const lost = await findLostNodes(this.ports.kube, this.observer.nodes.items);
+    return lost.some((each) => each.instanceId === instanceId);
   }
 
   async instance(id: string): Promise<Instance | undefined> {

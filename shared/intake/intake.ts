@@ -101,10 +101,11 @@ export class Intake {
     const known = this.ports.config.clusterName ? soon(this.finder.instance(instanceId)) : undefined;
     // A start matters only to a node that drainward has taken out of service. That one is cordoned, and so in view.
     const node = await this.finder.nodeOf(instanceId, known, isDown ? locateNodes : guessNodes);
-    if (!node) return isDown ? foreign(instanceId) : ignored(instanceId, 'drainward has cordoned no node of it');
+    if (!node && !isDown) return ignored(instanceId, 'drainward has cordoned no node of it');
+    if (!node && !(await this.finder.hasLostNode(instanceId))) return foreign(instanceId);
     // It is safe to drop the event, because the sweep finds a dead instance as soon as the cluster is back.
     if (node === 'unreachable') return ignored(instanceId, 'the cluster cannot be reached');
-    if (!isDown && !node.record && !node.taints.some(isOurTaint))
+    if (node && !isDown && !node.record && !node.taints.some(isOurTaint))
       return ignored(instanceId, 'drainward has changed nothing on its node');
     let instance = await this.finder.instance(instanceId);
     const isOnItsWay = (): boolean => instance?.state === 'stopping' || instance?.state === 'shutting-down';
@@ -131,7 +132,8 @@ export class Intake {
     const whole = { whole: true, machine: referenceIfDeleting(machine) };
     const hooked = isHookTask(hint) && instanceId ? await this.hooks.admitLost(instanceId, whole) : undefined;
     if (hooked && isTask(hooked)) return hooked;
-    if (!node && !machine) return hooked ?? ignored(targetOf(hint), 'it is not in the cluster');
+    const isLost = !node && hint.cause === 'dead-instance' && instanceId && (await this.finder.hasLostNode(instanceId));
+    if (!node && !machine && !isLost) return hooked ?? ignored(targetOf(hint), 'it is not in the cluster');
     const { cause, occurrence } = hint;
     return { version: 1, cause, occurrence, since: ports.kube.now(), instanceId, node: referenceTo(node), ...whole };
   }

@@ -12,7 +12,7 @@ const ROWS_A_PAGE = 2500;
  * The server cannot select VolumeAttachments by node, and a Node's own list forgets a volume before it has detached.
  * So this reads the short table that `kubectl get` prints, and then only the objects in the rows of these nodes.
  */
-export async function listAttachmentsOn(kube: Kube, nodes: ReadonlySet<string>): Promise<Listing<Attachment>> {
+export async function listAttachmentsOn(kube: Kube, nodes: Pick<Set<string>, 'has'>): Promise<Listing<Attachment>> {
   const path = pathOf('volumeattachments');
   const nameIfHere = ({ Name, Node }: TableRow): string | undefined => {
     // A table of some other shape must not pass for a node with no volumes.

@@ -127,6 +127,11 @@ export function readAttachment(wire: WireAttachment): Attachment {
     node: nodeName,
     volume: source.persistentVolumeName,
     error: wire.status?.detachError?.message,
+    // The attacher notes the driver's name for the node, and EBS's is the instance's id.
+    instanceId:
+      parseProviderId(wire.metadata?.annotations?.['csi.alpha.kubernetes.io/node-id']).instanceId ??
+      /^i-[0-9a-f]{17}\b/.exec(nodeName)?.[0],
+    isDetaching: wire.metadata?.deletionTimestamp !== undefined,
     ...identityOf(wire),
   };
 }

@@ -33,6 +33,7 @@ const STEPS: Handlers<Step, Promise<void>> = {
   'update-node': (action, { writer }, snapshot) => writer.write(action, snapshot),
   'clear-mounts': ({ node }, { writer }, snapshot) => writer.clearMounts(node, snapshot),
   'delete-node': ({ node }, { writer }, snapshot) => writer.delete(node, snapshot),
+  'recreate-node': (_, { lost }) => lost.recreate(),
   'add-node-finalizer': (action, { machine }) => machine.writeFinalizer(action),
   'remove-node-finalizer': (action, { machine }) => machine.writeFinalizer(action),
   'update-machine': writeToMachine,

@@ -1,6 +1,7 @@
 import { afterUpdate } from '../decide/facts/marks.js';
 import type { Subject } from '../decide/facts/subject.js';
 import { nameOf } from '../decide/facts/subject.js';
+import type { Node } from '../model/cluster.js';
 import type { NodeUpdate, Snapshot } from '../model/decision.js';
 import type { Task } from '../model/task.js';
 import { referenceTo, subjectOf } from '../model/task.js';
@@ -58,6 +59,11 @@ export class TaskState {
     const task = { ...this.task, node: referenceTo(node), incoming: undefined, isNew };
     this.current = remember(task, { ...snapshot, node: afterUpdate(update) });
     this.witness({ hasRestored: (hadCordon && !record?.cordon) || outOfService === false });
+  }
+
+  /** Goes on with a Node that the task has created, until all work on it is done. */
+  adopt(node: Node): void {
+    this.current = { ...this.task, node: referenceTo(node), whole: true };
   }
 
   noteAccount(account: Task['account']): void {

@@ -18,6 +18,7 @@ import { Evictor } from './evictor.js';
 import { Gate } from './gate.js';
 import { HookKeeper } from './hook-keeper.js';
 import { InstanceWatch } from './instance-watch.js';
+import { LostNodeKeeper } from './lost-node-keeper.js';
 import { MachineWriter } from './machine-writes.js';
 import { NodeWriter } from './node-writer.js';
 import { ProgressReporter } from './progress-reporter.js';
@@ -40,6 +41,7 @@ export class Work implements TaskContext {
   readonly instance: InstanceWatch;
   readonly writer: NodeWriter;
   readonly machine: MachineWriter;
+  readonly lost: LostNodeKeeper;
   readonly evictor: Evictor;
   readonly surger: Surger;
   readonly balancers: BalancerWatch;
@@ -58,6 +60,7 @@ export class Work implements TaskContext {
     this.instance = new InstanceWatch(ports, observer, this.wakeup);
     this.writer = new NodeWriter(this);
     this.machine = new MachineWriter(ports, observer, this.reporter);
+    this.lost = new LostNodeKeeper(this);
     const gate = new Gate(this, this.writer, this.instance);
     this.evictor = new Evictor(this, gate);
     this.surger = new Surger(this, gate);
@@ -77,6 +80,7 @@ export class Work implements TaskContext {
     }
     await rereads.afterFailedWrite(this.snapshot(false));
     this.takeNote();
+    await this.lost.look();
     const { node } = state.subject;
     if (node && withContents) await rereads.podsIfInDoubt(node);
     await allInOrder([this.consultAws(), node && withContents && observer.loadContents(node.name)]);
@@ -97,11 +101,11 @@ export class Work implements TaskContext {
     const parts = { ...this.answers.soFar, attempts: this.evictor.attempts, asksBudgets: true };
     return observer.snapshot({
       node,
-      instanceId: instanceOf(subject) ?? (followsInstance(task) ? task.instanceId : undefined),
+      instanceId: instanceOf(subject) ?? (followsInstance(task) ? task.instanceId : this.lost.lostNode?.instanceId),
+      lostNode: this.lost.lostNode,
       machine: readsMachines(task) ? (subject.machine ?? 'none') : undefined,
       isMachineDeleting: observer.machines.listedAt > 0 ? subject.machine?.deletedAt !== undefined : undefined,
-      machineRefusal: this.machine.refusal,
-      cannotHoldNode: this.machine.cannotHoldNode,
+      ...this.machine.learnt,
       contents: node && withContents ? observer.contents(node.name, parts) : undefined,
       proof: this.instance.proof,
       hook: this.hook.state,

@@ -12,7 +12,7 @@ import { CAUSE_KINDS } from '../../shared/model/record.js';
 import { decideUndo } from '../../shared/reconcile/pure/undo.js';
 import { whyNotFinish } from '../../shared/targets/refusals.js';
 import { aCause, aNode, aSnapshot, BLOCKER_KINDS, NOW, seconds } from '../support/builders.js';
-import { anySnapshot, oneOf, time } from '../support/snapshots.js';
+import { anySnapshot, oneOf, time, withUnreadRules } from '../support/snapshots.js';
 
 const RUNS = { seed: 20_270_104, numRuns: 9000 };
 /** Every decision that a runner would make from here, each with the snapshot that it was made on. */
@@ -205,13 +205,23 @@ describe('the generated snapshots reach', () => {
         aCause('maintenance', { occurrence: `${day}`, deadline: seconds((day + 1) * 86_400) }),
       ),
     });
-    const rare = [...unwritable, ...outOfScope, ...unsealed, { snapshot: flooded, decision: decide(flooded) }];
+    const ruleless = samples.flatMap(withUnreadRules).map((snapshot) => ({ snapshot, decision: decide(snapshot) }));
+    const rare = [
+      ...ruleless,
+      ...unwritable,
+      ...outOfScope,
+      ...unsealed,
+      { snapshot: flooded, decision: decide(flooded) },
+    ];
     // `undo`, `finish`, `status` and `roll` say these, and their own tests reach them.
     const fromCommands = [
       'stays-cordoned',
       'machine-hook-held',
       'machine-out-of-reach',
       'mco-rollout-stalled',
+      'machine-invalid',
+      'node-silent',
+      'aws-machine-left',
       'not-ready-elsewhere',
       'node-not-back',
     ];
@@ -236,7 +246,8 @@ const open = ({ node }) => node?.record?.causes.filter(({ state }) => state === 
 const deadlineOf = (snapshot) =>
   Math.min(...open(snapshot).map(({ deadline }) => deadline ?? Number.POSITIVE_INFINITY));
 const isForced = (snapshot) =>
-  open(snapshot).some(({ kind, force }) => kind === 'manual' && force) || snapshot.machine.record?.force;
+  open(snapshot).some(({ kind, force }) => ['manual', 'machine-deletion'].includes(kind) && force) ||
+  snapshot.machine.record?.force;
 const isLastMoment = ({ graceSeconds, hasVolumes }, snapshot) =>
   deadlineOf(snapshot) - NOW <= (Math.max(1, graceSeconds) + (hasVolumes ? 17 : 2)) * 1000;
 const mustLeave = ({ owner, annotations, phase, deletion, tolerations }) =>
@@ -246,6 +257,11 @@ const mustLeave = ({ owner, annotations, phase, deletion, tolerations }) =>
   !annotations['drainward/skip'] &&
   !annotations['kubernetes.io/config.mirror'] &&
   (deletion ? deletion.endsAt >= seconds(-60) : phase !== 'Succeeded');
+/** A Machine's deletion does not wait out a grace that a silent kubelet has never heard of. */
+const holdsUp =
+  ({ node, machine }) =>
+  (pod) =>
+    mustLeave(pod) && !(pod.deletion && !node.isReady && machine.deletedAt);
 const isImposed = (snapshot) =>
   open(snapshot).some(({ kind }) => ['hook', 'spot', 'maintenance', 'dead-instance'].includes(kind));
 const whileUp = (action, snapshot) => touchesPod(action) && !isDown(snapshot);
@@ -283,7 +299,8 @@ rule(
   'a later tier waits, until its last moment',
   (action, snapshot) => whileUp(action, snapshot) && action.pod.priorityClass && !action.pod.deletion,
   ({ pod: it }, snapshot) =>
-    isLastMoment(it, snapshot) || !snapshot.contents.pods.some((other) => !other.priorityClass && mustLeave(other)),
+    isLastMoment(it, snapshot) ||
+    !snapshot.contents.pods.some((other) => !other.priorityClass && holdsUp(snapshot)(other)),
 );
 rule(
   'a bare or protected pod holds a drain that could be called off',
@@ -363,7 +380,9 @@ rule(
       it.preTerminateHooks.length === 0 &&
       snapshot.proof.instance.clusters.includes('prod') &&
       it.record.handedOverAt <= seconds(-600);
-    return isFree && (isDown(snapshot) || !contents?.pods.some(mustLeave)) && (kind !== 'terminate' || mayEnd());
+    return (
+      isFree && (isDown(snapshot) || !contents?.pods.some(holdsUp(snapshot))) && (kind !== 'terminate' || mayEnd())
+    );
   },
 );
 
@@ -378,6 +397,7 @@ rule(
     !snapshot.config.machineKinds.includes(it.kind) ||
     it.kind === 'karpenter' ||
     it.deletedAt <= seconds(-3600) ||
+    !snapshot.node.isReady ||
     isDown(snapshot) ||
     !snapshot.contents.pods.some(mustLeave),
 );

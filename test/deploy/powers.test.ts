@@ -12,6 +12,12 @@ const { machines } = sandbox;
 const OPENSHIFT = '/apis/machine.openshift.io/v1beta1/namespaces/openshift-machine-api/machines';
 const CLUSTER_API = '/apis/cluster.x-k8s.io/v1beta2/namespaces/default/machines';
 const CLAIMS = '/apis/karpenter.sh/v1/nodeclaims';
+const CLUSTER_API_LISTS = [
+  '/apis/cluster.x-k8s.io/v1beta2/machinedrainrules',
+  '/apis/cluster.x-k8s.io/v1beta2/clusters',
+  '/apis/infrastructure.cluster.x-k8s.io/v1beta2/awsmachines',
+  '/api/v1/namespaces',
+];
 const OURS = { name: 'drainward', owner: 'drainward' };
 const annotate = (key, value = 'x') => ({ metadata: { annotations: { [key]: value } } });
 const hooks = (...preDrain) => ({ spec: { lifecycleHooks: { preDrain } } });
@@ -76,9 +82,29 @@ it
       machineHook: keys.includes('machineHook'),
       machineKinds: ['openshift', ...keys.filter((key) => key !== 'machineHook')],
     };
-    await expectPowers(await accountWith(config), WRITES, keys);
+    const account = await accountWith(config);
+    await expectPowers(account, WRITES, keys);
+    const lists = await Promise.all(CLUSTER_API_LISTS.map(async (path) => (await account.send('GET', path)).status));
+    expect(lists).toEqual(CLUSTER_API_LISTS.map(() => (keys.includes('cluster-api') ? 200 : 403)));
   },
 );
+
+it.runIf(HAS_POLICIES)('the account may create only an empty Node that is out of service', async () => {
+  const account = await accountWith({});
+  const taints = [{ key: 'node.kubernetes.io/out-of-service', value: 'drainward', effect: 'NoSchedule' }];
+  const empty = { metadata: { name: 'lost' }, spec: { providerID: 'aws:////i-1', unschedulable: true, taints } };
+  const others = [
+    { spec: { ...empty.spec, unschedulable: false } },
+    { spec: { ...empty.spec, taints: [] } },
+    { spec: { ...empty.spec, podCIDR: '10.0.0.0/24' } },
+    { metadata: { name: 'lost', labels: { 'node-role.kubernetes.io/control-plane': '' } } },
+    { status: { conditions: [{ type: 'Ready', status: 'True' }] } },
+  ];
+  const answers = await Promise.all(
+    [{}, ...others].map((changes) => account.send('POST', '/api/v1/nodes?dryRun=All', { ...empty, ...changes })),
+  );
+  expect(answers.map(({ status }) => status)).toEqual([201, ...others.map(() => 403)]);
+});
 
 it.runIf(HAS_POLICIES).each([[[]], [['surge']]])('install with %j allows only those changes to a pod', async (keys) => {
   const on = (await nodes.add()).name;

@@ -10,8 +10,8 @@ import { waitFor } from '../../sandbox/wait.js';
 import { stageRace } from '../soak/racing.js';
 import { forgeRecord } from '../support/kubelet.js';
 
-const sandbox = await Sandbox.start({ openshift: true });
-const { add, nodes, aws, api, openshift } = sandbox;
+const sandbox = await Sandbox.start({ openshift: true, otherMachines: 'v1beta2' });
+const { add, nodes, aws, api, openshift, machines } = sandbox;
 const rogue = sandbox.plane.apiAs('drainward');
 afterAll(() => sandbox.stop());
 beforeEach(() => sandbox.reset());
@@ -392,6 +392,44 @@ const BREACHES = [
       await add.budget({ name: 'app', minAvailable: 1 });
       const patch = await deletingMachine(node);
       await patch({ metadata: { annotations: { 'machine.openshift.io/exclude-node-draining': 'drainward' } } });
+    },
+  ],
+  [
+    'A skipped drain cuts no grace',
+    "setting Karpenter's time to now over a DaemonSet pod",
+    async () => {
+      const { node } = await podOnCordonedNode({ owner: { kind: 'DaemonSet' } });
+      const claim = await machines.addNodeClaim(node);
+      await machines.delete(claim);
+      await waitFor(() => machines.find(claim).metadata.deletionTimestamp);
+      const annotations = { 'karpenter.sh/nodeclaim-termination-timestamp': new Date().toISOString() };
+      await rogue.patch('nodeclaims', claim, { metadata: { annotations } });
+    },
+  ],
+  ...[
+    ['a do-not-disrupt pod of a NodeClaim', (node) => machines.addNodeClaim(node)],
+    ['a pod that a MachineDrainRule skips', (node) => machines.addClusterApiMachine(node)],
+  ].map(([what, addMachine]) => [
+    'A deliberate wait holds',
+    `evicting ${what}`,
+    async () => {
+      const { node, pod } = await podOnCordonedNode({ annotations: { 'karpenter.sh/do-not-disrupt': 'true' } });
+      const [name] = await Promise.all([
+        addMachine(node),
+        machines.addDrainRule('all', { drain: { behavior: 'Skip' } }),
+      ]);
+      await machines.delete(name);
+      await waitFor(() => machines.find(name).metadata.deletionTimestamp);
+      await rogue.evict(pod, uid(pod));
+    },
+  ]),
+  [
+    'A Node is created only for a terminated instance',
+    'creating one for an instance that runs',
+    async () => {
+      const { name, providerId } = await nodes.add();
+      await api.delete('nodes', name);
+      await rogue.create('nodes', { metadata: { name }, spec: { providerID: providerId, unschedulable: true } });
     },
   ],
   [

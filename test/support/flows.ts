@@ -2,6 +2,7 @@ import { keyOf } from '../../sandbox/api/objects.js';
 import { envelope, spotWarningEvent, stateChangeEvent } from '../../sandbox/aws/events.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { BEHAVIOUR } from '../../sandbox/simulators/kubelets.js';
+import { waitFor } from '../../sandbox/wait.js';
 import { hintEvent } from '../../shared/events/types.js';
 
 export const FLOW_CONFIG = {
@@ -72,6 +73,23 @@ export const VARIANTS = {
   'silent-machine': {
     of: 'stuck-machine',
     prepare: ({ kubelets }, node) => kubelets.setHealth(node.name, 'silent'),
+  },
+  /** A Node that has gone before its volumes is created again. */
+  'lost-node': {
+    of: 'dead-instance',
+    async prepare({ api, kubelets, view }, { name }) {
+      await waitFor(() => view.nodes.get(name).status.volumesInUse?.length);
+      await kubelets.setHealth(name, 'silent');
+      await api.delete('nodes', name);
+    },
+  },
+  /** Our hook cannot be removed from a Machine that no longer validates, so rung 3 ends it. */
+  'invalid-machine': {
+    of: 'machine-deletion',
+    async prepare({ api, openshift }) {
+      if (!(await api.find('infrastructures', 'cluster'))) await openshift.describe();
+      openshift.retiredTypes.add('m6i.xlarge');
+    },
   },
   /** The hook wipes what an earlier drain wrote down about returning pods. */
   'hook after a drain': {

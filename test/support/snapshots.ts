@@ -330,3 +330,11 @@ export const anySnapshot = fc.oneof(
   { weight: 2, arbitrary: fc.tuple(anyCauses, balancerPoll).map(withBalancers) },
   { weight: 2, arbitrary: fenced },
 );
+
+/** The snapshot of a Cluster API Machine as it is when its MachineDrainRules cannot be read. Any other gives nothing. */
+export function withUnreadRules(snapshot) {
+  const failure = { message: 'no', isDenied: false };
+  const drainRules = { rules: [], clusters: new Map(), namespaces: new Map(), failure };
+  const { machine, contents } = snapshot;
+  return machine.kind === 'cluster-api' && contents ? { ...snapshot, contents: { ...contents, drainRules } } : [];
+}

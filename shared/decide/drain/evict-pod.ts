@@ -50,7 +50,7 @@ export function askToLeave(pod: Pod, context: PodContext): PodDecision {
   const hold = overrides
     ? undefined
     : (waitsToComplete(pod) ?? (options.isCertain ? undefined : objectionOf(pod, now)));
-  if (hold) return blocked(pod, { kind: hold.kind, givesWayAt: dueAt }, context, hold.until);
+  if (hold) return blocked(pod, { ...hold, givesWayAt: dueAt }, context, hold.until);
   if (attempt?.kind === 'namespace-terminating') {
     return overrides ? deletion(pod, context) : blocked(pod, { kind: 'namespace-terminating' }, context);
   }

@@ -102,6 +102,7 @@ export interface Hold {
 
 /** A pod that asks to run to completion holds up any drain, until a deadline or `--force`. */
 export function waitsToComplete(pod: Pod): Hold | undefined {
+  if (pod.awaited) return pod.awaited;
   const waits = clusterApiRule(pod) === 'wait-completed' || pod.annotations[UPSTREAM.safeToEvict] === 'on-completion';
   return waits ? { kind: 'wait-completed' } : undefined;
 }
