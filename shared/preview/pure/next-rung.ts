@@ -36,7 +36,7 @@ export function nextRung(machine: Machine, snapshot: Snapshot, decision: Decisio
   const ends = decision.blockers.map((blocker) => {
     const pod = snapshot.contents?.pods.find((each) => podObject(each) === blocker.object);
     if (pod && blocker.kind === 'terminating') return wedgedAfter(pod, snapshot);
-    return 'until' in blocker ? blocker.until : Number.NaN;
+    return ('until' in blocker ? blocker.until : undefined) ?? Number.NaN;
   });
   const at = Math.max(startsAt, ...ends);
   return next(2, Number.isNaN(at) ? undefined : at);
