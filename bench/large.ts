@@ -11,6 +11,8 @@ const NODES = 5000;
 const SIZE = '5,000 nodes and 150,000 pods';
 const MEMORY_MB = 512;
 const SWEEP_TIMEOUT = 55;
+const CHECK_SECONDS = 54;
+const CHECK_MB = 400;
 const WARNINGS = 500;
 /** Lambda would give each warning a process of its own, which two cores cannot. */
 const PROCESSES = 2;
@@ -151,8 +153,8 @@ export async function largeCheck(runs: number): Promise<Row> {
   const { notes }: { notes: string[] } = JSON.parse(all[0]?.output ?? '');
   return {
     work: `check of ${SIZE}`,
-    target: `under 60 s and ${MEMORY_MB} MB`,
-    isMet: figures.seconds.max < 60 && figures.megabytes.max < MEMORY_MB,
+    target: `under ${CHECK_SECONDS} s and ${CHECK_MB} MB`,
+    isMet: figures.seconds.max < CHECK_SECONDS && figures.megabytes.max < CHECK_MB,
     summary: `${shown(figures.seconds)}, ${shown(figures.cpuSeconds)} of CPU, ${shown(figures.megabytes, ' MB')}; ${notes[0]}`,
     figures,
   };

@@ -16,6 +16,7 @@ export interface Options {
   readonly startOver?: boolean;
   readonly force?: boolean;
   readonly surge?: boolean;
+  readonly together?: boolean;
   readonly deadline?: string;
   readonly since?: string;
   readonly takeOver?: boolean;
@@ -62,7 +63,7 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   {
     usage: 'check [target...]',
     summary: 'Say whether every node could be drained now, and what is in the way. This changes nothing.',
-    flags: [SELECTOR, SURGE],
+    flags: [SELECTOR, SURGE, ['--together', 'Judge the nodes as if they all left at once, as for a zone.']],
     example: 'check -l pool=general',
   },
   {

@@ -22,9 +22,9 @@ const LAST_OUTPUT = SECOND / 2;
 export function checkCluster({ ports, args, options }: Session): Promise<Report> {
   // `check` holds every pod, and V8 would let the heap grow to four times that between collections.
   setFlagsFromString('--heap-growing-percent=50');
-  const { selector, surge, kubeconfig, context } = options;
+  const { selector, surge, together, kubeconfig, context } = options;
   const reach = { kubectl: flagsFor({ kubeconfig, context }), drainward: whereFlags(options) };
-  return observing(ports, (observer) => check(ports, observer, { targets: args, selector, surge, reach }));
+  return observing(ports, (observer) => check(ports, observer, { targets: args, selector, surge, together, reach }));
 }
 
 export function rollPool(session: Session): Promise<Report> {

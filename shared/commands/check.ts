@@ -6,7 +6,8 @@ import { type Report, reportOf } from '../model/report.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { type ConnectionFlags, explainRisks } from '../preview/pure/findings.js';
-import { estimatorFor } from '../preview/pure/fit.js';
+import { estimatorFor } from '../preview/pure/fit/index.js';
+import { doubtsAbout } from '../preview/pure/fit-words.js';
 import { groupRisks, risksOf } from '../preview/pure/risks.js';
 import { survey } from '../preview/survey.js';
 import { counted } from '../printable.js';
@@ -16,13 +17,15 @@ import { causeFor } from './targets.js';
 
 export interface CheckRequest extends Choice {
   readonly surge?: boolean;
+  readonly together?: boolean;
   readonly reach: ConnectionFlags;
 }
 
-/** Judges each node as if it alone were drained now. Without a choice, it takes every worker. */
+/** Judges each node as if it alone were drained now, or else all at once. Without a choice, it takes every worker. */
 export async function check(ports: Ports, observer: Observer, request: CheckRequest): Promise<Report> {
-  checkChoice('check', request, { isNeeded: false });
-  const [{ snapshotOf, room }] = await allInOrder([
+  const { together = false } = request;
+  checkChoice(together ? 'check --together' : 'check', request, { isNeeded: together });
+  const [{ snapshotOf, cluster, doubts }] = await allInOrder([
     survey(ports, observer),
     request.targets.length > 0 && observer.machines.load().catch(unless(403)),
   ]);
@@ -36,16 +39,36 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
 
   const snapshot = snapshotOf(first);
   const cause = causeFor(request, snapshot);
-  const estimate = estimatorFor(room);
-  const risks = nodes.flatMap((node) => risksOf(node, snapshotOf(node), cause, estimate));
+  const estimate = estimatorFor(cluster);
+  // Only what is needed is kept of each drain, because there may be thousands.
+  const verdicts = (together ? [nodes] : nodes.map((node) => [node])).map((group) => {
+    const { risks, drains } = risksOf(group.map(snapshotOf), cause, estimate);
+    return {
+      risks,
+      doubtful: drains.flatMap(({ leaving }) => leaving.filter(({ placement }) => placement?.unknown)),
+      misfits: drains.flatMap(({ misfits }) => misfits),
+      awaitingNodes: drains.flatMap(({ awaitingNodes }) => awaitingNodes),
+    };
+  });
+  const risks = verdicts.flatMap((verdict) => verdict.risks);
   const findings = groupRisks(risks).flatMap((group) => explainRisks(group, snapshot, request.reach));
   const blocked = new Set(findings.filter(({ severity }) => severity === 'blocks').flatMap((finding) => finding.nodes));
   const leftOut = chosen ? 0 : all.filter((node) => node.isControlPlane && !nodes.includes(node)).length;
   const notes = [
-    `${nodes.length - blocked.size} of ${counted(nodes.length, 'node')} could be drained now.`,
+    together
+      ? `${counted(nodes.length, 'node')} could ${blocked.size > 0 ? 'not ' : ''}be drained together now.`
+      : `${nodes.length - blocked.size} of ${counted(nodes.length, 'node')} could be drained now.`,
     leftOut > 0 &&
       `That leaves out ${counted(leftOut, 'control-plane node')}, which drainward does not drain on request.`,
     isReportOnly(snapshot.profile) && 'The mode is report, so drainward itself would drain none.',
+    ...doubtsAbout(
+      verdicts.flatMap(({ doubtful }) => doubtful),
+      {
+        misfits: verdicts.flatMap(({ misfits }) => misfits),
+        awaitingNodes: verdicts.flatMap(({ awaitingNodes }) => awaitingNodes),
+      },
+    ),
+    ...doubts,
   ];
   return reportOf({ findings, notes: notes.filter((note) => note !== false) });
 }

@@ -1,23 +1,30 @@
-import { isSchedulable } from '../decide/facts/nodes.js';
+import { podObject, stayReason } from '../decide/facts/pods.js';
 import { instanceOf, nameOf } from '../decide/facts/subject.js';
 import { whyPaused, whyReadOnly } from '../decide/index.js';
 import type { Request } from '../events/request.js';
-import { readClaims, readVolumeTerms } from '../kubernetes/claims.js';
+import { readClaims } from '../kubernetes/claims.js';
 import type { Kube } from '../kubernetes/client.js';
+import { residentReader } from '../kubernetes/lean-pods.js';
 import { pathOf } from '../kubernetes/paths.js';
-import { readPod } from '../kubernetes/read-pod.js';
-import type { WirePod } from '../kubernetes/wire.js';
+import { findVolumes, listVolumeLimits } from '../kubernetes/volumes.js';
+import type { Explained } from '../model/blocker.js';
 import type { Node, Pod } from '../model/cluster.js';
-import type { Misfit, Plan } from '../model/plan.js';
+import type { Plan } from '../model/plan.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { loadForOutages } from '../preview/forecast.js';
-import { demandOf, estimateMisfits, usedByNode } from '../preview/pure/fit.js';
-import { planDrain } from '../preview/pure/plan.js';
+import { explainStall, stallKind } from '../preview/pure/findings.js';
+import { type ClusterToFit, estimatorFor, type Stall } from '../preview/pure/fit/index.js';
+import { doubtsAbout } from '../preview/pure/fit-words.js';
+import { type Foreseen, foresee } from '../preview/pure/foresight.js';
 import { unrestrained } from '../preview/pure/preview.js';
+import { Unread } from '../preview/unread.js';
+import { isoTime, shellWord } from '../printable.js';
 import { whyNotDrain } from '../targets/refusals.js';
 import { explainAll } from '../text/blockers.js';
+import { sectionFor } from '../text/manual.js';
 import { explainOutage } from '../text/surge.js';
+import { allInOrder } from '../wait.js';
 import { causeFor, loadTargets } from './targets.js';
 
 export async function plan(ports: Ports, observer: Observer, request: Request): Promise<Plan[]> {
@@ -25,9 +32,12 @@ export async function plan(ports: Ports, observer: Observer, request: Request): 
   const nodes = subjects.flatMap(({ node }) => node ?? []);
   observer.expect(nodes.map(({ name }) => name));
   const cause = causeFor(request, observer.snapshot());
-  await loadForOutages(observer, nodes, cause);
-  const claims = nodes.flatMap(({ name }) => observer.contents(name).pods.flatMap((pod) => pod.claims));
+  const unread = new Unread();
+  await loadForOutages(observer, nodes, cause, unread);
+  const pods = nodes.flatMap(({ name }) => observer.contents(name).pods);
+  const claims = pods.flatMap((pod) => pod.claims);
   const volumesByClaim = new Map(await readClaims(ports.kube, claims));
+  const cluster = await readClusterToFit(ports.kube, observer.nodes.items, pods.filter(needsPlace), unread);
 
   const drafts = subjects.map((subject) => {
     const { node } = subject;
@@ -41,50 +51,72 @@ export async function plan(ports: Ports, observer: Observer, request: Request): 
     });
     const refusal = node && whyNotDrain(cause, node, nodes, actual);
     const held = node && !refusal ? (whyReadOnly(actual) ?? whyPaused(actual)) : undefined;
+    // Plan as if nothing were paused or in report mode, because people want a plan most just before they change that.
+    const planned = refusal ? { ...actual, contents: undefined, incoming: [] } : unrestrained(actual);
+    return { subject, actual, refusal, held, planned };
+  });
+  const drains = foresee(
+    drafts.map(({ planned }) => planned),
+    estimatorFor(cluster),
+  );
+
+  return drafts.map(({ subject, actual, refusal, held }, index) => {
+    const drain = drains[index] as Foreseen;
+    const { tiers, staying, losses, outages, blockers, notes, misfits, stalls, leaving } = drain;
+    const target = nameOf(subject);
+    const explained = explainAll(held ? [held, ...blockers] : blockers, actual, target);
     return {
-      subject,
-      actual,
-      refusal,
-      held,
-      // Plan as if nothing were paused or in report mode, because people want a plan most just before they change that.
-      drain: planDrain(refusal ? { ...actual, contents: undefined, incoming: [] } : unrestrained(actual)),
+      target,
+      instanceId: instanceOf(subject),
+      refusal: refusal && explainAll([refusal], actual, target)[0],
+      tiers,
+      staying,
+      losses,
+      outages: outages.map(explainOutage),
+      blockers: withStalls(explained, stalls, cause.since),
+      notes: explainAll(notes, actual, target),
+      misfits: misfits.map(({ pod, why, where }) => ({ pod: pod.key, why, where })),
+      doubts: [...doubtsAbout(leaving, drain), ...unread.sentences],
     };
   });
-  const leaving = drafts.flatMap(({ drain }) => drain.leaving).filter(({ owner, deletion }) => owner && !deletion);
-  const misfits = await findMisfits(ports.kube, leaving, nodes, observer.nodes.items, volumesByClaim);
-
-  return drafts.map(
-    ({ subject, actual, refusal, held, drain: { tiers, staying, losses, outages, blockers, notes } }) => {
-      const target = nameOf(subject);
-      return {
-        target,
-        instanceId: instanceOf(subject),
-        refusal: refusal && explainAll([refusal], actual, target)[0],
-        tiers,
-        staying,
-        losses,
-        outages: outages.map(explainOutage),
-        blockers: explainAll(held ? [held, ...blockers] : blockers, actual, target),
-        notes: explainAll(notes, actual, target),
-        misfits: misfits.filter(({ pod }) => pod.node === target).map(({ pod, why }) => ({ pod: pod.key, why })),
-      };
-    },
-  );
 }
 
-async function findMisfits(
+function needsPlace(pod: Pod): boolean {
+  return pod.owner !== undefined && !pod.deletion && !stayReason(pod);
+}
+
+async function readClusterToFit(
   kube: Kube,
-  pods: readonly Pod[],
-  targets: readonly Node[],
-  all: readonly Node[],
-  volumesByClaim: ReadonlyMap<string, string | undefined>,
-): Promise<{ pod: Pod; why: Misfit }[]> {
-  if (pods.length === 0) return [];
-  const { items } = await kube.list(pathOf('pods'), (wire: WirePod) => demandOf(readPod(wire)));
-  const nodes = all.filter((node) => !targets.includes(node) && isSchedulable(node));
-  return estimateMisfits(pods, {
-    nodes,
-    used: usedByNode(items),
-    termsByClaim: await readVolumeTerms(kube, volumesByClaim),
-  });
+  nodes: readonly Node[],
+  moving: readonly Pod[],
+  unread: Unread,
+): Promise<ClusterToFit> {
+  const [pods, volumesByClaim = new Map(), limits = new Map()] = await allInOrder([
+    moving.length > 0 ? kube.list(pathOf('pods'), residentReader()) : undefined,
+    unread.unlessDenied(findVolumes(kube, moving), 'volumes'),
+    moving.some(({ claims }) => claims.length > 0) ? unread.unlessDenied(listVolumeLimits(kube), 'limits') : undefined,
+  ]);
+  return { nodes, pods: pods?.items ?? [], storage: { volumesByClaim, limits } };
+}
+
+/** A pod that seems only to wait its turn, or not to wait at all, may be waiting for a replacement that never starts. */
+function withStalls(blockers: readonly Explained[], stalls: readonly Stall[], now: number): Explained[] {
+  const foreseen = stalls
+    .filter(({ budget }) => !budget || budget.allowed > 0)
+    .map((stall): Explained => {
+      const [kind, object] = [stallKind(stall), podObject(stall.pod)];
+      const { reason, advice, command } = explainStall(stall);
+      return {
+        ...blockers.find((each) => each.object === object && each.kind === kind),
+        kind,
+        object,
+        reason: stall.budget ? `is held by PodDisruptionBudget ${stall.budget.key}, which ${reason}` : reason,
+        remedy: `${advice}: ${command.map(shellWord).join(' ')}`,
+        docs: sectionFor(kind),
+        since: isoTime(now),
+      };
+    });
+  const isForeseen = ({ kind, object }: Explained): boolean =>
+    foreseen.some((each) => each.kind === kind && each.object === object);
+  return [...blockers.filter((blocker) => !isForeseen(blocker)), ...foreseen];
 }

@@ -1,7 +1,6 @@
-import type { NodeTerm } from '../model/cluster.js';
 import type { Kube } from './client.js';
 import { addressOf, pathOf } from './paths.js';
-import type { WireClaim, WireVolume } from './wire.js';
+import type { WireClaim } from './wire.js';
 
 /** The volume that each claim is bound to. */
 export function readClaims(kube: Kube, claims: readonly string[]): Promise<[string, string | undefined][]> {
@@ -11,20 +10,4 @@ export function readClaims(kube: Kube, claims: readonly string[]): Promise<[stri
       return [claim, wire?.spec?.volumeName || undefined];
     }),
   );
-}
-
-export function nodeTermsOf(volume: WireVolume | undefined): readonly NodeTerm[] {
-  return volume?.spec?.nodeAffinity?.required?.nodeSelectorTerms ?? [];
-}
-
-/** By claim, where its volume can be attached. */
-export async function readVolumeTerms(
-  kube: Kube,
-  volumesByClaim: Iterable<[string, string | undefined]>,
-): Promise<Map<string, readonly NodeTerm[]>> {
-  const entries = [...volumesByClaim].map(async ([claim, name]) => {
-    const volume = name ? await kube.find<WireVolume>(pathOf('persistentvolumes', { name })) : undefined;
-    return [claim, nodeTermsOf(volume)] as const;
-  });
-  return new Map(await Promise.all(entries));
 }

@@ -1,4 +1,6 @@
+import { isFinished } from '../decide/facts/pods.js';
 import type { Pod } from '../model/cluster.js';
+import type { Resident } from '../model/placement.js';
 import { readPod } from './read-pod.js';
 import type { WirePod } from './wire.js';
 
@@ -15,6 +17,7 @@ const COMMON = [
   'requests',
   'nodeSelector',
   'nodeTerms',
+  'placement',
 ] as const satisfies readonly (keyof Pod)[];
 
 /** Reads pods so that equal fields are kept in memory only once. That lets all the pods of a large cluster fit. */
@@ -29,5 +32,17 @@ export function leanPodReader(): (wire: WirePod) => Pod {
       else known.set(key, pod[name]);
     }
     return pod;
+  };
+}
+
+/** Keeps still less, for a pod that matters only for the place that it takes. */
+export function residentReader(): (wire: WirePod) => Resident | undefined {
+  const read = leanPodReader();
+  return (wire) => {
+    const pod = read(wire);
+    const { uid, name, namespace, node, labels, owner, isReady, deletion, requests, claims, placement } = pod;
+    return isFinished(pod)
+      ? undefined
+      : { uid, name, namespace, node, labels, owner, isReady, deletion, requests, claims, placement };
   };
 }

@@ -7,9 +7,9 @@ import { allInOrder } from '../wait.js';
 import { unless } from './answer.js';
 import type { Kube } from './client.js';
 import { pathOf, type Resource } from './paths.js';
+import { type Claim, readClaim } from './volumes.js';
 import {
   identityOf,
-  type WireClaim,
   type WireDeployment,
   type WireNetworkPolicy,
   type WireObject,
@@ -49,7 +49,7 @@ export function readReplicaSet(wire: WireReplicaSet): ReplicaSet {
 }
 
 export interface Surroundings extends NonNullable<Workloads['surroundings']> {
-  readonly volumesByClaim: ReadonlyMap<string, string | undefined>;
+  readonly claims: readonly Claim[];
 }
 
 /**
@@ -69,16 +69,12 @@ export async function readSurroundings(kube: Kube, namespace?: string): Promise<
     kube.list(pathOf('networkpolicies', { namespace }), (wire: WireNetworkPolicy) =>
       users('networkpolicy', wire, selectorsOf(wire)),
     ),
-    kube.list(pathOf('persistentvolumeclaims', { namespace }), (wire: WireClaim) => ({
-      key: keyOf(wire),
-      volume: wire.spec?.volumeName || undefined,
-      isShareable: isShareable(wire),
-    })),
+    kube.list(pathOf('persistentvolumeclaims', { namespace }), readClaim),
   ]);
   return {
     hashUsers: [...services.items, ...policies.items].flat(),
     shareableClaims: new Set(claims.items.filter((claim) => claim.isShareable).map(({ key }) => key)),
-    volumesByClaim: new Map(claims.items.map(({ key, volume }) => [key, volume])),
+    claims: claims.items,
   };
 }
 
@@ -87,13 +83,6 @@ function selectorsOf({ spec }: WireNetworkPolicy): (Selector | undefined)[] {
   const sources = spec?.ingress?.flatMap((rule) => (rule as { from?: typeof rule._from }).from ?? []) ?? [];
   const destinations = spec?.egress?.flatMap(({ to = [] }) => to) ?? [];
   return [spec?.podSelector, ...[...sources, ...destinations].map(({ podSelector }) => podSelector)];
-}
-
-/** The claim of an ephemeral volume belongs to its pod, so the replacement gets another. */
-function isShareable({ metadata, spec }: WireClaim): boolean {
-  const modes = spec?.accessModes ?? [];
-  const isEphemeral = metadata?.ownerReferences?.some(({ kind, controller }) => kind === 'Pod' && controller) === true;
-  return isEphemeral || modes.includes('ReadWriteMany') || modes.join() === 'ReadOnlyMany';
 }
 
 const SCALABLE: Record<string, Resource> = {

@@ -1,9 +1,9 @@
 import type { Explained } from './blocker.js';
 import type { Pod } from './cluster.js';
+import type { Misfit, Refuge } from './placement.js';
 import type { SurgeObstacle } from './workloads.js';
 
 export type StayReason = 'daemonset' | 'mirror' | 'finished' | 'skipped' | 'returned' | 'needed';
-export type Misfit = 'no node' | 'selector' | 'taints' | 'volume zone' | 'requests';
 
 export interface PlannedPod {
   readonly pod: string;
@@ -11,11 +11,13 @@ export interface PlannedPod {
   readonly graceSeconds: number;
 }
 
-/** A workload that cannot leave the node without being left with no Ready pod. */
+/** A workload or a Service that the drain would leave with no Ready pod. */
 export interface Outage {
-  /** As in `deployment/shop/web`. */
+  /** As in `deployment/shop/web` or `service/shop/db`. */
   readonly workload: string;
   readonly pods: readonly string[];
+  /** The Services that go down with the workload. */
+  readonly services?: readonly string[];
   /** The budget that prevents the outage by blocking the drain, until it is overridden. */
   readonly heldBy?: string;
   readonly surgeWouldPrevent: boolean;
@@ -49,16 +51,20 @@ export interface Plan {
   /** From `finish --dry-run`. */
   readonly rungs?: PlannedRung[];
   /** An estimate of the pods that the remaining nodes cannot take. */
-  readonly misfits: { readonly pod: string; readonly why: Misfit }[];
+  readonly misfits: { readonly pod: string; readonly why: Misfit; readonly where: Refuge }[];
+  /** What the forecast could not know, or takes on trust. */
+  readonly doubts?: readonly string[];
 }
 
 export interface ForetoldOutage {
   readonly workload: string;
   readonly pods: readonly Pod[];
+  readonly services?: readonly string[];
   readonly heldBy?: string;
   /** Why a surge would not prevent it. */
   readonly hindrance?:
     | SurgeObstacle
-    | { readonly kind: 'unsettled' }
+    | { readonly kind: 'unsettled' | 'has-survivor' }
+    | { readonly kind: 'stalls'; readonly message: string }
     | { readonly kind: 'unread'; readonly message?: string };
 }

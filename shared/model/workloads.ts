@@ -32,7 +32,15 @@ export type SurgeAttempt =
   /** There is no message if the write failed only because the pod had changed meanwhile. */
   | { readonly kind: 'failed'; readonly message?: string; readonly retryAt: number };
 
-/** What a surge needs to know of one namespace. */
+/** A Service whose ready endpoints are all pods. */
+export interface Served {
+  /** As in `service/shop/web`. */
+  readonly object: string;
+  readonly namespace: string;
+  readonly endpoints: readonly { readonly pod: string; readonly node?: string }[];
+}
+
+/** What a surge, or a forecast of outages, needs to know of one namespace. */
 export interface Workloads {
   /** The pods that have a controller, on every node, by `workloadOf`. */
   readonly pods: ReadonlyMap<string, readonly Pod[]>;
@@ -40,6 +48,8 @@ export interface Workloads {
   readonly controllers?: { readonly deployments: readonly Deployment[]; readonly replicaSets: readonly ReplicaSet[] };
   /** Also missing if not read. A claim is shareable if two nodes can mount it, or if each pod gets one of its own. */
   readonly surroundings?: { readonly hashUsers: readonly HashUser[]; readonly shareableClaims: ReadonlySet<string> };
+  /** Read only for a forecast. */
+  readonly services?: readonly Served[];
   /** The API server's message, if it has denied one of these lists. */
   readonly denial?: string;
   readonly asksAgainAt?: number;

@@ -1,7 +1,13 @@
 import { budgetsWithoutRoom } from '../decide/facts/budgets.js';
 import { groupPods } from '../decide/facts/pod-groups.js';
 import { stayReason } from '../decide/facts/pods.js';
-import { groupByWorkload, hasNoSurvivor, leavingNodes, mayBelongToDeployment } from '../decide/facts/replicas.js';
+import {
+  groupByWorkload,
+  hasNoSurvivor,
+  isServing,
+  leavingNodes,
+  mayBelongToDeployment,
+} from '../decide/facts/replicas.js';
 import { messageOf } from '../errors.js';
 import type { Node, Pod } from '../model/cluster.js';
 import type { Outage } from '../model/plan.js';
@@ -12,24 +18,33 @@ import { type Ports, say } from '../observe/ports.js';
 import { overrideSentence } from '../text/results.js';
 import { explainOutage, outageSentence } from '../text/surge.js';
 import { SECOND } from '../time.js';
-import { within } from '../wait.js';
+import { allInOrder, within } from '../wait.js';
 import { foretellOutages, isServicePod } from './pure/outages.js';
+import { Unread } from './unread.js';
 
 /** The drain begins without a forecast if reading for one takes longer than this. */
 const LONGEST_FORECAST = 10 * SECOND;
 
-/** Reads the other replicas of the pods on these nodes, and for those that have none, what a surge would need. */
+/**
+ * Reads the other replicas and the Services of the pods on these nodes, and for those that have no other replica, what
+ * a surge would need.
+ */
 export async function loadForOutages(
   observer: Observer,
   nodes: readonly Node[],
   cause: Pick<Cause, 'surge'>,
+  unread = new Unread(),
 ): Promise<void> {
   await Promise.all(nodes.map(({ name }) => observer.loadContents(name)));
-  const pods = nodes
+  const serving = nodes
     .flatMap(({ name }) => observer.podsOn(name))
-    .filter((pod) => isServicePod(pod) && !stayReason(pod));
-  await observer.workloads.loadReplicas(pods);
+    .filter((pod) => isServing(pod) && !stayReason(pod));
+  await allInOrder([
+    observer.workloads.loadReplicas(serving),
+    unread.unlessDenied(observer.workloads.loadServices(serving), 'services'),
+  ]);
 
+  const pods = serving.filter(isServicePod);
   const around = observer.workloads.around(pods);
   const leaving = leavingNodes(observer.snapshot({ alsoLeaving: nodes.map(({ name }) => name) }));
   const isLone = (pod: Pod): boolean => {
@@ -50,13 +65,15 @@ export async function forecast(
   const alsoLeaving = nodes.map(({ name }) => name);
   observer.expect(alsoLeaving);
   const patience = Math.min(LONGEST_FORECAST, ((cause.deadline ?? Number.POSITIVE_INFINITY) - cause.since) / 10);
-  const loading = loadForOutages(observer, nodes, cause).then(() => '', messageOf);
+  const unread = new Unread();
+  const loading = loadForOutages(observer, nodes, cause, unread).then(() => '', messageOf);
   const problem = (await within(patience, loading)) ?? 'the cluster is slow to answer';
   if (problem) {
     say(ports, { kind: 'warning', subject: alsoLeaving[0] ?? '', text: `cannot foretell outages: ${problem}` });
     return { outages: [], overriddenBudgets: await announceOverrides(ports, observer, nodes, cause, patience) };
   }
 
+  for (const text of unread.sentences) say(ports, { kind: 'warning', subject: alsoLeaving[0] ?? '', text });
   const options = { force: cause.force === true, surge: cause.surge ? 'unlimited' : undefined } as const;
   const outages = new Map<string, Outage>();
   for (const node of nodes) {

@@ -1,57 +1,55 @@
-import { isSchedulable } from '../decide/facts/nodes.js';
+import { isFinished } from '../decide/facts/pods.js';
 import { groupByWorkload } from '../decide/facts/replicas.js';
-import { messageOf } from '../errors.js';
 import { groupBy } from '../group.js';
-import { unless } from '../kubernetes/answer.js';
-import { nodeTermsOf } from '../kubernetes/claims.js';
 import { leanPodReader } from '../kubernetes/lean-pods.js';
 import { pathOf } from '../kubernetes/paths.js';
 import { readDeployment, readReplicaSet, readSurroundings } from '../kubernetes/read-workloads.js';
+import { listServed } from '../kubernetes/services.js';
+import { listVolumeLimits, readVolume, volumesOfClaims } from '../kubernetes/volumes.js';
 import type { WireObject, WireVolume } from '../kubernetes/wire.js';
 import type { Node } from '../model/cluster.js';
-import { NO_CONTENTS, type Snapshot } from '../model/decision.js';
+import { NO_CONTENTS } from '../model/decision.js';
 import type { Workloads } from '../model/workloads.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { readProfile } from '../openshift/profile.js';
 import { allInOrder } from '../wait.js';
-import { demandOf, type Room, usedByNode } from './pure/fit.js';
+import type { ClusterToFit } from './pure/fit/index.js';
+import type { NodeSnapshot } from './pure/risks.js';
+import { Unread } from './unread.js';
 
 /** Reads each kind once for the whole cluster, and gives a snapshot of any node from that. */
 export async function survey(
   { kube, config }: Ports,
   observer: Observer,
-): Promise<{ snapshotOf(node: Node): Snapshot; room: Room }> {
+): Promise<{ snapshotOf(node: Node): NodeSnapshot; cluster: ClusterToFit; doubts: string[] }> {
   const inNamespace =
     <Wire extends WireObject, T>(read: (wire: Wire) => T) =>
     (wire: Wire): { namespace: string; item: T } => ({ namespace: wire.metadata?.namespace ?? '', item: read(wire) });
-  // These lists are optional. Without them, `check` knows less about surges and about where a volume can go.
-  let denial: string | undefined;
-  const unlessDenied = <T>(reading: Promise<T>): Promise<T | undefined> =>
-    reading.catch((error: unknown) => {
-      denial = messageOf(error);
-      return unless(403)(error);
-    });
+  const namedVolume = (wire: WireVolume) => [wire.metadata?.name ?? '', readVolume(wire)] as const;
+  const unread = new Unread();
   const nodesLoaded = observer.nodes.load().then(() => observer.nodes.items);
-  const [nodes, profile, { items: pods }, deployments, replicaSets, surroundings, volumes] = await allInOrder([
-    nodesLoaded,
-    readProfile(kube, config, nodesLoaded),
-    kube.list(pathOf('pods'), leanPodReader()),
-    unlessDenied(kube.list(pathOf('deployments'), inNamespace(readDeployment))),
-    unlessDenied(kube.list(pathOf('replicasets'), inNamespace(readReplicaSet))),
-    unlessDenied(readSurroundings(kube)),
-    unlessDenied(
-      kube.list(pathOf('persistentvolumes'), (wire: WireVolume) => [wire.metadata?.name, nodeTermsOf(wire)] as const),
-    ),
-    observer.state.load(),
-    observer.budgets.load(),
-  ]);
+  const [nodes, profile, { items: pods }, deployments, replicaSets, surroundings, volumes, limits, services] =
+    await allInOrder([
+      nodesLoaded,
+      readProfile(kube, config, nodesLoaded),
+      kube.list(pathOf('pods'), leanPodReader()),
+      unread.unlessDenied(kube.list(pathOf('deployments'), inNamespace(readDeployment)), 'controllers'),
+      unread.unlessDenied(kube.list(pathOf('replicasets'), inNamespace(readReplicaSet)), 'controllers'),
+      unread.unlessDenied(readSurroundings(kube), 'controllers', 'volumes'),
+      unread.unlessDenied(kube.list(pathOf('persistentvolumes'), namedVolume), 'volumes'),
+      unread.unlessDenied(listVolumeLimits(kube), 'limits'),
+      unread.unlessDenied(listServed(kube), 'services'),
+      observer.state.load(),
+      observer.budgets.load(),
+    ]);
 
   const byNamespace = <T>(list?: { items: { namespace: string; item: T }[] }): ((namespace: string) => T[]) => {
     const groups = groupBy(list?.items ?? [], ({ namespace }) => namespace);
     return (namespace) => groups.get(namespace)?.map(({ item }) => item) ?? [];
   };
   const [deploymentsIn, replicaSetsIn] = [byNamespace(deployments), byNamespace(replicaSets)];
+  const servicesIn = groupBy(services ?? [], ({ namespace }) => namespace);
   const workloads = new Map<string, Workloads>();
   for (const [namespace, own] of groupBy(pods, (pod) => pod.namespace)) {
     workloads.set(namespace, {
@@ -62,14 +60,14 @@ export async function survey(
         ...surroundings,
         hashUsers: surroundings.hashUsers.filter(({ object }) => object.split('/')[1] === namespace),
       },
-      denial,
+      services: servicesIn.get(namespace),
+      denial: unread.denialOf('controllers'),
     });
   }
 
   const podsByNode = groupBy(pods, ({ node = '' }) => node);
   const budgetsByNamespace = groupBy(observer.budgets.items, ({ namespace }) => namespace);
-  const termsByVolume = new Map(volumes?.items);
-  const claims = [...(surroundings?.volumesByClaim ?? [])];
+  const volumesByClaim = volumesOfClaims(surroundings?.claims ?? [], new Map(volumes?.items));
   const base = {
     now: kube.now(),
     config,
@@ -86,10 +84,11 @@ export async function survey(
       const budgets = namespaces.flatMap((namespace) => budgetsByNamespace.get(namespace) ?? []);
       return { ...base, node, contents: { ...NO_CONTENTS, pods: here, budgets, workloads } };
     },
-    room: {
-      nodes: nodes.filter(isSchedulable),
-      used: usedByNode(pods.flatMap((pod) => demandOf(pod) ?? [])),
-      termsByClaim: new Map(claims.map(([claim, volume]) => [claim, termsByVolume.get(volume) ?? []])),
+    cluster: {
+      nodes,
+      pods: pods.filter((pod) => !isFinished(pod)),
+      storage: { volumesByClaim, limits: limits ?? new Map() },
     },
+    doubts: unread.sentences,
   };
 }

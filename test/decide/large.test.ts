@@ -6,7 +6,7 @@ import { claimPlace, placeCount, withUnseenClaims } from '../../shared/decide/ru
 import { leanPodReader } from '../../shared/kubernetes/lean-pods.js';
 import { readPod } from '../../shared/kubernetes/read-pod.js';
 import { likelyNames, needsEveryNode } from '../../shared/observe/pure/nearby.js';
-import { estimateMisfits, estimatorFor } from '../../shared/preview/pure/fit.js';
+import { estimatorFor } from '../../shared/preview/pure/fit/index.js';
 import { aCause, aNode, aPod, NOW } from '../support/builders.js';
 
 // The short cuts for a large cluster must give the answers that the long way would.
@@ -67,13 +67,14 @@ it('estimates the same for each node, whichever nodes it has estimated before', 
       }),
     )
     .map(named(aPod));
-  const termsByClaim = new Map([['fast', [{ matchExpressions: [{ key: 'disk', operator: 'Exists' }] }]]]);
-  const check = (nodes, pods) => {
-    const room = { nodes, used: new Map([['n1', { cpu: 1, pods: 1 }]]), termsByClaim };
-    const estimate = estimatorFor(room);
+  const reach = [[{ matchExpressions: [{ key: 'disk', operator: 'Exists' }] }]];
+  const storage = { volumesByClaim: new Map([['fast', { reach }]]), limits: new Map() };
+  const check = (nodes, drawn) => {
+    const pods = drawn.map((pod, index) => ({ ...pod, node: nodes[index % nodes.length].name }));
+    const estimate = estimatorFor({ nodes, pods, storage });
     for (const node of nodes) {
-      const alone = estimateMisfits(pods, { ...room, nodes: nodes.filter((other) => other !== node) });
-      expect(estimate(pods, node)).toEqual(alone);
+      const moves = pods.filter((pod) => pod.node === node.name).map((pod) => ({ pod }));
+      expect(estimate(moves)).toEqual(estimatorFor({ nodes, pods, storage })(moves));
     }
   };
   fc.assert(fc.property(anyNodes, anyPods, check), RUNS);

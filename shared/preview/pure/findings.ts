@@ -2,21 +2,14 @@ import type { Blocker } from '../../model/blocker.js';
 import type { Pod } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { Finding } from '../../model/finding.js';
-import type { Misfit } from '../../model/plan.js';
 import { UPSTREAM } from '../../names.js';
 import { counted, isoTime, shellWord } from '../../printable.js';
 import { explainAll } from '../../text/blockers.js';
 import { sectionFor } from '../../text/manual.js';
 import { explainOutage } from '../../text/surge.js';
+import type { Stall } from './fit/index.js';
+import { misfitAdvice, misfitWords, stallWords } from './fit-words.js';
 import { type DrainRisk, severityOf, type Trouble, workloadOfRisk } from './risks.js';
-
-export const MISFITS: Record<Misfit, string> = {
-  'no node': 'no other node is schedulable',
-  selector: 'no other node matches its selector',
-  taints: 'it does not tolerate the taints of the other nodes',
-  'volume zone': "no other node is in its volume's zone",
-  requests: 'no other node has room for its requests',
-};
 
 /** Each suggested command gets these flags, so that pasting it cannot change another cluster than the one checked. */
 export type ConnectionFlags = Record<'kubectl' | 'drainward', readonly string[]>;
@@ -34,6 +27,7 @@ interface RiskContext {
   readonly pod?: Pod;
   /** These are the pods, written as kubectl's arguments. */
   readonly pods: readonly string[];
+  readonly podCount: number;
 }
 
 /** Merges the problems of one kind in one workload into a single finding. */
@@ -44,10 +38,10 @@ export function explainRisks(risks: readonly DrainRisk[], snapshot: Snapshot, re
   const workload = workloadOfRisk(first);
   const all = risks.flatMap((risk) => risk.pod ?? []);
   const pods = ['pod', ...all.map(({ name }) => name), '-n', pod?.namespace ?? ''];
-  const words = wordsFor(trouble, { workload, node, pod, pods }, snapshot);
+  const words = wordsFor(trouble, { workload, node, pod, pods, podCount: all.length }, snapshot);
   const [program, ...rest] = words.command;
   const command = [program, ...rest, ...reach[program]].map(shellWord).join(' ');
-  const kind = trouble.kind === 'blocker' ? trouble.blocker.kind : trouble.kind;
+  const kind = kindOf(trouble);
   return [
     {
       kind,
@@ -65,6 +59,28 @@ export function explainRisks(risks: readonly DrainRisk[], snapshot: Snapshot, re
   ];
 }
 
+function kindOf(trouble: Trouble): Finding['kind'] {
+  if (trouble.kind === 'stall') return stallKind(trouble.stall);
+  return trouble.kind === 'blocker' ? trouble.blocker.kind : trouble.kind;
+}
+
+/** The blocker that the drain would be left with. */
+export function stallKind({ budget }: Stall): 'budget' | 'replacement-stuck' {
+  return budget ? 'budget' : 'replacement-stuck';
+}
+
+export function explainStall(stall: Stall): Words {
+  const { pod, budget, cause } = stall;
+  const { name, namespace } = cause?.pod ?? pod;
+  const advice = cause ? misfitAdvice(cause) : 'Give the budget room for the pods that nothing replaces';
+  return {
+    object: budget && `poddisruptionbudget/${budget.key}`,
+    reason: `${budget ? 'would run out of room' : 'would wait for its surge for ever'}, because ${stallWords(stall)}`,
+    advice: `${advice}. To see what the pod asks for`,
+    command: ['kubectl', 'get', 'pod', name, '-n', namespace, '-o', 'yaml'],
+  };
+}
+
 function wordsFor(trouble: Trouble, subject: RiskContext, snapshot: Snapshot): Words {
   const { node, pod, pods } = subject;
   switch (trouble.kind) {
@@ -74,16 +90,19 @@ function wordsFor(trouble: Trouble, subject: RiskContext, snapshot: Snapshot): W
     }
     case 'budget':
       return budgetWords(trouble, subject);
+    case 'stall':
+      return explainStall(trouble.stall);
     case 'outage': {
-      const { whyNot } = explainOutage(trouble.outage);
-      const reason = `would be left with no Ready pod${whyNot ? `, even with --surge: ${whyNot}` : ''}`;
-      if (whyNot)
+      const { whyNot, services } = explainOutage(trouble.outage);
+      const clients = services ? `, and so would ${services.join(' and ')}` : '';
+      const reason = `would be left with no Ready pod${clients}${whyNot ? `, even with --surge: ${whyNot}` : ''}`;
+      if (whyNot || subject.workload.startsWith('service/'))
         return {
           reason,
-          advice: 'Choose a time for its outage. To see the pods',
+          advice: `${whyNot ? 'Choose a time for its outage' : 'Drain with --surge'}. To see the pods`,
           command: ['kubectl', 'get', ...pods, '-o', 'wide'],
         };
-      const replicas = trouble.outage.pods.length + 1;
+      const replicas = subject.podCount + 1;
       return {
         reason,
         advice: 'Drain with --surge, or add a replica on another node',
@@ -92,8 +111,8 @@ function wordsFor(trouble: Trouble, subject: RiskContext, snapshot: Snapshot): W
     }
     case 'misfit':
       return {
-        reason: `may fit nowhere else, because ${MISFITS[trouble.why]}`,
-        advice: 'Add a node that can take it. To see what it asks for',
+        reason: `may fit nowhere else, because ${misfitWords(trouble.misfit)}`,
+        advice: `${misfitAdvice(trouble.misfit)}. To see what it asks for`,
         command: ['kubectl', 'describe', ...pods],
       };
     case 'empty-dir':
@@ -136,10 +155,6 @@ function budgetWords(
     '-p',
     JSON.stringify({ spec }),
   ];
-  if (when === 'later') {
-    const reason = 'would run out of room, because a replacement may fit nowhere';
-    return { object, reason, advice: 'Add a node first. To see the budget', command: describe };
-  }
   if (when === 'now') {
     const reason = `allows no eviction now: ${healthy} of its pods are healthy, and it needs ${desired}`;
     if (subject.pod?.isReady)

@@ -6,6 +6,8 @@ import type { Blocker } from '../../model/blocker.js';
 import type { Pod } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { ForetoldOutage, Plan, PlannedPod } from '../../model/plan.js';
+import type { Move } from './fit/index.js';
+import { moveOf } from './moves.js';
 import { foretellOutages } from './outages.js';
 import { preview } from './preview.js';
 
@@ -13,6 +15,7 @@ export interface DrainPlan extends Pick<Plan, 'tiers' | 'staying' | 'losses'> {
   readonly blockers: Blocker[];
   readonly notes: Blocker[];
   readonly leaving: readonly Pod[];
+  readonly moves: readonly Move[];
   readonly outages: ForetoldOutage[];
 }
 
@@ -28,6 +31,7 @@ export function planDrain(start: Snapshot): DrainPlan {
       blockers: [...decision.blockers],
       notes: [...decision.notes],
       leaving: [],
+      moves: [],
       outages: [],
     };
   }
@@ -37,10 +41,13 @@ export function planDrain(start: Snapshot): DrainPlan {
   const schedule = scheduleOf(leaving, options);
   const orders = [...new Set(leaving.map(schedule.orderOf))].sort((a, b) => a - b);
   const blockers = decision.blockers.filter(({ kind }) => kind === 'wedged' || kind === 'volume');
+  const moves: Move[] = [];
   const tiers = orders.map((order) => {
     const pods = leaving.filter((pod) => schedule.orderOf(pod) === order).sort((a, b) => (a.key < b.key ? -1 : 1));
     const tier = decideEvictions(pods, context, schedule);
     blockers.push(...tier.blockers.filter(({ kind }) => kind !== 'terminating' && kind !== 'surging'));
+    for (const pod of pods)
+      moves.push(moveOf(pod, contents, { order, isSurged: tier.awaitingSurge.includes(pod), isForced: options.force }));
     const planned = pods.map((pod): PlannedPod => {
       const action = tier.actions.find((each) => 'pod' in each && each.pod === pod)?.kind;
       const asked =
@@ -60,6 +67,7 @@ export function planDrain(start: Snapshot): DrainPlan {
     blockers,
     notes: [...decision.notes],
     leaving,
+    moves,
     outages: foretellOutages(leaving, snapshot, options),
   };
 }

@@ -1,4 +1,3 @@
-import { budgetsOf, covers } from '../../decide/facts/budgets.js';
 import { isSilent } from '../../decide/facts/nodes.js';
 import { podObject, workloadOf } from '../../decide/facts/pods.js';
 import { isTooTight } from '../../decide/facts/replicas.js';
@@ -8,11 +7,11 @@ import type { Blocker } from '../../model/blocker.js';
 import type { Budget, Node, Pod } from '../../model/cluster.js';
 import { NO_CONTENTS, type Snapshot } from '../../model/decision.js';
 import { SEVERITIES, type Severity } from '../../model/finding.js';
-import type { ForetoldOutage, Misfit } from '../../model/plan.js';
+import type { ForetoldOutage } from '../../model/plan.js';
 import type { Cause } from '../../model/record.js';
 import { whyNotDrain } from '../../targets/refusals.js';
-import type { Estimate } from './fit.js';
-import { planDrain } from './plan.js';
+import type { Estimate, Stall, Unplaced } from './fit/index.js';
+import { type Foreseen, foresee } from './foresight.js';
 import { unrestrained } from './preview.js';
 
 export type Trouble =
@@ -20,15 +19,14 @@ export type Trouble =
   | {
       readonly kind: 'budget';
       readonly budget: Budget;
-      /**
-       * `always`: the budget has no room even at full health. `now`: it has none at present. `later`: it has room only
-       * until a replacement fails to start.
-       */
-      readonly when: 'always' | 'now' | 'later';
+      /** `always`: the budget has no room even at full health. `now`: it has none at present. */
+      readonly when: 'always' | 'now';
       readonly surgeWouldHelp: boolean;
     }
+  /** The drain would begin, and then wait for a replacement that never starts. */
+  | { readonly kind: 'stall'; readonly stall: Stall }
   | { readonly kind: 'outage'; readonly outage: ForetoldOutage }
-  | { readonly kind: 'misfit'; readonly why: Misfit }
+  | { readonly kind: 'misfit'; readonly misfit: Unplaced }
   | { readonly kind: 'empty-dir' }
   | { readonly kind: 'silent-node' };
 
@@ -39,44 +37,62 @@ export interface DrainRisk {
   readonly pod?: Pod;
 }
 
-/** What would go wrong if a person drained this node and no other. */
-export function risksOf(node: Node, snapshot: Snapshot, cause: Cause, estimate: Estimate): DrainRisk[] {
-  const ofNode = (blocker: Blocker | undefined): DrainRisk[] =>
-    blocker ? [{ trouble: { kind: 'blocker', blocker }, node: node.name }] : [];
-  const refusal = whyNotDrain(cause, node, [node], snapshot);
-  if (refusal) return ofNode(refusal);
-
-  const { blockers, leaving, outages } = planDrain(unrestrained({ ...snapshot, incoming: [cause] }));
-  const { pods, budgets, workloads } = snapshot.contents ?? NO_CONTENTS;
-  const moving = leaving.filter(({ deletion }) => !deletion);
-  const misfits = estimate(
-    moving.filter(({ owner }) => owner),
-    node,
+/** What would go wrong if a person drained the nodes of these snapshots at once, and no other. */
+export function risksOf(
+  snapshots: readonly NodeSnapshot[],
+  cause: Cause,
+  estimate: Estimate,
+): { risks: DrainRisk[]; drains: Foreseen[] } {
+  const nodes = snapshots.map(({ node }) => node);
+  const alsoLeaving = nodes.map(({ name }) => name);
+  const refusals = snapshots.map((snapshot) => whyNotDrain(cause, snapshot.node, nodes, snapshot));
+  const allowed = snapshots.filter((_, index) => !refusals[index]);
+  const drains = foresee(
+    allowed.map((snapshot) => unrestrained({ ...snapshot, alsoLeaving, incoming: [cause] })),
+    estimate,
   );
+  const risks = [
+    ...nodes.flatMap((node, index) => ofNode(node, refusals[index])),
+    ...allowed.flatMap((snapshot, index) => risksIn(drains[index] as Foreseen, snapshot)),
+  ];
+  return { risks, drains };
+}
+
+export type NodeSnapshot = Snapshot & { readonly node: Node };
+
+function ofNode({ name }: Node, blocker: Blocker | undefined): DrainRisk[] {
+  return blocker ? [{ trouble: { kind: 'blocker', blocker }, node: name }] : [];
+}
+
+function risksIn({ blockers, leaving, outages, misfits, stalls }: Foreseen, snapshot: NodeSnapshot): DrainRisk[] {
+  const { node, contents: { pods, workloads } = NO_CONTENTS } = snapshot;
   const ofPod = (pod: Pod, trouble: Trouble): DrainRisk => ({ trouble, node: node.name, pod });
 
+  // Pods that only take turns hold up nothing. The estimate has found those that a budget holds for good.
   const held = blockers.flatMap((blocker): DrainRisk[] => {
+    if (blocker.kind === 'budget' || (blocker.kind === 'surge-delayed' && blocker.why === 'max-surge')) return [];
     const pod = pods.find((each) => podObject(each) === blocker.object);
-    if (!pod) return blocker.kind === 'record' ? [] : ofNode(blocker);
-    if (blocker.kind === 'surge-delayed' && blocker.why === 'max-surge') return [];
-    const [budget] = budgetsOf(pod, budgets);
-    if (blocker.kind !== 'budget' || !budget) return [ofPod(pod, { kind: 'blocker', blocker })];
-    // A budget with room only makes its pods take turns.
-    const hasRoom = budget.allowed > 0;
-    if (hasRoom && !misfits.some((misfit) => covers(budget, misfit.pod))) return [];
-    const when = hasRoom ? 'later' : isTooTight(budget, workloads.get(pod.namespace)) ? 'always' : 'now';
-    const surgeWouldHelp = outages.some(({ heldBy, hindrance }) => heldBy === budget.key && !hindrance);
-    return [ofPod(pod, { kind: 'budget', budget, when, surgeWouldHelp })];
+    if (pod) return [ofPod(pod, { kind: 'blocker', blocker })];
+    return blocker.kind === 'record' ? [] : ofNode(node, blocker);
   });
+  const stalled = stalls.map((stall) => {
+    const { pod, budget } = stall;
+    if (!budget || budget.allowed > 0) return ofPod(pod, { kind: 'stall', stall });
+    const when = isTooTight(budget, workloads.get(pod.namespace)) ? 'always' : 'now';
+    const surgeWouldHelp = outages.some(({ heldBy, hindrance }) => heldBy === budget.key && !hindrance);
+    return ofPod(pod, { kind: 'budget', budget, when, surgeWouldHelp });
+  });
+  const losing = leaving.filter(({ deletion, emptyDirs }) => !deletion && emptyDirs.length > 0);
   return [
-    ...ofNode(whyPaused(snapshot)),
+    ...ofNode(node, whyPaused(snapshot)),
     ...(isSilent(node) && leaving.length > 0 ? [{ trouble: { kind: 'silent-node' }, node: node.name } as const] : []),
     ...held,
+    ...stalled,
     ...outages
       .filter(({ heldBy }) => !heldBy)
       .flatMap((outage) => outage.pods.map((pod) => ofPod(pod, { kind: 'outage', outage }))),
-    ...misfits.map(({ pod, why }) => ofPod(pod, { kind: 'misfit', why })),
-    ...moving.filter(({ emptyDirs }) => emptyDirs.length > 0).map((pod) => ofPod(pod, { kind: 'empty-dir' })),
+    ...misfits.map((misfit) => ofPod(misfit.pod, { kind: 'misfit', misfit })),
+    ...losing.map((pod) => ofPod(pod, { kind: 'empty-dir' })),
   ];
 }
 
@@ -86,6 +102,7 @@ export function severityOf({ trouble: { kind } }: DrainRisk): Severity {
 }
 
 export function workloadOfRisk({ pod, node, trouble }: DrainRisk): string {
+  if (trouble.kind === 'outage') return trouble.outage.workload;
   if (pod) return workloadOf(pod);
   const isClusterPause =
     trouble.kind === 'blocker' && trouble.blocker.kind === 'paused' && trouble.blocker.scope === 'cluster';
@@ -95,7 +112,8 @@ export function workloadOfRisk({ pod, node, trouble }: DrainRisk): string {
 function sortOf({ trouble }: DrainRisk): string {
   if (trouble.kind === 'blocker') return trouble.blocker.kind;
   if (trouble.kind === 'budget') return `budget ${trouble.budget.key}`;
-  return trouble.kind === 'misfit' ? `misfit ${trouble.why}` : trouble.kind;
+  if (trouble.kind === 'stall') return `stall ${trouble.stall.budget?.key}`;
+  return trouble.kind === 'misfit' ? `misfit ${trouble.misfit.why} ${trouble.misfit.where}` : trouble.kind;
 }
 
 /** Groups the risks by workload and by kind. The worst workload comes first, and within it the worst group. */
