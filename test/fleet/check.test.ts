@@ -2,7 +2,8 @@ import { execFile } from 'node:child_process';
 import { dirname } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, it } from 'vitest';
-import { useSandbox } from '../support/sandbox.js';
+import { runTrials } from '../forecasts/trial.js';
+import { accountWith, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ byHand: true });
 const { sandbox, add, nodes, cli, api } = world;
@@ -123,4 +124,103 @@ it('reads each kind once, however many nodes and namespaces there are', async ()
   const kinds = (await world.requests()).map(({ resource }) => resource);
   expect(kinds).toContain('pods');
   expect(kinds).toEqual([...new Set(kinds)]);
+});
+
+const HOST = 'kubernetes.io/hostname';
+const ZONE = 'topology.kubernetes.io/zone';
+
+it('blocks where a spread constraint or anti-affinity leaves a replacement no node, even with --surge', async () => {
+  const [node] = await nodes.addMany(2);
+  const term = (app) => ({ topologyKey: HOST, labelSelector: { matchLabels: { app } } });
+  const topologySpreadConstraints = [{ ...term('web'), maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule' }];
+  const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term('pair')] } };
+  await Promise.all([
+    add.deployment({ name: 'web', replicas: 4, spec: { topologySpreadConstraints } }),
+    add.deployment({ name: 'pair', replicas: 2, spec: { affinity } }),
+  ]);
+  await Promise.all([add.budget({ name: 'web', maxUnavailable: 1 }), add.budget({ name: 'pair', minAvailable: 2 })]);
+
+  const [plain, surged, plan] = await Promise.all(
+    [['check'], ['check', '--surge'], ['plan', '--surge']].map((args) => cli([...args, node.name, '--json'])),
+  );
+  const blocking = (run) => summary(run).filter((line) => line.startsWith('blocks'));
+  expect([plain.status, surged.status]).toEqual([3, 3]);
+  expect(blocking(plain)).toEqual(['blocks deployment/default/pair budget', 'blocks deployment/default/web budget']);
+  expect(blocking(surged)).toEqual([
+    'blocks deployment/default/pair replacement-stuck',
+    'blocks deployment/default/web budget',
+  ]);
+  expect(plan.json.plans[0].blockers.map(({ reason }) => reason)).toEqual([
+    expect.stringMatching(
+      /^would wait for its surge for ever, .*anti-affinity.*a new node like its own would take it$/,
+    ),
+    expect.stringMatching(/^is held by PodDisruptionBudget default\/web, which would run out of room, .*spread/),
+  ]);
+});
+
+async function hasEndpoints(service, count) {
+  const labelSelector = `kubernetes.io/service-name=${service}`;
+  const ready = async () =>
+    (await api.list('endpointslices', { labelSelector }))
+      .flatMap(({ endpoints }) => endpoints ?? [])
+      .filter(({ conditions }) => conditions.ready);
+  await expect.poll(ready).toHaveLength(count);
+}
+
+it("names the outage of a Service whose last endpoints would go, and with --together that of a zone's", async () => {
+  const inZone = (zone) => ({ instance: { zone } });
+  const [a, b] = await nodes.addMany(2, inZone('us-east-1a'));
+  const c = await nodes.add(inZone('us-east-1b'));
+  const member = (app, n, { name: on }, labels = {}) =>
+    add.pod({ name: `${app}-${n}`, on, labels: { app, ...labels }, owner: { name: app, uid: app } });
+  await Promise.all([
+    member('db', 0, a, { role: 'primary' }),
+    member('db', 1, c),
+    member('web', 0, a),
+    member('web', 1, b),
+    add.service('primary', { role: 'primary' }),
+    add.service('db'),
+    add.service('web'),
+  ]);
+  await Promise.all([hasEndpoints('primary', 1), hasEndpoints('db', 2), hasEndpoints('web', 2)]);
+
+  const zone = ['-l', `${ZONE}=us-east-1a`];
+  const [alone, together, plan, unchosen] = await Promise.all([
+    cli(['check', ...zone, '--json']),
+    cli(['check', ...zone, '--together', '--json']),
+    cli(['plan', a.name]),
+    cli(['check', '--together']),
+  ]);
+  expect(summary(alone)).toEqual(['outage service/default/primary outage']);
+  expect(summary(together)).toEqual(['outage service/default/primary outage', 'outage widget/default/web outage']);
+  expect(together.json.findings[1].reason).toContain('no Ready pod, and so would service/default/web');
+  expect(together.json.notes).toEqual(['2 nodes could be drained together now.']);
+  expect(plan.stdout).toContain('outage: service/default/primary would be left with no Ready pod');
+  expect(unchosen).toExitWith(2);
+  expect((await cli(['drain', a.name, '--json'])).json.outages).toMatchObject([
+    { workload: 'service/default/primary' },
+  ]);
+});
+
+it('tells an account that may not read endpoints or volume limits what it could not know', async () => {
+  const [node] = await nodes.addMany(2);
+  await add.csiPlugin();
+  await add.pod({ name: 'db', on: node.name, claims: [await add.claim()] });
+  const { rules } = await api.get('clusterroles', 'drainward-operator');
+  const older = rules.filter(({ resources }) => !['endpointslices', 'csinodes'].includes(resources[0]));
+  await api.create('clusterroles', { metadata: { name: 'older' }, rules: older });
+  const as = await accountWith(sandbox, 'older', 'older');
+
+  for (const run of await Promise.all(['check', 'plan'].map((command) => cli([command, node.name], { as })))) {
+    expect(run).toExitWith(0);
+    expect(run.stdout).toMatch(/How many more volumes a node can attach is not known: .*csinodes/);
+    expect(run.stdout).toMatch(/Which Services would lose their last endpoints is not known: .*endpointslices/);
+  }
+});
+
+it('agrees with the real drain on a sample of the clusters of test:forecasts', async () => {
+  const trials = await runTrials(sandbox, world.person.token, [1, 2, 3, 6, 13, 14]);
+  expect(trials.filter(({ error, passes, ends }) => error || (passes && !ends))).toEqual([]);
+  expect(trials.some(({ passes }) => passes)).toBe(true);
+  expect(trials.some(({ isStalled }) => isStalled)).toBe(true);
 });
