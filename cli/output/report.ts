@@ -5,7 +5,7 @@ import type { Plan, PlannedRung } from '../../shared/model/plan.js';
 import type { Report } from '../../shared/model/report.js';
 import type { Result } from '../../shared/model/result.js';
 import type { Status, SubjectStatus } from '../../shared/model/status.js';
-import { MISFITS } from '../../shared/preview/pure/findings.js';
+import { misfitWords } from '../../shared/preview/pure/fit-words.js';
 import { counted, printable } from '../../shared/printable.js';
 import { sectionFor } from '../../shared/text/manual.js';
 import { headline } from '../../shared/text/results.js';
@@ -115,8 +115,9 @@ function planLines(plan: Plan): Line[] {
     ),
     ...section(
       'May not fit on the remaining nodes (an estimate):',
-      misfits.map(({ pod, why }) => `${pod}: ${MISFITS[why]}`),
+      misfits.map((misfit) => `${misfit.pod}: ${misfitWords(misfit)}`),
     ),
+    ...(plan.doubts ?? []).map((doubt) => `  ${doubt}`),
     ...outages,
     ...findingLines(plan, 'would wait'),
   ];

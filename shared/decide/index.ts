@@ -36,4 +36,4 @@ export { recordFaultNotes, whyPaused, whyReadOnly, whyTooNew } from './rules/rea
 export { whyRefused } from './rules/safeguards.js';
 export { isGuarded, isNodeInScope, levelOf } from './rules/scope.js';
 export { NEWS_ARRIVES_WITHIN } from './rules/waits.js';
-export { delayOf, namespaceObstacle, ownObstacle } from './surge/obstacles.js';
+export { delayOf, namespaceObstacle, ownObstacle, wishOf } from './surge/obstacles.js';

@@ -15,6 +15,8 @@ const KINDS = {
   statefulsets: '/apis/apps/v1',
   networkpolicies: '/apis/networking.k8s.io/v1',
   poddisruptionbudgets: '/apis/policy/v1',
+  endpointslices: '/apis/discovery.k8s.io/v1',
+  csinodes: '/apis/storage.k8s.io/v1',
   volumeattachments: '/apis/storage.k8s.io/v1',
   roles: '/apis/rbac.authorization.k8s.io/v1',
   rolebindings: '/apis/rbac.authorization.k8s.io/v1',

@@ -1,6 +1,6 @@
-import type { Labels, Owner, Pod, Resources } from '../model/cluster.js';
+import type { Labels, Owner, Pod } from '../model/cluster.js';
 import { KEYS, UPSTREAM } from '../names.js';
-import { parseResources } from './quantity.js';
+import { placementOf, requestsOf } from './read-placement.js';
 import { conditionOf, identityOf, timeOf, type WireObject, type WirePod } from './wire.js';
 
 const READ_ANNOTATIONS = [
@@ -97,26 +97,10 @@ export function readPod(wire: WirePod): Pod {
     requests: requestsOf(wire),
     nodeSelector: spec?.nodeSelector ?? {},
     nodeTerms: spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [],
+    placement: placementOf(wire),
   };
 }
 
 function readAnnotations(all: Labels = {}): Labels {
   return Object.fromEntries(READ_ANNOTATIONS.flatMap((key) => (all[key] === undefined ? [] : [[key, all[key]]])));
-}
-
-/** Containers and sidecars add up; any other init container runs alone. */
-function requestsOf({ spec }: WirePod): Resources {
-  const total: Record<string, number> = { ...parseResources(spec?.overhead) };
-  const initial = spec?.initContainers ?? [];
-  const sidecars = initial.filter(({ restartPolicy }) => restartPolicy === 'Always');
-  const add = (containers: typeof initial, join: (a: number, b: number) => number): void => {
-    for (const { resources } of containers) {
-      for (const [name, amount] of Object.entries(parseResources(resources?.requests))) {
-        total[name] = join(total[name] ?? 0, amount);
-      }
-    }
-  };
-  add([...(spec?.containers ?? []), ...sidecars], (a, b) => a + b);
-  add(initial, Math.max);
-  return total;
 }

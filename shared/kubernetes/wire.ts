@@ -20,6 +20,8 @@ export type WireDaemonSet = Wire<k8s.V1DaemonSet>;
 export type WireDeployment = Wire<k8s.V1Deployment>;
 export type WireReplicaSet = Wire<k8s.V1ReplicaSet>;
 export type WireNetworkPolicy = Wire<k8s.V1NetworkPolicy>;
+export type WireEndpointSlice = Wire<k8s.V1EndpointSlice>;
+export type WireCsiNode = Wire<k8s.V1CSINode>;
 export type WireSecret = Wire<k8s.V1Secret>;
 
 export interface WireCondition {

@@ -42,6 +42,33 @@ export interface Selector {
   readonly matchExpressions?: readonly Requirement[];
 }
 
+/** A required term of a pod's affinity or anti-affinity. Without a selector it matches no pod. */
+export interface PodTerm {
+  readonly topologyKey: string;
+  readonly selector?: Selector;
+  readonly namespaces: readonly string[];
+  /** Only what it asks of a namespace's name. */
+  readonly namespaceSelector?: Selector;
+}
+
+export interface Spread extends PodTerm {
+  readonly maxSkew: number;
+  readonly minDomains: number;
+  readonly honoursAffinity: boolean;
+  readonly honoursTaints: boolean;
+}
+
+/** The scheduler's hard rules that most pods do not use. */
+export interface Placement {
+  readonly ports?: readonly { readonly port: string; readonly address?: string }[];
+  readonly affinity?: readonly PodTerm[];
+  readonly antiAffinity?: readonly PodTerm[];
+  readonly spread?: readonly Spread[];
+  readonly mayPreempt?: true;
+  /** Something else has a say in where the pod goes, and drainward cannot follow it. */
+  readonly unknown?: 'scheduler' | 'devices' | 'namespace labels';
+}
+
 export interface Node extends Identity, Recorded<NodeRecord> {
   readonly instanceId?: string;
   readonly zone?: string;
@@ -114,6 +141,7 @@ export interface Pod extends Identity {
   readonly requests: Resources;
   readonly nodeSelector: Labels;
   readonly nodeTerms: readonly NodeTerm[];
+  readonly placement?: Placement;
   /** What a `kubectl safe-drain` that selects this pod has asked for it. Only a decision sets this. */
   readonly terms?: Pick<KubectlTerms, 'deletes' | 'graceSeconds'>;
 }

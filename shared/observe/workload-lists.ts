@@ -7,6 +7,7 @@ import type { LiveList, Source } from '../kubernetes/live-list.js';
 import { pathOf } from '../kubernetes/paths.js';
 import { readPod } from '../kubernetes/read-pod.js';
 import { readDeployment, readReplicaSet, readSurroundings } from '../kubernetes/read-workloads.js';
+import { listServed } from '../kubernetes/services.js';
 import type { WireDeployment, WireObject, WirePod, WireReplicaSet } from '../kubernetes/wire.js';
 import type { Identity, Pod } from '../model/cluster.js';
 import type { Deployment, ReplicaSet, SurgeAttempt, Workloads } from '../model/workloads.js';
@@ -21,6 +22,7 @@ interface NamespaceLists {
   readonly deployments: LiveList<WireDeployment, Deployment>;
   readonly replicaSets: LiveList<WireReplicaSet, ReplicaSet>;
   surroundings?: Workloads['surroundings'];
+  services?: Workloads['services'];
   readingSurroundings?: Promise<void>;
   denial?: { readonly message: string; readonly until: number };
   denials: number;
@@ -49,6 +51,12 @@ export class WorkloadLists {
   /** Loads enough to tell whether these pods have other replicas. */
   async loadReplicas(pods: readonly Pod[]): Promise<void> {
     await this.limit.map(namespacesOf(pods), (namespace) => this.listsOf(namespace).pods.load());
+  }
+
+  async loadServices(pods: readonly Pod[]): Promise<void> {
+    await pLimit(MOST_AT_ONCE).map(namespacesOf(pods), async (namespace) => {
+      this.listsOf(namespace).services = await listServed(this.kube, namespace);
+    });
   }
 
   async refreshReplicas(pods: readonly Pod[]): Promise<void> {
@@ -100,6 +108,7 @@ export class WorkloadLists {
         pods: groupByWorkload(lists.pods.items),
         controllers,
         surroundings,
+        services: lists.services,
         denial: denial?.message,
         asksAgainAt: denial && this.kube.now() + Math.max(1, denial.until - Date.now()),
       });

@@ -1,9 +1,8 @@
-import { isSchedulable } from '../decide/facts/nodes.js';
 import { groupPods } from '../decide/facts/pod-groups.js';
 import { groupByWorkload } from '../decide/facts/replicas.js';
-import { readClaims, readVolumeTerms } from '../kubernetes/claims.js';
 import type { Kube } from '../kubernetes/client.js';
 import { readWantedReplicas } from '../kubernetes/read-workloads.js';
+import { findVolumes } from '../kubernetes/volumes.js';
 import type { Reason } from '../model/blocker.js';
 import type { Node } from '../model/cluster.js';
 import { NO_CONTENTS } from '../model/decision.js';
@@ -34,15 +33,8 @@ export class MovedPods {
       isServicePod,
     );
     const around = await observer.workloads.podsIn(leaving.map(({ namespace }) => namespace));
-    const termsByClaim = await readVolumeTerms(
-      kube,
-      await readClaims(
-        kube,
-        leaving.flatMap(({ claims }) => claims),
-      ),
-    );
-    const nodes = observer.nodes.items.filter((other) => other.uid !== node.uid && isSchedulable(other));
-    return movedWorkloads(leaving, around, { nodes, used: new Map(), termsByClaim });
+    const volumesByClaim = await findVolumes(kube, leaving);
+    return movedWorkloads(leaving, around, observer.nodes.items, { volumesByClaim, limits: new Map() });
   }
 
   async whyNotReady(moved: readonly Moved[]): Promise<(Reason & { object: string })[]> {

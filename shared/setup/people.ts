@@ -27,6 +27,8 @@ const RIGHTS: readonly Right[] = [
   { group: 'coordination.k8s.io', resource: 'leases', verbs: ['get'] },
   { group: 'policy', resource: 'poddisruptionbudgets', verbs: ['list', 'watch'] },
   { group: 'networking.k8s.io', resource: 'networkpolicies', verbs: ['list'] },
+  { group: 'discovery.k8s.io', resource: 'endpointslices', verbs: ['list'] },
+  { group: 'storage.k8s.io', resource: 'csinodes', verbs: ['list'] },
   { group: 'storage.k8s.io', resource: 'volumeattachments', verbs: ['list', 'watch'] },
 ];
 

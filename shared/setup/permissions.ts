@@ -102,6 +102,8 @@ export const PERMISSIONS: readonly Permission[] = [
   { group: '', resource: 'services', verbs: ['list'], why: 'Find those with externalTrafficPolicy: Local' },
   { group: '', resource: 'persistentvolumeclaims', verbs: ['get'], why: 'Tell which volumes belong to pods that stay' },
   { group: '', resource: 'persistentvolumes', verbs: ['get'], why: "Read a volume's zone, for plan" },
+  { group: 'storage.k8s.io', resource: 'csinodes', verbs: ['list'], why: 'Read how many volumes fit a node, for plan' },
+  { group: 'discovery.k8s.io', resource: 'endpointslices', verbs: ['list'], why: "Foretell a Service's outage" },
   { group: '', resource: 'events', verbs: ['create'], why: 'Tell people what happened' },
   {
     group: '',

@@ -29,24 +29,30 @@ function whyNotSurged(hindrance: NonNullable<ForetoldOutage['hindrance']>): stri
       return `${hindrance.object} selects on ${UPSTREAM.templateHash}, which a surged pod loses`;
     case 'unsettled':
       return 'its Deployment is rolling out or short of Ready pods, so a surge would wait until it has settled';
+    case 'has-survivor':
+      return `its Deployment has other Ready pods, so only the annotation ${KEYS.surge}: "true" would have it surged`;
+    case 'stalls':
+      return hindrance.message;
     case 'unread':
       return `its namespace could not be read${hindrance.message ? `: ${shortened(hindrance.message, LONGEST_MESSAGE)}` : ''}`;
   }
 }
 
-export function explainOutage({ workload, pods, heldBy, hindrance }: ForetoldOutage): Outage {
+export function explainOutage({ workload, pods, services, heldBy, hindrance }: ForetoldOutage): Outage {
   return {
     workload,
     pods: pods.map(({ key }) => key).sort(),
+    services,
     heldBy,
     surgeWouldPrevent: !hindrance,
     whyNot: hindrance && whyNotSurged(hindrance),
   };
 }
 
-export function outageSentence({ workload, heldBy, whyNot }: Outage): string {
+export function outageSentence({ workload, services, heldBy, whyNot }: Outage): string {
+  const clients = services ? ` It is all that serves ${services.join(' and ')}.` : '';
   const held = heldBy ? `, so PodDisruptionBudget ${heldBy} holds the drain` : '';
-  return `${workload} would be left with no Ready pod${held}. ${whyNot ? `--surge would not prevent that: ${whyNot}` : '--surge would prevent that'}.`;
+  return `${workload} would be left with no Ready pod${held}. ${whyNot ? `--surge would not prevent that: ${whyNot}` : '--surge would prevent that'}.${clients}`;
 }
 
 /** Words a blocker of a surge. `target` must already be quoted for a shell. */

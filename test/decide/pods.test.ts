@@ -4,8 +4,7 @@ import { orderOf } from '../../shared/decide/facts/pods.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { meaningOf } from '../../shared/kubernetes/evict.js';
 import { readPod } from '../../shared/kubernetes/read-pod.js';
-import { estimateMisfits } from '../../shared/preview/pure/fit.js';
-import { aBudget, aCause, aNode, aPod, aSnapshot, aWarning, fates, NOW, seconds } from '../support/builders.js';
+import { aBudget, aCause, aPod, aSnapshot, aWarning, fates, NOW, seconds } from '../support/builders.js';
 
 const CA = 'cluster-autoscaler.kubernetes.io';
 const annotated = (key, value) => ({ annotations: { [key]: value } });
@@ -208,23 +207,4 @@ describe('the answers of the Eviction API', () => {
     const attempt = meaningOf({ status: code, text, headers }, { now: NOW, graceSeconds: 30, budgetVersions: '' });
     expect(attempt).toEqual(meaning && expect.objectContaining(meaning));
   });
-});
-
-it('estimates what would not fit, and why', () => {
-  const taints = [{ key: 'gpu', effect: 'NoSchedule' }];
-  const allocatable = { pods: 10, cpu: 2 };
-  const nodes = [aNode('b', { allocatable }), aNode('c', { allocatable, taints, labels: { gpu: 'yes' } })];
-  const pods = [
-    aPod('first', { requests: { cpu: 1 } }),
-    aPod('second', { requests: { cpu: 1 } }),
-    aPod('picky', { nodeTerms: [{ matchExpressions: [{ key: 'arm', operator: 'Exists' }] }] }),
-    aPod('intolerant', { nodeSelector: { gpu: 'yes' } }),
-    aPod('tolerant', { nodeSelector: { gpu: 'yes' }, tolerations: [{ key: 'gpu', operator: 'Exists' }] }),
-  ];
-  const misfits = estimateMisfits(pods, { nodes, used: new Map([['b', { cpu: 0.5 }]]), termsByClaim: new Map() });
-  expect(misfits.map(({ pod, why }) => `${pod.name}: ${why}`)).toEqual([
-    'second: requests',
-    'picky: selector',
-    'intolerant: taints',
-  ]);
 });

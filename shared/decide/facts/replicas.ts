@@ -19,7 +19,7 @@ export function leavingMark(node: Node): string | undefined {
 
 /** The names of the nodes whose pods are all about to go: this one, and those of every other drain. */
 export function leavingNodes({ node, nodes, alsoLeaving = [] }: Snapshot): Set<string> {
-  const draining = nodes.filter(leavingMark);
+  const draining = nodes.filter((each) => each.isCordoned && leavingMark(each));
   return new Set([...alsoLeaving, ...[...draining, ...(node ? [node] : [])].map(({ name }) => name)]);
 }
 

@@ -3,8 +3,9 @@ import { groupByWorkload, isServing } from '../../decide/facts/replicas.js';
 import type { Reason } from '../../model/blocker.js';
 import type { Machine, Node, Pod } from '../../model/cluster.js';
 import type { Instance, Membership } from '../../model/instance.js';
+import type { Misfit, Storage } from '../../model/placement.js';
 import type { Life, Moved, Roll, RollTurn } from '../../model/roll.js';
-import { estimateMisfits, type Room } from '../../preview/pure/fit.js';
+import { estimatorFor } from '../../preview/pure/fit/index.js';
 import { isServicePod } from '../../preview/pure/outages.js';
 import { DAY, MINUTE } from '../../time.js';
 
@@ -27,12 +28,19 @@ export function mostAtOnce(limit: { amount: number; isPercent: boolean }, poolSi
   return Math.max(1, limit.isPercent ? Math.floor((limit.amount * poolSize) / 100) : limit.amount);
 }
 
+/** A pod that only lacks room is not tied to its node, because an autoscaler may add room. These reasons do not pass. */
+const TIES: readonly Misfit[] = ['no node', 'selector', 'taints', 'volume zone'];
+
 /** The workloads that these pods of a node belong to. `around` has all the pods of their namespaces. */
-export function movedWorkloads(leaving: readonly Pod[], around: readonly Pod[], room: Room): Moved[] {
+export function movedWorkloads(
+  leaving: readonly Pod[],
+  around: readonly Pod[],
+  nodes: readonly Node[],
+  storage: Storage,
+): Moved[] {
   const pods = leaving.filter(isServicePod);
-  // A pod that only lacks room is not tied to this node, because an autoscaler may add room. The other reasons do not
-  // pass.
-  const pinned = estimateMisfits(pods, room).filter(({ why }) => why !== 'requests');
+  const { misfits } = estimatorFor({ nodes, pods, storage })(pods.map((pod) => ({ pod })));
+  const pinned = misfits.filter(({ why }) => TIES.includes(why));
   const replicas = groupByWorkload(around);
   return [...groupByWorkload(pods)].map(([workload, own]) => ({
     workload,
