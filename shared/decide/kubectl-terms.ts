@@ -1,10 +1,9 @@
 import type { Pod } from '../model/cluster.js';
-import { combine, type Decision, type Snapshot } from '../model/decision.js';
+import type { Snapshot } from '../model/decision.js';
 import type { Cause, KubectlTerms } from '../model/record.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import { SECOND } from '../time.js';
 import { wantsSurges } from './causes/index.js';
-import type { PodGroups } from './facts/pod-groups.js';
 import { hasExited, stayReason } from './facts/pods.js';
 import { selects } from './facts/selectors.js';
 
@@ -54,30 +53,6 @@ function seenBy(takers: readonly Cause[], pod: Pod, snapshot: Snapshot): Pod {
     graceSeconds: graceSeconds ?? pod.graceSeconds,
     terms: { graceSeconds, skipsAfterSeconds, deletes: granted.some(({ deletes }) => deletes) },
   };
-}
-
-/**
- * Sends `--grace-period` to the pods that were already stopping with more. Their kubelet keeps the first grace, so this
- * only moves the deletion timestamp, from which `--skip-wait-for-delete-timeout` counts. Without that flag nothing is
- * sent, or a pod that is still within its grace would look wedged, and the next tier would go ahead of it.
- */
-export function restateGraces({ contents, now }: Snapshot, { leaving }: PodGroups): Decision {
-  const parts = leaving.map((pod): Partial<Decision> => {
-    const { graceSeconds, skipsAfterSeconds, deletes } = pod.terms ?? {};
-    if (!graceSeconds || !skipsAfterSeconds || (pod.deletion?.graceSeconds ?? 0) <= graceSeconds) return {};
-    const attempt = contents?.attempts.get(pod.uid);
-    if (attempt && (!('retryAt' in attempt) || (attempt.kind === 'accepted' && attempt.graceSeconds <= graceSeconds)))
-      return {};
-    if (attempt && now < attempt.retryAt) return { wakeAt: [attempt.retryAt] };
-    return {
-      actions: [
-        deletes
-          ? { kind: 'delete', pod, graceSeconds, why: 'force' }
-          : { kind: 'evict', pod, graceSeconds, isOnlySignal: true },
-      ],
-    };
-  });
-  return combine(...parts);
 }
 
 function skipTime({ deletion }: Pod, { skipsAfterSeconds }: KubectlTerms): number | undefined {

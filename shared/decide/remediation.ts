@@ -9,7 +9,7 @@ import type { Drain, Stages } from './drain/stage.js';
 import { isOpen } from './facts/causes.js';
 import { groupPods, type PodGroups } from './facts/pod-groups.js';
 import { about } from './facts/subject.js';
-import { restateGraces, skipTimes, underKubectlTerms } from './kubectl-terms.js';
+import { skipTimes, underKubectlTerms } from './kubectl-terms.js';
 import { putBack } from './letting-go/detached-pods.js';
 import { lettingGo, unlessRefused, whileHolding } from './letting-go/machines.js';
 import { underControllerTerms } from './machines/terms.js';
@@ -53,8 +53,7 @@ function decideAsRead(asRead: Snapshot, stages: Record<DrainKind, Stages>): Reme
     partition ? decideNode({ asRead, snapshot, node, partition, pods, stages }) : decideWithoutNode(snapshot, causes),
   );
   const letGo = unlessRefused(combine({ actions: [lettingGo(snapshot) ?? []].flat() }), snapshot);
-  const restated = made.drain?.stage === 'evict' ? restateGraces(snapshot, pods) : {};
-  const whole = combine(unlessRefused(made, snapshot), whileHolding(snapshot), letGo, restated, {
+  const whole = combine(unlessRefused(made, snapshot), whileHolding(snapshot), letGo, {
     wakeAt: skipTimes(snapshot, asking),
   });
   const actions = letGo.actions.length > 0 ? letGo.actions : whole.actions;

@@ -2,8 +2,8 @@ import { expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { crashAt } from '../../sandbox/faults/index.js';
 import { waitFor } from '../../sandbox/wait.js';
-import { inProcess, startProxies } from '../support/runner.js';
 import { blockedBy, stopAt } from '../support/cli.js';
+import { inProcess, startProxies } from '../support/runner.js';
 import { secondsAgo, useSandbox } from '../support/sandbox.js';
 import { useRealTimings } from '../support/timings.js';
 
@@ -91,7 +91,8 @@ it('lets go at the deadline, and says what was left', async () => {
   configure(KEY);
   const node = await targetOf('network', 300_000);
   const waiting = world.startHandling(aws.scaleIn(node.instanceId)[0]);
-  const isStored = async () => JSON.stringify(await api.find('configmaps', 'kube-system/drainward-state'))?.includes('draining');
+  const isStored = async () =>
+    JSON.stringify(await api.find('configmaps', 'kube-system/drainward-state'))?.includes('draining');
   await stopAt(waiting, blockedBy('balancer-target'), isStored);
   const run = await world.handle(spotWarningEvent(node.instanceId, { time: secondsAgo(120) }));
   expect(run).toExitWith(0);

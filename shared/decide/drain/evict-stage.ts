@@ -14,6 +14,7 @@ import { wedgedAfter } from '../facts/wedged.js';
 import { withSurgeTimes } from '../surge/surge.js';
 import { withPodAddresses } from './balancers.js';
 import { decideEvictions } from './evict-tier.js';
+import { restateGraces } from './restate-graces.js';
 import type { StageInput, StageResult } from './stage.js';
 import { awaitUnmounts } from './unmounts.js';
 
@@ -38,7 +39,7 @@ export function evictPods(input: StageInput): StageResult {
   const evictions = decideEvictions(leaving, context, unmounts.schedule);
   const noted = withPodAddresses(recordPodsThatMayReturn({ ...cordon, emptyAt }, leaving, causeKeys), leaving, config);
   return {
-    ...combine({ notes }, evictions, unmounts, { wakeAt: wedgeTimes }),
+    ...combine({ notes }, evictions, unmounts, restateGraces(input), { wakeAt: wedgeTimes }),
     isDone: false,
     cordon: withSurgeTimes(noted, evictions.awaitingSurge, options),
     wedged,
