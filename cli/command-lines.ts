@@ -1,13 +1,19 @@
+import type { Reach } from '../shared/config/schema.js';
 import { shellWord } from '../shared/printable.js';
 import type { Call, Options } from './program.js';
 
-export function flagsFor(values: Record<string, string | undefined>): string[] {
+function flagsFor(values: Record<string, string | undefined>): string[] {
   return Object.entries(values).flatMap(([flag, value]) => (value ? [`--${flag}`, value] : []));
 }
 
 /** Gives the flags that a suggested command needs in order to reach the same cluster as this one. */
-export function whereFlags({ kubeconfig, context, config, cluster, remote }: Options): string[] {
+function whereFlags({ kubeconfig, context, config, cluster, remote }: Options): string[] {
   return [...flagsFor({ kubeconfig, context, config, cluster }), ...(remote ? ['--remote'] : [])];
+}
+
+export function reachOf(options: Options): Reach {
+  const { kubeconfig, context, remote } = options;
+  return { drainward: whereFlags(options), kubectl: remote ? undefined : flagsFor({ kubeconfig, context }) };
 }
 
 export function commandLine(words: readonly string[]): string {

@@ -19,6 +19,7 @@ export interface Options {
   readonly together?: boolean;
   readonly deadline?: string;
   readonly since?: string;
+  readonly reason?: string;
   readonly takeOver?: boolean;
   readonly yes?: boolean;
   readonly dryRun?: boolean;
@@ -51,6 +52,7 @@ const REMOTE: Flag = [
   '--remote',
   'Send the command to the deployed function. This needs --cluster and AWS credentials, but no kubeconfig.',
 ];
+const REASON: Flag = ['--reason <text>', 'Say why. status and history show it, with your name.'];
 const YES: Flag = ['-y, --yes', 'Do not ask for confirmation.'];
 
 const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[]; example: string }[] = [
@@ -69,7 +71,7 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   {
     usage: 'drain [target...]',
     summary: 'Move the pods off a node in a safe order, and leave the node cordoned.',
-    flags: [SELECTOR, FORCE, SURGE, DEADLINE, REMOTE],
+    flags: [SELECTOR, FORCE, SURGE, DEADLINE, REASON, REMOTE],
     example: 'drain worker-1 i-0123456789abcdef0 --timeout 5m',
   },
   {
@@ -86,6 +88,7 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
       ['--start-over', 'Start from the first node, even if the same roll was interrupted earlier.'],
       FORCE,
       SURGE,
+      REASON,
     ],
     example: `roll -l pool=general --wait-for-reboot --exec 'aws ec2 reboot-instances --instance-ids "$DRAINWARD_INSTANCE_ID"'`,
   },
@@ -103,7 +106,7 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   {
     usage: 'fence <target>',
     summary: 'Stop the instance of a node that sends no heartbeats, so that its pods and volumes can move.',
-    flags: [REMOTE],
+    flags: [REASON, REMOTE],
     example: 'fence worker-1',
   },
   {
@@ -115,7 +118,7 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   {
     usage: 'pause [target...]',
     summary: 'Stop drainward from changing anything, in the whole cluster or on the nodes that you name.',
-    flags: [SELECTOR, REMOTE],
+    flags: [SELECTOR, REASON, REMOTE],
     example: 'pause',
   },
   {
@@ -192,7 +195,7 @@ Exit status:
   0  The work is done, or there was nothing to do.
   1  The work failed, or somebody else cancelled it.
   2  The input was bad, and nothing was changed.
-  3  The work was still blocked at the timeout, or check found a blocker.
+  3  The work was still blocked at the timeout, or check or finish --dry-run found a blocker.
   4  A safety rule, a pause or report mode refused the work.`;
 
 /** Describes the commands without importing their code, so that `--help` starts quickly. */

@@ -1,7 +1,7 @@
 import { storeBeforeLeaving } from '../shared/history/last-write.js';
 import { EXIT, errorReport, type Report } from '../shared/model/report.js';
 import { printableLines, quoted } from '../shared/printable.js';
-import { howToGoOn } from './command-lines.js';
+import { howToGoOn, reachOf } from './command-lines.js';
 import { handle, request, sweep } from './commands/local.js';
 import { SCRIPTS } from './completion/scripts.js';
 import { openDisplay } from './output/open-display.js';
@@ -59,7 +59,7 @@ export async function run(call: Call): Promise<number> {
   if (call.options.json) process.stdout.write(`${printableLines(JSON.stringify(report, null, 2))}\n`);
   else
     process.stdout.write(
-      renderReport(report, display.style)
+      renderReport(report, display.style, reachOf(call.options))
         .map((line) => `${line}\n`)
         .join(''),
     );

@@ -6,12 +6,14 @@ import { BadInput } from '../shared/errors.js';
 import { Kube } from '../shared/kubernetes/client.js';
 import { connectByKubeconfig } from '../shared/kubernetes/kubeconfig/connect.js';
 import { Transport } from '../shared/kubernetes/transport.js';
+import { whoAmI } from '../shared/kubernetes/whoami.js';
 import type { Unstored } from '../shared/model/unstored.js';
 import type { Ports } from '../shared/observe/ports.js';
 import { quoted } from '../shared/printable.js';
 import type { Limits } from '../shared/reconcile/waiter.js';
 import { MINUTE, SECOND } from '../shared/time.js';
 import { abortAfter } from '../shared/wait.js';
+import { reachOf } from './command-lines.js';
 import type { Display } from './output/display.js';
 import type { Call } from './program.js';
 
@@ -40,16 +42,22 @@ export function durationOption(flag: string, text: string | undefined): number |
 export async function openSession(call: Call, display: Display): Promise<Session> {
   const { command, options } = call;
   const timeout = durationOption('--timeout', options.timeout) ?? DEFAULT_TIMEOUTS[command] ?? Number.POSITIVE_INFINITY;
-  const config = { ...(await loadConfig(options.config, options.cluster)), timings: timingsFrom(process.env) };
+  const config = {
+    ...(await loadConfig(options.config, options.cluster)),
+    timings: timingsFrom(process.env),
+    reach: reachOf(options),
+  };
   // A roll lets a running `--exec` command finish after the timeout, and still needs the cluster to record that.
   const cutOff = command === 'roll' ? Number.POSITIVE_INFINITY : timeout;
   const unstored: Unstored[] = [];
+  const kube = new Kube(
+    new Transport(() => connectByKubeconfig(options, config.clusterName)),
+    abortAfter(cutOff + WIND_DOWN),
+  );
   const ports: Ports = {
     config,
-    kube: new Kube(
-      new Transport(() => connectByKubeconfig(options, config.clusterName)),
-      abortAfter(cutOff + WIND_DOWN),
-    ),
+    kube,
+    whoAsks: async () => (await whoAmI(kube)) ?? process.env.USER,
     aws: lazyAws(),
     signal: abortAfter(cutOff + 2 * WIND_DOWN),
     report: (progress) => display.report(progress),

@@ -10,7 +10,7 @@ import { connectorFor } from '../shared/aws/cluster-access.js';
 import { Executions } from '../shared/aws/executions.js';
 import { lazyAws, once } from '../shared/aws/index.js';
 import { accessSchema } from '../shared/config/access.js';
-import { clusterNameSchema, configSchema } from '../shared/config/schema.js';
+import { clusterNameSchema, configSchema, remoteReach } from '../shared/config/schema.js';
 import { timingsFrom } from '../shared/config/timings.js';
 import type { FunctionPorts } from '../shared/deployed/function-ports.js';
 import { jsonOrNothing } from '../shared/input/document.js';
@@ -53,8 +53,12 @@ export function lambdaHandler(
   work: (payload: unknown, invocation: Invocation) => Promise<unknown>,
 ): Handler {
   const settings = validate(environmentSchema, process.env, "the function's environment");
-  const config = { ...settings[ENVIRONMENT.config], timings: timingsFrom(process.env) };
-  const { clusterName } = config;
+  const { clusterName } = settings[ENVIRONMENT.config];
+  const config = {
+    ...settings[ENVIRONMENT.config],
+    timings: timingsFrom(process.env),
+    reach: remoteReach(clusterName),
+  };
   const logger = new Logger({ serviceName: `drainward-${name}`, persistentKeys: { cluster: clusterName } });
   const metrics = new Metrics({ namespace: METRIC_NAMESPACE, serviceName: clusterName });
   const transport = new Transport(connectorFor(settings[ENVIRONMENT.access], clusterName, process.env));

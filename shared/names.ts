@@ -4,6 +4,8 @@ export const KEYS = {
   /** A label with a digest of the record's powers. The NodeRestriction plugin keeps kubelets from writing this prefix. */
   seal: 'drainward.node-restriction.kubernetes.io/seal',
   paused: 'drainward/paused',
+  /** Who asked for the pause, and why. */
+  pausedBy: 'drainward/paused-by',
   resumed: 'drainward/resumed',
   /** The instances that EC2 has left out while their kubelets were alive. */
   hidden: 'drainward/hidden-instances',
@@ -35,11 +37,13 @@ export const UPSTREAM = {
   gracefulDrain: 'pod-graceful-drain/draining',
   mirror: 'kubernetes.io/config.mirror',
   templateHash: 'pod-template-hash',
+  jobName: 'job-name',
   toBeDeleted: 'ToBeDeletedByClusterAutoscaler',
   deletionCandidate: 'DeletionCandidateOfClusterAutoscaler',
   enableDaemonSetEviction: 'cluster-autoscaler.kubernetes.io/enable-ds-eviction',
   daemonSetPod: 'cluster-autoscaler.kubernetes.io/daemonset-pod',
   safeToEvict: 'cluster-autoscaler.kubernetes.io/safe-to-evict',
+  safeToEvictVolumes: 'cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes',
   doNotDisrupt: 'karpenter.sh/do-not-disrupt',
   clusterApiDrain: 'cluster.x-k8s.io/drain',
   excludeNodeDraining: 'machine.openshift.io/exclude-node-draining',

@@ -97,7 +97,7 @@ describe('the manual', () => {
     const result = { target: 'a', outcome: 'blocked', blockers: [blocker], notes: [] };
     const style = { yellow: String, dim: String };
     expect(blocker.docs).toBe('docs/blockers.md#bare-pod');
-    expect(sentence(blocker)).toContain('replace it. See docs/blockers.md#bare-pod. Delete it');
+    expect(sentence(blocker)).toContain('replace it. See docs/blockers.md#bare-pod. If the pod may be lost');
     expect(renderReport({ results: [result] }, style)).toContain('    See docs/blockers.md#bare-pod');
   });
 

@@ -13,7 +13,6 @@ import { roll } from '../../shared/roll/index.js';
 import type { RollHost, RollRequest } from '../../shared/roll/request.js';
 import { SECOND } from '../../shared/time.js';
 import { within } from '../../shared/wait.js';
-import { flagsFor, whereFlags } from '../command-lines.js';
 import type { Session } from '../session.js';
 
 /** Output is read for only this long after the command ends, because its children may keep the pipes open for ever. */
@@ -22,9 +21,8 @@ const LAST_OUTPUT = SECOND / 2;
 export function checkCluster({ ports, args, options }: Session): Promise<Report> {
   // `check` holds every pod, and V8 would let the heap grow to four times that between collections.
   setFlagsFromString('--heap-growing-percent=50');
-  const { selector, surge, together, kubeconfig, context } = options;
-  const reach = { kubectl: flagsFor({ kubeconfig, context }), drainward: whereFlags(options) };
-  return observing(ports, (observer) => check(ports, observer, { targets: args, selector, surge, together, reach }));
+  const { selector, surge, together } = options;
+  return observing(ports, (observer) => check(ports, observer, { targets: args, selector, surge, together }));
 }
 
 export function rollPool(session: Session): Promise<Report> {
@@ -43,6 +41,7 @@ export function rollPool(session: Session): Promise<Report> {
     force,
     surge,
     exec,
+    reason: options.reason,
     maxUnavailable: { amount: Number.parseInt(maxUnavailable, 10), isPercent: maxUnavailable.endsWith('%') },
     waitsForReboot: options.waitForReboot === true,
     startsOver: options.startOver === true,

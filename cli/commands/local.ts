@@ -16,7 +16,7 @@ import { durationOption, type Session } from '../session.js';
 export function payloadOf({
   command,
   args,
-  options: { selector, force, surge, takeOver, deadline, dryRun, since },
+  options: { selector, force, surge, takeOver, deadline, dryRun, since, reason, remote },
 }: Session): RequestPayload {
   durationOption('--deadline', deadline);
   durationOption('--since', since);
@@ -30,6 +30,9 @@ export function payloadOf({
     deadline,
     dryRun,
     since,
+    reason,
+    // A function of an earlier release would refuse the key, so it is sent only with a reason, which is as new.
+    by: remote && reason ? process.env.USER : undefined,
   };
 }
 

@@ -1,3 +1,4 @@
+import { PLAIN_REACH, type Reach } from '../../shared/config/schema.js';
 import type { Explained } from '../../shared/model/blocker.js';
 import type { Check } from '../../shared/model/check.js';
 import { type Finding, isFinding } from '../../shared/model/finding.js';
@@ -7,7 +8,9 @@ import type { Result } from '../../shared/model/result.js';
 import type { Status, SubjectStatus } from '../../shared/model/status.js';
 import { misfitWords } from '../../shared/preview/pure/fit-words.js';
 import { counted, printable } from '../../shared/printable.js';
+import { askedBy } from '../../shared/text/accounts.js';
 import { sectionFor } from '../../shared/text/manual.js';
+import { fix, fixLocally, type Remedy, spelledOut } from '../../shared/text/remedy.js';
 import { headline } from '../../shared/text/results.js';
 import { outageSentence } from '../../shared/text/surge.js';
 import { accountLines, historyLines, type Line } from './account.js';
@@ -24,14 +27,14 @@ const STAYS = {
   needed: 'serves the mounts of a pod that stays',
 };
 
-export function renderReport(report: Report, style: Style): string[] {
+export function renderReport(report: Report, style: Style, reach: Reach = PLAIN_REACH): string[] {
   const { results = [], plans = [], status, checks = [], findings = [], notes = [], problems = [], changes } = report;
   const isIdleSweep =
     report.findings && [results, findings, notes, problems, changes ?? []].every(({ length }) => length === 0);
   const lines: Line[] = [
     ...results.flatMap(resultLines),
     ...plans.flatMap(planLines),
-    ...(status ? statusLines(status) : []),
+    ...(status ? statusLines(status, reach) : []),
     ...(report.history ? historyLines(report.history) : []),
     ...checks.flatMap(checkLines),
     ...findings.flatMap((finding, index) =>
@@ -49,7 +52,7 @@ function blockerLines({ kind, object, reason, remedy, since, givesWayAt }: Expla
   const when = label === 'blocked' ? ` (since ${since}${until})` : until;
   return [
     [`  ${label}: ${object} ${reason}${when}`, label === 'refused' ? 'red' : 'yellow'],
-    [`    ${remedy}`, 'dim'],
+    ...remedy.split(' ; ').map((part): Line => [`    ${part}`, 'dim']),
     [`    See ${sectionFor(kind)}`, 'dim'],
   ];
 }
@@ -133,37 +136,56 @@ function rungLines({ rung, what, isDone, at, costs, blockers }: PlannedRung): Li
   ];
 }
 
-function statusLines({ cluster, subjects }: Status): Line[] {
-  const { clusterName, flavour, isManaged, mode, pausedSince, mcoAffinity, mcoProblem } = cluster;
+function statusLines({ cluster, subjects }: Status, reach: Reach): Line[] {
+  const { clusterName, flavour, isManaged, mode, pausedSince, pausedBy, mcoAffinity, mcoProblem } = cluster;
+  const warning = (...parts: Remedy): Line => [`  ${spelledOut(parts, reach).remedy}`, 'yellow'];
   return [
     [`Cluster${clusterName ? ` ${clusterName}` : ''}: ${flavour}${isManaged ? ', managed' : ''}, mode ${mode}`, 'bold'],
     ...(pausedSince
-      ? [[`  paused since ${pausedSince}. To let drainward work again: drainward resume`, 'yellow'] as const]
+      ? [
+          warning(
+            `paused since ${pausedSince}${askedBy(pausedBy)}.`,
+            fix('To let drainward work again', 'drainward', 'resume'),
+          ),
+        ]
       : []),
     ...(mcoAffinity === 'missing'
       ? [
-          [
-            '  The MCO affinity is missing, so the MCO counts deleting Machines. Run: drainward install',
-            'yellow',
-          ] as const,
+          warning(
+            'The MCO affinity is missing, so the MCO counts deleting Machines.',
+            fixLocally('To add it', 'install'),
+          ),
         ]
       : []),
     ...(mcoProblem ? [[`  ${mcoProblem}`, 'yellow'] as const] : []),
-    ...(subjects.length > 0 ? subjects.flatMap(subjectLines) : ['drainward has no work under way.']),
+    ...(subjects.length > 0
+      ? subjects.flatMap((subject) => subjectLines(subject, reach))
+      : ['drainward has no work under way.']),
   ];
 }
 
-function subjectLines(subject: SubjectStatus): Line[] {
-  const { target, instanceId, isCordoned, pausedSince, causes, machine } = subject;
-  const marks = [instanceId, isCordoned && 'cordoned', pausedSince && `paused since ${pausedSince}`].filter(Boolean);
+function subjectLines(subject: SubjectStatus, reach: Reach): Line[] {
+  const { target, instanceId, isCordoned, isExcluded, pausedSince, pausedBy, causes, machine } = subject;
+  const marks = [
+    instanceId,
+    isCordoned && 'cordoned',
+    pausedSince && `paused since ${pausedSince}${askedBy(pausedBy)}`,
+  ].filter(Boolean);
   const next = machine?.next;
   return [
     [`${target}${marks.length > 0 ? ` (${marks.join(', ')})` : ''}`, 'bold'],
     ...causes.map(
-      ({ kind, state, since, beginsAt, deadline }) =>
-        `  ${kind}: ${state}, since ${since}${beginsAt ? `, begins ${beginsAt}` : ''}${deadline ? `, deadline ${deadline}` : ''}`,
+      ({ kind, state, since, beginsAt, deadline, ...asker }) =>
+        `  ${kind}: ${state}, since ${since}${beginsAt ? `, begins ${beginsAt}` : ''}${deadline ? `, deadline ${deadline}` : ''}${askedBy(asker)}`,
     ),
-    ...(causes.length === 0 && !machine ? ['  drainward has no work on it'] : []),
+    ...(causes.length === 0 && !machine
+      ? [`  ${isCordoned ? '' : 'in service, and '}drainward has no work on it`]
+      : []),
+    ...(isExcluded && !isCordoned && causes.length === 0
+      ? [
+          `  ${spelledOut(['It is still out of its load balancers.', fix('To put it back in them', 'drainward', 'undo', target)], reach).remedy}`,
+        ]
+      : []),
     ...(machine
       ? [
           `  ${machine.machineKind === 'karpenter' ? 'nodeclaim' : 'machine'}/${machine.name}: deleting since ${machine.deletingSince}, ${machine.isStuck ? 'stuck' : 'not stuck yet'}${machine.hasOurHook ? ", held by drainward's hook" : ''}${machine.isIgnoredByMco ? ', ignored by the MCO' : ''}`,

@@ -58,8 +58,9 @@ export const lastNight: Staging = async (terminal) => {
 
 export const stuckMachine: Staging = async (terminal) => {
   await stageStuckMachine(terminal.sandbox, { size: 3 });
-  // By default a pod must be a minute overdue before it counts as wedged. These have a second of grace.
+  // By default a pod must be a minute overdue before it counts as wedged. These have a second of grace, and get
+  // the time for a second one.
   terminal.write('drainward.yaml', 'overdueAfter: 1s\n');
-  await sleep(3 * SECOND);
+  await sleep(9 * SECOND);
   return {};
 };

@@ -21,6 +21,7 @@ export const RESOURCES = {
   replicasets: ['apps/v1', 'ReplicaSet', 'Namespaced'],
   statefulsets: ['apps/v1', 'StatefulSet', 'Namespaced'],
   jobs: ['batch/v1', 'Job', 'Namespaced'],
+  horizontalpodautoscalers: ['autoscaling/v2', 'HorizontalPodAutoscaler', 'Namespaced'],
   endpointslices: ['discovery.k8s.io/v1', 'EndpointSlice', 'Namespaced'],
   networkpolicies: ['networking.k8s.io/v1', 'NetworkPolicy', 'Namespaced'],
   resourcequotas: ['v1', 'ResourceQuota', 'Namespaced'],

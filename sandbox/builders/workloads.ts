@@ -83,6 +83,17 @@ export class Workloads {
     );
   }
 
+  /** `job` has any other fields of its spec, such as `backoffLimit`. */
+  job(options: Placed & { readonly job?: object }): Promise<Pod[]> {
+    const spec = { restartPolicy: 'Never', ...options.spec };
+    return this.controller(
+      'jobs',
+      { ...options, spec, labels: { 'job-name': options.name, ...options.labels } },
+      { manualSelector: true, ...options.job },
+      1,
+    );
+  }
+
   daemonSet(options: PodOptions & { readonly strategy?: object }): Promise<Pod[]> {
     const takesIt = (node: Node): boolean => options.toleratesAll === true || !repelsPods(node);
     return this.controller(
@@ -161,7 +172,7 @@ export class Workloads {
   }
 
   private async controller(
-    resource: 'deployments' | 'statefulsets' | 'daemonsets',
+    resource: 'deployments' | 'statefulsets' | 'daemonsets' | 'jobs',
     options: Placed,
     spec: object,
     count: number,

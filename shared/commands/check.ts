@@ -2,30 +2,33 @@ import { isReportOnly } from '../decide/facts/pause.js';
 import { isStaleTwin } from '../decide/facts/twins.js';
 import { BadInput } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
+import type { Node } from '../model/cluster.js';
 import { type Report, reportOf } from '../model/report.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
-import { type ConnectionFlags, explainRisks } from '../preview/pure/findings.js';
+import { type Background, explainRisks } from '../preview/pure/findings.js';
 import { estimatorFor } from '../preview/pure/fit/index.js';
 import { doubtsAbout } from '../preview/pure/fit-words.js';
 import { groupRisks, risksOf } from '../preview/pure/risks.js';
 import { survey } from '../preview/survey.js';
 import { counted } from '../printable.js';
 import { type Choice, checkChoice, choose, isChosen } from '../targets/choice.js';
-import { allInOrder } from '../wait.js';
+import { SECOND } from '../time.js';
+import { allInOrder, within } from '../wait.js';
 import { causeFor } from './targets.js';
+
+const EC2_ANSWERS_WITHIN = 5 * SECOND;
 
 export interface CheckRequest extends Choice {
   readonly surge?: boolean;
   readonly together?: boolean;
-  readonly reach: ConnectionFlags;
 }
 
 /** Judges each node as if it alone were drained now, or else all at once. Without a choice, it takes every worker. */
 export async function check(ports: Ports, observer: Observer, request: CheckRequest): Promise<Report> {
   const { together = false } = request;
   checkChoice(together ? 'check --together' : 'check', request, { isNeeded: together });
-  const [{ snapshotOf, cluster, doubts }] = await allInOrder([
+  const [{ snapshotOf, studyOf, cluster, jobs, doubts }] = await allInOrder([
     survey(ports, observer),
     request.targets.length > 0 && observer.machines.load().catch(unless(403)),
   ]);
@@ -42,7 +45,7 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
   const estimate = estimatorFor(cluster);
   // Only what is needed is kept of each drain, because there may be thousands.
   const verdicts = (together ? [nodes] : nodes.map((node) => [node])).map((group) => {
-    const { risks, drains } = risksOf(group.map(snapshotOf), cause, estimate);
+    const { risks, drains } = risksOf(group.map(snapshotOf), cause, estimate, jobs);
     return {
       risks,
       doubtful: drains.flatMap(({ leaving }) => leaving.filter(({ placement }) => placement?.unknown)),
@@ -51,7 +54,12 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
     };
   });
   const risks = verdicts.flatMap((verdict) => verdict.risks);
-  const findings = groupRisks(risks).flatMap((group) => explainRisks(group, snapshot, request.reach));
+  const silent = new Set(risks.flatMap(({ trouble, node }) => (trouble.kind === 'silent-node' ? node : [])));
+  const downInstances = await findDown(
+    ports,
+    nodes.filter(({ name }) => silent.has(name)),
+  );
+  const findings = groupRisks(risks).flatMap((group) => explainRisks(group, snapshot, { studyOf, downInstances }));
   const blocked = new Set(findings.filter(({ severity }) => severity === 'blocks').flatMap((finding) => finding.nodes));
   const leftOut = chosen ? 0 : all.filter((node) => node.isControlPlane && !nodes.includes(node)).length;
   const notes = [
@@ -71,4 +79,18 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
     ...doubts,
   ];
   return reportOf({ findings, notes: notes.filter((note) => note !== false) });
+}
+
+/** `check` needs no AWS. But where EC2 can be asked, nobody is told to repair a node whose instance is down. */
+async function findDown({ aws, signal }: Ports, silent: readonly Node[]): Promise<Background['downInstances']> {
+  const ids = silent.flatMap(({ instanceId }) => instanceId ?? []);
+  if (ids.length === 0) return new Map();
+  const asking = aws.ec2().then((ec2) => ec2.byIds(ids, signal));
+  const instances = await within(EC2_ANSWERS_WITHIN, asking).catch(() => undefined);
+  return new Map(
+    silent.flatMap(({ name, instanceId = '' }) => {
+      const state = instances?.get(instanceId)?.state;
+      return state === 'stopped' || state === 'terminated' ? [[name, state]] : [];
+    }),
+  );
 }

@@ -10,13 +10,14 @@ import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { forecast } from '../preview/forecast.js';
 import { whyNotDrain } from '../targets/refusals.js';
-import { type Accepted, causeFor, loadNamedNodes, loadTargets, refused } from './targets.js';
+import { type Accepted, askerOf, causeFor, loadNamedNodes, loadTargets, refused } from './targets.js';
 
 /** Checks a `drain` request and makes its tasks. If one target is refused, none is touched. */
 export async function requestDrain(ports: Ports, observer: Observer, request: Request): Promise<Accepted> {
+  const asking = askerOf(ports, request);
   const subjects = (await loadNamedNodes(observer, request)) ?? (await loadTargets(observer, request));
   const nodes = subjects.flatMap(({ node }) => node ?? []);
-  const cause = causeFor(request, observer.snapshot());
+  const cause = causeFor({ ...request, asker: await asking }, observer.snapshot());
   const refusals = nodes.flatMap((node) => refusalToDrain(observer, cause, node, nodes) ?? []);
   if (refusals.length > 0) return { results: refusals, tasks: [] };
 

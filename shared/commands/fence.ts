@@ -9,17 +9,17 @@ import type { Ports } from '../observe/ports.js';
 import { withStorage } from '../observe/storage.js';
 import { InstanceWatch } from '../reconcile/instance-watch.js';
 import { allInOrder } from '../wait.js';
-import { type Accepted, loadTargets, refused } from './targets.js';
+import { type Accepted, askerOf, loadTargets, refused } from './targets.js';
 
 /** Checks every condition before anything is written, so that a refusal leaves no mark. */
-export async function requestFence(ports: Ports, observer: Observer, { targets }: Request): Promise<Accepted> {
-  const [subject = {}] = await loadTargets(observer, { targets });
+export async function requestFence(ports: Ports, observer: Observer, request: Request): Promise<Accepted> {
+  const [[subject = {}], asker] = await Promise.all([loadTargets(observer, request), askerOf(ports, request)]);
   const { node } = subject;
   if (!node?.instanceId)
     throw new BadInput(`${nameOf(subject)} has no ${node ? 'EC2 instance' : 'Node'}, so there is nothing to fence.`);
 
   const { instanceId } = node;
-  const cause = requestedFence(node, ports.kube.now());
+  const cause = { ...requestedFence(node, ports.kube.now()), asker };
   const base = observer.snapshot({ node, instanceId, incoming: [cause] });
   const watch = new InstanceWatch(ports, observer);
   // A node that is plainly alive is refused without calling AWS.

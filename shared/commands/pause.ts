@@ -2,24 +2,42 @@ import { activePause, pausedNodes } from '../decide/facts/pause.js';
 import { nameOf } from '../decide/facts/subject.js';
 import { BadInput } from '../errors.js';
 import type { Request } from '../events/request.js';
+import { notePause } from '../history/entries.js';
 import { unless } from '../kubernetes/answer.js';
 import { setNodePause } from '../kubernetes/nodes.js';
+import type { Pause } from '../kubernetes/pauses.js';
 import { noteResume, setClusterPause } from '../kubernetes/state.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { whyNotSetPause } from '../targets/refusals.js';
 import { decidingAgain } from '../wait.js';
-import { type Accepted, loadTargets, refused } from './targets.js';
+import { type Accepted, askerOf, loadTargets, refused } from './targets.js';
 
 export async function requestPause(
-  { kube }: Ports,
+  ports: Ports,
   observer: Observer,
   { action, ...choice }: Request,
 ): Promise<Accepted> {
+  const { kube } = ports;
   const isOn = action === 'pause';
-  const subjects = await loadTargets(observer, { ...choice, withStaleTwins: true });
+  const [subjects, asker] = await Promise.all([
+    loadTargets(observer, { ...choice, withStaleTwins: true }),
+    isOn ? askerOf(ports, choice) : undefined,
+  ]);
   const snapshot = observer.snapshot();
+  const pause = isOn ? { since: snapshot.now, asker } : undefined;
+  /** Sets or ends the pause of one target, and then notes that in the history. */
+  const change = async (
+    target: string,
+    standing: Pause | undefined,
+    write: () => Promise<boolean>,
+  ): Promise<boolean> => {
+    const hasChanged = await decidingAgain(kube.signal, write);
+    const noted = pause ?? standing;
+    if (hasChanged && noted) await notePause(ports, target, noted, { hasEnded: !isOn });
+    return hasChanged;
+  };
   const bare = subjects.find(({ node }) => !node);
   if (bare)
     throw new BadInput(
@@ -35,7 +53,13 @@ export async function requestPause(
   if (subjects.length === 0) {
     const narrower = pausedNodes(snapshot.nodes).map(({ name }) => `node/${name}`);
     return {
-      results: [resultOf('cluster', await decidingAgain(kube.signal, () => setClusterPause(kube, isOn)), narrower)],
+      results: [
+        resultOf(
+          'cluster',
+          await change('cluster', activePause(snapshot), () => setClusterPause(kube, pause)),
+          narrower,
+        ),
+      ],
       tasks: [],
     };
   }
@@ -46,7 +70,7 @@ export async function requestPause(
     await decidingAgain(kube.signal, () => noteResume(kube)).catch(unless(403));
   const results = await Promise.all(
     nodes.map(async (node) =>
-      resultOf(node.name, await decidingAgain(kube.signal, () => setNodePause(kube, node, isOn)), wider),
+      resultOf(node.name, await change(node.name, activePause({ node }), () => setNodePause(kube, node, pause)), wider),
     ),
   );
   return { results, tasks: [] };

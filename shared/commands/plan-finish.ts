@@ -1,3 +1,4 @@
+import { holdingBudgets } from '../decide/facts/budgets.js';
 import { about, instanceOf, nameOf } from '../decide/facts/subject.js';
 import { whyPaused, whyReadOnly } from '../decide/index.js';
 import type { Request } from '../events/request.js';
@@ -45,7 +46,14 @@ export async function planFinish(ports: Ports, observer: Observer, request: Requ
   const snapshot = { ...unrestrained(actual), machine: requested };
   const drain = planDrain(snapshot);
   const held = whyReadOnly(actual) ?? whyPaused(actual);
-  const rungs = planRungs(requested, snapshot, drain).map(({ at, blockers, ...rung }) => ({
+  const drafts = planRungs(requested, snapshot, drain);
+  await observer.studies.load(
+    holdingBudgets(
+      drafts.flatMap(({ blockers }) => blockers),
+      observer.budgets.items,
+    ),
+  );
+  const rungs = drafts.map(({ at, blockers, ...rung }) => ({
     ...rung,
     at: at === undefined || held ? undefined : isoTime(at),
     blockers: explained(blockers),

@@ -1,3 +1,4 @@
+import { holdingBudgets } from '../decide/facts/budgets.js';
 import { podObject, stayReason } from '../decide/facts/pods.js';
 import { instanceOf, nameOf } from '../decide/facts/subject.js';
 import { whyPaused, whyReadOnly } from '../decide/index.js';
@@ -9,6 +10,7 @@ import { pathOf } from '../kubernetes/paths.js';
 import { findVolumes, listVolumeLimits } from '../kubernetes/volumes.js';
 import type { Explained } from '../model/blocker.js';
 import type { Node, Pod } from '../model/cluster.js';
+import type { Snapshot } from '../model/decision.js';
 import type { Plan } from '../model/plan.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
@@ -19,10 +21,11 @@ import { doubtsAbout } from '../preview/pure/fit-words.js';
 import { type Foreseen, foresee } from '../preview/pure/foresight.js';
 import { unrestrained } from '../preview/pure/preview.js';
 import { Unread } from '../preview/unread.js';
-import { isoTime, shellWord } from '../printable.js';
+import { isoTime } from '../printable.js';
 import { whyNotDrain } from '../targets/refusals.js';
 import { explainAll } from '../text/blockers.js';
 import { sectionFor } from '../text/manual.js';
+import { spelledOut } from '../text/remedy.js';
 import { explainOutage } from '../text/surge.js';
 import { allInOrder } from '../wait.js';
 import { causeFor, loadTargets } from './targets.js';
@@ -60,6 +63,13 @@ export async function plan(ports: Ports, observer: Observer, request: Request): 
     estimatorFor(cluster),
   );
 
+  await observer.studies.load(
+    holdingBudgets(
+      drains.flatMap(({ blockers }) => blockers),
+      observer.budgets.items,
+    ),
+  );
+
   return drafts.map(({ subject, actual, refusal, held }, index) => {
     const drain = drains[index] as Foreseen;
     const { tiers, staying, losses, outages, blockers, notes, misfits, stalls, leaving } = drain;
@@ -73,7 +83,7 @@ export async function plan(ports: Ports, observer: Observer, request: Request): 
       staying,
       losses,
       outages: outages.map(explainOutage),
-      blockers: withStalls(explained, stalls, cause.since),
+      blockers: withStalls(explained, stalls, actual),
       notes: explainAll(notes, actual, target),
       misfits: misfits.map(({ pod, why, where }) => ({ pod: pod.key, why, where })),
       doubts: [...doubtsAbout(leaving, drain), ...unread.sentences],
@@ -100,18 +110,18 @@ async function readClusterToFit(
 }
 
 /** A pod that seems only to wait its turn, or not to wait at all, may be waiting for a replacement that never starts. */
-function withStalls(blockers: readonly Explained[], stalls: readonly Stall[], now: number): Explained[] {
+function withStalls(blockers: readonly Explained[], stalls: readonly Stall[], { now, config }: Snapshot): Explained[] {
   const foreseen = stalls
     .filter(({ budget }) => !budget || budget.allowed > 0)
     .map((stall): Explained => {
       const [kind, object] = [stallKind(stall), podObject(stall.pod)];
-      const { reason, advice, command } = explainStall(stall);
+      const [reason, ...remedy] = explainStall(stall);
       return {
         ...blockers.find((each) => each.object === object && each.kind === kind),
         kind,
         object,
         reason: stall.budget ? `is held by PodDisruptionBudget ${stall.budget.key}, which ${reason}` : reason,
-        remedy: `${advice}: ${command.map(shellWord).join(' ')}`,
+        ...spelledOut(remedy, config.reach),
         docs: sectionFor(kind),
         since: isoTime(now),
       };

@@ -1,6 +1,7 @@
-import { isLive } from '../decide/facts/causes.js';
+import { holdingBudgets } from '../decide/facts/budgets.js';
+import { isLive, isManual, recordedCauses, wasUncordonedSince } from '../decide/facts/causes.js';
 import { machineObject } from '../decide/facts/machine-kinds.js';
-import { isOurTaint, isSilent } from '../decide/facts/nodes.js';
+import { hasOurExclusion, isOurTaint, isSilent } from '../decide/facts/nodes.js';
 import { otherDrainer } from '../decide/facts/other-drainers.js';
 import { activePause, isReportOnly } from '../decide/facts/pause.js';
 import { podObject } from '../decide/facts/pods.js';
@@ -51,7 +52,12 @@ export async function status(ports: Ports, observer: Observer, request: Request)
   const stalls = known ? stalledBy(known.rollout, known.pods, observer.subjects(), snapshot) : [];
   const mco = { isHiding: known?.hasAffinity === true, stalls };
   return {
-    cluster: { ...profile, pausedSince: optionalTime(activePause({ state })?.since), ...mcoStatus(daemon, profile) },
+    cluster: {
+      ...profile,
+      pausedSince: optionalTime(activePause({ state })?.since),
+      pausedBy: activePause({ state })?.asker,
+      ...mcoStatus(daemon, profile),
+    },
     subjects: await Promise.all(subjects.map((subject) => statusOf(ports, observer, subject, mco))),
   };
 }
@@ -111,18 +117,24 @@ async function statusOf(ports: Ports, observer: Observer, subject: Subject, mco:
   const previewed = preview({ ...actual, config: { ...actual.config, stuckAfter: Number.NEGATIVE_INFINITY } }).decision;
   const ownNotes = previewed.notes.filter(({ kind }) => kind !== 'record' && kind !== 'other-drainer');
   const decision = combine(await outsideFindings(ports, actual, mco), { ...previewed, notes: ownNotes });
+  await observer.studies.load(holdingBudgets(decision.blockers, observer.budgets.items));
+  // An uncordon ends a manual drain, though the record says so only after the next sweep.
+  const causes = recordedCauses(node).filter((cause) => !node || !isManual(cause) || !wasUncordonedSince(cause, node));
   const notes = [...decision.notes, ...recordFaultNotes(actual)];
   return {
     target,
     instanceId: instanceOf(subject),
     isCordoned: node?.isCordoned ?? false,
+    isExcluded: node && hasOurExclusion(node),
     pausedSince: optionalTime(activePause(actual)?.since),
-    causes: (node?.record?.causes ?? []).map((cause) => ({
+    pausedBy: activePause(actual)?.asker,
+    causes: causes.map((cause) => ({
       kind: cause.kind,
       state: cause.state,
       since: isoTime(cause.since),
       beginsAt: isDue(cause, actual) ? undefined : isoTime(policyOf(cause).beginsAt(cause, actual)),
       deadline: optionalTime(cause.deadline),
+      ...cause.asker,
     })),
     machine: machine && machineStatus(machine, actual, decision, mco),
     blockers: explainAll(

@@ -1,9 +1,9 @@
 import { isSilent, leavesNoNode } from '../decide/facts/nodes.js';
 import type { Subject } from '../decide/facts/subject.js';
 import { manualCause } from '../decide/index.js';
-import type { Request } from '../events/request.js';
 import { unless } from '../kubernetes/answer.js';
 import { readClaims } from '../kubernetes/claims.js';
+import type { Asker } from '../model/asker.js';
 import type { Blocker } from '../model/blocker.js';
 import type { Snapshot } from '../model/decision.js';
 import type { Outage } from '../model/plan.js';
@@ -72,8 +72,16 @@ export async function snapshotWithContents({ kube }: Ports, observer: Observer, 
  * The `surge` key is stored with the cause just as `--surge` is, so that a sweep with another configuration carries the
  * surge on.
  */
-export function causeFor(request: Pick<Request, 'force' | 'surge' | 'deadline'>, { now, config }: Snapshot): Cause {
+export function causeFor(
+  request: Pick<Cause, 'force' | 'surge' | 'deadline' | 'asker'>,
+  { now, config }: Snapshot,
+): Cause {
   return manualCause({ ...request, surge: request.surge || config.surge }, now);
+}
+
+export async function askerOf({ whoAsks }: Ports, { by, reason }: Asker): Promise<Asker | undefined> {
+  const name = by ?? (await whoAsks?.());
+  return name || reason ? { by: name, reason } : undefined;
 }
 
 export function refused(target: string, blocker: Blocker, snapshot: Snapshot): Result {

@@ -90,8 +90,25 @@ export const configSchema = z.strictObject({
 
 /** Durations are in milliseconds. */
 export type ConfigKeys = z.output<typeof configSchema>;
-export type Config = ConfigKeys & { readonly timings: Timings };
+
+/** The flags with which a suggested command reaches the same cluster. A reader with no kubeconfig has none for kubectl. */
+export interface Reach {
+  readonly drainward: readonly string[];
+  readonly kubectl?: readonly string[];
+}
+export const PLAIN_REACH: Reach = { drainward: [], kubectl: [] };
+
+export function remoteReach(clusterName: string): Reach {
+  return { drainward: ['--cluster', clusterName, '--remote'] };
+}
+
+/** The keys, and what the host adds to them. */
+export type Config = ConfigKeys & { readonly timings: Timings; readonly reach: Reach };
 
 export function parseConfig(value: unknown, source = 'the configuration'): Config {
-  return { ...validate(configSchema, inPlainCase(configSchema, value), source), timings: REAL_TIMINGS };
+  return {
+    ...validate(configSchema, inPlainCase(configSchema, value), source),
+    timings: REAL_TIMINGS,
+    reach: PLAIN_REACH,
+  };
 }

@@ -26,9 +26,9 @@ const ROUTINE: readonly Outcome[] = [
 ];
 /**
  * Nobody needs to be alerted to these costs: they come with every drain of an emptyDir pod, and with every dead
- * instance.
+ * instance, or they say only that something could not be seen.
  */
-const ROUTINE_COSTS = ['empty-dir-lost', 'pod-forced'];
+const ROUTINE_COSTS = ['empty-dir-lost', 'pod-forced', 'unknown'];
 
 /** `summary` is for people, on one line, and `chat` is the same for Amazon Q. The rest is for programs. */
 export function outcomeEvent(

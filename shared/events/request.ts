@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { duration } from '../config/schema.js';
 import { BadInput } from '../errors.js';
 import { validate } from '../input/validate.js';
+import { LONGEST_REASON } from '../model/asker.js';
 import { type Choice, checkChoice } from '../targets/choice.js';
 
 const MOST_TARGETS = 1000;
@@ -18,6 +19,13 @@ const requestSchema = z.strictObject({
   dryRun: z.boolean().optional(),
   deadline: duration().optional(),
   since: duration().optional(),
+  reason: z
+    .string()
+    .trim()
+    .min(1, 'must not be empty')
+    .max(LONGEST_REASON, `must be at most ${LONGEST_REASON} characters`)
+    .optional(),
+  by: z.string().max(LONGEST_REASON).optional(),
 });
 
 export type RequestPayload = z.input<typeof requestSchema>;
@@ -32,15 +40,17 @@ export interface Request extends Choice {
   readonly dryRun?: boolean;
   readonly deadline?: number;
   readonly since?: number;
+  readonly reason?: string;
+  readonly by?: string;
 }
 
 const RULES: Record<Command, { least: number; most: number; options: readonly string[] }> = {
   plan: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline'] },
-  drain: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline'] },
-  fence: { least: 1, most: 1, options: [] },
+  drain: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline', 'reason', 'by'] },
+  fence: { least: 1, most: 1, options: ['reason', 'by'] },
   finish: { least: 1, most: 1, options: ['force', 'takeOver', 'dryRun'] },
   undo: { least: 1, most: MOST_TARGETS, options: ['selector'] },
-  pause: { least: 0, most: MOST_TARGETS, options: ['selector'] },
+  pause: { least: 0, most: MOST_TARGETS, options: ['selector', 'reason', 'by'] },
   resume: { least: 0, most: MOST_TARGETS, options: ['selector'] },
   status: { least: 0, most: MOST_TARGETS, options: ['selector'] },
   history: { least: 0, most: 1, options: ['since'] },

@@ -3,6 +3,7 @@ import type { Identity } from '../model/cluster.js';
 import { backoff, sleep } from '../wait.js';
 import { ApiFailure, unless } from './answer.js';
 import type { Kube, Listing, Query, WatchEvent } from './client.js';
+import { isAfter } from './pure/versions.js';
 import type { WireObject } from './wire.js';
 
 export interface Source<Wire, T> {
@@ -19,10 +20,6 @@ export interface Source<Wire, T> {
 }
 
 const RESUMES = 2;
-
-export function isAfter(version: string, other: string): boolean {
-  return version.length === other.length ? version > other : version.length > other.length;
-}
 
 /** A collection that is listed when it is first needed, and then kept current by a watch if asked. */
 export class LiveList<Wire extends WireObject, T extends Identity> {
@@ -50,6 +47,11 @@ export class LiveList<Wire extends WireObject, T extends Identity> {
 
   get items(): T[] {
     return [...this.objects.values()];
+  }
+
+  /** The resource version of the latest list. */
+  get listVersion(): string {
+    return this.version;
   }
 
   get isFollowed(): boolean {

@@ -4,11 +4,11 @@ import type { Node } from '../model/cluster.js';
 import type { FinalizerAction, NodeUpdate } from '../model/decision.js';
 import { writeNodeRecord } from '../model/record.js';
 import { KEYS, OURS, UPSTREAM } from '../names.js';
-import { isoTime } from '../printable.js';
 import { allInOrder } from '../wait.js';
 import { ApiFailure, unless } from './answer.js';
 import type { Kube } from './client.js';
 import { pathOf } from './paths.js';
+import { type Pause, pauseAnnotations } from './pauses.js';
 import { readNode } from './read.js';
 import { sealOf } from './seal.js';
 import type { WireNode } from './wire.js';
@@ -79,9 +79,9 @@ export async function deleteNode(kube: Kube, node: Node): Promise<void> {
 }
 
 /** Pauses or resumes one node, and says whether that changed anything. */
-export async function setNodePause(kube: Kube, node: Node, isOn: boolean): Promise<boolean> {
-  if ((node.pausedAt !== undefined) === isOn) return false;
-  const annotations = { [KEYS.paused]: isOn ? isoTime(kube.now()) : null };
+export async function setNodePause(kube: Kube, node: Node, pause: Pause | undefined): Promise<boolean> {
+  if ((node.pausedAt !== undefined) === (pause !== undefined)) return false;
+  const annotations = pauseAnnotations(pause);
   await kube.patch(pathOf('nodes', node), { metadata: { uid: node.uid, annotations } });
   return true;
 }

@@ -1,3 +1,5 @@
+import type { Selector } from '../model/cluster.js';
+
 const KINDS = {
   nodes: '/api/v1',
   pods: '/api/v1',
@@ -13,6 +15,8 @@ const KINDS = {
   deployments: '/apis/apps/v1',
   replicasets: '/apis/apps/v1',
   statefulsets: '/apis/apps/v1',
+  horizontalpodautoscalers: '/apis/autoscaling/v2',
+  jobs: '/apis/batch/v1',
   networkpolicies: '/apis/networking.k8s.io/v1',
   poddisruptionbudgets: '/apis/policy/v1',
   endpointslices: '/apis/discovery.k8s.io/v1',
@@ -24,6 +28,7 @@ const KINDS = {
   clusterrolebindings: '/apis/rbac.authorization.k8s.io/v1',
   subjectaccessreviews: '/apis/authorization.k8s.io/v1',
   selfsubjectaccessreviews: '/apis/authorization.k8s.io/v1',
+  selfsubjectreviews: '/apis/authentication.k8s.io/v1',
   validatingadmissionpolicies: '/apis/admissionregistration.k8s.io/v1',
   validatingadmissionpolicybindings: '/apis/admissionregistration.k8s.io/v1',
 
@@ -67,3 +72,12 @@ export function addressOf(key: string): Address {
 }
 
 export const LIVE_PODS = 'status.phase!=Succeeded,status.phase!=Failed';
+
+/** The selector as the API server takes it in a query. */
+export function selectorText({ matchLabels = {}, matchExpressions = [] }: Selector): string {
+  const terms = matchExpressions.map(({ key, operator, values = [] }) => {
+    if (operator === 'Exists' || operator === 'DoesNotExist') return operator === 'Exists' ? key : `!${key}`;
+    return `${key} ${operator.toLowerCase()} (${values.join()})`;
+  });
+  return [...Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`), ...terms].join();
+}

@@ -10,6 +10,7 @@ const READ_ANNOTATIONS = [
   UPSTREAM.mirror,
   UPSTREAM.daemonSetPod,
   UPSTREAM.safeToEvict,
+  UPSTREAM.safeToEvictVolumes,
   UPSTREAM.doNotDisrupt,
 ];
 const DEFAULT_GRACE_SECONDS = 30;

@@ -1,10 +1,12 @@
 import { hasLabels } from '../decide/facts/selectors.js';
 import { readBalancerReading } from '../model/balancers.js';
-import type { Attachment, Budget, Labels, LocalService, Node, SharedState } from '../model/cluster.js';
+import type { Attachment, Budget, LocalService, Node, SharedState } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
 import { type NodeRecord, type Recorded, readNodeRecord } from '../model/record.js';
 import { CLUSTER_API, KEYS, MANAGED_BY, OURS, UPSTREAM } from '../names.js';
+import { keeperOf } from './keepers.js';
 import { isMcoUpdating, isSriovUpdating } from './node-updates.js';
+import { pausedAt, pausedBy } from './pauses.js';
 import { parseResources } from './quantity.js';
 import { checkedAgainst } from './seal.js';
 import {
@@ -44,6 +46,7 @@ export function readNode(wire: WireNode): Node {
     isUpdatingSriov: isSriovUpdating(annotations),
     refusesDisruption: annotations[UPSTREAM.doNotDisrupt] === 'true',
     pausedAt: pausedAt(annotations, identity.createdAt),
+    pausedBy: pausedBy(annotations),
     bootId: status?.nodeInfo?.bootID || undefined,
     allocatable: parseResources(status?.allocatable),
     attachedVolumes: status?.volumesAttached?.map(({ name }) => name) ?? [],
@@ -80,18 +83,13 @@ function claimOn({ metadata }: WireNode): Node['claimedBy'] {
   return machine ? { kind: 'cluster-api', name: machine } : undefined;
 }
 
-/** Any value of the annotation pauses, so that one set by hand works too. */
-function pausedAt(annotations: Labels, otherwise: number): number | undefined {
-  const text = annotations[KEYS.paused];
-  return text === undefined ? undefined : (timeOf(text) ?? otherwise);
-}
-
 export function readState(wire: WireObject): SharedState {
   const annotations = wire.metadata?.annotations ?? {};
   const identity = identityOf(wire);
   const places = annotations[KEYS.places]?.split(',').filter(Boolean) ?? [];
   return {
     pausedAt: pausedAt(annotations, identity.createdAt),
+    pausedBy: pausedBy(annotations),
     resumedAt: timeOf(annotations[KEYS.resumed]),
     places,
     hiddenInstances: annotations[KEYS.hidden]?.split(',') ?? [],
@@ -105,6 +103,7 @@ export function readState(wire: WireObject): SharedState {
 export function readBudget(wire: WireBudget): Budget {
   const { metadata: { namespace = '', generation = 0 } = {}, spec, status } = wire;
   const identity = identityOf(wire);
+  const { reason, message } = conditionOf(status?.conditions, 'DisruptionAllowed') ?? {};
   return {
     namespace,
     key: `${namespace}/${identity.name}`,
@@ -114,6 +113,9 @@ export function readBudget(wire: WireBudget): Budget {
     desired: status?.desiredHealthy ?? 0,
     expected: status?.expectedPods ?? 0,
     countsPods: typeof spec?.minAvailable === 'number',
+    leastShare: typeof spec?.minAvailable === 'string' ? Number.parseInt(spec.minAvailable, 10) : undefined,
+    failure: reason === 'SyncFailed' ? message || reason : undefined,
+    keeper: keeperOf(wire),
     isStale: (status?.observedGeneration ?? 0) < generation,
     letsUnreadyGo: spec?.unhealthyPodEvictionPolicy === 'AlwaysAllow',
     forbidsMoving: /^0%?$/.test(String(spec?.maxUnavailable)) || spec?.minAvailable === '100%',

@@ -18,8 +18,9 @@ export async function listLocalServices(kube: Kube): Promise<LocalService[]> {
  * Goes by the endpoints and not by the selector, because a database's operator may keep them itself. A Service with a
  * ready endpoint that is no pod is left out, since no drain can take it down.
  */
-export async function listServed(kube: Kube, namespace?: string): Promise<Served[]> {
-  const { items } = await kube.list(pathOf('endpointslices', { namespace }), readSlice);
+export async function listServed(kube: Kube, namespace?: string, { withUnready = false } = {}): Promise<Served[]> {
+  const read = (wire: WireEndpointSlice): Slice | undefined => readSlice(wire, withUnready);
+  const { items } = await kube.list(pathOf('endpointslices', { namespace }), read);
   return [...groupBy(items, ({ object }) => object)].flatMap(([object, slices]) => {
     const all = slices.flatMap(({ endpoints }) => endpoints);
     const endpoints = all.filter((endpoint) => endpoint !== undefined);
@@ -30,12 +31,16 @@ export async function listServed(kube: Kube, namespace?: string): Promise<Served
 
 type Slice = Omit<Served, 'endpoints'> & { readonly endpoints: (Served['endpoints'][number] | undefined)[] };
 
-function readSlice({ metadata: { namespace = '', labels } = {}, endpoints }: WireEndpointSlice): Slice | undefined {
+function readSlice(
+  { metadata: { namespace = '', labels } = {}, endpoints }: WireEndpointSlice,
+  withUnready: boolean,
+): Slice | undefined {
   const name = labels?.['kubernetes.io/service-name'];
   if (!name) return undefined;
   // With `publishNotReadyAddresses`, `ready` is always true, and only `serving` tells.
   const ready = (endpoints ?? []).filter(
-    ({ conditions: { serving, ready, terminating } = {} }) => (serving ?? ready ?? true) && !terminating,
+    ({ conditions: { serving, ready, terminating } = {} }) =>
+      withUnready || ((serving ?? ready ?? true) && !terminating),
   );
   return {
     object: `service/${namespace}/${name}`,

@@ -6,6 +6,7 @@ import { isoTime } from '../printable.js';
 import { unless } from './answer.js';
 import type { Kube } from './client.js';
 import { pathOf } from './paths.js';
+import { type Pause, pauseAnnotations } from './pauses.js';
 import { readState } from './read.js';
 import type { WireObject } from './wire.js';
 
@@ -62,13 +63,12 @@ export async function setBalancerReading(kube: Kube, reading: BalancerReading): 
 }
 
 /** Pauses or resumes the cluster, and says whether that changed anything. */
-export async function setClusterPause(kube: Kube, isOn: boolean): Promise<boolean> {
+export async function setClusterPause(kube: Kube, pause: Pause | undefined): Promise<boolean> {
   for (;;) {
     const state = await findState(kube);
-    if ((state?.pausedAt !== undefined) === isOn) return false;
-    const now = isoTime(kube.now());
-    if (await swap(kube, state, isOn ? { [KEYS.paused]: now } : { [KEYS.paused]: null, [KEYS.resumed]: now }))
-      return true;
+    if ((state?.pausedAt !== undefined) === (pause !== undefined)) return false;
+    const resumed = pause ? {} : { [KEYS.resumed]: isoTime(kube.now()) };
+    if (await swap(kube, state, { ...pauseAnnotations(pause), ...resumed })) return true;
   }
 }
 

@@ -19,6 +19,8 @@ export type WireVolume = Wire<k8s.V1PersistentVolume>;
 export type WireDaemonSet = Wire<k8s.V1DaemonSet>;
 export type WireDeployment = Wire<k8s.V1Deployment>;
 export type WireReplicaSet = Wire<k8s.V1ReplicaSet>;
+export type WireAutoscaler = Wire<k8s.V2HorizontalPodAutoscaler>;
+export type WireJob = Wire<k8s.V1Job>;
 export type WireNetworkPolicy = Wire<k8s.V1NetworkPolicy>;
 export type WireEndpointSlice = Wire<k8s.V1EndpointSlice>;
 export type WireCsiNode = Wire<k8s.V1CSINode>;
@@ -28,6 +30,8 @@ export interface WireCondition {
   type?: string;
   status?: string;
   lastTransitionTime?: string;
+  reason?: string;
+  message?: string;
 }
 
 export function timeOf(text: string | null | undefined): number | undefined {

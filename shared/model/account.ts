@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { askerSchema } from './asker.js';
 
 // An account is stored and printed without conversion, so its times are text. Stages and kinds of cost are plain
 // strings, because a later release may add more.
@@ -12,6 +13,14 @@ const costSchema = z.looseObject({
   at: time,
   /** The cost was recorded just before the request was sent, and no answer to that request has been recorded. */
   isUnconfirmed: z.boolean().optional(),
+  /** For an outage, when it ended, if that was seen. */
+  endedAt: time.optional(),
+  /** For a cut grace that is unconfirmed, when that grace ends. */
+  dueAt: time.optional(),
+  /** Tells the same cost of one runner from another's. */
+  runner: z.string().optional(),
+  /** It has turned out to be no cost. This cancels what was stored before, and is dropped when the parts are joined. */
+  isVoid: z.boolean().optional(),
 });
 export type Cost = z.output<typeof costSchema>;
 export type CostKind =
@@ -21,7 +30,11 @@ export type CostKind =
   | 'bare-pod-lost'
   | 'empty-dir-lost'
   | 'volume-left'
-  | 'outlived-deadline';
+  | 'outlived-deadline'
+  | 'outage'
+  | 'left-pending'
+  | 'job-try-lost'
+  | 'unknown';
 
 export const accountSchema = z.looseObject({
   version: z.literal(1),
@@ -31,6 +44,9 @@ export const accountSchema = z.looseObject({
   instanceId: z.string().optional(),
   machine: z.string().optional(),
   causes: z.array(z.string()),
+  askers: z.array(askerSchema).optional(),
+  /** drainward looked at what became of the pods that left. An earlier release did not, so its costs may be too few. */
+  hasEffects: z.boolean().optional(),
   startedAt: time,
   /** Missing while the remediation is under way, or if its last runner was stopped just before the end. */
   endedAt: time.optional(),

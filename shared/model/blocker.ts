@@ -1,3 +1,4 @@
+import type { Asker } from './asker.js';
 import type { Refuser } from './attempt.js';
 import type { Registration } from './balancers.js';
 import type { CauseKind, RecordFault } from './record.js';
@@ -19,6 +20,9 @@ export type FenceObstacle =
   | 'instance-store'
   | 'storage-unknown'
   | 'stop-refused';
+
+/** Why a budget has no room. With `turn` it will have some by itself. */
+export type BudgetTrouble = 'turn' | 'no-room' | 'replica-broken' | 'unready' | 'never-allows' | 'sync-failed';
 
 export type SurgeReason =
   | { kind: 'surging'; givesWayAt?: number }
@@ -51,7 +55,7 @@ export type Reason =
   | { kind: 'settling'; until: number }
   | { kind: 'volume'; volume: string; until: number; error?: string }
   | { kind: 'load-balancer'; until: number }
-  | { kind: 'paused'; scope: 'cluster' | 'node' }
+  | { kind: 'paused'; scope: 'cluster' | 'node'; asker?: Asker }
   | { kind: 'just-resumed'; until: number }
   | { kind: 'put-off'; until: number }
   | { kind: 'no-place' }
@@ -65,7 +69,7 @@ export type Reason =
   | { kind: 'node-updating' }
   | { kind: 'node-do-not-disrupt' }
   | { kind: 'node-not-joined'; until: number }
-  | { kind: 'hook-held'; until: number }
+  | { kind: 'hook-held'; until: number; isDrained?: boolean }
   | { kind: 'machine-hook'; stage: 'preDrain' | 'preTerminate'; hooks: readonly string[] }
   | { kind: 'machine-controller'; until: number }
   | { kind: 'finalizers'; finalizers: readonly string[] }
@@ -134,6 +138,10 @@ export interface Explained {
   readonly object: string;
   readonly reason: string;
   readonly remedy: string;
+  /** The first command in `remedy`. */
+  readonly command?: string;
+  /** Only `budget` has it. */
+  readonly why?: BudgetTrouble;
   /** The section of the manual that explains this kind of blocker. */
   readonly docs: string;
   readonly since: string;

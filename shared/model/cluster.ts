@@ -1,4 +1,5 @@
 import type { MachineKindName } from '../config/schema.js';
+import type { Asker } from './asker.js';
 import type { BalancerReading } from './balancers.js';
 import type { KubectlTerms, MachineRecord, NodeRecord, Recorded } from './record.js';
 
@@ -89,6 +90,7 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly isUpdatingSriov: boolean;
   readonly refusesDisruption: boolean;
   readonly pausedAt?: number;
+  readonly pausedBy?: Asker;
   readonly bootId?: string;
   readonly allocatable: Resources;
   readonly attachedVolumes: readonly string[];
@@ -156,6 +158,12 @@ export interface Pod extends Identity {
   };
 }
 
+/** Somebody who keeps an object as they want it. `object` is set if that is another object of the cluster. */
+export interface Keeper {
+  readonly name: string;
+  readonly object?: string;
+}
+
 export interface Budget extends Identity {
   readonly namespace: string;
   readonly key: string;
@@ -167,6 +175,11 @@ export interface Budget extends Identity {
   readonly expected: number;
   /** `expected` is the number of pods that it selects, and not of the replicas that their owners want. */
   readonly countsPods: boolean;
+  /** `minAvailable`, if that is a percentage. */
+  readonly leastShare?: number;
+  /** Why its controller cannot work out its status. It then allows no eviction. */
+  readonly failure?: string;
+  readonly keeper?: Keeper;
   readonly isStale: boolean;
   readonly letsUnreadyGo: boolean;
   /** The budget allows no eviction at any number of replicas, which is how an owner says "never move these pods". */
@@ -234,6 +247,7 @@ export interface Machine extends Identity, Recorded<MachineRecord> {
 
 export interface SharedState extends Identity {
   readonly pausedAt?: number;
+  readonly pausedBy?: Asker;
   /** When `resume` last ended a pause, of the cluster or of a node. */
   readonly resumedAt?: number;
   /** The instances that EC2 left out while their kubelets were alive, and has not listed since. */

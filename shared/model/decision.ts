@@ -16,7 +16,7 @@ import type {
 import type { DrainRules } from './drain-rules.js';
 import type { InstanceProof } from './instance.js';
 import type { Cause, CauseKind, MachineRecord, NodeRecord } from './record.js';
-import type { SurgeAttempt, Workloads } from './workloads.js';
+import type { Study, SurgeAttempt, Workloads } from './workloads.js';
 
 export interface NodeContents {
   readonly pods: readonly Pod[];
@@ -51,6 +51,8 @@ export interface NodeContents {
   readonly surgeAttempts: ReadonlyMap<string, SurgeAttempt>;
   /** They are read only while one of Cluster API's Machines is being deleted. */
   readonly drainRules?: DrainRules;
+  /** By the budget's key. No decision uses them, but the remedies do. */
+  readonly studies?: ReadonlyMap<string, Study>;
 }
 
 export const NO_CONTENTS: NodeContents = {

@@ -6,7 +6,7 @@ export type Severity = (typeof SEVERITIES)[number];
 
 /** What `check` says about one workload. It is part of the JSON output. */
 export interface Finding extends Pick<Explained, 'object' | 'reason' | 'remedy' | 'docs' | 'since'> {
-  readonly kind: BlockerKind | 'outage' | 'misfit' | 'empty-dir' | 'silent-node';
+  readonly kind: BlockerKind | 'outage' | 'misfit' | 'empty-dir' | 'last-try' | 'silent-node';
   readonly severity: Severity;
   /** As in `deployment/shop/web`. For a finding that is about no pod, it is the node or `cluster`. */
   readonly workload: string;

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { jsonOrNothing } from '../input/document.js';
+import { askerSchema } from './asker.js';
 
 /** An ISO 8601 time in stored data, and milliseconds in the code. */
 export const instant = z.codec(z.iso.datetime(), z.number(), {
@@ -77,6 +78,7 @@ export const causeSchema = extensible({
   force: z.boolean().optional(),
   surge: z.boolean().optional(),
   kubectl: kubectlTermsSchema.optional(),
+  asker: askerSchema.optional(),
   /** A person has asked for this fence. */
   isRequested: z.boolean().optional(),
   /** Why EC2 would not stop the instance. */

@@ -40,7 +40,10 @@ export function reportOf(parts: Omit<Report, 'version' | 'exitCode'>): Report {
       return EXIT.failed;
     if (has('refused') || plans.some(({ refusal }) => refusal)) return EXIT.refused;
     const wouldBlock = findings.some((finding) => isFinding(finding) && finding.severity === 'blocks');
-    return has('blocked') || wouldBlock ? EXIT.blocked : EXIT.done;
+    const wouldWait = plans.some(({ rungs, blockers }) =>
+      rungs?.some((rung) => rung.blockers.length + blockers.length > 0),
+    );
+    return has('blocked') || wouldBlock || wouldWait ? EXIT.blocked : EXIT.done;
   };
   return { version: 1, exitCode: exitCode(), ...parts };
 }

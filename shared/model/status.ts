@@ -1,4 +1,5 @@
 import type { MachineKindName } from '../config/schema.js';
+import type { Asker } from './asker.js';
 import type { Explained } from './blocker.js';
 import type { Profile } from './cluster.js';
 import type { Cause } from './record.js';
@@ -18,8 +19,11 @@ export interface SubjectStatus {
   readonly target: string;
   readonly instanceId?: string;
   readonly isCordoned: boolean;
+  /** drainward's label keeps it out of its load balancers. */
+  readonly isExcluded?: boolean;
   readonly pausedSince?: string;
-  readonly causes: (Pick<Cause, 'kind' | 'state'> & { since: string; beginsAt?: string; deadline?: string })[];
+  readonly pausedBy?: Asker;
+  readonly causes: (Pick<Cause, 'kind' | 'state'> & Asker & { since: string; beginsAt?: string; deadline?: string })[];
   readonly machine?: MachineStatus;
   readonly blockers: Explained[];
   readonly notes: Explained[];
@@ -28,6 +32,7 @@ export interface SubjectStatus {
 export interface Status {
   readonly cluster: Profile & {
     readonly pausedSince?: string;
+    readonly pausedBy?: Asker;
     readonly mcoAffinity: 'present' | 'missing' | 'not-applicable' | 'unknown';
     /** Why the MCO's own check of its daemon would fail, or why that could not be read. */
     readonly mcoProblem?: string;

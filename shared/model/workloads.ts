@@ -1,4 +1,4 @@
-import type { Identity, Pod, Selector } from './cluster.js';
+import type { Identity, Keeper, Labels, Pod, Selector } from './cluster.js';
 
 export interface Deployment extends Identity {
   readonly replicas: number;
@@ -18,6 +18,28 @@ export interface ReplicaSet extends Identity {
   readonly selectsOnHash: boolean;
   /** Why it cannot create a pod, such as a full quota. */
   readonly failure?: string;
+}
+
+/** A workload's number of replicas, and who sets it. */
+export interface Scale {
+  readonly replicas: number;
+  readonly podLabels: Labels;
+  readonly isRecreated: boolean;
+  readonly keeper?: Keeper;
+  readonly autoscaler?: { readonly object: string; readonly most: number; readonly keeper?: Keeper };
+}
+
+/** What lies behind a budget. `scales` goes by `workloadOf`, and is missing if it was not read or may not be. */
+export interface Study {
+  /** At least the pods that the budget covers, on every node. */
+  readonly pods: readonly Pod[];
+  readonly scales?: ReadonlyMap<string, Scale>;
+}
+
+export interface Job {
+  readonly backoffLimit: number;
+  readonly failed: number;
+  readonly ignoresEvictions: boolean;
 }
 
 /** A Service or a NetworkPolicy that selects pods by their `pod-template-hash` label. */

@@ -1,8 +1,8 @@
 import { listAttachmentsOn } from '../kubernetes/attachments.js';
 import type { Kube, Listing } from '../kubernetes/client.js';
-import { isAfter } from '../kubernetes/live-list.js';
 import { findNodes } from '../kubernetes/nodes.js';
 import { pathOf } from '../kubernetes/paths.js';
+import { isAfter } from '../kubernetes/pure/versions.js';
 import { readBudget, readNode } from '../kubernetes/read.js';
 import type { WireNode } from '../kubernetes/wire.js';
 import type { Attachment, Budget, Node, Pod } from '../model/cluster.js';

@@ -23,6 +23,7 @@ import { allInOrder, decidingAgain } from '../wait.js';
 import { Focus } from './focus.js';
 import { MachineLists } from './machine-lists.js';
 import type { Ports } from './ports.js';
+import { Studies } from './studies.js';
 import { WorkloadLists } from './workload-lists.js';
 
 /** From this many nodes on, one watch of all pods costs the server less than one for each node. */
@@ -39,6 +40,7 @@ export class Observer {
   readonly budgets: LiveList<WireBudget, Budget>;
   readonly attachments: LiveList<WireAttachment, Attachment>;
   readonly workloads: WorkloadLists;
+  readonly studies: Studies;
   readonly listeners = new Set<Listener>();
   /** How many runners share this. A single one watches only its own Node and Machine. */
   runners = 1;
@@ -72,6 +74,7 @@ export class Observer {
       (source) => this.list(source),
     );
     this.workloads = new WorkloadLists(ports.kube, (source) => this.list(source), ports.config.timings);
+    this.studies = new Studies(ports.kube, () => this.ring());
     this.budgets = this.list({
       path: pathOf('poddisruptionbudgets'),
       project: readBudget,
@@ -265,6 +268,7 @@ export class Observer {
       workloads: this.workloads.around(here),
       surgeAttempts: this.workloads.surgeAttempts,
       budgets: this.budgets.items,
+      studies: this.studies.byBudget,
       drainRules: this.machines.drainRules,
       attachments: this.attachments.items.filter((attachment) => attachment.node === node),
       ...parts,

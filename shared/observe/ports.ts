@@ -16,6 +16,8 @@ export interface Ports {
    * the cluster hangs.
    */
   readonly signal: AbortSignal;
+  /** The name of the person who runs the command. A function cannot tell who invokes it. */
+  whoAsks?(): Promise<string | undefined>;
   report(progress: Progress): void;
   show?(view: View): void;
   /** For a host that prints every answer to an eviction, as kubectl does. */

@@ -5,6 +5,7 @@ const UNKNOWN = {
   services: 'Which Services would lose their last endpoints',
   volumes: "Which nodes can reach a pod's volume",
   limits: 'How many more volumes a node can attach',
+  jobs: 'Which Jobs would fail',
   controllers: 'Which pods can be surged',
 } as const;
 

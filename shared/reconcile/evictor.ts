@@ -83,7 +83,7 @@ export class Evictor {
 
   private noteReply(action: PodAction, reply: Reply | undefined): void {
     const { ports, observer, accountant, reporter, rereads, wakeup } = this.context;
-    accountant.after(action, observer.budgets.items, reply);
+    accountant.after(action, observer.budgets.items, reply, observer.pods(action.pod.node ?? '').listVersion);
     if (reply?.kind === 'accepted' && reply.since === reply.at) reporter.asked(action);
     if (reply) ports.replied?.(action, reply);
     if (reply?.kind === 'conflict') rereads.noteDoubtAboutPods();

@@ -1,3 +1,4 @@
+import { neverAllows } from '../decide/facts/budgets.js';
 import { isHook, isOpen, ofKind } from '../decide/facts/causes.js';
 import { mayWrite } from '../decide/facts/pause.js';
 import { podObject, workloadName } from '../decide/facts/pods.js';
@@ -9,7 +10,7 @@ import { machineOf, type NodeUpdate, type PodAction, type Snapshot, type SurgeAc
 import type { Progress, ProgressKind } from '../model/progress.js';
 import { type Ports, say } from '../observe/ports.js';
 import { counted } from '../printable.js';
-import { explainAll, sentence } from '../text/blockers.js';
+import { diagnosisOf, explainAll, sentence } from '../text/blockers.js';
 import { DrainTracker } from './drain-tracker.js';
 
 /** The steps that also become Kubernetes Events, with their reasons. */
@@ -109,12 +110,18 @@ export class ProgressReporter {
   }
 
   saw(snapshot: Snapshot, { blockers, notes }: Remediation): void {
-    const isNew = ({ kind, object }: Blocker): boolean => this.told.size < this.told.add(`${kind} ${object}`).size;
-    const fresh = explainAll(
-      blockers.filter((blocker) => !goesWithoutSaying(blocker)).filter(isNew),
-      snapshot,
-      this.subject.target,
+    const { budgets = [], studies } = snapshot.contents ?? {};
+    // The remedy for a budget depends on what lies behind it. So it waits until that is read, and is said again if it changes.
+    const isUnread = (key: string): boolean =>
+      !studies?.has(key) && budgets.some((each) => each.key === key && neverAllows(each));
+    const isNew = (blocker: Blocker): boolean => {
+      const why = blocker.kind === 'budget' ? diagnosisOf(blocker, snapshot).why : '';
+      return this.told.size < this.told.add(`${blocker.kind} ${blocker.object} ${why}`).size;
+    };
+    const sayable = blockers.filter((blocker) =>
+      blocker.kind === 'budget' ? !isUnread(blocker.budget) : !goesWithoutSaying(blocker),
     );
+    const fresh = explainAll(sayable.filter(isNew), snapshot, this.subject.target);
     if (snapshot.contents) this.ports.show?.(this.tracker.view(snapshot, blockers, this.subject.target));
     for (const blocker of fresh)
       this.tell({ kind: 'blocked', text: `waiting: ${sentence(blocker)}`, object: blocker.object });

@@ -1,3 +1,4 @@
+import { holdingBudgets } from '../decide/facts/budgets.js';
 import { decide, hookEndsAt, type Remediation } from '../decide/index.js';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import {
@@ -15,7 +16,7 @@ import { type Ports, say } from '../observe/ports.js';
 import { rehearse } from '../preview/rehearse.js';
 import { explainAll } from '../text/blockers.js';
 import { SECOND } from '../time.js';
-import { backoff, decidingAgain, sleep } from '../wait.js';
+import { backoff, decidingAgain, LINGERS_AFTER, sleep, within } from '../wait.js';
 import { isFinal, isUncordon, perform, sendInBackground } from './actions.js';
 import { hasWorkLeft, outcomeOf } from './pure/outcome.js';
 import { type Limits, nextWake, Waiter } from './waiter.js';
@@ -128,6 +129,10 @@ export class Runner {
       try {
         const [snapshot, decision] = await this.advance(true);
         if (!hasWorkLeft(this.task, decision) || !(await this.waiter.wait(snapshot, decision, limits))) {
+          await within(
+            LINGERS_AFTER,
+            work.observer.studies.load(holdingBudgets(decision.blockers, snapshot.contents?.budgets)),
+          );
           return this.verdict(snapshot, decision);
         }
         [failingSince, failures] = [undefined, 0];
@@ -184,6 +189,7 @@ export class Runner {
       if (hookEndsAt(machineOf(snapshot), snapshot) !== undefined) work.state.witness({ hadHook: true });
       if (step && (isFinal(step) || (step.kind === 'update-node' && !step.record?.cordon)))
         this.lastNotes = decision.notes;
+      work.observer.studies.follow(holdingBudgets(decision.blockers, snapshot.contents?.budgets));
       work.reporter.track(snapshot, decision);
       if (step?.kind !== 'update-node') work.reporter.saw(snapshot, decision);
       if (hasWork || step) work.accountant.saw(decision, snapshot);

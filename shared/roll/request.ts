@@ -9,6 +9,7 @@ export interface RollRequest extends Choice {
   readonly force?: boolean;
   readonly surge?: boolean;
   readonly exec?: string;
+  readonly reason?: string;
   readonly waitsForReboot: boolean;
   readonly startsOver: boolean;
 }

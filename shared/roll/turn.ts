@@ -96,8 +96,8 @@ export class NodeTurn {
     const node = await this.awaitResume();
     if (!node) return plainResult(this.turn.name, 'gone');
     await this.note({ phase: 'draining', moved: this.turn.moved ?? (await this.moved.before(node)) });
-    const { force, surge } = request;
-    const drain = { action: 'drain', targets: [`node/${node.name}`], force, surge } as const;
+    const { force, surge, reason } = request;
+    const drain = { action: 'drain', targets: [`node/${node.name}`], force, surge, reason } as const;
     const result = await observing(ports, async (observer) => {
       const { results, tasks } = await requestDrain(ports, observer, drain);
       return results[0] ?? (await runTasks(ports, observer, tasks, host.limits))[0];
@@ -192,7 +192,7 @@ export class NodeTurn {
       if (waits.length === 0) return;
       const blockers = explainAll(
         waits.map((wait) => ({ object: `node/${name}`, since, ...wait })),
-        {},
+        ports,
         name,
       );
       if (Date.now() >= host.limits.until) throw new Stopped({ ...plainResult(name, 'blocked'), blockers });

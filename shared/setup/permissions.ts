@@ -109,7 +109,15 @@ export const PERMISSIONS: readonly Permission[] = [
   { group: '', resource: 'persistentvolumeclaims', verbs: ['get'], why: 'Tell which volumes belong to pods that stay' },
   { group: '', resource: 'persistentvolumes', verbs: ['get'], why: "Read a volume's zone, for plan" },
   { group: 'storage.k8s.io', resource: 'csinodes', verbs: ['list'], why: 'Read how many volumes fit a node, for plan' },
-  { group: 'discovery.k8s.io', resource: 'endpointslices', verbs: ['list'], why: "Foretell a Service's outage" },
+  {
+    group: 'discovery.k8s.io',
+    resource: 'endpointslices',
+    verbs: ['list'],
+    why: "Foretell a Service's outage, and see one",
+  },
+  { group: 'apps', resource: 'statefulsets', verbs: ['list'], why: 'Find a remedy for a budget' },
+  { group: 'autoscaling', resource: 'horizontalpodautoscalers', verbs: ['list'], why: 'Find a remedy for a budget' },
+  { group: 'batch', resource: 'jobs', verbs: ['list'], why: 'See whether a Job has lost a try' },
   { group: '', resource: 'events', verbs: ['create'], why: 'Tell people what happened' },
   {
     group: '',

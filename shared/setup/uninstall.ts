@@ -92,7 +92,7 @@ function markChanges(ports: Ports, observer: Observer): Change[] {
     };
     const resume = pausedNodes(node ? [node] : []).map((paused) => ({
       text: `resume ${paused.name}`,
-      make: () => setNodePause(ports.kube, paused, false),
+      make: () => setNodePause(ports.kube, paused, undefined),
     }));
     return [...(isMarked ? [undo] : []), ...resume];
   });

@@ -26,5 +26,5 @@ export async function hintsForLostNodes({ kube, aws, signal }: Ports, observer: 
 
 export async function reportAwsMachines({ kube, config }: Ports, observer: Observer): Promise<Explained[]> {
   if (!config.machineKinds.includes('cluster-api')) return [];
-  return explainAll(await findLeftAwsMachines(kube, observer.machines.all), {}, '');
+  return explainAll(await findLeftAwsMachines(kube, observer.machines.all), { config }, '');
 }

@@ -1,9 +1,16 @@
 import { formatDuration } from '../config/duration.js';
 import type { Account, Cost } from '../model/account.js';
-import { isoTime } from '../printable.js';
+import { type Asker, LONGEST_REASON } from '../model/asker.js';
+import { isoTime, shortened } from '../printable.js';
 
-export function costSentence({ object, what, isUnconfirmed }: Cost): string {
-  return `${object} ${what}${isUnconfirmed ? ' (asked for, but not seen to happen)' : ''}`;
+export function costSentence({ kind, object, what, isUnconfirmed, endedAt }: Cost): string {
+  if (kind === 'outage' && !endedAt) return `${object} ${what}, and none was Ready yet when drainward last looked`;
+  return `${object} ${what}${isUnconfirmed && kind !== 'unknown' ? ' (asked for, but not seen to happen)' : ''}`;
+}
+
+/** Words to follow what was asked for, such as `, by ana: "new kernel"`. */
+export function askedBy({ by, reason }: Asker = {}): string {
+  return `${by ? `, by ${shortened(by, LONGEST_REASON)}` : ''}${reason ? `: "${shortened(reason, LONGEST_REASON)}"` : ''}`;
 }
 
 export function accountHeading({ target, instanceId, causes, startedAt, endedAt, outcome }: Account): string {

@@ -1,11 +1,26 @@
+import { PLAIN_REACH } from '../config/schema.js';
+import { podObject } from '../decide/facts/pods.js';
 import type { Refuser } from '../model/attempt.js';
 import type { Registration } from '../model/balancers.js';
 import type { Blocker, Explained } from '../model/blocker.js';
 import { machineOf, type Snapshot } from '../model/decision.js';
 import { KEYS, UPSTREAM } from '../names.js';
-import { counted, isoTime, quoted, shellWord, shortened } from '../printable.js';
+import { counted, isoTime, quoted, shortened } from '../printable.js';
+import { askedBy } from './accounts.js';
+import { type Diagnosis, diagnose } from './budgets.js';
 import { FENCE_OBSTACLES } from './fence.js';
 import { sectionFor } from './manual.js';
+import {
+  fix,
+  kubectlArguments,
+  look,
+  mergePatch,
+  override,
+  type Remedy,
+  type Step,
+  spelledOut,
+  type Words,
+} from './remedy.js';
 import { surgeWords } from './surge.js';
 
 const LONGEST_MESSAGE = 400;
@@ -16,18 +31,20 @@ const RECORD_FAULTS = {
   newer: 'has a record from a newer drainward',
 };
 
-const REFUSALS: Record<Refuser, readonly [lead: string, remedy: string]> = {
+const REFUSALS: Record<Refuser, Words> = {
   webhook: [
     'was refused eviction by a webhook',
     "The pod's operator may be moving it, so drainward keeps asking. If nothing happens, check that operator.",
   ],
   'failed-webhook': [
     'cannot be evicted, because a webhook does not work',
-    'Repair the webhook, or set its failurePolicy to Ignore: kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations',
+    'Repair the webhook, or set its failurePolicy to Ignore.',
+    look('To list the webhooks', 'kubectl', 'get', 'validatingwebhookconfigurations,mutatingwebhookconfigurations'),
   ],
   policy: [
     'was refused eviction by an admission policy',
-    "Ask the policy's owner to let it go: kubectl get validatingadmissionpolicies",
+    "Ask the policy's owner to let it go.",
+    look('To list the policies', 'kubectl', 'get', 'validatingadmissionpolicies'),
   ],
   throttling: [
     'waits because the API server is throttling requests',
@@ -36,42 +53,18 @@ const REFUSALS: Record<Refuser, readonly [lead: string, remedy: string]> = {
   server: ['was refused eviction', 'Fix the problem that the server names. drainward keeps asking.'],
 };
 
-/** Remedies build their commands from these parts, which are already quoted for a shell. */
-interface Context {
+export interface Wording {
+  readonly snapshot: Partial<Pick<Snapshot, 'machine' | 'contents'>>;
+  /** What drainward's own commands are given. */
   readonly target: string;
-  /** This command would override the budgets and opt-outs that hold the pods. */
-  readonly force: string;
-  /** This is kubectl's flag for the Machine's namespace. */
-  readonly namespaceFlag: string;
-}
-
-function explain(blocker: Blocker, context: Context): Explained {
-  const [reason, remedy] = words(blocker, context);
-  const givesWayAt =
-    'givesWayAt' in blocker && blocker.givesWayAt !== undefined ? isoTime(blocker.givesWayAt) : undefined;
-  const refusedBy = 'refusedBy' in blocker ? blocker.refusedBy : undefined;
-  return {
-    kind: blocker.kind,
-    object: blocker.object,
-    reason,
-    remedy,
-    docs: sectionFor(blocker.kind),
-    refusedBy,
-    since: isoTime(blocker.since),
-    givesWayAt,
-  };
+  /** kubectl's arguments for the object, if a remedy is to cover more than the blocker's own. */
+  readonly objects?: readonly string[];
 }
 
 /** Puts a blocker on one line. The remedy comes last, because it may end with a command that people will copy. */
 export function sentence({ kind, object, reason, remedy, givesWayAt }: Explained): string {
   const until = givesWayAt ? `, until ${givesWayAt} at the latest` : '';
   return `${object} ${reason}${until}. See ${sectionFor(kind)}. ${remedy}`;
-}
-
-/** Turns a name such as `pod/shop/web-1` into kubectl's arguments. */
-function kubectlArguments(object: string): string {
-  const [kind = '', first = '', second] = object.split('/').map(shellWord);
-  return second === undefined ? `${kind} ${first}` : `${kind} ${second} -n ${first}`;
 }
 
 function targetOf({ balancer, state }: Registration): string {
@@ -83,20 +76,51 @@ function deliberateWait({ by, until }: { by?: string; until?: number }): string 
   return by ? `, and ${by} waits for it${until === undefined ? '' : ` until ${isoTime(until)}`}` : '';
 }
 
-function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [reason: string, remedy: string] {
-  const object = kubectlArguments(blocker.object);
+export function blockerWords(blocker: Blocker, { snapshot, target, objects }: Wording): Words {
+  const machine = machineOf(snapshot);
+  const inNamespace = machine?.namespace && !blocker.object.match(/\/.*\//) ? ['-n', machine.namespace] : [];
+  const object = objects ?? kubectlArguments(blocker.object);
+  const forced = machine?.deletedAt === undefined ? ['drain', target] : ['finish', machine.name];
+  const force = (lead: string): Step => override(`As a last resort, ${lead}`, 'drainward', ...forced, '--force');
+  const ours = (lead: string, command: string, ...flags: string[]): Step =>
+    fix(lead, 'drainward', command, target, ...flags);
+  const annotate = (lead: string, change: string): Step =>
+    fix(lead, 'kubectl', 'annotate', ...object, change, '--overwrite');
+  const editMachine = (lead: string): Step => fix(lead, 'kubectl', 'edit', ...object, ...inNamespace);
+  const describe = (lead: string): Step => look(lead, 'kubectl', 'describe', ...object);
   switch (blocker.kind) {
     case 'budget': {
-      const held = `is held by PodDisruptionBudget ${blocker.budget} (${blocker.healthy} healthy, ${blocker.desired} needed)`;
-      return blocker.isUnready
-        ? [`is unready and ${held}`, 'Repair the pods, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.']
-        : [held, `It is evicted once another replica is Ready. Add a replica, or override the budget: ${force}`];
+      const { why, remedy, failure } = diagnosisOf(blocker, snapshot);
+      const budget = `PodDisruptionBudget ${blocker.budget}`;
+      const counts = `${budget} (${blocker.healthy} healthy, ${blocker.desired} needed)`;
+      const reason = failure
+        ? `is held by ${budget}, which Kubernetes cannot work out: ${shortened(failure, LONGEST_MESSAGE)}`
+        : blocker.healthy > blocker.desired
+          ? `waits for its turn under ${budget}`
+          : `${blocker.isUnready ? 'is unready and ' : ''}is held by ${counts}`;
+      // Where a replacement is on its way, or could not start, an override would only take more pods away.
+      return [
+        reason,
+        ...remedy,
+        ...(why === 'never-allows' || why === 'sync-failed' ? [force('override the budget')] : []),
+      ];
     }
-    case 'overlapping-budgets':
+    case 'overlapping-budgets': {
+      const [namespace = ''] = blocker.budgets[0]?.split('/') ?? [];
+      const names = blocker.budgets.map((key) => key.slice(namespace.length + 1));
       return [
         `is covered by more than one PodDisruptionBudget (${blocker.budgets.join(', ')}), so it cannot be evicted`,
-        'Change the selectors so that one budget covers the pod.',
+        fix(
+          'Narrow their selectors, so that each pod has one budget',
+          'kubectl',
+          'edit',
+          'pdb',
+          ...names,
+          '-n',
+          namespace,
+        ),
       ];
+    }
     case 'surging':
     case 'surge-delayed':
     case 'replacement-stuck':
@@ -105,8 +129,8 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'surge-given-up':
       return surgeWords(blocker, target);
     case 'not-fenced': {
-      const [because, remedy] = FENCE_OBSTACLES[blocker.why];
-      return [`is not fenced, because ${because}${blocker.message ? `: ${blocker.message}` : ''}`, remedy];
+      const [because, ...remedy] = FENCE_OBSTACLES[blocker.why];
+      return [`is not fenced, because ${because}${blocker.message ? `: ${blocker.message}` : ''}`, ...remedy];
     }
     case 'stop-ends-instance':
       return [
@@ -133,22 +157,40 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
         'Its open connections end with the instance.',
       ];
     case 'bare-pod':
-      return ['has no controller, so nothing would replace it', `Delete it yourself, or accept the loss: ${force}`];
+      return [
+        'has no controller, so nothing would replace it',
+        annotate('If the pod may be lost, mark it as safe to evict', `${UPSTREAM.safeToEvict}=true`),
+        force('remove it'),
+      ];
     case 'do-not-disrupt':
       return [
         `is marked ${UPSTREAM.doNotDisrupt}${deliberateWait(blocker)}`,
-        `Remove the annotation, or override it: ${force}`,
+        annotate('If its owner agrees, remove the opt-out', `${UPSTREAM.doNotDisrupt}-`),
+        force('override it'),
       ];
     case 'not-safe-to-evict':
-      return [`is marked ${UPSTREAM.safeToEvict}: "false"`, `Remove the annotation, or override it: ${force}`];
+      return [
+        `is marked ${UPSTREAM.safeToEvict}: "false"`,
+        annotate('If its owner agrees, remove the opt-out', `${UPSTREAM.safeToEvict}-`),
+        force('override it'),
+      ];
     case 'wait-completed':
       return [
         `${blocker.by ? 'is' : 'has asked'} to run to completion${deliberateWait(blocker)}`,
-        `Wait for it, or stop it now: ${force}`,
+        'Let it run to its end.',
+        look(
+          'To wait for that',
+          'kubectl',
+          'wait',
+          ...object,
+          '--for=jsonpath={.status.phase}=Succeeded',
+          '--timeout=1h',
+        ),
+        force('stop it now'),
       ];
     case 'eviction-refused': {
-      const [lead, remedy] = REFUSALS[blocker.refusedBy];
-      return [`${lead}: ${shortened(blocker.message, LONGEST_MESSAGE)}`, remedy];
+      const [lead, ...remedy] = REFUSALS[blocker.refusedBy];
+      return [`${lead}: ${shortened(blocker.message, LONGEST_MESSAGE)}`, ...remedy];
     }
     case 'eviction-unanswered':
       return ['has had no answer to its eviction yet', 'A webhook may take up to 30 seconds. Wait for it.'];
@@ -165,7 +207,8 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'put-off':
       return [
         'was uncordoned, so its drain for maintenance is put off for as long as possible',
-        `It is drained at ${isoTime(blocker.until)}. To cancel that drain: drainward undo ${target}`,
+        `It is drained at ${isoTime(blocker.until)}.`,
+        ours('To cancel that drain', 'undo'),
       ];
     case 'node-unwritable':
       return [
@@ -207,7 +250,8 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'wedged':
       return [
         'is still there long after its grace ended',
-        `Check its finalizers and the node's runtime (kubectl describe ${object}), or stop the instance.`,
+        "Check its finalizers and the node's runtime, or stop the instance.",
+        describe('To see the pod'),
       ];
     case 'volume': {
       const error = blocker.error ? ` (${shortened(blocker.error, LONGEST_MESSAGE)})` : '';
@@ -221,28 +265,39 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
         'may still be a load balancer target',
         `Wait until ${isoTime(blocker.until)}, when loadBalancerDelay ends.`,
       ];
-    case 'paused':
-      return blocker.scope === 'cluster'
-        ? ['is held because the cluster is paused', 'To let drainward work again: drainward resume']
-        : ['is paused', `To let drainward work again: drainward resume ${target}`];
+    case 'paused': {
+      const [isWide, by] = [blocker.scope === 'cluster', askedBy(blocker.asker)];
+      const resume = fix('To let drainward work again', 'drainward', 'resume', ...(isWide ? [] : [target]));
+      return [`${isWide ? 'is held because the cluster is paused' : 'is paused'}${by}`, resume];
+    }
     case 'no-place':
       return [
         'waits for its turn, because as many nodes are out of service as maxVoluntaryDrains allows',
-        `Its drain starts when one of them is back in service or gone. To start now: drainward drain ${target}`,
+        'Its drain starts when one of them is back in service or gone.',
+        ours('To start now', 'drain'),
       ];
     case 'node-updating':
-      return ['is being updated by the Machine Config Operator', 'Wait for the update: oc get machineconfigpool'];
+      return [
+        'is being updated by the Machine Config Operator',
+        'Wait for the update.',
+        look('To follow it', 'oc', 'get', 'machineconfigpool'),
+      ];
     case 'node-do-not-disrupt':
-      return [`is marked ${UPSTREAM.doNotDisrupt}`, `Remove the annotation, or drain it: drainward drain ${target}`];
+      return [`is marked ${UPSTREAM.doNotDisrupt}`, ours('Remove the annotation, or drain it', 'drain')];
     case 'node-not-joined':
       return [
         'has no Node yet, but is new enough to join',
         `If no Node appears, its lifecycle hook is completed at ${isoTime(blocker.until)}.`,
       ];
     case 'hook-held':
+      if (blocker.isDrained)
+        return [
+          `is drained, and its instance is terminated when the hook is completed at ${isoTime(blocker.until)}`,
+          'Nothing is left to move.',
+        ];
       return [
         `is not drained, but its instance will still be terminated when the hook is completed at ${isoTime(blocker.until)}`,
-        `To move its pods first: drainward drain ${target}`,
+        ours('To move its pods first', 'drain'),
       ];
     case 'machine-hook':
       return [
@@ -252,7 +307,8 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'machine-controller':
       return [
         'waits for the machine controller to terminate its instance',
-        `Otherwise drainward terminates it at ${isoTime(blocker.until)}. To do so now: drainward finish ${target} --take-over`,
+        `Otherwise drainward terminates it at ${isoTime(blocker.until)}.`,
+        ours('To do so now', 'finish', '--take-over'),
       ];
     case 'finalizers':
       return [
@@ -279,17 +335,20 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'machine-unwritable':
       return [
         `cannot be written: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        `The webhook checks the whole Machine at every write. Correct the field that it names, such as the providerSpec: kubectl edit ${object}${namespaceFlag}`,
+        'The webhook checks the whole Machine at every write.',
+        editMachine('Correct the field that it names, such as the providerSpec'),
       ];
     case 'machine-invalid':
       return [
         `no longer validates, so drainward's hook cannot be removed from it: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        `Once it is deleted and drained, drainward terminates its instance in place of the machine controller. To avoid that, correct the field: kubectl edit ${object}${namespaceFlag}`,
+        'Once it is deleted and drained, drainward terminates its instance in place of the machine controller.',
+        editMachine('Correct the field to avoid that'),
       ];
     case 'drain-rules-unread':
       return [
         `is not drained, because Cluster API's MachineDrainRules cannot be read: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        `If a permission is missing, run drainward install with cluster-api in machineKinds. To drain without the rules: ${force}`,
+        'If a permission is missing, an administrator must run install with cluster-api in machineKinds.',
+        force('drain without the rules'),
       ];
     case 'node-silent':
       return [
@@ -299,7 +358,10 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'aws-machine-left':
       return [
         'is left behind by its Machine, and nothing will remove its finalizer',
-        `If EC2 says that its instance is terminated: kubectl patch ${object} --type=merge -p '{"metadata":{"finalizers":null}}'`,
+        fix(
+          'If EC2 says that its instance is terminated, remove the finalizer',
+          ...mergePatch(blocker.object, { metadata: { finalizers: null } }),
+        ),
       ];
     case 'machine-paused':
       return [
@@ -309,17 +371,17 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'machine-out-of-reach':
       return [
         `belongs to ${blocker.machine}, which cannot be seen from here`,
-        'It may live in a management cluster: work on it there. If it lives here, add its kind to machineKinds and run drainward install.',
+        'It may live in a management cluster: work on it there. If it lives here, add its kind to machineKinds and have an administrator run install.',
       ];
     case 'machine-kind-off':
       return [
         `is being deleted, but ${blocker.machineKind} is not in machineKinds`,
-        `Add that kind to machineKinds, or finish this deletion by hand: drainward finish ${target}`,
+        ours('Add that kind to machineKinds, or finish this deletion by hand', 'finish'),
       ];
     case 'machine-hook-held':
       return [
         `is not drained, but drainward's hook will let its Machine's deletion go on at ${isoTime(blocker.until)}`,
-        `To move its pods in safe order first: drainward finish ${target}`,
+        ours('To move its pods in safe order first', 'finish'),
       ];
     case 'stays-cordoned':
       return [
@@ -334,34 +396,39 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'stale-taint':
       return [
         'still has the taint of a scale-down that the autoscaler has given up',
-        `If the autoscaler has restarted, remove it: kubectl taint ${object} ${UPSTREAM.toBeDeleted}-`,
+        fix('If the autoscaler has restarted, remove it', 'kubectl', 'taint', ...object, `${UPSTREAM.toBeDeleted}-`),
       ];
     case 'mco-rollout-stalled':
       return [
         "is stuck stopping, and so stalls the rollout of the MCO's daemon",
-        `To clear it, finish the deletion of its Machine: drainward finish ${shellWord(blocker.machine)}`,
+        fix('To clear it, finish the deletion of its Machine', 'drainward', 'finish', blocker.machine),
       ];
     case 'record':
       return [
         RECORD_FAULTS[blocker.fault],
         blocker.fault === 'newer'
           ? 'Upgrade this copy of drainward.'
-          : `The record is ignored. To remove it: drainward undo ${target}`,
+          : ours('The record is ignored. To remove it', 'undo'),
       ];
     case 'unsealed':
       return blocker.cause === 'fence'
         ? [
             'has a request for a fence that is not sealed, so its instance is not stopped',
-            `If you mean it, ask again: drainward fence ${target}`,
+            ours('If you mean it, ask again', 'fence'),
           ]
         : [
             `has a record of the cause ${blocker.cause} that is not sealed, so its drain has no deadline and overrides nothing`,
-            `An older drainward or the node's kubelet wrote it. If the node must be empty by a certain time, say so: drainward drain ${target} --deadline 1h`,
+            "An older drainward or the node's kubelet wrote it.",
+            ours('If the node must be empty by a certain time, say so', 'drain', '--deadline', '1h'),
           ];
     case 'single-node':
       return ['is the only node of a single-node cluster, which is never drained', 'Its pods have nowhere to go.'];
     case 'last-node':
-      return ['is the last schedulable node', 'Add or uncordon another node first.'];
+      return [
+        'is the last schedulable node',
+        'Add or uncordon another node first.',
+        look('To see the others', 'kubectl', 'get', 'nodes'),
+      ];
     case 'control-plane':
       return ['is part of the control plane', "Use the platform's own procedure for control-plane nodes."];
     case 'hibernating':
@@ -371,12 +438,13 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'not-deleting':
       return [
         'is not being deleted, and finish never starts a deletion',
-        `To start one: oc delete ${object}${namespaceFlag}`,
+        fix('To start one', 'kubectl', 'delete', ...object, ...inNamespace, '--wait=false'),
       ];
     case 'not-ready-elsewhere':
       return [
         `has ${blocker.ready} of the ${counted(blocker.needed, 'Ready pod')} that it had before the drain${blocker.message ? `: ${shortened(blocker.message, LONGEST_MESSAGE)}` : ''}`,
-        `The roll goes on when they are Ready. To give the node back instead, stop the roll and run: drainward undo ${target}`,
+        'The roll goes on when they are Ready.',
+        ours('To stop the roll and give the node back instead', 'undo'),
       ];
     case 'node-not-back':
       if (blocker.awaits === 'removal')
@@ -391,7 +459,8 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
         ];
       return [
         blocker.awaits === 'reboot' ? 'has not reported a new boot id yet' : 'is not Ready yet',
-        `The roll goes on when it is back. To see why it is not: kubectl describe ${object}`,
+        'The roll goes on when it is back.',
+        describe('To see why it is not'),
       ];
     case 'out-of-scope':
       return [
@@ -418,12 +487,14 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
     case 'csi-plugin-evicted':
       return [
         'is a CSI plugin that somebody else has evicted',
-        'Its replacement will finish the unmounts. To protect it from the autoscaler in future: drainward sweep',
+        'Its replacement will finish the unmounts.',
+        'A sweep protects such plugins from the autoscaler.',
       ];
     case 'volume-left':
       return [
         `still had volume ${blocker.volume} attached when the wait ended`,
-        `drainward did not force the volume off. To see why it stayed: kubectl describe ${object}`,
+        'drainward did not force the volume off.',
+        describe('To see why it stayed'),
       ];
     case 'bad-order':
       return [
@@ -433,15 +504,34 @@ function words(blocker: Blocker, { target, force, namespaceFlag }: Context): [re
   }
 }
 
+export function diagnosisOf(
+  { object, budget: key }: Blocker & { kind: 'budget' },
+  { contents }: Wording['snapshot'],
+): Partial<Diagnosis> & { remedy: Remedy; failure?: string } {
+  const pod = contents?.pods.find((each) => podObject(each) === object);
+  const budget = contents?.budgets.find((each) => each.key === key);
+  if (!pod || !budget) return { remedy: ['It is evicted as soon as the budget has room.'] };
+  return { ...diagnose(pod, budget, contents?.studies?.get(key)), failure: budget.failure };
+}
+
+/** Without a configuration, the commands in the remedies get no flags. */
 export function explainAll(
   blockers: readonly Blocker[],
-  snapshot: Pick<Snapshot, 'machine'>,
+  snapshot: Partial<Pick<Snapshot, 'machine' | 'contents' | 'config'>>,
   target: string,
 ): Explained[] {
-  const machine = machineOf(snapshot);
-  const command = machine?.deletedAt === undefined ? `drain ${shellWord(target)}` : `finish ${shellWord(machine.name)}`;
-  const namespaceFlag = machine?.namespace ? ` -n ${shellWord(machine.namespace)}` : '';
-  return blockers.map((blocker) =>
-    explain(blocker, { target: shellWord(target), force: `drainward ${command} --force`, namespaceFlag }),
-  );
+  return blockers.map((blocker) => {
+    const [reason, ...remedy] = blockerWords(blocker, { snapshot, target });
+    return {
+      kind: blocker.kind,
+      object: blocker.object,
+      reason,
+      ...spelledOut(remedy, snapshot.config?.reach ?? PLAIN_REACH),
+      docs: sectionFor(blocker.kind),
+      why: blocker.kind === 'budget' ? diagnosisOf(blocker, snapshot).why : undefined,
+      refusedBy: 'refusedBy' in blocker ? blocker.refusedBy : undefined,
+      since: isoTime(blocker.since),
+      givesWayAt: 'givesWayAt' in blocker && blocker.givesWayAt !== undefined ? isoTime(blocker.givesWayAt) : undefined,
+    };
+  });
 }

@@ -1,14 +1,19 @@
 import type { FenceObstacle } from '../model/blocker.js';
+import { look, type Words } from './remedy.js';
 
 /** Each entry has the words that follow "is not fenced, because", and then the remedy. */
-export const FENCE_OBSTACLES: Record<FenceObstacle, readonly [because: string, remedy: string]> = {
+export const FENCE_OBSTACLES: Record<FenceObstacle, Words> = {
   'not-silent': ['its kubelet still sends heartbeats', 'A live kubelet can stop its pods, so drain the node instead.'],
   'nothing-held': [
     "it holds no controller's pod with a volume, and none of a StatefulSet",
     'Kubernetes replaces its other pods by itself.',
   ],
   'control-plane': ['it is part of the control plane', "Use the platform's own procedure for control-plane nodes."],
-  updating: ['the Machine Config Operator is updating it', 'It may be rebooting. See: oc get machineconfigpool'],
+  updating: [
+    'the Machine Config Operator is updating it',
+    'It may be rebooting.',
+    look('To follow the update', 'oc', 'get', 'machineconfigpool'),
+  ],
   'many-silent': [
     'over a fifth of the workers are silent',
     'That suggests a network fault, and their pods may still be serving. Look for that first.',

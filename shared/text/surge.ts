@@ -2,6 +2,7 @@ import type { SurgeReason } from '../model/blocker.js';
 import type { ForetoldOutage, Outage } from '../model/plan.js';
 import { KEYS, UPSTREAM } from '../names.js';
 import { shortened } from '../printable.js';
+import { fix, fixLocally, type Words } from './remedy.js';
 
 const LONGEST_MESSAGE = 400;
 
@@ -55,9 +56,7 @@ export function outageSentence({ workload, services, heldBy, whyNot }: Outage): 
   return `${workload} would be left with no Ready pod${held}. ${whyNot ? `--surge would not prevent that: ${whyNot}` : '--surge would prevent that'}.${clients}`;
 }
 
-/** Words a blocker of a surge. `target` must already be quoted for a shell. */
-export function surgeWords(blocker: SurgeReason, target: string): [reason: string, remedy: string] {
-  const without = `To go on without a surge, turn the key surge off and run: drainward drain ${target}`;
+export function surgeWords(blocker: SurgeReason, target: string): Words {
   switch (blocker.kind) {
     case 'surging':
       return ['waits for its replacement to be Ready on another node', 'Wait for the replacement to start.'];
@@ -69,17 +68,20 @@ export function surgeWords(blocker: SurgeReason, target: string): [reason: strin
           ]
         : [
             'cannot be surged while its Deployment is rolling out or short of Ready pods',
-            `Wait for the Deployment, or repair it. ${without}`,
+            'Wait for the Deployment, or repair it.',
+            fix('To go on without a surge, turn the key surge off and drain again', 'drainward', 'drain', target),
           ];
     case 'replacement-stuck':
       return [
         `has a replacement that cannot start: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        `Make room for the replacement, or repair it. To give up and keep the old pod: drainward undo ${target}`,
+        'Make room for the replacement, or repair it.',
+        fix('To give up and keep the old pod', 'drainward', 'undo', target),
       ];
     case 'surge-refused':
       return [
         `cannot be surged: ${shortened(blocker.message, LONGEST_MESSAGE)}`,
-        `The functions may surge only once drainward install has run with surge: true. To surge with your own rights instead: drainward drain ${target} --surge`,
+        'The functions may surge only once an administrator has run install with surge: true.',
+        fixLocally('To surge with your own rights instead', 'drain', target, '--surge'),
       ];
     case 'not-put-back':
       return [

@@ -1,8 +1,6 @@
-import { execFile } from 'node:child_process';
-import { dirname } from 'node:path';
-import { promisify } from 'node:util';
 import { expect, it } from 'vitest';
 import { runTrials } from '../forecasts/trial.js';
+import { shellOf } from '../support/paste.js';
 import { accountWith, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ byHand: true });
@@ -10,10 +8,7 @@ const { sandbox, add, nodes, cli, api } = world;
 
 const summary = (run) => run.json.findings.map(({ workload, kind, severity }) => `${severity} ${workload} ${kind}`);
 const EMPTY_DIR = { volumes: [{ name: 'cache', emptyDir: {} }] };
-const paste = (command) =>
-  promisify(execFile)('/bin/sh', ['-c', command], {
-    env: { ...sandbox.env('kubectl'), PATH: dirname(sandbox.programs.kubectl) },
-  });
+const paste = shellOf(world);
 
 it('groups what it finds by workload, worst first, and its remedies clear the way when they are pasted', async () => {
   const [a, b] = await nodes.addMany(3);

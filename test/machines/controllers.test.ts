@@ -8,7 +8,7 @@ import { names, useSandbox } from '../support/sandbox.js';
 import { ALL_KINDS } from './cluster-api-cases.js';
 
 const world = await useSandbox({ openshift: true, otherMachines: 'v1beta2', installed: ALL_KINDS });
-const { sandbox, aws, api, add, nodes, openshift, cli, start, configure, calls } = world;
+const { sandbox, aws, api, add, nodes, openshift, cli, start, configure, calls, withoutRight } = world;
 const { machines } = sandbox;
 
 const stateOf = ({ instanceId }) => aws.instance(instanceId).state;
@@ -183,16 +183,7 @@ it('under an earlier install, which cannot read MachineDrainRules, leaves the dr
   const machine = await machines.addClusterApiMachine(node, { annotations: { [OUR_HOOK]: 'drainward' } });
   await machines.delete(machine);
   const run = await stopAt(start(['sweep']), blockedBy('drain-rules-unread'));
-  expect(run.stdout).toMatch(/machinedrainrules.*drainward install/);
+  expect(run.stdout).toMatch(/machinedrainrules.*must run install/);
   expect(Object.keys(machines.find(machine).metadata.annotations ?? {})).toEqual([]);
   expect([await world.removals(), calls('TerminateInstances')]).toEqual([[], []]);
 });
-
-/** Takes a right from the account, and waits until the API server knows. */
-async function withoutRight(verb, resource) {
-  await api.update('clusterroles', 'drainward', (role) => {
-    role.rules = role.rules.filter(({ resources, verbs }) => !resources.includes(resource) || !verbs.includes(verb));
-  });
-  const canI = () => sandbox.kubectl(['auth', 'can-i', verb, resource, '-A'], { as: world.identity });
-  await expect.poll(async () => (await canI()).stdout).toMatch(/^no/);
-}

@@ -128,7 +128,7 @@ it('invalid-machine: finish, the sweep and status quote the webhook, and give a 
   expect([finish.status, status.status]).toEqual([3, 0]);
   for (const run of [finish, sweep, status]) {
     expect(run.stdout).toMatch(
-      /providerSpec.instanceType: Required value.*kubectl edit machine \S+ -n openshift-machine-api/s,
+      /providerSpec.instanceType: Required value.*kubectl edit machine.machine.openshift.io \S+ -n openshift-machine-api/s,
     );
   }
 });
@@ -230,7 +230,7 @@ describe('finish --dry-run', () => {
     await add.pod({ name: 'ledger', on: node.name });
     await Promise.all([add.budget({ name: 'ledger', minAvailable: 1 }), openshift.deleteMachine(machine)]);
     const run = await cli(['finish', machine, '--dry-run', '--json']);
-    expect(run).toExitWith(0);
+    expect(run).toExitWith(3);
     expect(run.json.plans[0].rungs.map(({ at, blockers }) => [at !== undefined, blockers[0]?.kind])).toEqual([
       [true, 'budget'],
       [false, undefined],

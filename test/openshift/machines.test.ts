@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { MCO_DAEMON } from '../../sandbox/openshift/operators.js';
+import { SETTLE } from '../../shared/decide/facts/nodes.js';
 import { blockedBy, stopAt } from '../support/cli.js';
 import { useSandbox } from '../support/sandbox.js';
 
@@ -75,6 +76,8 @@ describe('a stuck Machine', () => {
       ...['instance-unconfirmed', 'finalizers', 'foreign-instance'].map((kind) => blockedBy(kind)),
       blockedBy('machine-hook', 2),
     );
+    // A new runner would wait for a cordon to settle, if that is less than two seconds old.
+    await world.linger(SETTLE);
     // With no time to wait, a sweep looks once and reports what is left.
     const run = await cli(['sweep', '--timeout', '0s', '--json']);
     expect(run).toExitWith(3);

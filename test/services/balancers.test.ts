@@ -90,11 +90,12 @@ it("waits for a pod's address, which no label deregisters, after a change of run
 it('lets go at the deadline, and says what was left', async () => {
   configure(KEY);
   const node = await targetOf('network', 300_000);
-  const waiting = world.startHandling(aws.scaleIn(node.instanceId)[0]);
+  const [event] = aws.scaleIn(node.instanceId);
+  const waiting = world.startHandling(event);
   const isStored = async () =>
     JSON.stringify(await api.find('configmaps', 'kube-system/drainward-state'))?.includes('draining');
   await stopAt(waiting, blockedBy('balancer-target'), isStored);
-  const run = await world.handle(spotWarningEvent(node.instanceId, { time: secondsAgo(120) }));
+  const run = await world.handle({ ...event, time: secondsAgo(3600).toISOString() });
   expect(run).toExitWith(0);
   expect(calls('CompleteLifecycleAction')).toMatchObject([{ outcome: 'ok' }]);
   expect(run.stdout).toContain('was still a target of target group shop (draining) when the wait ended');

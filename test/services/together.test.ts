@@ -74,6 +74,8 @@ describe('a surge ends', () => {
       add.deployment({ name: 'web', on: node.name, replicas, requests: { cpu: '2' } }),
       add.service('web'),
     ]);
+    // Creation times are in whole seconds, and a replacement is told from its pod by being younger.
+    await world.linger(1000);
     const run = start(['drain', node.name, '--surge']);
     await expect.poll(() => run.text).toContain('cannot start');
     return { node, run, makeRoom: () => nodes.add({ allocatable: { cpu: '2' } }) };

@@ -177,6 +177,16 @@ export async function useSandbox({ installed = {}, byHand = false, ...options } 
       if (isAtLeast(26)) return;
       await waitFor(async () => (await read(node)).spec.taints?.some(({ effect }) => effect === 'NoExecute'));
     },
+    /** Takes a right from the account, and waits until the API server knows. */
+    async withoutRight(verb, resource) {
+      await sandbox.api.update('clusterroles', 'drainward', (role) => {
+        role.rules = role.rules.filter(
+          ({ resources, verbs }) => !resources.includes(resource) || !verbs.includes(verb),
+        );
+      });
+      const canI = () => sandbox.kubectl(['auth', 'can-i', verb, resource, '-A'], { as: identity });
+      await expect.poll(async () => (await canI()).stdout).toMatch(/^no/);
+    },
     /** Lets a runner have the time in which it would do the wrong thing. */
     linger: (milliseconds = 2500) => sleep(milliseconds),
   };

@@ -26,7 +26,7 @@ export const FENCE: CausePolicy = {
   merge(known, incoming) {
     if (known.occurrence !== incoming.occurrence) return incoming;
     if (!incoming.isRequested) return known;
-    return isOpen(known) ? { ...known, isRequested: true } : incoming;
+    return isOpen(known) ? { ...known, isRequested: true, asker: incoming.asker } : incoming;
   },
 
   standing: ({ isRequested }) => (isRequested ? 'asked' : 'voluntary'),

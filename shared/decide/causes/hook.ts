@@ -5,7 +5,7 @@ import type { Cause } from '../../model/record.js';
 import type { Task } from '../../model/task.js';
 import { isoTime } from '../../printable.js';
 import { HOUR, MINUTE, SECOND } from '../../time.js';
-import { isHook, isOpen, wasUncordoned } from '../facts/causes.js';
+import { isDrainedByHand, isHook, isOpen, wasUncordoned } from '../facts/causes.js';
 import { mayBeRunning, NEW_INSTANCE } from '../facts/instances.js';
 import { about } from '../facts/subject.js';
 import { IMPOSED, USUAL_TASK } from './bases.js';
@@ -116,7 +116,13 @@ export function completeHook(cause: Cause | undefined): Decision {
 export function holdHook(cause: Cause | undefined, snapshot: Snapshot): Decision {
   const until = cause?.deadline ?? 0;
   if (!cause || snapshot.now >= until) return completeHook(cause);
-  const blockers = [about(snapshot, { kind: 'hook-held', until }, cause.since)];
+  const blockers = [
+    about(
+      snapshot,
+      { kind: 'hook-held', until, isDrained: snapshot.node && isDrainedByHand(snapshot.node) },
+      cause.since,
+    ),
+  ];
   return decision({ blockers, wakeAt: [until], unfinished: ['hook'] });
 }
 

@@ -14,7 +14,13 @@ export const MANUAL: CausePolicy = {
     if (!isOpen(known)) return incoming;
     const deadline = earliestDeadline([known, incoming]);
     const deadlineSetAt = deadline === known.deadline ? known.deadlineSetAt : incoming.since;
-    return { ...incoming, since: known.since, deadline, deadlineSetAt };
+    return {
+      ...incoming,
+      since: known.since,
+      deadline,
+      deadlineSetAt,
+      asker: incoming.asker?.reason ? incoming.asker : (known.asker ?? incoming.asker),
+    };
   },
 
   safeguards: () => ['control-plane', 'last-node'],
@@ -38,12 +44,13 @@ export const MANUAL: CausePolicy = {
 
 /** The request's `deadline` counts from now. */
 export function manualCause(
-  { force, surge, deadline }: { force?: boolean; surge?: boolean; deadline?: number },
+  { force, surge, deadline, asker }: Pick<Cause, 'force' | 'surge' | 'deadline' | 'asker'>,
   now: number,
 ): Cause {
   const cause = { kind: 'manual', occurrence: isoTime(now), state: 'open', since: now } as const;
   return {
     ...cause,
+    asker,
     force: force || undefined,
     surge: surge || undefined,
     deadline: deadline === undefined ? undefined : now + deadline,

@@ -1,4 +1,4 @@
-import type { Reason } from '../../model/blocker.js';
+import type { Blocker, Reason } from '../../model/blocker.js';
 import type { Budget, Pod } from '../../model/cluster.js';
 import type { NodeContents } from '../../model/decision.js';
 import { selects } from './selectors.js';
@@ -69,4 +69,10 @@ export function budgetsWithoutRoom(pods: readonly Pod[], all: readonly Budget[])
     return pod.deletion || spend(pod, budgets, spent) ? [] : budgets.map(({ key }) => key);
   });
   return [...new Set(short)].sort();
+}
+
+/** The budgets that these blockers name. */
+export function holdingBudgets(blockers: readonly Blocker[], budgets: readonly Budget[] = []): Budget[] {
+  const keys = new Set(blockers.flatMap((blocker) => (blocker.kind === 'budget' ? blocker.budget : [])));
+  return keys.size > 0 ? budgets.filter(({ key }) => keys.has(key)) : [];
 }

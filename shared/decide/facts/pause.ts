@@ -1,3 +1,4 @@
+import type { Asker } from '../../model/asker.js';
 import type { Node, Profile } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
 import type { Subject } from './subject.js';
@@ -11,9 +12,12 @@ export function isReportOnly({ mode }: { mode?: Profile['mode'] }): boolean {
 /**
  * The pause that applies to a node. The cluster's pause is named first, because resuming only the node would not help.
  */
-export function activePause({ state, node }: Pausable): { scope: 'cluster' | 'node'; since: number } | undefined {
-  if (state?.pausedAt !== undefined) return { scope: 'cluster', since: state.pausedAt };
-  return node?.pausedAt === undefined ? undefined : { scope: 'node', since: node.pausedAt };
+export function activePause({
+  state,
+  node,
+}: Pausable): { scope: 'cluster' | 'node'; since: number; asker?: Asker } | undefined {
+  if (state?.pausedAt !== undefined) return { scope: 'cluster', since: state.pausedAt, asker: state.pausedBy };
+  return node?.pausedAt === undefined ? undefined : { scope: 'node', since: node.pausedAt, asker: node.pausedBy };
 }
 
 /** The nodes that have been paused one by one. */

@@ -131,6 +131,12 @@ export function isBare(pod: Pod): boolean {
   return !pod.owner && !isMountHelper(pod) && !(UPSTREAM.gracefulDrain in pod.labels);
 }
 
+/** The pod's emptyDirs, but for those that it declares to hold nothing of value, as Istio does for its sidecar's. */
+export function dirsAtRisk({ emptyDirs, annotations }: Pod): readonly string[] {
+  const safe = annotations[UPSTREAM.safeToEvictVolumes]?.split(',').map((name) => name.trim());
+  return safe ? emptyDirs.filter((name) => !safe.includes(name)) : emptyDirs;
+}
+
 export function servesLocalTraffic(pod: Pod, services: readonly LocalService[]): boolean {
   return services.some(({ namespace, selector }) => namespace === pod.namespace && hasLabels(pod.labels, selector));
 }

@@ -16,8 +16,9 @@ export function isHeld(node: Node | undefined): boolean {
  */
 export function holdNode({ node, contents, cannotHoldNode, proof }: Snapshot): FinalizerAction | undefined {
   if (!node || isHeld(node) || node.deletedAt !== undefined || cannotHoldNode || isDead(proof)) return undefined;
-  const volumes = contents?.attachments ?? node.attachedVolumes;
-  return volumes.length > 0 ? { kind: 'add-node-finalizer', node, finalizer: KEYS.volumes } : undefined;
+  // The Node's list of attached volumes can lag behind its kubelet's list of those in use.
+  const volumes = contents?.attachments.length ?? node.attachedVolumes.length + node.mountCount;
+  return volumes > 0 ? { kind: 'add-node-finalizer', node, finalizer: KEYS.volumes } : undefined;
 }
 
 export function unholdNode(node: Node | undefined): FinalizerAction | undefined {

@@ -17,7 +17,9 @@ export function whyReadOnly(snapshot: Snapshot): Blocker | undefined {
 /** Why nothing is written for now. */
 export function whyPaused(snapshot: Snapshot): Blocker | undefined {
   const pause = activePause(snapshot);
-  return pause ? about(snapshot, { kind: 'paused', scope: pause.scope }, pause.since) : whyTooNew(snapshot);
+  return pause
+    ? about(snapshot, { kind: 'paused', scope: pause.scope, asker: pause.asker }, pause.since)
+    : whyTooNew(snapshot);
 }
 
 export function whyTooNew(snapshot: Snapshot): Blocker | undefined {

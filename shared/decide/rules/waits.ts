@@ -4,7 +4,7 @@ import { machineOf, type Snapshot } from '../../model/decision.js';
 import type { Cause } from '../../model/record.js';
 import { MINUTE, SECOND } from '../../time.js';
 import { isVoluntary, policyOf } from '../causes/index.js';
-import { isOpen } from '../facts/causes.js';
+import { isDrainedByHand, isOpen } from '../facts/causes.js';
 import { hasBegunToDrain } from '../facts/nodes.js';
 import { about } from '../facts/subject.js';
 import { machineHold } from '../machines/rungs.js';
@@ -38,7 +38,8 @@ function whyNotVolunteer(node: Node, snapshot: Snapshot): Reason | undefined {
   const reason = whyNotByChoice(node, snapshot);
   if (reason) return reason;
   if (node.isUpdating) return { kind: 'node-updating' };
-  if (node.refusesDisruption) return { kind: 'node-do-not-disrupt' };
+  // A person who has drained the node has overruled its opt-out.
+  if (node.refusesDisruption && !isDrainedByHand(node)) return { kind: 'node-do-not-disrupt' };
   return hasBegunToDrain(node) || canHavePlace(node, snapshot) ? undefined : { kind: 'no-place' };
 }
 

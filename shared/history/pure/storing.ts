@@ -1,6 +1,6 @@
 import { groupBy } from '../../group.js';
 import type { Account } from '../../model/account.js';
-import { accountsIn, bounded, mergeAccounts, type StoredPart } from './merge.js';
+import { accountsIn, bounded, mergeAccounts, type StoredPart, withoutVoids } from './merge.js';
 
 const MOST_ACCOUNTS = 200;
 const MOST_BYTES = 256 * 1024;
@@ -32,7 +32,7 @@ export function changeFor(parts: readonly NewPart[], stored: readonly StoredPart
     const last = own.find(({ isLast }) => isLast);
     if (!last) return own;
     const rest = [...own, ...others].flatMap(({ account }) => (account?.id === id ? [account] : []));
-    const account = mergeAccounts(last.account, ...rest);
+    const account = withoutVoids(mergeAccounts(last.account, ...rest));
     joined.set(id, account);
     return [{ ...last, account }];
   });

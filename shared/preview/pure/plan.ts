@@ -1,5 +1,5 @@
 import { graceWithin } from '../../decide/facts/deadlines.js';
-import { isBare, podObject, tierName } from '../../decide/facts/pods.js';
+import { dirsAtRisk, isBare, podObject, tierName } from '../../decide/facts/pods.js';
 import { leavingNodes } from '../../decide/facts/replicas.js';
 import { decideEvictions, scheduleOf } from '../../decide/index.js';
 import type { Blocker } from '../../model/blocker.js';
@@ -75,7 +75,7 @@ export function planDrain(start: Snapshot): DrainPlan {
 function lossesOf(pod: Pod): string[] {
   return [
     ...(isBare(pod) ? [`${podObject(pod)} itself, which no controller replaces`] : []),
-    ...pod.emptyDirs.map((name) => `the data in emptyDir ${name}`),
+    ...dirsAtRisk(pod).map((name) => `the data in emptyDir ${name}`),
     ...(pod.owner?.kind === 'Job' ? ["its progress, and one try of its Job's backoffLimit"] : []),
   ];
 }

@@ -1,5 +1,5 @@
 import { isSilent } from '../../decide/facts/nodes.js';
-import { podObject, workloadOf } from '../../decide/facts/pods.js';
+import { dirsAtRisk, podObject, workloadOf } from '../../decide/facts/pods.js';
 import { isTooTight } from '../../decide/facts/replicas.js';
 import { whyPaused } from '../../decide/index.js';
 import { groupBy } from '../../group.js';
@@ -9,6 +9,7 @@ import { NO_CONTENTS, type Snapshot } from '../../model/decision.js';
 import { SEVERITIES, type Severity } from '../../model/finding.js';
 import type { ForetoldOutage } from '../../model/plan.js';
 import type { Cause } from '../../model/record.js';
+import type { Job } from '../../model/workloads.js';
 import { whyNotDrain } from '../../targets/refusals.js';
 import type { Estimate, Stall, Unplaced } from './fit/index.js';
 import { type Foreseen, foresee } from './foresight.js';
@@ -28,6 +29,8 @@ export type Trouble =
   | { readonly kind: 'outage'; readonly outage: ForetoldOutage }
   | { readonly kind: 'misfit'; readonly misfit: Unplaced }
   | { readonly kind: 'empty-dir' }
+  /** The pod's Job would fail. */
+  | { readonly kind: 'last-try' }
   | { readonly kind: 'silent-node' };
 
 /** One thing that would go wrong in one node's drain. */
@@ -42,6 +45,7 @@ export function risksOf(
   snapshots: readonly NodeSnapshot[],
   cause: Cause,
   estimate: Estimate,
+  jobs: ReadonlyMap<string, Job>,
 ): { risks: DrainRisk[]; drains: Foreseen[] } {
   const nodes = snapshots.map(({ node }) => node);
   const alsoLeaving = nodes.map(({ name }) => name);
@@ -54,8 +58,21 @@ export function risksOf(
   const risks = [
     ...nodes.flatMap((node, index) => ofNode(node, refusals[index])),
     ...allowed.flatMap((snapshot, index) => risksIn(drains[index] as Foreseen, snapshot)),
+    ...lastTries(
+      drains.flatMap(({ leaving }) => leaving),
+      jobs,
+    ),
   ];
   return { risks, drains };
+}
+
+function lastTries(leaving: readonly Pod[], jobs: ReadonlyMap<string, Job>): DrainRisk[] {
+  const running = leaving.filter((pod) => !pod.deletion && jobs.has(pod.owner?.uid ?? ''));
+  return [...groupBy(running, ({ owner }) => owner?.uid ?? '')].flatMap(([uid, pods]) => {
+    const job = jobs.get(uid);
+    const fails = job && !job.ignoresEvictions && job.failed + pods.length > job.backoffLimit;
+    return fails ? pods.map((pod) => ({ trouble: { kind: 'last-try' } as const, node: pod.node ?? '', pod })) : [];
+  });
 }
 
 export type NodeSnapshot = Snapshot & { readonly node: Node };
@@ -82,7 +99,7 @@ function risksIn({ blockers, leaving, outages, misfits, stalls }: Foreseen, snap
     const surgeWouldHelp = outages.some(({ heldBy, hindrance }) => heldBy === budget.key && !hindrance);
     return ofPod(pod, { kind: 'budget', budget, when, surgeWouldHelp });
   });
-  const losing = leaving.filter(({ deletion, emptyDirs }) => !deletion && emptyDirs.length > 0);
+  const losing = leaving.filter((pod) => !pod.deletion && dirsAtRisk(pod).length > 0);
   return [
     ...ofNode(node, whyPaused(snapshot)),
     ...(isSilent(node) && leaving.length > 0 ? [{ trouble: { kind: 'silent-node' }, node: node.name } as const] : []),
@@ -97,7 +114,7 @@ function risksIn({ blockers, leaving, outages, misfits, stalls }: Foreseen, snap
 }
 
 export function severityOf({ trouble: { kind } }: DrainRisk): Severity {
-  if (kind === 'empty-dir') return 'loss';
+  if (kind === 'empty-dir' || kind === 'last-try') return 'loss';
   return kind === 'outage' || kind === 'misfit' ? 'outage' : 'blocks';
 }
 

@@ -12,6 +12,7 @@ import { ACCOUNT, KEYS, OURS, STATE } from '../../names.js';
 import type { Observer } from '../../observe/observer.js';
 import type { Ports } from '../../observe/ports.js';
 import { counted } from '../../printable.js';
+import { fix, spelledOut } from '../../text/remedy.js';
 import { ACCOUNT_USER, admissionPolicySpec } from '../admission-policy.js';
 import { hasAdmissionPolicies } from '../install.js';
 import { satisfies } from '../manifests.js';
@@ -119,9 +120,15 @@ export async function checkOtherHandlers(kube: Kube): Promise<CheckResult> {
 }
 
 export async function checkPause(observer: Observer): Promise<CheckResult> {
-  const { state, nodes } = observer.snapshot();
+  const { state, nodes, config } = observer.snapshot();
+  const resume = fix(
+    'When the reason has passed',
+    'drainward',
+    'resume',
+    ...(activePause({ state }) ? [] : pausedNodes(nodes).map(({ name }) => name)),
+  );
   const paused = [...(activePause({ state }) ? ['the cluster'] : []), ...pausedNodes(nodes).map(({ name }) => name)];
   return paused.length === 0
     ? ok('nothing is paused')
-    : warning(`paused: ${some(paused)}`, 'Run drainward resume when the reason has passed.');
+    : warning(`paused: ${some(paused)}`, spelledOut([resume], config.reach).remedy);
 }

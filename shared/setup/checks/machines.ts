@@ -11,6 +11,7 @@ import type { Observer } from '../../observe/observer.js';
 import { readMcoDaemon } from '../../openshift/mco-daemon.js';
 import { counted } from '../../printable.js';
 import { explainAll } from '../../text/blockers.js';
+import { look, spelledOut } from '../../text/remedy.js';
 import { type CheckResult, failed, ok, skipped, some, warning } from './check.js';
 
 export async function checkMco(kube: Kube, observer: Observer): Promise<CheckResult> {
@@ -27,7 +28,13 @@ export async function checkMco(kube: Kube, observer: Observer): Promise<CheckRes
   if (!why) return ok('the daemon leaves out Nodes labelled drainward/deleting');
   return warning(
     `it is there, but the MCO's check of its daemon fails: ${why}`,
-    `If that lasts, see: oc get pods -n ${MCO.namespace} -o wide`,
+    spelledOut(
+      [
+        "If that lasts, check the daemon's pods.",
+        look('To list them', 'oc', 'get', 'pods', '-n', MCO.namespace, '-o', 'wide'),
+      ],
+      snapshot.config.reach,
+    ).remedy,
   );
 }
 
@@ -45,7 +52,7 @@ export async function checkMachineHook(kube: Kube, observer: Observer): Promise<
     });
   const sweep = 'Run drainward sweep, or check that the deployed sweep runs and has this configuration.';
   const [first, ...others] = await findInvalidMachines(kube, observer);
-  const [invalid] = first ? explainAll([first[1]], { machine: observer.machines.get(first[0]) }, '') : [];
+  const [invalid] = first ? explainAll([first[1]], { ...base, machine: observer.machines.get(first[0]) }, '') : [];
   if (invalid) {
     const more = others.length > 0 ? `. The same holds for ${some(others.map(([, { object }]) => object))}` : '';
     return warning(`${invalid.object} ${invalid.reason}${more}`, invalid.remedy);
