@@ -25,12 +25,21 @@ export function undoLine(targets: readonly string[], options: Options): string {
 }
 
 export function howToGoOn({ command, args, options }: Call, subjects: ReadonlySet<string>): string {
+  const resume = `  To resume: ${commandLine(process.argv.slice(2).filter((word) => word !== '--start-over'))}`;
+  if (command === 'roll') {
+    const choice = options.selector === undefined ? args : ['-l', options.selector];
+    return [
+      options.remote
+        ? 'The functions carry the roll on.'
+        : 'The roll has stopped. A deployed sweep finishes a drain that has begun, but takes no other node.',
+      resume,
+      `  To cancel: ${commandLine(['roll', ...choice, '--cancel', ...whereFlags(options)])}`,
+    ].join('\n');
+  }
   const targets = ['drain', 'finish', 'fence'].includes(command) && args.length > 0 ? args : [...subjects];
   return [
-    command === 'roll'
-      ? 'The roll has stopped. A deployed sweep finishes a drain that has begun, but takes no other node.'
-      : 'Nothing has been undone. If drainward is deployed, its next sweep carries the work on.',
-    `  To resume: ${commandLine(process.argv.slice(2).filter((word) => word !== '--start-over'))}`,
+    'Nothing has been undone. If drainward is deployed, its next sweep carries the work on.',
+    resume,
     ...(targets.length > 0 ? [`  To undo:   ${undoLine(targets, options)}`] : []),
   ].join('\n');
 }

@@ -12,6 +12,9 @@ export interface Options {
   readonly selector?: string;
   readonly maxUnavailable?: string;
   readonly exec?: string;
+  readonly reboot?: boolean;
+  readonly delay?: string;
+  readonly cancel?: boolean;
   readonly waitForReboot?: boolean;
   readonly startOver?: boolean;
   readonly force?: boolean;
@@ -76,21 +79,26 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   },
   {
     usage: 'roll [target...]',
-    summary: 'Drain nodes a few at a time, and go on only when their pods are Ready elsewhere.',
+    summary: 'Drain or reboot nodes a few at a time, and go on only when the last ones are whole again.',
     flags: [
       SELECTOR,
       ['--max-unavailable <count>', 'Take this many nodes at a time, or a share such as 10%. The default is 1.'],
+      ['--reboot', 'Reboot each drained node through EC2, and put it back in service when it has booted.'],
       [
         '--exec <command>',
         'Run this shell command for each drained node, and then put the node back in service. The command gets DRAINWARD_NODE and DRAINWARD_INSTANCE_ID in its environment.',
       ],
       ['--wait-for-reboot', 'After the command, wait until the node has rebooted.'],
+      ['--delay <duration>', 'Wait this long after each node, before the next begins.'],
+      ['--dry-run', 'Show the order, the method and what would block. This changes nothing.'],
+      ['--cancel', 'End the unfinished roll of these nodes, and take its marks back.'],
       ['--start-over', 'Start from the first node, even if the same roll was interrupted earlier.'],
       FORCE,
       SURGE,
       REASON,
+      REMOTE,
     ],
-    example: `roll -l pool=general --wait-for-reboot --exec 'aws ec2 reboot-instances --instance-ids "$DRAINWARD_INSTANCE_ID"'`,
+    example: 'roll -l pool=general --reboot --max-unavailable 2',
   },
   {
     usage: 'finish <target>',

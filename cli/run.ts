@@ -13,6 +13,7 @@ import { openSession, type Session } from './session.js';
 const LEAVES_WORK = ['drain', 'roll', 'finish', 'fence', 'handle', 'sweep'];
 
 async function execute(session: Session): Promise<Report> {
+  if (session.command === 'roll') return (await import('./commands/roll.js')).rollPool(session);
   if (session.options.remote) return (await import('./commands/remote.js')).remote(session);
   switch (session.command) {
     case 'handle':
@@ -20,9 +21,7 @@ async function execute(session: Session): Promise<Report> {
     case 'sweep':
       return sweep(session);
     case 'check':
-      return (await import('./commands/fleet.js')).checkCluster(session);
-    case 'roll':
-      return (await import('./commands/fleet.js')).rollPool(session);
+      return (await import('./commands/check.js')).checkCluster(session);
     case 'doctor':
       return (await import('./commands/doctor.js')).doctor(session);
     case 'install':

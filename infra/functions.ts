@@ -61,6 +61,7 @@ export function addFunction(
     topicArn: props.topic?.topicArn,
     isInVpc: vpc !== undefined,
     fences: (props.fenceAfter ?? 'never') !== 'never',
+    rolls: props.remoteRolls === true,
     readsBalancers: props.waitForLoadBalancers === true,
   };
   for (const statement of statementsFor(name, stack, reach)) role.addToPolicy(statement);

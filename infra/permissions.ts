@@ -13,6 +13,7 @@ export interface Reach {
   readonly topicArn?: string;
   readonly isInVpc: boolean;
   readonly fences: boolean;
+  readonly rolls: boolean;
   readonly readsBalancers: boolean;
 }
 
@@ -42,7 +43,7 @@ function colonArn(stack: Stack, service: string, resource: string, resourceName:
 
 /** Lists everything that a function may do in AWS, apart from writing to its log and to the dead-letter queue. */
 export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): iam.PolicyStatement[] {
-  const { clusterName, busArn, secretName, secretKeyArn, topicArn, isInVpc, fences, readsBalancers } = reach;
+  const { clusterName, busArn, secretName, secretKeyArn, topicArn, isInVpc, fences, rolls, readsBalancers } = reach;
   const tag = clusterTag(clusterName);
   const acts = name !== 'sweep';
   const statements: (iam.PolicyStatementProps | false)[] = [
@@ -55,14 +56,18 @@ export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): i
       conditions: { Null: { [`autoscaling:ResourceTag/${tag}`]: 'false' } },
     },
     acts && {
-      actions: ['ec2:TerminateInstances', ...(fences ? ['ec2:StopInstances'] : [])],
+      actions: [
+        'ec2:TerminateInstances',
+        ...(fences ? ['ec2:StopInstances'] : []),
+        ...(rolls ? ['ec2:RebootInstances'] : []),
+      ],
       resources: [stack.formatArn({ service: 'ec2', resource: 'instance', resourceName: '*' })],
       conditions: { StringEquals: { [`aws:ResourceTag/${tag}`]: 'owned' } },
     },
     fences && { actions: ['ec2:DescribeInstanceTypes'], resources: ['*'] },
     name === 'step' && readsBalancers && { actions: BALANCER_ACTIONS, resources: ['*'] },
-    acts && { actions: ['states:StartExecution'], resources: [stateMachineArn(stack, clusterName)] },
-    name !== 'step' && {
+    (acts || rolls) && { actions: ['states:StartExecution'], resources: [stateMachineArn(stack, clusterName)] },
+    (name !== 'step' || rolls) && {
       actions: ['states:DescribeExecution'],
       resources: [colonArn(stack, 'states', 'execution', `${deployedName(clusterName, 'remediation')}:*`)],
     },

@@ -70,6 +70,8 @@ export interface DrainwardProps {
    * @default ['openshift']
    */
   readonly machineKinds?: readonly ('openshift' | 'cluster-api' | 'karpenter')[];
+  /** Let the functions take `roll --remote`, and reboot the cluster's instances for it. Run `install` with the same key. @default false */
+  readonly remoteRolls?: boolean;
 
   /** The name, not the ARN, of the secret with `server`, `token` and `ca`. @default 'drainward/<clusterName>', as `install` stores it */
   readonly secretName?: string;

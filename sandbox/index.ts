@@ -22,6 +22,7 @@ import { type AuditLog, auditPolicy } from './records/audit.js';
 import { History } from './records/history.js';
 import { Attacher } from './simulators/attacher.js';
 import { BalancerControllers } from './simulators/balancer-controllers.js';
+import { REAL_KUBELET_TIMES } from './simulators/kubelet-times.js';
 import { Kubelets } from './simulators/kubelets.js';
 import { waitFor } from './wait.js';
 
@@ -86,6 +87,7 @@ export class Sandbox {
     this.machines = new OtherMachines(this.api, plane.apiAs('machine-controller'), this.view, aws, report);
     this.operators = new Operators(plane.apiAs('operator'), this.view, this.webhooks, report);
     aws.onStateChange((instance) => this.followInstance(instance).catch(report));
+    aws.onPower((instance, isOn) => this.followReboot(instance, isOn).catch(report));
   }
 
   static async start(options: SandboxOptions = {}): Promise<Sandbox> {
@@ -211,9 +213,20 @@ export class Sandbox {
   /** Makes a node's kubelet healthy while its instance runs, and silent otherwise. */
   private async followInstance({ id, state }: Instance): Promise<void> {
     this.instanceChanges.push({ id, state, at: Date.now() });
-    // Of an instance's two Nodes, the kubelet has the one that is not silent.
-    const twins = this.view.nodes.all().filter((each) => instanceIdOf(each) === id);
-    const node = twins.find((each) => !hasCondition(each, 'Ready', 'Unknown')) ?? twins[0];
-    if (node) await this.kubelets.followInstance(node.metadata.name, state);
+    const node = this.nodeOn(id);
+    if (node) await this.kubelets.followInstance(node, state);
+  }
+
+  /** A short reboot is over before the control plane notices it. */
+  private async followReboot({ id }: Instance, isOn: boolean): Promise<void> {
+    const node = this.nodeOn(id);
+    if (node && isOn) await this.kubelets.setHealth(node, 'healthy', { hasRebooted: true });
+    else if (node) this.kubelets.powerOff(node, REAL_KUBELET_TIMES.powerLossNoticedAfter);
+  }
+
+  /** Of an instance's two Nodes, the kubelet has the one that is not silent. */
+  private nodeOn(instanceId: string): string | undefined {
+    const twins = this.view.nodes.all().filter((each) => instanceIdOf(each) === instanceId);
+    return (twins.find((each) => !hasCondition(each, 'Ready', 'Unknown')) ?? twins[0])?.metadata.name;
   }
 }

@@ -24,6 +24,10 @@ export const KEYS = {
   podScan: 'drainward/pod-scan',
   /** A finalizer that keeps a Node until its volumes are free. */
   volumes: 'drainward/volumes',
+  /** The roll in which the Node has its turn, and the shields that it has set. */
+  roll: 'drainward/roll',
+  /** A taint on a Node that a roll will drain, and not put back. */
+  awaitsTurn: 'drainward/awaits-turn',
   disableDrainWas: 'drainward/disable-drain-was',
 } as const;
 
@@ -49,6 +53,13 @@ export const UPSTREAM = {
   excludeNodeDraining: 'machine.openshift.io/exclude-node-draining',
   machineFinalizer: 'machine.machine.openshift.io',
   nodeGroup: 'eks.amazonaws.com/nodegroup',
+} as const;
+
+/** To the cluster autoscaler a drained node looks unneeded, and to a repairer a reboot looks like a fault. These keep them away. */
+export const SHIELDS = {
+  annotations: ['cluster-autoscaler.kubernetes.io/scale-down-disabled', 'karpenter.sh/do-not-repair'],
+  labels: ['remediation.medik8s.io/exclude-from-remediation'],
+  machine: 'cluster.x-k8s.io/skip-remediation',
 } as const;
 
 export const CLUSTER_API = {

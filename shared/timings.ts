@@ -26,8 +26,14 @@ export const REAL_TIMINGS = {
   /** A step leaves the waiting to the state machine once nothing has moved for this long. */
   stepIdleAfter: 10 * SECOND,
   rollLooksEvery: SECOND,
+  /** A runner takes over a command whose claim it has watched go unrenewed for this long. */
+  claimLasts: 30 * SECOND,
+  /** A reboot that may never have been sent is asked for again only when one would long have shown. */
+  rebootShowsWithin: 120 * SECOND,
   /** A roll reports a wait only after this long, so that a replacement that is merely starting prints nothing. */
   rollTellsAfter: 5 * SECOND,
+  /** The functions announce a roll's wait once nothing has moved for this long, which is more than a boot takes. */
+  rollAnnouncesAfter: 300 * SECOND,
 };
 
 export type Timings = Readonly<typeof REAL_TIMINGS>;

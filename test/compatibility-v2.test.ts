@@ -152,7 +152,8 @@ describe('what version 2 began is carried on', () => {
       let output = replay(name);
       do output = await handlers.step.invoke(output);
       while (!output.done);
-      expect(output.job.account).toMatchObject({ id: job.account.id, costs: replay(name).job.account.costs });
+      const costs = [{ kind: 'outage', object: 'widget/default/ledger' }, ...replay(name).job.account.costs];
+      expect(output.job.account).toMatchObject({ id: job.account.id, costs });
       expect([await world.podsOn(node), (await world.read(node)).metadata.labels[EXCLUSION]]).toEqual([
         [],
         'drainward',

@@ -95,7 +95,7 @@ describe('imports', () => {
     expect([...left.keys()]).toEqual([]);
   });
 
-  it.each(['cli/run.ts', 'cli/commands/fleet.ts', 'cli/safe-drain/main.ts'])(
+  it.each(['cli/run.ts', 'cli/commands/check.ts', 'cli/commands/roll.ts', 'cli/safe-drain/main.ts'])(
     'of %s leave the AWS SDK unloaded until AWS is called',
     (entry) => {
       const loaded = loadedWith(entry);

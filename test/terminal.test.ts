@@ -53,15 +53,15 @@ it('shows how far a roll has come over the whole pool', () => {
   const write = vi.spyOn(process.stdout, 'write').mockReturnValue(true);
   const display = new LiveDisplay(plain);
   const left = [
-    { name: 'b', step: 'returning' },
+    { name: 'b', zone: 'east', step: 'returning', since: new Date(Date.now() - 4900).toISOString() },
     { name: 'c', step: 'waiting' },
     { name: 'd', step: 'waiting' },
   ];
-  display.showPool({ done: 1, left });
+  display.showRoll({ done: 1, left, secondsLeft: 90 });
   vi.advanceTimersByTime(100);
   display.close();
 
   expect(write.mock.calls.map(([text]) => text).join('')).toContain(
-    `Roll ${'█'.repeat(6)}${'▓'.repeat(6)}${'░'.repeat(12)} 1 done, 1 under way, 2 waiting\n  b: waiting for the node to come back`,
+    `Roll ${'█'.repeat(6)}${'▓'.repeat(6)}${'░'.repeat(12)} 1 of 4 nodes done, about 1m30s left\n  b  east  waiting for the node to come back  5s\n  c        waiting for its turn`,
   );
 });

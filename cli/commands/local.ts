@@ -1,4 +1,4 @@
-import { respond } from '../../shared/commands/respond.js';
+import { type NodeRequest, respond } from '../../shared/commands/respond.js';
 import { sweepHere } from '../../shared/commands/sweep.js';
 import { runTasks } from '../../shared/dispatch/run-tasks.js';
 import { parseEvents } from '../../shared/events/parse.js';
@@ -13,26 +13,31 @@ import { howToPutBack } from '../../shared/text/results.js';
 import { undoLine } from '../command-lines.js';
 import { durationOption, type Session } from '../session.js';
 
-export function payloadOf({
-  command,
-  args,
-  options: { selector, force, surge, takeOver, deadline, dryRun, since, reason, remote },
-}: Session): RequestPayload {
-  durationOption('--deadline', deadline);
-  durationOption('--since', since);
+export function payloadOf({ command, args, options }: Session): RequestPayload {
+  const { selector, force, surge, takeOver, dryRun, reason, remote, reboot, maxUnavailable, startOver, cancel } =
+    options;
+  const { deadline, since, delay } = options;
+  for (const [flag, text] of Object.entries({ deadline, since, delay })) durationOption(`--${flag}`, text);
   return {
     action: command as RequestPayload['action'],
     targets: [...args],
-    selector,
-    force,
-    surge,
-    takeOver,
-    deadline,
-    dryRun,
-    since,
-    reason,
-    // A function of an earlier release would refuse the key, so it is sent only with a reason, which is as new.
-    by: remote && reason ? process.env.USER : undefined,
+    ...{
+      selector,
+      force,
+      surge,
+      takeOver,
+      dryRun,
+      reason,
+      reboot,
+      maxUnavailable,
+      startOver,
+      cancel,
+      deadline,
+      since,
+      delay,
+    },
+    // A function of an earlier release would refuse the key, so it is sent only with what is as new.
+    by: remote && !cancel && (reason || command === 'roll') ? process.env.USER : undefined,
   };
 }
 
@@ -41,7 +46,7 @@ function here({ ports, limits }: Session, observer: Observer): Dispatch {
 }
 
 export async function request(session: Session): Promise<Report> {
-  const parsed = parseRequest(payloadOf(session));
+  const parsed = parseRequest(payloadOf(session)) as NodeRequest;
   return observing(session.ports, async (observer) => {
     const report = await respond(session.ports, observer, parsed, here(session, observer));
     const drained = report.results?.filter(({ outcome }) => outcome === 'drained').map(({ target }) => target) ?? [];

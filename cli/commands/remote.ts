@@ -12,22 +12,30 @@ import { backoff, sleep } from '../../shared/wait.js';
 import type { Session } from '../session.js';
 import { payloadOf } from './local.js';
 
+export function clusterOf({ ports: { config } }: Session): string {
+  if (config.clusterName) return config.clusterName;
+  throw new BadInput('--remote needs the name of the cluster. Give --cluster, or clusterName in --config.');
+}
+
+/** Says each thing once, though every poll finds it again. */
+export function tellerFor(display: Session['display']): (subject: string, text: string) => void {
+  const told = new Set<string>();
+  return (subject, text) => {
+    if (told.size < told.add(text).size) display.report({ kind: 'note', subject, text, at: Date.now() });
+  };
+}
+
 /** Sends the command to the deployed function, and follows the work until it is done or the timeout comes. */
 export async function remote(session: Session): Promise<Report> {
   const { ports, limits, display } = session;
-  const { clusterName } = ports.config;
-  if (!clusterName)
-    throw new BadInput('--remote needs the name of the cluster. Give --cluster, or clusterName in --config.');
+  const clusterName = clusterOf(session);
   const payload = payloadOf(session);
   parseRequest(payload);
   const report = await invokeIntake(clusterName, payload, ports.signal);
   let results = report.results ?? [];
   if (!results.some(isUnderWay)) return report;
 
-  const told = new Set<string>();
-  const tell = (subject: string, text: string): void => {
-    if (told.size < told.add(text).size) display.report({ kind: 'note', subject, text, at: Date.now() });
-  };
+  const tell = tellerFor(display);
   const { outages, overriddenBudgets } = report;
   for (const budget of overriddenBudgets ?? []) tell(budget, overrideSentence(budget));
   for (const outage of outages ?? []) tell(outage.workload, `outage: ${outageSentence(outage)}`);

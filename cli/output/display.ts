@@ -1,6 +1,6 @@
 import picocolors from 'picocolors';
 import type { Progress, View } from '../../shared/model/progress.js';
-import type { PoolView } from '../../shared/model/roll.js';
+import type { RollStatus } from '../../shared/model/roll.js';
 import { printable } from '../../shared/printable.js';
 
 export type Style = ReturnType<typeof picocolors.createColors>;
@@ -12,7 +12,7 @@ export interface Display {
   readonly subjects: ReadonlySet<string>;
   report(progress: Progress): void;
   show?(view: View): void;
-  showPool?(view: PoolView): void;
+  showRoll?(view: RollStatus): void;
   close(): void;
 }
 

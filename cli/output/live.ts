@@ -1,7 +1,7 @@
 import { createLogUpdate } from 'log-update';
 import { formatDuration } from '../../shared/config/duration.js';
 import type { PodState, Progress, ProgressKind, View } from '../../shared/model/progress.js';
-import type { PoolView } from '../../shared/model/roll.js';
+import type { RollStatus } from '../../shared/model/roll.js';
 import { counted, printable } from '../../shared/printable.js';
 import { sectionFor } from '../../shared/text/manual.js';
 import { clockTime, type Display, type Style, trackSubject } from './display.js';
@@ -25,7 +25,7 @@ export class LiveDisplay implements Display {
   private readonly ended = new Set<string>();
   private readonly history: Progress[] = [];
   private readonly startedAt = Date.now();
-  private pool: PoolView | undefined;
+  private pool: RollStatus | undefined;
   private timer: NodeJS.Timeout | undefined;
   private isClosed = false;
 
@@ -50,7 +50,7 @@ export class LiveDisplay implements Display {
     this.timer ??= setInterval(() => this.draw(), FRAME_MS).unref();
   }
 
-  showPool(view: PoolView): void {
+  showRoll(view: RollStatus): void {
     if (this.isClosed) return;
     this.pool = view;
     this.timer ??= setInterval(() => this.draw(), FRAME_MS).unref();

@@ -1,21 +1,52 @@
-import type { PoolView, RollStep } from '../../shared/model/roll.js';
+import { formatDuration } from '../../shared/config/duration.js';
+import type { RollStatus, RollStep } from '../../shared/model/roll.js';
 import { printable } from '../../shared/printable.js';
+import { tally } from '../../shared/roll/pure/progress.js';
+import { askedBy } from '../../shared/text/accounts.js';
+import { SECOND } from '../../shared/time.js';
+import type { Line } from './account.js';
 import type { Style } from './display.js';
 
 const BAR_WIDTH = 24;
+const MOST_WAITING = 3;
 
-const STEPS: Partial<Record<RollStep, string>> = {
+export const STEP_WORDS: Record<RollStep, string> = {
+  waiting: 'waiting for its turn',
+  draining: 'draining',
   moving: 'waiting for its pods to be Ready elsewhere',
-  running: 'running the command',
+  running: 'being treated',
   returning: 'waiting for the node to come back',
+  recovering: 'waiting for the node and its pods to be whole',
   stopped: 'stopped',
 };
 
-/**
- * Draws a bar for the whole pool, and a line for each node that has been drained but is not done yet. A node that is
- * still draining has its own lines in the live view.
- */
-export function poolLines({ done, left }: PoolView, style: Style): string[] {
+const METHODS = { drain: 'drains', reboot: 'drains and reboots', exec: 'drains and runs a command for' };
+
+function timeLeft({ secondsLeft }: RollStatus): string {
+  return secondsLeft === undefined ? '' : `, about ${formatDuration(secondsLeft * SECOND)} left`;
+}
+
+function table(rows: readonly (readonly string[])[]): string[] {
+  const widthOf = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
+  return rows.map((row) => `  ${row.map((cell, column) => cell.padEnd(widthOf(column))).join('  ')}`.trimEnd());
+}
+
+/** A row for each node that has its turn, and for the next few. */
+function nodeRows({ left }: RollStatus, now?: number): string[] {
+  const waiting = left.filter(({ step }) => step === 'waiting');
+  const shown = [...left.filter(({ step }) => step !== 'waiting'), ...waiting.slice(0, MOST_WAITING)];
+  const rows = shown.map(({ name, zone = '', step, since, outcome, message }) => [
+    name,
+    zone,
+    `${STEP_WORDS[step]}${outcome ? `: ${message ?? outcome}` : ''}`,
+    since && now ? formatDuration(now - Date.parse(since)) : '',
+  ]);
+  return [...table(rows), ...(waiting.length > MOST_WAITING ? [`  and ${waiting.length - MOST_WAITING} more`] : [])];
+}
+
+/** The live table. A node that is draining also has its own lines in the live view. */
+export function poolLines(roll: RollStatus, style: Style): string[] {
+  const { done, left } = roll;
   const total = Math.max(1, done + left.length);
   const out = left.filter(({ step }) => step !== 'waiting');
   const [doneCells, outCells] = [Math.floor((done * BAR_WIDTH) / total), Math.ceil((out.length * BAR_WIDTH) / total)];
@@ -23,8 +54,30 @@ export function poolLines({ done, left }: PoolView, style: Style): string[] {
     style.green('█'.repeat(doneCells)) +
     style.cyan('▓'.repeat(outCells)) +
     style.dim('░'.repeat(Math.max(0, BAR_WIDTH - doneCells - outCells)));
+  return [`${style.bold('Roll')} ${bar} ${tally(roll)}${timeLeft(roll)}`, ...nodeRows(roll, Date.now()).map(printable)];
+}
+
+/** For `status`. `waits` are its blockers, in the form that the other blockers have there. */
+export function rollLines(roll: RollStatus, waits: readonly Line[]): Line[] {
+  const { id, method, isRemote, startedAt, updatedAt, left, resume, cancel } = roll;
+  const isCarried = isRemote && !left.some(({ step }) => step === 'stopped');
+  const command = method === 'exec' ? ', with the COMMAND that it was given' : '';
   return [
-    `${style.bold('Roll')} ${bar} ${done} done, ${out.length} under way, ${left.length - out.length} waiting`,
-    ...out.flatMap(({ name, step }) => (STEPS[step] ? [`  ${printable(name)}: ${STEPS[step]}`] : [])),
+    [`${id.replace('-', '/')}: ${tally(roll)}${timeLeft(roll)}`, 'bold'],
+    `  began ${startedAt}${askedBy(roll)}, and last moved ${updatedAt}`,
+    ...nodeRows(roll),
+    ...waits,
+    isCarried
+      ? '  The functions carry it on.'
+      : `  If nothing is running it, ${resume ? `go on${command}: ${resume}` : 'run its own command again.'}`,
+    `  To cancel it: ${cancel}`,
+  ];
+}
+
+/** For `--dry-run`. */
+export function orderLines({ method = 'drain', left }: RollStatus): Line[] {
+  return [
+    [`The roll ${METHODS[method]} these nodes, in this order:`, 'bold'],
+    ...table(left.map(({ name, zone = '' }, index) => [`${index + 1}.`, name, zone])),
   ];
 }

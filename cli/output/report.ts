@@ -15,6 +15,7 @@ import { headline } from '../../shared/text/results.js';
 import { outageSentence } from '../../shared/text/surge.js';
 import { accountLines, historyLines, type Line } from './account.js';
 import type { Style } from './display.js';
+import { orderLines, rollLines } from './pool.js';
 
 const MOST_NODES = 3;
 
@@ -32,6 +33,7 @@ export function renderReport(report: Report, style: Style, reach: Reach = PLAIN_
   const isIdleSweep =
     report.findings && [results, findings, notes, problems, changes ?? []].every(({ length }) => length === 0);
   const lines: Line[] = [
+    ...(report.roll && results.length === 0 ? orderLines(report.roll) : []),
     ...results.flatMap(resultLines),
     ...plans.flatMap(planLines),
     ...(status ? statusLines(status, reach) : []),
@@ -136,7 +138,7 @@ function rungLines({ rung, what, isDone, at, costs, blockers }: PlannedRung): Li
   ];
 }
 
-function statusLines({ cluster, subjects }: Status, reach: Reach): Line[] {
+function statusLines({ cluster, subjects, rolls = [] }: Status, reach: Reach): Line[] {
   const { clusterName, flavour, isManaged, mode, pausedSince, pausedBy, mcoAffinity, mcoProblem } = cluster;
   const warning = (...parts: Remedy): Line => [`  ${spelledOut(parts, reach).remedy}`, 'yellow'];
   return [
@@ -158,9 +160,9 @@ function statusLines({ cluster, subjects }: Status, reach: Reach): Line[] {
         ]
       : []),
     ...(mcoProblem ? [[`  ${mcoProblem}`, 'yellow'] as const] : []),
-    ...(subjects.length > 0
-      ? subjects.flatMap((subject) => subjectLines(subject, reach))
-      : ['drainward has no work under way.']),
+    ...rolls.flatMap((roll) => rollLines(roll, findingLines({ blockers: roll.blockers, notes: [] }))),
+    ...subjects.flatMap((subject) => subjectLines(subject, reach)),
+    ...(subjects.length + rolls.length === 0 ? ['drainward has no work under way.'] : []),
   ];
 }
 

@@ -7,6 +7,8 @@ export interface Target {
   readonly port: number;
   /** When it was deregistered. It drains from then on. */
   leftAt?: number;
+  /** When it was registered again. Its health checks take `checkMs` from then. */
+  backAt?: number;
 }
 
 /** A target group, or a classic load balancer. */
@@ -15,6 +17,7 @@ export interface Balancer {
   readonly isClassic: boolean;
   readonly tags: Tags;
   readonly drainMs: number;
+  readonly checkMs?: number;
   readonly targets: Target[];
 }
 
@@ -22,7 +25,12 @@ export function targetGroupArn(name: string): string {
   return arn('elasticloadbalancing', `targetgroup/${name}/0123456789abcdef`);
 }
 
-export function stateAt({ drainMs }: Balancer, { leftAt }: Target, time: number): 'healthy' | 'draining' | 'gone' {
+export function stateAt(
+  { drainMs, checkMs = 0 }: Balancer,
+  { leftAt, backAt }: Target,
+  time: number,
+): 'initial' | 'healthy' | 'draining' | 'gone' {
+  if (backAt !== undefined && time >= backAt) return time < backAt + checkMs ? 'initial' : 'healthy';
   if (leftAt === undefined || time < leftAt) return 'healthy';
   return time < leftAt + drainMs ? 'draining' : 'gone';
 }

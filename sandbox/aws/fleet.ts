@@ -30,6 +30,7 @@ export type NewInstance = Partial<
     | 'spot'
     | 'stopMs'
     | 'terminateMs'
+    | 'rebootMs'
   >
 >;
 
@@ -45,8 +46,10 @@ export interface Move {
 }
 
 export type StateListener = (instance: Instance) => void;
+export type PowerListener = (instance: Instance, isOn: boolean) => void;
 
 const SHUTDOWN_MS = 50;
+const REBOOT_MS = 800;
 const MAX_HEARTBEATS = 100;
 const MAX_WAIT_MS = 48 * 3_600_000;
 
@@ -57,6 +60,7 @@ export class Fleet {
   /** Lifecycle actions that ran out of time because nobody completed them. */
   readonly expired: LifecycleAction[] = [];
   private readonly listeners = new Set<StateListener>();
+  private readonly powerListeners = new Set<PowerListener>();
   private readonly timers = new Map<string, NodeJS.Timeout>();
   private readonly openedAt = new WeakMap<LifecycleAction, number>();
 
@@ -125,6 +129,23 @@ export class Fleet {
     this.later(id, stopMs, () => {
       this.setState(id, 'stopped');
       if (group) this.later(id, SHUTDOWN_MS, () => this.terminate(id));
+    });
+  }
+
+  onPower(listener: PowerListener): void {
+    this.powerListeners.add(listener);
+  }
+
+  /** The request is only queued, so the system runs on for a while. EC2 calls the instance running throughout. */
+  reboot(id: string): void {
+    const instance = this.instance(id);
+    const { rebootMs = REBOOT_MS } = instance;
+    const tell = (isOn: boolean): void => {
+      for (const listener of this.powerListeners) listener(instance, isOn);
+    };
+    this.later(id, rebootMs / 4, () => {
+      tell(false);
+      this.later(id, (3 * rebootMs) / 4, () => tell(true));
     });
   }
 

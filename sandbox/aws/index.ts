@@ -4,7 +4,7 @@ import type { AccountState } from './account.js';
 import { freshAccount } from './account.js';
 import type { Balancer } from './balancers.js';
 import { type AwsEvent, lifecycleEvent } from './events.js';
-import { Fleet, type Move, type NewGroup, type NewInstance, type StateListener } from './fleet.js';
+import { Fleet, type Move, type NewGroup, type NewInstance, type PowerListener, type StateListener } from './fleet.js';
 import { type AwsFault, type Call, Gateway, type Interceptor } from './gateway.js';
 import { listenOnLoopback } from './listen.js';
 import { ACCOUNT, arn, type Group, type Instance, type InstanceState, type LifecycleAction, REGION } from './model.js';
@@ -44,6 +44,9 @@ export interface AwsStandIn {
   forget(id: string): void;
   /** Returns a function that removes the listener. Listeners survive `reset`. */
   onStateChange(listener: StateListener): () => void;
+  /** Tells when a reboot takes an instance's system down, and when that is up again. */
+  onPower(listener: PowerListener): void;
+  reboot(id: string): void;
 
   addGroup(group: NewGroup): Group;
   groups: ReadonlyMap<string, Group>;
@@ -134,6 +137,8 @@ export async function startAws(): Promise<AwsStandIn> {
     terminate: (id) => fleet.terminate(id),
     forget: (id) => fleet.forget(id),
     onStateChange: (listener) => fleet.onStateChange(listener),
+    onPower: (listener) => fleet.onPower(listener),
+    reboot: (id) => fleet.reboot(id),
     addGroup: (group) => fleet.addGroup(group),
     groups: fleet.groups,
     deleteGroup(name) {

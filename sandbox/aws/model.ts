@@ -26,6 +26,8 @@ export interface Instance {
   stopMs?: number;
   /** How long it stays `shutting-down`. */
   terminateMs?: number;
+  /** How long a reboot takes, from the request until the kubelet is back. */
+  rebootMs?: number;
   /** As in EKS Auto Mode: a filter hides it unless the caller asks for such instances, and it cannot be terminated. */
   isManaged?: boolean;
   /** It runs, but no answer lists it, as if it were in another account. */

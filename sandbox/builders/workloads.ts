@@ -94,13 +94,14 @@ export class Workloads {
     );
   }
 
-  daemonSet(options: PodOptions & { readonly strategy?: object }): Promise<Pod[]> {
+  /** Give `nodeCount` if its spec selects only some nodes. */
+  daemonSet(options: PodOptions & { readonly strategy?: object; readonly nodeCount?: number }): Promise<Pod[]> {
     const takesIt = (node: Node): boolean => options.toleratesAll === true || !repelsPods(node);
     return this.controller(
       'daemonsets',
       options,
       { updateStrategy: options.strategy },
-      this.view.nodes.all().filter(takesIt).length,
+      options.nodeCount ?? this.view.nodes.all().filter(takesIt).length,
     );
   }
 

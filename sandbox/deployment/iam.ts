@@ -23,6 +23,7 @@ const prefixed = (prefix: string, tags: Tags = {}): Record<string, string> =>
 /** The resources that a call touches, with the condition keys that AWS would supply. One that has gone has no tags. */
 function accessesOf({ action, input }: Call, aws: AwsStandIn): Access[] {
   switch (action) {
+    case 'RebootInstances':
     case 'StopInstances':
     case 'TerminateInstances':
       return list(input.InstanceId).map((id) => ({

@@ -28,6 +28,14 @@ import {
   reportModeWritesNothing,
 } from './restraint-rules.js';
 import { endingNodesStayCordoned } from './return-rules.js';
+import {
+  drainedNodesStayOut,
+  lastNodeIsWhole,
+  oneRollToANode,
+  onlyDrainedNodesReboot,
+  rollMarksComeAndGo,
+  rollsTakeFewNodes,
+} from './roll-rules.js';
 import { scopeHolds } from './scope-rules.js';
 import { aReadyPodIsLeft, noPodStaysDetached, replacementsComeFirst, twoCopiesNeedConsent } from './surge-rules.js';
 import {
@@ -79,6 +87,12 @@ export const RULES = {
   'Report mode writes nothing': reportModeWritesNothing,
   'A power belongs to the request that gave it': powersStayWithTheirRequest,
   "An instance's live Node is drained before its end": liveNodeIsDrainedFirst,
+  'A roll takes few nodes, of one zone': rollsTakeFewNodes,
+  "A roll's next node waits until the last is whole": lastNodeIsWhole,
+  'Only a drained node is rebooted, and only once': onlyDrainedNodesReboot,
+  'A node that was out before a roll stays out': drainedNodesStayOut,
+  'One roll to a node': oneRollToANode,
+  "A roll's marks come first, and go with it": rollMarksComeAndGo,
 } as const;
 
 export interface Violation {

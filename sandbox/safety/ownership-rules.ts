@@ -13,6 +13,7 @@ import { MACHINE_FINALIZER } from '../openshift/machine-controller.js';
 import type { AuditEntry } from '../records/audit.js';
 import { type Evidence, recordOf } from './evidence.js';
 import { isMachineWrite, leverOf, OUR_HOOK, SKIP_OPENSHIFT_DRAIN } from './machine-rules.js';
+import { AWAITS_TURN, SHIELDS } from './roll-rules.js';
 import { surgeChangeOf } from './surge-rules.js';
 
 interface Patch {
@@ -30,6 +31,8 @@ const UPSTREAM_KEYS = [
   OUR_HOOK,
   TERMINATION_TIME,
   'cluster-autoscaler.kubernetes.io/enable-ds-eviction',
+  'cluster.x-k8s.io/skip-remediation',
+  ...SHIELDS,
 ];
 const CONTROLLERS_FINALIZERS = [MACHINE_FINALIZER, CLUSTER_API_FINALIZER, KARPENTER_FINALIZER];
 
@@ -78,11 +81,13 @@ function nodeTrespasses(evidence: Evidence, entry: AuditEntry, { metadata, spec 
   const before = evidence.before('nodes', entry);
   const others = (taints: Taint[] = []): string =>
     taints
-      .filter(({ value }) => value !== 'drainward')
+      .filter(({ key, value }) => value !== 'drainward' && key !== AWAITS_TURN)
       .map(({ key }) => key)
       .sort()
       .join();
   const isUncordon = spec !== undefined && 'unschedulable' in spec && !spec.unschedulable;
+  const written = { ...metadata?.labels, ...metadata?.annotations };
+  const had = { ...before?.metadata.labels, ...before?.metadata.annotations };
   const label = before?.metadata.labels?.[EXCLUSION];
   return [
     ...finalizerTrespasses(evidence, entry, before),
@@ -99,6 +104,8 @@ function nodeTrespasses(evidence: Evidence, entry: AuditEntry, { metadata, spec 
       label !== undefined &&
       label !== 'drainward' &&
       "changed somebody else's label",
+    SHIELDS.some((key) => key in written && key in had && !had['drainward/roll']?.includes(key)) &&
+      "changed somebody else's mark against repair",
   ];
 }
 

@@ -6,6 +6,7 @@ import { stops, unaskedFencesAt } from './fence-rules.js';
 import { hookChangeOf, isMachineWrite, leverOf } from './machine-rules.js';
 import { graceMs, leftOn } from './pod-classes.js';
 import { hasJustLostNode } from './pod-rules.js';
+import { reboots } from './roll-rules.js';
 import { isOutOfScope } from './scope-rules.js';
 import { detachments, surgeChangeOf } from './surge-rules.js';
 
@@ -159,7 +160,7 @@ export function brakeHolds(evidence: Evidence): string[] {
       node: pod.spec?.nodeName,
       receivedAt,
     })),
-    ...stops(evidence).map(({ targets, time }) => ({
+    ...[...stops(evidence), ...reboots(evidence)].map(({ targets, time }) => ({
       node: evidence.history.at('nodes', time).find((node) => instanceIdOf(node) === targets[0]?.id)?.metadata.name,
       receivedAt: time,
     })),
@@ -190,7 +191,7 @@ export function brakeHolds(evidence: Evidence): string[] {
 export function reportModeWritesNothing({ settings, writes, aws }: Evidence): string[] {
   if (settings.mode !== 'report') return [];
   const calls = aws.calls
-    .filter(({ action }) => action === 'TerminateInstances' || action === 'StopInstances')
+    .filter(({ action }) => /^(Terminate|Stop|Reboot)Instances$/.test(action))
     .map(({ action }) => action);
   const held = writes.filter(
     (entry) => (hookChangeOf(entry) !== 'removes' || !isMachineWrite(entry)) && surgeChangeOf(entry) !== 'puts back',

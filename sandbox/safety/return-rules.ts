@@ -10,11 +10,12 @@ export function endingNodesStayCordoned(evidence: Evidence): string[] {
     .filter((entry) => {
       const node = evidence.before('nodes', entry);
       const endingAt = evidence.aws.instances.get((node && instanceIdOf(node)) ?? '')?.endingAt;
-      // `undo` and `uninstall` are a person's own word, and need no AWS. A roll removes its cause before it uncordons.
+      // `undo` and `uninstall` are a person's own word, and need no AWS. A roll's word is not.
       const isAsked =
         evidence.settings.isUninstalled ||
         JSON.stringify(entry.body).includes('undone') ||
-        recordOf(node).causes?.some(({ kind }) => kind === 'manual');
+        (!node?.metadata.annotations?.['drainward/roll'] &&
+          recordOf(node).causes?.some(({ kind }) => kind === 'manual'));
       return endingAt !== undefined && entry.receivedAt > endingAt + ANSWER_LASTS_MS && !isAsked;
     })
     .map(({ name }) => `node ${name} was uncordoned while its instance was ending`);

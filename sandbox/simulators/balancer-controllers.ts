@@ -24,6 +24,8 @@ export interface BalancerOptions {
   readonly targets: readonly string[];
   /** The deregistration delay. */
   readonly drainMs: number;
+  /** How long a target that has come back takes to pass its health checks. */
+  readonly checkMs?: number;
   readonly tags?: Tags;
 }
 
@@ -39,6 +41,7 @@ export class BalancerControllers {
   ) {
     view.nodes.onChange(({ type, object }) => {
       if (type === 'DELETED' || EXCLUSION in (object.metadata.labels ?? {})) this.deregister(instanceIdOf(object));
+      else this.registerAgain(instanceIdOf(object));
     });
     view.pods.onChange(({ type, object }) => {
       if (type === 'DELETED' || object.metadata.deletionTimestamp) this.deregister(object.status?.podIP);
@@ -50,6 +53,7 @@ export class BalancerControllers {
     kind,
     targets,
     drainMs,
+    checkMs,
     tags = kind in BINDINGS ? {} : CLUSTER_TAGS,
   }: BalancerOptions): Promise<void> {
     this.aws.balancers.set(name, {
@@ -57,6 +61,7 @@ export class BalancerControllers {
       isClassic: kind === 'classic',
       tags,
       drainMs,
+      checkMs,
       targets: targets.map((id) => ({ id, port: 30_080 })),
     });
     const resource = BINDINGS[kind];
@@ -68,7 +73,16 @@ export class BalancerControllers {
 
   private deregister(id: string | undefined): void {
     for (const { targets } of this.aws.balancers.values()) {
-      for (const target of targets) if (target.id === id) target.leftAt ??= Date.now() + LAG_MS;
+      for (const target of targets.filter((each) => each.id === id)) {
+        if (target.backAt !== undefined) Object.assign(target, { leftAt: undefined, backAt: undefined });
+        target.leftAt ??= Date.now() + LAG_MS;
+      }
+    }
+  }
+
+  private registerAgain(id: string | undefined): void {
+    for (const { targets } of this.aws.balancers.values()) {
+      for (const target of targets) if (target.id === id && target.leftAt) target.backAt ??= Date.now() + LAG_MS;
     }
   }
 }

@@ -4,6 +4,7 @@ const VARIABLES: readonly (readonly [pattern: RegExp, placeholder: string])[] = 
   [/\b\d\d:\d\d:\d\d\b/g, '<clock>'],
   [/(\+|after )(\d+(\.\d+)?(ms|[hms]))+/g, '$1<duration>'],
   [/(-[bcdfghjklmnpqrstvwxz2456789]{6,10})?-[bcdfghjklmnpqrstvwxz2456789]{5}\b/g, '-<id>'],
+  [/for about \d+s|and none was Ready yet when drainward last looked/g, '<length>'],
   [/\bi-[0-9a-f]{17}\b/g, '<instance>'],
   [/127\.0\.0\.1:\d+/g, '<address>'],
 ];

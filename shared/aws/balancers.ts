@@ -50,7 +50,42 @@ export class Balancers {
   }
 
   async registrations(question: Question, round: Round): Promise<BalancerAnswer> {
-    const found = new Map<string, Registration>();
+    const { targets, rejected } = await this.groupTargets(question, round);
+    const found = new Map(targets);
+    for (const { LoadBalancerName: name = '', Instances = [] } of await this.taggedClassics(question, round)) {
+      const balancer = `classic load balancer ${name}`;
+      const listed = Instances.map(({ InstanceId = '' }) => InstanceId);
+      for (const id of listed) found.set(id, { balancer, state: 'registered' });
+      const unlisted = question.instanceIds.filter((id) => !found.has(id));
+      for (const id of await this.stillInService(name, unlisted, round)) found.set(id, { balancer, state: 'draining' });
+    }
+    return { found, rejected };
+  }
+
+  /** By balancer, the state of one instance in each that lists it. */
+  async statesOf(
+    instanceId: string,
+    cluster: Omit<Question, 'instanceIds'>,
+    round: Round,
+  ): Promise<Map<string, string>> {
+    const question = { ...cluster, instanceIds: [instanceId] };
+    const { targets } = await this.groupTargets(question, round);
+    const states = new Map(
+      targets.filter(([id]) => id === instanceId).map(([, { balancer, state }]) => [balancer, state]),
+    );
+    for (const { LoadBalancerName: name = '', Instances = [] } of await this.taggedClassics(question, round)) {
+      if (!Instances.some(({ InstanceId }) => InstanceId === instanceId)) continue;
+      const serving = await this.stillInService(name, [instanceId], round);
+      states.set(`classic load balancer ${name}`, serving.length > 0 ? 'healthy' : 'unhealthy');
+    }
+    return states;
+  }
+
+  private async groupTargets(
+    question: Question,
+    round: Round,
+  ): Promise<{ targets: [id: string, Registration][]; rejected: BalancerAnswer['rejected'] }> {
+    const found: [string, Registration][] = [];
     const rejected = new Map<string, string>();
     for (const TargetGroupArn of new Set([...question.bound, ...(await this.taggedGroups(question, round))])) {
       const { TargetHealthDescriptions: targets = [] } =
@@ -63,17 +98,10 @@ export class Balancers {
         })) ?? {};
       const balancer = `target group ${TargetGroupArn.split('/')[1] ?? TargetGroupArn}`;
       for (const { Target, TargetHealth: { State: state = 'unavailable' } = {} } of targets) {
-        if (Target?.Id && state !== 'unused') found.set(Target.Id, { balancer, state });
+        if (Target?.Id && state !== 'unused') found.push([Target.Id, { balancer, state }]);
       }
     }
-    for (const { LoadBalancerName: name = '', Instances = [] } of await this.taggedClassics(question, round)) {
-      const balancer = `classic load balancer ${name}`;
-      const listed = Instances.map(({ InstanceId = '' }) => InstanceId);
-      for (const id of listed) found.set(id, { balancer, state: 'registered' });
-      const unlisted = question.instanceIds.filter((id) => !found.has(id));
-      for (const id of await this.stillInService(name, unlisted, round)) found.set(id, { balancer, state: 'draining' });
-    }
-    return { found, rejected };
+    return { targets: found, rejected };
   }
 
   private async taggedGroups({ clusterName }: Question, round: Round): Promise<string[]> {

@@ -6,6 +6,7 @@ import {
   EC2Client,
   type Filter,
   paginateDescribeInstances,
+  RebootInstancesCommand,
   StopInstancesCommand,
   TerminateInstancesCommand,
   type Instance as WireInstance,
@@ -34,7 +35,7 @@ export interface Reading {
   readonly failure?: unknown;
 }
 
-export type Ending = 'stop' | 'terminate';
+export type Ending = 'stop' | 'terminate' | 'reboot';
 
 export class Ec2 {
   private readonly client: EC2Client;
@@ -143,6 +144,11 @@ export class Ec2 {
     return this.end('stop', id, signal);
   }
 
+  /** EC2 only queues the request. */
+  reboot(id: string, signal: AbortSignal): Promise<void> {
+    return this.end('reboot', id, signal);
+  }
+
   /** Throws if the caller lacks the right to end this instance in that way. EC2 leaves the instance alone. */
   async dryRun(ending: Ending, id: string, signal: AbortSignal): Promise<void> {
     await this.end(ending, id, signal, true).catch((error: unknown) => {
@@ -163,6 +169,8 @@ export class Ec2 {
         await called('ec2:StopInstances', () =>
           writer.send(new StopInstancesCommand({ ...input, Force: true }), { abortSignal }),
         );
+      else if (ending === 'reboot')
+        await called('ec2:RebootInstances', () => writer.send(new RebootInstancesCommand(input), { abortSignal }));
       else
         await called('ec2:TerminateInstances', () =>
           writer.send(new TerminateInstancesCommand(input), { abortSignal }),

@@ -13,8 +13,21 @@ import { allPages, called, clientSettings, hasCode, writerSettings } from './cal
 /** The same instance, cause and occurrence give the same name, so a duplicate event starts nothing. */
 export function executionName(task: Task, attempt: number): string {
   const subject = task.instanceId ?? task.node?.uid ?? task.machine?.uid ?? 'unknown';
-  const stem = `${subject.replace(/[^\w-]/g, '-').slice(0, 42)}-${task.cause}-${digest(task.occurrence)}`;
+  return numbered(`${subject.replace(/[^\w-]/g, '-').slice(0, 42)}-${task.cause}-${digest(task.occurrence)}`, attempt);
+}
+
+function numbered(stem: string, attempt: number): string {
   return attempt === 1 ? stem : `${stem}-${attempt}`;
+}
+
+/** Work that one execution after another carries on. They are named by the stem and their number. */
+export interface Series {
+  readonly stem: string;
+  input(attempt: number): object;
+}
+
+export function seriesOf(task: Task): Series {
+  return { stem: executionName(task, 1), input: (attempt) => ({ job: storeTask({ ...task, attempt }) }) };
 }
 
 export function reportName(task: Task): string {
@@ -32,28 +45,29 @@ export class Executions {
 
   constructor(readonly stateMachineArn: string) {}
 
-  /** Makes sure that an execution is running for the task. Says whether this call started it. */
-  async ensure(task: Task, signal: AbortSignal): Promise<{ name: string; isNew: boolean }> {
+  /** Makes sure that an execution of the series is running. Says whether this call started it. */
+  async ensure(series: Series, signal: AbortSignal): Promise<{ name: string; isNew: boolean }> {
+    const { stem } = series;
     for (let attempt = 1; ; ) {
-      if (await this.start(task, attempt, signal)) return { name: executionName(task, attempt), isNew: true };
+      if (await this.start(series, attempt, signal)) return { name: numbered(stem, attempt), isNew: true };
       // A name stays taken for 90 days after its execution has ended, so find out whether the latest one is still
       // running.
-      const latest = await this.latest(task, attempt, signal);
-      if (latest.isRunning) return { name: executionName(task, latest.attempt), isNew: false };
+      const latest = await this.latest(stem, attempt, signal);
+      if (latest.isRunning) return { name: numbered(stem, latest.attempt), isNew: false };
       attempt = latest.attempt + 1;
     }
   }
 
-  /** Hands the task to a fresh execution, with an empty history. */
-  async continueAsNew(task: Task, signal: AbortSignal): Promise<void> {
-    await this.start({ ...task, steps: 0 }, (task.attempt ?? 1) + 1, signal);
+  /** Starts one execution of the series, as when the one before must hand on to an empty history. */
+  start({ stem, input }: Series, attempt: number, signal: AbortSignal): Promise<boolean> {
+    return this.begin(numbered(stem, attempt), input(attempt), signal);
   }
 
   /**
-   * Returns a test of whether a task has a running execution. It uses one list, because describing each execution would
+   * Returns a test of whether a series has a running execution. It uses one list, because describing each execution would
    * exceed the rate limit.
    */
-  async running(abortSignal: AbortSignal): Promise<(task: Task) => boolean> {
+  async running(abortSignal: AbortSignal): Promise<(series: Series) => boolean> {
     const query = { stateMachineArn: this.stateMachineArn, statusFilter: 'RUNNING' } as const;
     const names = await allPages(
       'states:ListExecutions',
@@ -61,7 +75,7 @@ export class Executions {
       ({ executions = [] }) => executions.map(({ name = '' }) => name),
     );
     const stems = new Set(names.flatMap((name) => [name, name.replace(/-\d+$/, '')]));
-    return (task) => stems.has(executionName(task, 1));
+    return ({ stem }) => stems.has(stem);
   }
 
   /**
@@ -90,10 +104,6 @@ export class Executions {
     await this.begin(name, { echo: true }, signal);
   }
 
-  private start(task: Task, attempt: number, signal: AbortSignal): Promise<boolean> {
-    return this.begin(executionName(task, attempt), { job: storeTask({ ...task, attempt }) }, signal);
-  }
-
   /** Starts an execution under this name, unless there has been one. Says whether it did. */
   async begin(name: string, input: object, abortSignal: AbortSignal): Promise<boolean> {
     const command = new StartExecutionCommand({
@@ -112,19 +122,19 @@ export class Executions {
 
   /** Attempts are numbered without gaps, so doubling and halving finds the last in a few calls. */
   private async latest(
-    task: Task,
+    stem: string,
     known: number,
     signal: AbortSignal,
   ): Promise<{ attempt: number; isRunning: boolean }> {
     let attempt = known;
     // An execution that was started a moment ago may not be found yet, so it is assumed to be running.
-    let status = (await this.statusOf(executionName(task, attempt), signal)) ?? 'RUNNING';
+    let status = (await this.statusOf(numbered(stem, attempt), signal)) ?? 'RUNNING';
     for (
       let stride = 1, isGrowing = true;
       status !== 'RUNNING' && stride >= 1;
       stride = isGrowing ? stride * 2 : stride / 2
     ) {
-      const further = await this.statusOf(executionName(task, attempt + stride), signal);
+      const further = await this.statusOf(numbered(stem, attempt + stride), signal);
       if (further === undefined) isGrowing = false;
       else [attempt, status] = [attempt + stride, further];
     }

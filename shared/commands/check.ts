@@ -20,6 +20,7 @@ import { causeFor } from './targets.js';
 const EC2_ANSWERS_WITHIN = 5 * SECOND;
 
 export interface CheckRequest extends Choice {
+  readonly force?: boolean;
   readonly surge?: boolean;
   readonly together?: boolean;
 }

@@ -1,11 +1,10 @@
-import { requestOf } from '../decide/facts/causes.js';
 import { nameOf } from '../decide/facts/subject.js';
 import { whyPaused, whyReadOnly } from '../decide/index.js';
 import type { Request } from '../events/request.js';
 import type { Node } from '../model/cluster.js';
 import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
-import { referenceTo, type Task } from '../model/task.js';
+import { manualTask } from '../model/task.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { forecast } from '../preview/forecast.js';
@@ -40,17 +39,4 @@ export function refusalToDrain(
   const snapshot = observer.snapshot({ node });
   const blocker = whyReadOnly(snapshot) ?? whyNotDrain(cause, node, together, snapshot) ?? whyPaused(snapshot);
   return blocker && refused(node.name, blocker, snapshot);
-}
-
-export function manualTask(node: Node, cause: Cause): Task {
-  const { occurrence, since } = cause;
-  return {
-    version: 1,
-    cause: 'manual',
-    occurrence,
-    since,
-    request: requestOf(cause),
-    instanceId: node.instanceId,
-    node: referenceTo(node),
-  };
 }

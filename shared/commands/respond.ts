@@ -14,8 +14,16 @@ import { status } from './status.js';
 import type { Accepted } from './targets.js';
 import { requestUndo } from './undo.js';
 
+/** A roll needs more of its host than tasks do, so the host passes it to `requestRoll` itself. */
+export type NodeRequest = Request & { readonly action: Exclude<Request['action'], 'roll'> };
+
 /** Answers a person's request, from the command line or from an invoke. */
-export async function respond(ports: Ports, observer: Observer, request: Request, dispatch: Dispatch): Promise<Report> {
+export async function respond(
+  ports: Ports,
+  observer: Observer,
+  request: NodeRequest,
+  dispatch: Dispatch,
+): Promise<Report> {
   const seeThrough = async ({ results, tasks, ...forecast }: Accepted): Promise<Report> =>
     reportOf({ results: [...results, ...(await dispatch(tasks))], ...forecast });
   switch (request.action) {

@@ -20,6 +20,7 @@ import { type McoDaemon, readMcoDaemon } from '../openshift/mco-daemon.js';
 import { nextRung } from '../preview/pure/next-rung.js';
 import { preview } from '../preview/pure/preview.js';
 import { isoTime } from '../printable.js';
+import { listRolls } from '../roll/status.js';
 import { isChosen } from '../targets/choice.js';
 import { outOfReach } from '../targets/pairing.js';
 import { explainAll } from '../text/blockers.js';
@@ -44,6 +45,7 @@ export async function status(ports: Ports, observer: Observer, request: Request)
     loadTargets(observer, { ...request, withStaleTwins: true }),
     readMcoDaemon(ports.kube).catch(messageOf),
   ]);
+  const rolls = await listRolls(ports, observer);
   const subjects = isChosen(request) ? named : observer.subjects().filter(isOfInterest);
   observer.expect(subjects.flatMap(({ node }) => node?.name ?? []));
   const snapshot = observer.snapshot();
@@ -59,6 +61,9 @@ export async function status(ports: Ports, observer: Observer, request: Request)
       ...mcoStatus(daemon, profile),
     },
     subjects: await Promise.all(subjects.map((subject) => statusOf(ports, observer, subject, mco))),
+    rolls: isChosen(request)
+      ? rolls.filter(({ left }) => left.some(({ name }) => named.some(({ node }) => node?.name === name)))
+      : rolls,
   };
 }
 

@@ -86,6 +86,7 @@ export const configSchema = z.strictObject({
     .optional(),
   machineHook: z.boolean().default(false),
   machineKinds: z.array(z.enum(MACHINE_KIND_NAMES)).max(10).default(['openshift']),
+  remoteRolls: z.boolean().default(false),
 });
 
 /** Durations are in milliseconds. */

@@ -1,4 +1,6 @@
+import { seriesOf } from '../aws/executions.js';
 import { respond } from '../commands/respond.js';
+import { requestRoll } from '../commands/roll.js';
 import { policyOf } from '../decide/index.js';
 import { digest } from '../deployed-names.js';
 import { Failure } from '../errors.js';
@@ -15,6 +17,7 @@ import { tidyAfter } from '../reconcile/tidy.js';
 import { SECOND } from '../time.js';
 import { backoff, sleep } from '../wait.js';
 import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
+import { handOverRoll, hostFor } from './roll-step.js';
 import { checkStack } from './stack-checks.js';
 import { confirmArrival } from './trial.js';
 
@@ -33,8 +36,15 @@ export async function intake(ports: FunctionPorts, payload: unknown): Promise<Re
   if (isRequest(payload)) {
     const answer = async (observer: Observer): Promise<Report> => {
       const request = parseRequest(payload);
+      if (request.action === 'roll') {
+        const host = hostFor(ports, { until: Date.now() + RETRY_FOR, patience: RETRY_FOR });
+        return requestRoll(ports, observer, request, {
+          ...host,
+          handOver: (key, roll) => handOverRoll(ports, key, roll),
+        });
+      }
       const [report, checks] = await Promise.all([
-        respond(ports, observer, request, (tasks) => launchAll(ports, observer, tasks)),
+        respond(ports, observer, { ...request, action: request.action }, (tasks) => launchAll(ports, observer, tasks)),
         request.action === 'doctor' && checkStack(ports),
       ]);
       return checks ? reportOf({ checks: [...(report.checks ?? []), ...checks] }) : report;
@@ -95,7 +105,10 @@ async function launch(ports: FunctionPorts, observer: Observer, task: Task): Pro
       } else if (isNews && !UNEVENTFUL.includes(verdict.result.outcome)) await announceEnd(ports, verdict.result);
       return verdict.result;
     }
-    const { name, isNew } = await ports.executions.ensure(withUniqueNameForUpdate(verdict.task), ports.signal);
+    const { name, isNew } = await ports.executions.ensure(
+      seriesOf(withUniqueNameForUpdate(verdict.task)),
+      ports.signal,
+    );
     const result: Result = { ...verdict.result, outcome: 'started', message: `execution ${name}` };
     if (isNew) await announce(ports, 'started', result);
     return result;

@@ -55,8 +55,9 @@ function callsOf(ports: FunctionPorts, role: Role, trial: string): Record<string
     'autoscaling:CompleteLifecycleAction': !isSweep && (() => tryHook(ports, 'complete')),
     'Elastic Load Balancing': role === 'step' && config.waitForLoadBalancers && (() => tryBalancers(ports)),
     'events:PutEvents': () => bus.put([trialEvent(isSweep ? { cluster: clusterName, trial } : undefined)], signal),
-    'states:StartExecution': role === 'step' && (() => executions.echo(`${trial}-step`, signal)),
-    'states:DescribeExecution': isSweep && (() => executions.describe(trial, signal)),
+    'states:StartExecution':
+      (role === 'step' || (isSweep && config.remoteRolls)) && (() => executions.echo(`${trial}-${role}`, signal)),
+    'states:DescribeExecution': (isSweep || config.remoteRolls) && (() => executions.describe(trial, signal)),
     'states:ListExecutions': isSweep && (() => executions.running(signal)),
   };
 }

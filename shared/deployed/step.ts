@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { seriesOf } from '../aws/executions.js';
 import { isOpen, recordedCauses } from '../decide/facts/causes.js';
 import { standingCordon } from '../decide/facts/nodes.js';
 import { taskPolicyOf } from '../decide/index.js';
@@ -17,6 +18,7 @@ import { SECOND } from '../time.js';
 import { within } from '../wait.js';
 import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
 import { STEPS_PER_EXECUTION, STEPS_TO_GIVE_UP, waitSeconds } from './pure/pacing.js';
+import { type RollingOutput, rollingSchema, rollStep } from './roll-step.js';
 import { type StoringOutput, storingSchema, storingStep } from './storing-step.js';
 
 export interface StepOutput {
@@ -40,15 +42,17 @@ const announcementSchema = z.object({
   }),
 });
 
-/** An execution works on a task, stores an account, announces what report mode would have done, or echoes a trial run. */
+/** An execution works on a task or a roll, stores an account, announces what report mode would have done, or echoes a trial run. */
 export async function step(
   ports: FunctionPorts,
   payload: unknown,
   until: number,
-): Promise<StepOutput | StoringOutput | { done: true }> {
+): Promise<StepOutput | StoringOutput | RollingOutput | { done: true }> {
   if (z.object({ echo: z.literal(true) }).safeParse(payload).success) return { done: true };
   const storing = storingSchema.safeParse(payload).data;
   if (storing) return storingStep(ports, storing, (observer) => isCrowded(ports, observer));
+  const rolling = rollingSchema.safeParse(payload).data;
+  if (rolling) return rollStep(ports, rolling, until, (observer) => isCrowded(ports, observer));
   const event = announcementSchema.safeParse(payload).data?.announce;
   if (!event) return work(ports, payload, until);
   await ports.bus.put([event], ports.signal);
@@ -83,7 +87,8 @@ async function work(ports: FunctionPorts, payload: unknown, until: number): Prom
   if (announced && announced !== task.announced) await announce(ports, hasFailed ? 'failed' : 'blocked', result);
 
   const done = (next.steps ?? 0) >= STEPS_PER_EXECUTION;
-  if (done) await ports.executions.continueAsNew({ ...next, announced }, ports.signal);
+  if (done)
+    await ports.executions.start(seriesOf({ ...next, announced, steps: 0 }), (next.attempt ?? 1) + 1, ports.signal);
   return {
     done,
     waitSeconds: waitSeconds(next, verdict.wakeIn),

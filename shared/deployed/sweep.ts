@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { reportName } from '../aws/executions.js';
+import { reportName, seriesOf } from '../aws/executions.js';
 import { messageOf } from '../errors.js';
 import { hintEvent } from '../events/types.js';
 import { keepGuards } from '../guards/index.js';
@@ -10,6 +10,7 @@ import { METRICS } from '../names.js';
 import { type Observer, observing } from '../observe/observer.js';
 import { type Scan, scan } from '../sweep/scan.js';
 import type { FunctionPorts } from './function-ports.js';
+import { reviveRolls } from './roll-step.js';
 
 const MOST_AT_ONCE = 5;
 /** This stays well within DescribeExecution's rate limit. The other hints wait for the next sweep. */
@@ -37,8 +38,13 @@ async function unannounced({ executions, announced, signal }: FunctionPorts, hin
 export function sweep(ports: FunctionPorts, until: number): Promise<Report> {
   return observing(ports, async (observer) => {
     await observer.load({ withMachines: true });
-    const [scanned, guards] = await Promise.all([scanAndTell(ports, observer), keepGuards(ports, observer, { until })]);
-    const problems = [...scanned.problems, ...guards.problems];
+    const problems: string[] = [];
+    const [scanned, guards, revived = []] = await Promise.all([
+      scanAndTell(ports, observer),
+      keepGuards(ports, observer, { until }),
+      reviveRolls(ports).catch((error: unknown) => void problems.push(messageOf(error))),
+    ]);
+    problems.push(...scanned.problems, ...guards.problems);
     ports.measure(METRICS.sweeps, 1);
     ports.measure(METRICS.problems, problems.length);
     ports.measure(METRICS.oldest, Math.round(Math.max(0, ...scanned.ages) / 1000));
@@ -47,7 +53,7 @@ export function sweep(ports: FunctionPorts, until: number): Promise<Report> {
         `told intake of ${cause} on ${node?.name ?? machine?.name ?? instanceId}`,
     );
     const notes = [...scanned.notes, ...guards.notes];
-    return reportOf({ changes: [...told, ...guards.changes], findings: scanned.findings, notes, problems });
+    return reportOf({ changes: [...told, ...revived, ...guards.changes], findings: scanned.findings, notes, problems });
   });
 }
 
@@ -57,7 +63,7 @@ async function scanAndTell(ports: FunctionPorts, observer: Observer): Promise<Sc
   // If the executions cannot be listed, send every hint. That is safe, because intake starts no second execution.
   const isRunning = scanned.hints.length > 0 ? await executions.running(signal).catch(() => undefined) : undefined;
   const hints = [
-    ...scanned.hints.filter((hint) => !isRunning?.(taskOf(hint))),
+    ...scanned.hints.filter((hint) => !isRunning?.(seriesOf(taskOf(hint)))),
     ...(await unannounced(ports, scanned.heldBack)),
   ];
   await bus

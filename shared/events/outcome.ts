@@ -19,6 +19,7 @@ const ROUTINE: readonly Outcome[] = [
   'freed',
   'finished',
   'restored',
+  'rolled',
   'gone',
   'nothing',
   'ignored',
@@ -40,7 +41,7 @@ export function outcomeEvent(
   const costs = account?.costs ?? [];
   const needsAttention = !ROUTINE.includes(result.outcome) || costs.some(({ kind }) => !ROUTINE_COSTS.includes(kind));
   const next = needsAttention ? nextCommand(result, cluster) : undefined;
-  const lead = `drainward on ${cluster}: ${headline(result)} (cause: ${result.cause}).`;
+  const lead = `drainward on ${cluster}: ${headline(result)}${result.cause ? ` (cause: ${result.cause})` : ''}.`;
   const lines = [
     ...some([...blockers, ...notes].map(sentence), MOST_IN_SUMMARY, 'more finding'),
     ...some(
@@ -82,7 +83,8 @@ function some(lines: readonly string[], most: number, noun: string): string[] {
 /** Suggests a command with `--remote`, because whoever is paged may have no kubeconfig at hand. */
 function nextCommand({ outcome, target }: Result, cluster: string): string {
   const looks = outcome === 'blocked' || outcome === 'reported' || outcome === 'refused' ? 'status' : 'history';
-  const words = outcome === 'failed' ? ['doctor'] : [looks, target];
+  const isRoll = target.startsWith('roll/');
+  const words = isRoll ? ['status'] : outcome === 'failed' ? ['doctor'] : [looks, target];
   return ['drainward', ...words, '--cluster', cluster, '--remote'].map(shellWord).join(' ');
 }
 

@@ -3,13 +3,26 @@ import { duration } from '../config/schema.js';
 import { BadInput } from '../errors.js';
 import { validate } from '../input/validate.js';
 import { LONGEST_REASON } from '../model/asker.js';
+import { quoted } from '../printable.js';
 import { type Choice, checkChoice } from '../targets/choice.js';
 
 const MOST_TARGETS = 1000;
 const target = z.string().min(1, 'must not be empty').max(1024);
 
 const requestSchema = z.strictObject({
-  action: z.enum(['plan', 'drain', 'finish', 'fence', 'undo', 'pause', 'resume', 'status', 'history', 'doctor']),
+  action: z.enum([
+    'plan',
+    'drain',
+    'roll',
+    'finish',
+    'fence',
+    'undo',
+    'pause',
+    'resume',
+    'status',
+    'history',
+    'doctor',
+  ]),
   target: target.optional(),
   targets: z.array(target).max(MOST_TARGETS).optional(),
   selector: z.string().optional(),
@@ -17,6 +30,11 @@ const requestSchema = z.strictObject({
   surge: z.boolean().optional(),
   takeOver: z.boolean().optional(),
   dryRun: z.boolean().optional(),
+  reboot: z.boolean().optional(),
+  maxUnavailable: z.union([z.string(), z.number().transform(String)]).optional(),
+  delay: duration().optional(),
+  startOver: z.boolean().optional(),
+  cancel: z.boolean().optional(),
   deadline: duration().optional(),
   since: duration().optional(),
   reason: z
@@ -38,15 +56,33 @@ export interface Request extends Choice {
   readonly surge?: boolean;
   readonly takeOver?: boolean;
   readonly dryRun?: boolean;
+  readonly reboot?: boolean;
+  readonly maxUnavailable?: string;
+  readonly delay?: number;
+  readonly startOver?: boolean;
+  readonly cancel?: boolean;
   readonly deadline?: number;
   readonly since?: number;
   readonly reason?: string;
   readonly by?: string;
 }
 
+const ROLL_TERMS = [
+  'force',
+  'surge',
+  'reboot',
+  'maxUnavailable',
+  'delay',
+  'startOver',
+  'dryRun',
+  'reason',
+  'by',
+] as const;
+
 const RULES: Record<Command, { least: number; most: number; options: readonly string[] }> = {
   plan: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline'] },
   drain: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline', 'reason', 'by'] },
+  roll: { least: 1, most: MOST_TARGETS, options: ['selector', 'cancel', ...ROLL_TERMS] },
   fence: { least: 1, most: 1, options: ['reason', 'by'] },
   finish: { least: 1, most: 1, options: ['force', 'takeOver', 'dryRun'] },
   undo: { least: 1, most: MOST_TARGETS, options: ['selector'] },
@@ -70,5 +106,19 @@ export function parseRequest(payload: unknown): Request {
   if (targets.length > most) throw new BadInput(`${action} takes ${most === 0 ? 'no target' : `at most ${most}`}.`);
   const [stray] = Object.entries(options).filter(([key, value]) => value !== undefined && !allowed.includes(key));
   if (stray) throw new BadInput(`${action} does not take ${stray[0]}.`);
+  checkRoll(options);
   return { action, targets, ...options };
+}
+
+function checkRoll(options: Partial<Request>): void {
+  const { maxUnavailable = '1', cancel } = options;
+  if (!/^([1-9]\d{0,5}|([1-9]\d?|100)%)$/.test(maxUnavailable))
+    throw new BadInput(
+      `--max-unavailable must be a count such as 2, or a share such as 10% (it is ${quoted(maxUnavailable)}).`,
+    );
+  const stray = cancel && ROLL_TERMS.find((key) => options[key] !== undefined);
+  if (stray)
+    throw new BadInput(
+      `--cancel takes only the roll's nodes, and not --${stray.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}.`,
+    );
 }

@@ -6,6 +6,7 @@ import { keepMachineHooks } from './machine-hooks.js';
 import { keepMcoGuard } from './mco.js';
 import { keepPodGuards } from './pods.js';
 import { emptyReport, type GuardOptions, type GuardReport, joinReports } from './report.js';
+import { removeStrayRollMarks } from './roll-marks.js';
 import { removeStraySeals } from './seals.js';
 import { keepSriovGuard } from './sriov.js';
 
@@ -35,8 +36,8 @@ async function keepTrying(
  */
 export async function keepGuards(ports: Ports, observer: Observer, options: GuardOptions = {}): Promise<GuardReport> {
   const reports = await Promise.all(
-    [keepPodGuards, keepMachineHooks, keepMcoGuard, keepSriovGuard, removeStraySeals].map((keep) =>
-      keepTrying(ports, observer, options, () => keep(ports, observer, options)),
+    [keepPodGuards, keepMachineHooks, keepMcoGuard, keepSriovGuard, removeStraySeals, removeStrayRollMarks].map(
+      (keep) => keepTrying(ports, observer, options, () => keep(ports, observer, options)),
     ),
   );
   return joinReports(reports);

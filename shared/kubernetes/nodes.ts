@@ -1,6 +1,6 @@
 import { taintsWith } from '../decide/facts/nodes.js';
 import { isTransient } from '../errors.js';
-import type { Node } from '../model/cluster.js';
+import type { Node, RollMarks } from '../model/cluster.js';
 import type { FinalizerAction, NodeUpdate } from '../model/decision.js';
 import { writeNodeRecord } from '../model/record.js';
 import { KEYS, OURS, UPSTREAM } from '../names.js';
@@ -10,6 +10,7 @@ import type { Kube } from './client.js';
 import { pathOf } from './paths.js';
 import { type Pause, pauseAnnotations } from './pauses.js';
 import { readNode } from './read.js';
+import { rollMarksPatch } from './roll-marks.js';
 import { sealOf } from './seal.js';
 import type { WireNode } from './wire.js';
 
@@ -89,6 +90,10 @@ export async function setNodePause(kube: Kube, node: Node, pause: Pause | undefi
 export function setNodeFinalizer(kube: Kube, { kind, node, finalizer }: FinalizerAction): Promise<Node | undefined> {
   const others = node.finalizers.filter((each) => each !== finalizer);
   return patchNode(kube, node, { finalizers: kind === 'add-node-finalizer' ? [...others, finalizer] : others });
+}
+
+export function setRollMarks(kube: Kube, node: Node, marks: RollMarks | undefined): Promise<Node | undefined> {
+  return patchNode(kube, node, ...rollMarksPatch(node, marks));
 }
 
 /** A cordon with no record, as kubectl makes it. */

@@ -63,6 +63,11 @@ function exitedAt({ status }: WirePod): number {
   return Math.max(0, ...containers.map(({ state }) => timeOf(state?.terminated?.finishedAt) ?? 0));
 }
 
+function runningSince({ status }: WirePod): number {
+  const starts = status?.containerStatuses?.map(({ state }) => timeOf(state?.running?.startedAt) ?? 0) ?? [];
+  return starts.length > 0 ? Math.min(...starts) : 0;
+}
+
 export function readPod(wire: WirePod): Pod {
   const { metadata = {}, spec, status } = wire;
   const identity = identityOf(wire);
@@ -95,6 +100,7 @@ export function readPod(wire: WirePod): Pod {
     isReady: ready?.status === 'True',
     readyChangedAt: timeOf(ready?.lastTransitionTime) ?? identity.createdAt,
     startedAt: timeOf(status?.startTime) ?? identity.createdAt,
+    runningSince: runningSince(wire),
     exitedAt: exitedAt(wire),
     graceSeconds: spec?.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS,
     deletion: endsAt === undefined ? undefined : { endsAt, graceSeconds: metadata.deletionGracePeriodSeconds ?? 0 },

@@ -6,7 +6,7 @@ import { SECOND } from '../time.js';
 import { allInOrder } from '../wait.js';
 import { unless } from './answer.js';
 import type { Kube } from './client.js';
-import { pathOf, type Resource } from './paths.js';
+import { fieldIs, pathOf, type Resource } from './paths.js';
 import { type Claim, readClaim } from './volumes.js';
 import {
   identityOf,
@@ -96,7 +96,8 @@ export async function readWantedReplicas(kube: Kube, workload: string): Promise<
   const [kind = '', namespace, name] = workload.split('/');
   const resource = Object.hasOwn(SCALABLE, kind) ? SCALABLE[kind] : undefined;
   if (!resource) return undefined;
-  return kube
-    .find<{ spec?: { replicas?: number } }>(pathOf(resource, { namespace, name }))
-    .then((wire) => (wire ? wire.spec?.replicas : 0), unless(403));
+  // A list by name needs only the right that the functions have.
+  const replicasOf = ({ spec }: { spec?: { replicas?: number } }): number => spec?.replicas ?? 1;
+  const query = { fieldSelector: fieldIs('metadata.name', name ?? '') };
+  return kube.list(pathOf(resource, { namespace }), replicasOf, query).then(({ items }) => items[0] ?? 0, unless(403));
 }

@@ -8,6 +8,7 @@ import { keeperOf } from './keepers.js';
 import { isMcoUpdating, isSriovUpdating } from './node-updates.js';
 import { pausedAt, pausedBy } from './pauses.js';
 import { parseResources } from './quantity.js';
+import { readShields } from './roll-marks.js';
 import { checkedAgainst } from './seal.js';
 import {
   conditionOf,
@@ -47,6 +48,7 @@ export function readNode(wire: WireNode): Node {
     refusesDisruption: annotations[UPSTREAM.doNotDisrupt] === 'true',
     pausedAt: pausedAt(annotations, identity.createdAt),
     pausedBy: pausedBy(annotations),
+    ...readShields(labels, annotations),
     bootId: status?.nodeInfo?.bootID || undefined,
     allocatable: parseResources(status?.allocatable),
     attachedVolumes: status?.volumesAttached?.map(({ name }) => name) ?? [],

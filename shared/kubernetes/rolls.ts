@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import { jsonOrNothing } from '../input/document.js';
-import type { Roll } from '../model/roll.js';
-import { rollSchema } from '../model/roll.js';
+import { type Roll, rollSchema } from '../model/roll.js';
 import { MANAGED_BY, ROLLS } from '../names.js';
 import { unless } from './answer.js';
 import type { Kube } from './client.js';
@@ -15,26 +14,40 @@ interface WireRolls extends WireObject {
 /** The unfinished rolls, by their keys. */
 export interface Rolls {
   readonly version?: string;
-  readonly byKey: ReadonlyMap<string, Roll | 'unreadable'>;
+  readonly texts: Readonly<Record<string, string>>;
+  readonly byKey: ReadonlyMap<string, Roll>;
+  /** The keys of those that are corrupt, or from a newer drainward. */
+  readonly unreadable: readonly string[];
 }
 
 function rollsIn(wire: WireRolls | undefined): Rolls {
-  const entries = Object.entries(wire?.data ?? {}).map(
-    ([key, text]) => [key, rollSchema.safeParse(jsonOrNothing(text)).data ?? 'unreadable'] as const,
+  const texts = wire?.data ?? {};
+  const byKey = new Map(
+    Object.entries(texts).flatMap(([key, text]) => {
+      const roll = rollSchema.safeParse(jsonOrNothing(text)).data;
+      return roll ? [[key, roll] as const] : [];
+    }),
   );
-  return { version: wire?.metadata?.resourceVersion, byKey: new Map(entries) };
+  const unreadable = Object.keys(texts).filter((key) => !byKey.has(key));
+  return { version: wire?.metadata?.resourceVersion, texts, byKey, unreadable };
 }
 
 export async function readRolls(kube: Kube): Promise<Rolls> {
   return rollsIn(await kube.find<WireRolls>(pathOf('configmaps', ROLLS)));
 }
 
-/** Compare and swap: false if anybody has written since `seen` was read. A key without a roll is removed. */
-export async function swapRolls(kube: Kube, seen: Rolls, changes: Record<string, Roll | undefined>): Promise<boolean> {
-  const data = Object.fromEntries(
-    Object.entries(changes).map(([key, roll]) => [key, roll ? JSON.stringify(z.encode(rollSchema, roll)) : null]),
-  );
-  const write = seen.version
+/**
+ * Stores one roll, or without one removes it, if no roll at all has changed since `seen` was read. Otherwise it returns
+ * undefined.
+ */
+export async function swapRoll(
+  kube: Kube,
+  seen: Rolls,
+  key: string,
+  roll: Roll | undefined,
+): Promise<Rolls | undefined> {
+  const data = { [key]: roll ? JSON.stringify(z.encode(rollSchema, { ...roll, updatedAt: kube.now() })) : null };
+  const write: Promise<WireRolls> = seen.version
     ? kube.patch(pathOf('configmaps', ROLLS), { metadata: { resourceVersion: seen.version }, data })
     : kube.create(pathOf('configmaps', { namespace: ROLLS.namespace }), {
         apiVersion: 'v1',
@@ -42,5 +55,6 @@ export async function swapRolls(kube: Kube, seen: Rolls, changes: Record<string,
         metadata: { ...ROLLS, labels: MANAGED_BY },
         data,
       });
-  return (await write.catch(seen.version ? unless(404, 409) : unless(409))) !== undefined;
+  const written = await write.catch(seen.version ? unless(404, 409) : unless(409));
+  return written && rollsIn(written);
 }

@@ -1,7 +1,7 @@
 import type { NodeTerm, Pod } from '../model/cluster.js';
 import type { Storage, Volume } from '../model/placement.js';
 import type { Kube } from './client.js';
-import { addressOf, pathOf } from './paths.js';
+import { addressOf, fieldIs, pathOf } from './paths.js';
 import type { WireClaim, WireCsiNode, WireVolume } from './wire.js';
 
 const EBS_DRIVER = 'ebs.csi.aws.com';
@@ -72,6 +72,12 @@ export async function findVolumes(kube: Kube, pods: readonly Pod[]): Promise<Map
     return claim ?? [];
   });
   return volumesOfClaims((await Promise.all(reads)).flat(), volumes);
+}
+
+/** The CSI drivers that have registered with this node's kubelet. */
+export async function readDrivers(kube: Kube, node: string): Promise<string[]> {
+  const names = ({ spec }: WireCsiNode): string[] => spec.drivers?.map(({ name }) => name) ?? [];
+  return (await kube.list(pathOf('csinodes'), names, { fieldSelector: fieldIs('metadata.name', node) })).items.flat();
 }
 
 export async function listVolumeLimits(kube: Kube): Promise<Storage['limits']> {

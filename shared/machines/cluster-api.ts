@@ -2,7 +2,7 @@ import { parseDuration } from '../config/duration.js';
 import { conditionOf, timeOf, type WireCondition, type WireObject } from '../kubernetes/wire.js';
 import type { Machine } from '../model/cluster.js';
 import { parseProviderId } from '../model/instance.js';
-import { CLUSTER_API } from '../names.js';
+import { CLUSTER_API, SHIELDS } from '../names.js';
 import { SECOND } from '../time.js';
 import { readMachineMetadata } from './common.js';
 
@@ -54,6 +54,7 @@ export function readClusterApiMachine(wire: WireClusterApiMachine, apiVersion: s
     volumeWaitLimit: limitOf('nodeVolumeDetach', CLUSTER_API.excludeVolumeWait),
     waitsEndAt: drainLimit === undefined || drainingSince === undefined ? undefined : drainingSince + drainLimit,
     labels,
+    shield: annotations[SHIELDS.machine],
     awsMachine: spec?.infrastructureRef?.kind === 'AWSMachine' ? spec.infrastructureRef.name : undefined,
     specKey: set && `${wire.metadata?.namespace}/${set}`,
     hasOurHook: CLUSTER_API.ourHook in annotations,

@@ -5,20 +5,29 @@ import type { WireObject } from '../kubernetes/wire.js';
 import type { Machine } from '../model/cluster.js';
 import type { MachineAction } from '../model/decision.js';
 import { writeMachineRecord } from '../model/record.js';
-import { KEYS, OURS } from '../names.js';
+import { KEYS, OURS, SHIELDS } from '../names.js';
 import { MACHINE_APIS, machinePath } from './apis.js';
 
+type Changes = { annotations?: object; finalizers?: string[]; spec?: object };
+
 /** Each write applies only to the Machine as it was read, and returns undefined if that has changed. */
-export async function patchMachine(kube: Kube, action: MachineAction): Promise<Machine | undefined> {
-  const { machine } = action;
-  const { spec, ...metadata } = changesOf(action);
+export function patchMachine(kube: Kube, action: MachineAction): Promise<Machine | undefined> {
+  return patchAsRead(kube, action.machine, changesOf(action));
+}
+
+/** Keeps Cluster API's health checks away from the Machine for this roll, or without one lets them back. */
+export function shieldMachine(kube: Kube, machine: Machine, key: string | undefined): Promise<Machine | undefined> {
+  return patchAsRead(kube, machine, { annotations: { [SHIELDS.machine]: key ? `${OURS}/${key}` : null } });
+}
+
+async function patchAsRead(kube: Kube, machine: Machine, { spec, ...metadata }: Changes): Promise<Machine | undefined> {
   const patch = { metadata: { ...metadata, resourceVersion: machine.version }, spec };
   const path = machinePath(machine.kind, machine.apiVersion, machine);
   const written = await kube.patch<WireObject>(path, patch).catch(unless(404, 409));
   return written && MACHINE_APIS[machine.kind].read(written, machine.apiVersion);
 }
 
-function changesOf(action: MachineAction): { annotations?: object; finalizers?: string[]; spec?: object } {
+function changesOf(action: MachineAction): Changes {
   const { machine } = action;
   switch (action.kind) {
     case 'remove-finalizer':

@@ -51,6 +51,8 @@ export const accountSchema = z.looseObject({
   /** Missing while the remediation is under way, or if its last runner was stopped just before the end. */
   endedAt: time.optional(),
   outcome: z.string().optional(),
+  /** How far a roll had come when it ended. */
+  message: z.string().optional(),
   stages: z.array(z.looseObject({ stage: z.string(), at: time })),
   blockers: z.array(z.looseObject({ kind: z.string(), object: z.string(), reason: z.string(), since: time })),
   costs: z.array(costSchema),

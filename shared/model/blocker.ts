@@ -61,9 +61,12 @@ export type Reason =
   | { kind: 'no-place' }
   | { kind: 'node-unwritable'; message: string }
   | { kind: 'node-deleted'; until: number }
-  | { kind: 'not-ready-elsewhere'; ready: number; needed: number; message?: string }
+  | { kind: 'not-ready-elsewhere'; ready: number; needed: number; message?: string; hasNoRoom?: boolean }
   | { kind: 'node-not-back'; awaits: 'reboot' | 'ready' }
   | { kind: 'node-not-back'; awaits: 'removal' | 'heartbeat'; message: string }
+  | { kind: 'node-not-whole'; lacks: string }
+  | { kind: 'roll-claimed' }
+  | { kind: 'roll-delay'; until: number }
   | { kind: 'record-full' }
   | { kind: 'unsealed'; cause: CauseKind }
   | { kind: 'node-updating' }
@@ -121,6 +124,7 @@ const ROUTINE: readonly BlockerKind[] = [
   'instance-unconfirmed',
   'just-resumed',
   'put-off',
+  'roll-delay',
 ];
 
 export function needsAttention(blocker: { kind: BlockerKind }): boolean {

@@ -92,6 +92,9 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly pausedAt?: number;
   readonly pausedBy?: Asker;
   readonly bootId?: string;
+  /** The keys on it that keep autoscalers and repairers away, and which roll has set which of them. */
+  readonly shields?: readonly string[];
+  readonly shieldedBy?: { readonly key: string; readonly shields: readonly string[] };
   readonly allocatable: Resources;
   readonly attachedVolumes: readonly string[];
   /** How many volumes its kubelet last listed as in use. */
@@ -100,6 +103,12 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly finalizers: readonly string[];
   /** The Machine that the Node names as its owner. Only Cluster API and Karpenter are read this way. */
   readonly claimedBy?: { readonly kind: MachineKindName; readonly name: string };
+}
+
+/** What a roll wants on a Node: shields while it has its turn, or a taint while it awaits that. */
+export interface RollMarks {
+  readonly key: string;
+  readonly kind: 'shields' | 'taint';
 }
 
 export interface Owner {
@@ -128,6 +137,8 @@ export interface Pod extends Identity {
   readonly isReady: boolean;
   readonly readyChangedAt: number;
   readonly startedAt: number;
+  /** Since when all its containers have been running, or 0. */
+  readonly runningSince?: number;
   /** When the last of its containers that have ended did so, or 0. */
   readonly exitedAt: number;
   readonly graceSeconds: number;
@@ -232,6 +243,8 @@ export interface Machine extends Identity, Recorded<MachineRecord> {
   readonly waitsEndAt?: number;
   /** Only Cluster API's, which MachineDrainRules select by. */
   readonly labels?: Labels;
+  /** The value of the annotation that keeps Cluster API's health checks away. Ours is `drainward/` and a roll's key. */
+  readonly shield?: string;
   /** The name of Cluster API's AWSMachine, in the same namespace. */
   readonly awsMachine?: string;
   /** Machines that share this have the same spec, as far as its validation goes. */

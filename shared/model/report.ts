@@ -6,6 +6,7 @@ import type { Finding } from './finding.js';
 import { isFinding } from './finding.js';
 import type { Outage, Plan } from './plan.js';
 import type { Result } from './result.js';
+import type { RollStatus } from './roll.js';
 import type { Status } from './status.js';
 
 export const EXIT = { done: 0, failed: 1, badInput: 2, blocked: 3, refused: 4 } as const;
@@ -23,6 +24,8 @@ export interface Report {
   /** The budgets that `drain --force` found in its way. */
   readonly overriddenBudgets?: readonly string[];
   readonly status?: Status;
+  /** The roll that was handed to the functions, or with `--dry-run` the one that would run. */
+  readonly roll?: RollStatus;
   readonly history?: readonly Account[];
   readonly checks?: readonly Check[];
   readonly changes?: readonly string[];

@@ -10,6 +10,8 @@ export type Outcome =
   | 'freed'
   | 'finished'
   | 'restored'
+  | 'rolled'
+  | 'cancelled'
   | 'scheduled'
   | 'gone'
   | 'paused'

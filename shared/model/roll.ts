@@ -1,33 +1,86 @@
 import * as z from 'zod';
+import { askerSchema } from './asker.js';
+import type { Explained } from './blocker.js';
 import { instant } from './record.js';
 
-const turnSchema = z.object({
-  name: z.string(),
-  uid: z.string(),
-  instanceId: z.string().optional(),
-  /** Missing until the node's turn has come. `running` is stored before the command starts, and `ran` after it succeeds. */
-  phase: z.enum(['draining', 'running', 'ran']).optional(),
-  /** The node's boot id from before the command ran. */
-  bootId: z.string().optional(),
+const termsSchema = z.looseObject({
+  targets: z.array(z.string()),
+  selector: z.string().optional(),
+  /** The text of `--exec` is never stored, because it may hold a secret. */
+  treatment: z.enum(['drain', 'exec', 'reboot']),
+  waitsForReboot: z.boolean().optional(),
+  force: z.boolean().optional(),
+  surge: z.boolean().optional(),
+  /** A count, or a share such as `10%`. */
+  maxUnavailable: z.string(),
+  delay: z.number().optional(),
+  /** The functions carry it on. */
+  isRemote: z.boolean().optional(),
+  asker: askerSchema.optional(),
+});
+/** What a roll has been asked to do. */
+export type Terms = z.output<typeof termsSchema>;
+
+const identity = { name: z.string(), uid: z.string(), instanceId: z.string().optional() };
+
+const turnSchema = z.looseObject({
+  ...identity,
+  zone: z.string().optional(),
   /**
-   * The workloads that lose a pod, with how many Ready pods each had. `isPinned` means that the pod can run on no other
-   * node.
+   * Missing until the node's turn has come. Each phase is stored before its work begins. From `draining` to `ran` the
+   * Node must have the roll's cause, so that its absence means an `undo`.
    */
-  moved: z.array(z.object({ workload: z.string(), ready: z.number(), isPinned: z.boolean() })).optional(),
+  phase: z.enum(['starting', 'draining', 'running', 'ran', 'returning']).optional(),
+  beganAt: instant.optional(),
+  /** The workloads that lose a pod, with how many Ready pods each had. */
+  moved: z.array(z.looseObject({ workload: z.string(), ready: z.number() })).optional(),
+  /** What the node had before its turn, and must have again. */
+  before: z
+    .looseObject({
+      daemons: z.array(z.string()),
+      drivers: z.array(z.string()),
+      balancers: z.array(z.string()),
+      /** A pod that leaves took outside traffic on this node alone, so its balancers may rightly call it unhealthy. */
+      mayTurnUnhealthy: z.boolean().optional(),
+      /** A person had asked for its drain already, and that drain outlasts the roll. */
+      keepsDrain: z.boolean().optional(),
+    })
+    .optional(),
+  /** The node's boot id from before its treatment, and when that began and ended. */
+  bootId: z.string().optional(),
+  treatedAt: instant.optional(),
+  ranAt: instant.optional(),
+  /** The runner that treats the node. It counts `beat` up while its command runs. */
+  claim: z.object({ by: z.string(), beat: z.number() }).optional(),
+  backAt: instant.optional(),
+  /** Since when the Node has been missing. */
+  lostAt: instant.optional(),
+  /** Why the roll has stopped at this node. Running the command again clears it. */
+  stop: z.object({ outcome: z.enum(['failed', 'undone', 'refused']), message: z.string().optional() }).optional(),
 });
 /** One node's part in a roll. */
 export type RollTurn = z.output<typeof turnSchema>;
 export type Moved = NonNullable<RollTurn['moved']>[number];
 
-/** How far an unfinished roll has come. */
-export const rollSchema = z.object({
-  version: z.literal(1),
-  /** Identifies the process that runs the roll. If a later process takes over, the earlier one stops. */
-  runner: z.string(),
+const finishedSchema = z.object({
+  ...identity,
+  outcome: z.enum(['drained', 'restored', 'gone']),
+});
+export type FinishedTurn = z.output<typeof finishedSchema>;
+
+/** How far an unfinished roll has come. One of version 1 has no `terms`, until its command is run again. */
+export const rollSchema = z.looseObject({
+  version: z.union([z.literal(1), z.literal(2)]),
   startedAt: instant,
   updatedAt: instant,
+  terms: termsSchema.optional(),
   done: z.number(),
   left: z.array(turnSchema),
+  finished: z.array(finishedSchema).optional(),
+  /** When the latest turn ended, and how long the turns take on average. */
+  lastDoneAt: instant.optional(),
+  turnTime: z.number().optional(),
+  isCancelled: z.boolean().optional(),
 });
 export type Roll = z.output<typeof rollSchema>;
 
@@ -35,10 +88,32 @@ export type Roll = z.output<typeof rollSchema>;
 export type Life =
   { readonly kind: 'alive' | 'down' } | { readonly kind: 'ending' | 'unknown'; readonly message: string };
 
-export type RollStep = 'done' | 'returning' | 'running' | 'moving' | 'draining' | 'stopped' | 'waiting';
+export type RollStep = 'waiting' | 'draining' | 'moving' | 'running' | 'returning' | 'recovering' | 'stopped';
 
-/** A roll as it stands, for a live display. */
-export interface PoolView {
+/** A roll as it stands, for `status` and for a live display. It is part of the JSON output. */
+export interface RollStatus {
+  /** Its entry in the history has the same id. */
+  readonly id: string;
+  readonly method?: Terms['treatment'];
+  readonly isRemote: boolean;
+  readonly startedAt: string;
+  readonly updatedAt: string;
+  readonly by?: string;
+  readonly reason?: string;
   readonly done: number;
-  readonly left: readonly { readonly name: string; readonly step: RollStep }[];
+  readonly left: readonly {
+    readonly name: string;
+    readonly zone?: string;
+    readonly step: RollStep;
+    readonly since?: string;
+    /** Only for the step `stopped`. */
+    readonly outcome?: NonNullable<RollTurn['stop']>['outcome'];
+    readonly message?: string;
+  }[];
+  /** An estimate, once a node is done. */
+  readonly secondsLeft?: number;
+  readonly blockers: readonly Explained[];
+  /** The commands that go on with it and cancel it. The first is missing if the reader cannot run it. */
+  readonly resume?: string;
+  readonly cancel: string;
 }

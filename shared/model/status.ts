@@ -3,6 +3,7 @@ import type { Asker } from './asker.js';
 import type { Explained } from './blocker.js';
 import type { Profile } from './cluster.js';
 import type { Cause } from './record.js';
+import type { RollStatus } from './roll.js';
 
 export interface MachineStatus {
   readonly name: string;
@@ -38,4 +39,6 @@ export interface Status {
     readonly mcoProblem?: string;
   };
   readonly subjects: SubjectStatus[];
+  /** An earlier release leaves it out. */
+  readonly rolls?: RollStatus[];
 }

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { MACHINE_KIND_NAMES } from '../config/schema.js';
 import { accountSchema } from './account.js';
 import type { Machine, Node } from './cluster.js';
-import { CAUSE_KINDS, causeSchema, instant } from './record.js';
+import { CAUSE_KINDS, type Cause, causeSchema, instant } from './record.js';
 
 /**
  * The input of an execution, which each step hands to the next. It only says what to work on: the state of the work is
@@ -84,6 +84,19 @@ export function reviewTask(node: Node, since: number): Task {
     cause: 'review',
     occurrence: 'review',
     since,
+    instanceId: node.instanceId,
+    node: referenceTo(node),
+  };
+}
+
+export function manualTask(node: Node, cause: Cause): Task {
+  const { occurrence, since } = cause;
+  return {
+    version: 1,
+    cause: 'manual',
+    occurrence,
+    since,
+    request: cause.kubectl && occurrence,
     instanceId: node.instanceId,
     node: referenceTo(node),
   };

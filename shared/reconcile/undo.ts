@@ -4,11 +4,13 @@ import { podObject } from '../decide/facts/pods.js';
 import { about, instanceOf, nameOf, type Subject } from '../decide/facts/subject.js';
 import { hookEndsAt, skipAnnotationsBefore, unholdNode } from '../decide/index.js';
 import { Failure } from '../errors.js';
+import { removeRollMarks } from '../guards/roll-marks.js';
 import { Accountant } from '../history/accountant.js';
 import { patchDetachment } from '../kubernetes/detach.js';
 import { updateNode } from '../kubernetes/nodes.js';
 import type { Blocker } from '../model/blocker.js';
-import type { Node } from '../model/cluster.js';
+import type { Machine, Node } from '../model/cluster.js';
+import type { NodeUpdate } from '../model/decision.js';
 import { unknownMachineFields } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
 import { referenceIfDeleting, reviewTask } from '../model/task.js';
@@ -30,6 +32,7 @@ export async function undoSubject(
   options: { forgets: boolean },
 ): Promise<Result> {
   const target = nameOf(subject);
+  const hasUnmarked = await removeRollMarks(ports, observer, subject);
   const hasChangedMachine = await undoMachine(ports, observer, subject, options.forgets);
   const isMachineDeleting = subject.machine?.deletedAt !== undefined;
   const hasChangedNode = await undoNode(ports, observer, subject, { ...options, isMachineDeleting });
@@ -41,7 +44,7 @@ export async function undoSubject(
   if (until !== undefined) notes.push(about(snapshot, { kind: 'machine-hook-held', until }));
   if (subject.node?.isCordoned && mustStayCordoned(subject.node, { isMachineDeleting }))
     notes.push(about(snapshot, { kind: 'stays-cordoned' }));
-  const outcome = hasChangedMachine || hasChangedNode || hasPutBack ? 'restored' : 'nothing';
+  const outcome = hasUnmarked || hasChangedMachine || hasChangedNode || hasPutBack ? 'restored' : 'nothing';
   return {
     ...plainResult(target, outcome),
     instanceId: instanceOf(subject),
@@ -106,18 +109,30 @@ async function undoNode(
     }
     const update = node && decideUndo(node, options);
     if (!update) return false;
-    const written = await updateNode(ports.kube, update);
-    if (written) {
-      observer.nodes.put(written);
-      const snapshot = observer.snapshot({ node, instanceId: node.instanceId });
-      const accountant = new Accountant(ports, undefined);
-      if (!options.forgets)
-        accountant.look({ ...reviewTask(node, snapshot.now), machine: referenceIfDeleting(subject.machine) }, snapshot);
-      const reporter = new ProgressReporter(ports, { target: node.name }, { accountant });
-      reporter.updated(snapshot, update);
-      await Promise.all([reporter.settle(), accountant.close('restored')]);
+    if (await writeAndTell(ports, observer, update, { machine: subject.machine, forgets: options.forgets }))
       return true;
-    }
-    await observer.reread(node);
   }
+}
+
+/** Makes a write that puts a node back, and reports it. If the Node had changed, it is read again instead. */
+export async function writeAndTell(
+  ports: Ports,
+  observer: Observer,
+  update: NodeUpdate,
+  { machine, forgets }: { machine?: Machine; forgets?: boolean } = {},
+): Promise<boolean> {
+  const { node } = update;
+  const written = await updateNode(ports.kube, update);
+  if (!written) {
+    await observer.reread(node);
+    return false;
+  }
+  observer.nodes.put(written);
+  const snapshot = observer.snapshot({ node, instanceId: node.instanceId });
+  const accountant = new Accountant(ports, undefined);
+  if (!forgets) accountant.look({ ...reviewTask(node, snapshot.now), machine: referenceIfDeleting(machine) }, snapshot);
+  const reporter = new ProgressReporter(ports, { target: node.name }, { accountant });
+  reporter.updated(snapshot, update);
+  await Promise.all([reporter.settle(), accountant.close('restored')]);
+  return true;
 }

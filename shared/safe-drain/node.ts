@@ -1,4 +1,3 @@
-import { manualTask } from '../commands/drain.js';
 import { isOpen, recordedCauses, requestOf } from '../decide/facts/causes.js';
 import { fullGrace } from '../decide/facts/deadlines.js';
 import { updateFor } from '../decide/facts/marks.js';
@@ -14,6 +13,7 @@ import { pathOf } from '../kubernetes/paths.js';
 import type { Node, Pod } from '../model/cluster.js';
 import type { PodAction } from '../model/decision.js';
 import type { Cause, Cordon } from '../model/record.js';
+import { manualTask } from '../model/task.js';
 import { decidingAfresh, type Observer, observing } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { planDrain } from '../preview/pure/plan.js';

@@ -1,4 +1,4 @@
-import { ACCOUNT, CLUSTER_API, HISTORY, KARPENTER, KEYS, OURS, UPSTREAM } from '../names.js';
+import { ACCOUNT, CLUSTER_API, HISTORY, KARPENTER, KEYS, OURS, ROLLS, SHIELDS, UPSTREAM } from '../names.js';
 import type { Powers } from './permissions.js';
 
 export const ACCOUNT_USER = `system:serviceaccount:${ACCOUNT.namespace}:${ACCOUNT.name}`;
@@ -61,6 +61,20 @@ function ownerRule(): string {
     "was.kind == 'ReplicaSet' && now.size() == was.size() && now.all(field, field == 'controller' ? now.controller == variables.putsBack : field in was && now[field] == was[field])";
   return `${after} == ${before} || (${IS_SURGE} && ${after}.size() == ${before}.size() && ${before}.all(was, ${after}.exists(now, now == was || (${isFlipped}))))`;
 }
+/** CEL for "this key is one of a roll's shields". Only `remoteRolls` may set one, but one of ours may always be removed. */
+function isShield(keys: readonly string[], path: string, { remoteRolls }: Powers): string {
+  const isRemoval = `!(key in ${read('object', path, '{}')}) && '${KEYS.roll}' in ${read('oldObject', 'metadata.annotations', '{}')}`;
+  return `(${IS_NODE} && key in ${list(keys)} && ${remoteRolls ? 'true' : isRemoval})`;
+}
+
+const isTurnTaint = `taint.key == '${KEYS.awaitsTurn}' && taint.effect == 'PreferNoSchedule'`;
+
+function taintRule({ remoteRolls }: Powers): string {
+  const others = (object: string): string => `${otherTaints(object)}.filter(taint, !(${isTurnTaint}))`;
+  const addsNone = `${read('object', 'spec.taints', '[]')}.all(taint, !(${isTurnTaint}) || taint in ${read('oldObject', 'spec.taints', '[]')})`;
+  return `request.resource.resource != 'nodes' || (${others('object')} == ${others('oldObject')}${remoteRolls ? '' : ` && ${addsNone}`})`;
+}
+
 const otherTaints = (object: string): string =>
   `${read(object, 'spec.taints', '[]')}.filter(taint, !(taint.key == '${UPSTREAM.outOfService}' && ` +
   `taint.effect == 'NoSchedule' && has(taint.value) && taint.value == '${OURS}'))`;
@@ -85,14 +99,18 @@ function finalizerRule({ clusterApi, karpenter }: Powers): string {
   ].join(' || ');
 }
 
-function annotationRule({ clusterApi, karpenter, machineHook }: Powers): string {
+function annotationRule(powers: Powers): string {
+  const { clusterApi, karpenter, machineHook, remoteRolls } = powers;
+  const [now, before] = [read('object', 'metadata.annotations', '{}'), read('oldObject', 'metadata.annotations', '{}')];
   const keysOf = (group: string, keys: readonly string[]): string => `(${isIn(group)} && key in ${list(keys)})`;
   const mayAddHook = clusterApi && machineHook;
   return [
     `(${OWN_KEY} && (key != '${KEYS.hash}' || ${IS_SURGE}))`,
     byResource({ pods: [UPSTREAM.enableDaemonSetEviction] }),
+    isShield(SHIELDS.annotations, 'metadata.annotations', powers),
+    `(${keysOf(CLUSTER_API.group, [SHIELDS.machine])} && (key in ${before} ? !(key in ${now}) && ${before}[key].startsWith('${OURS}/') : ${remoteRolls}))`,
     keysOf(OPENSHIFT, [UPSTREAM.excludeNodeDraining]),
-    `(${keysOf(CLUSTER_API.group, [CLUSTER_API.ourHook])} && ${mayAddHook ? 'true' : `!(key in ${read('object', 'metadata.annotations', '{}')})`})`,
+    `(${keysOf(CLUSTER_API.group, [CLUSTER_API.ourHook])} && ${mayAddHook ? 'true' : `!(key in ${now})`})`,
     ...(clusterApi ? [keysOf(CLUSTER_API.group, [CLUSTER_API.excludeDrain, CLUSTER_API.excludeVolumeWait])] : []),
     ...(karpenter ? [keysOf(KARPENTER.group, [KARPENTER.terminationTime])] : []),
   ].join(' || ');
@@ -113,7 +131,7 @@ const updateRules = (powers: Powers): readonly (readonly [message: string, expre
     "change only its own labels, and take a pod's hash away only with surge",
     differOnlyIn(
       'metadata.labels',
-      `(${IS_NODE} && (${OWN_KEY} || key in ${list([KEYS.seal, UPSTREAM.excludeFromBalancers])})) || (key == '${UPSTREAM.templateHash}' && ${IS_SURGE})`,
+      `(${IS_NODE} && (${OWN_KEY} || key in ${list([KEYS.seal, UPSTREAM.excludeFromBalancers])})) || (key == '${UPSTREAM.templateHash}' && ${IS_SURGE}) || ${isShield(SHIELDS.labels, 'metadata.labels', powers)}`,
     ),
   ],
   ['change only its own annotations', differOnlyIn('metadata.annotations', annotationRule(powers))],
@@ -125,19 +143,16 @@ const updateRules = (powers: Powers): readonly (readonly [message: string, expre
     ),
   ],
   ['change only its own hook, and add that only with machineHook', hookRule(powers)],
-  [
-    'change only its own taint',
-    `request.resource.resource != 'nodes' || ${otherTaints('object')} == ${otherTaints('oldObject')}`,
-  ],
+  ['change only its own taint', taintRule(powers)],
   [
     "change only its own finalizer, and remove a machine controller's once its object is being deleted",
     finalizerRule(powers),
   ],
   ['change no owner, but for a surge', ownerRule()],
   [
-    "change no data but its history's",
+    'change no data but that of its history and its rolls',
     [
-      `(request.name == '${HISTORY.name}' || ${unchanged('data')})`,
+      `(request.name in ${list([HISTORY.name, ...(powers.remoteRolls ? [ROLLS.name] : [])])} || ${unchanged('data')})`,
       unchanged('binaryData'),
       unchanged('immutable'),
     ].join(' && '),

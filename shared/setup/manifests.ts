@@ -2,7 +2,7 @@ import type { Resource } from '../kubernetes/paths.js';
 import { ACCOUNT, HISTORY, MANAGED_BY, OURS, ROLLS, STATE } from '../names.js';
 import { admissionPolicySpec } from './admission-policy.js';
 import { ROLE_FOR_PEOPLE, rightsOfPeople } from './people.js';
-import { PERMISSIONS, type Permission, type Powers, permissionsFor } from './permissions.js';
+import { type Permission, type Powers, permissionsFor } from './permissions.js';
 
 export interface Manifest {
   readonly apiVersion: string;
@@ -106,7 +106,7 @@ export function manifests({
       { name: OURS },
       { rules: rulesFor(permissionsFor(powers).filter((it) => !isState(it))) },
     ),
-    part('roles', `${RBAC}/v1`, 'Role', inState, { rules: rulesFor(PERMISSIONS.filter(isState)) }),
+    part('roles', `${RBAC}/v1`, 'Role', inState, { rules: rulesFor(permissionsFor(powers).filter(isState)) }),
     part('clusterrolebindings', `${RBAC}/v1`, 'ClusterRoleBinding', { name: OURS }, binding('ClusterRole')),
     part('rolebindings', `${RBAC}/v1`, 'RoleBinding', inState, binding('Role')),
   ];

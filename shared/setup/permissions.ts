@@ -1,6 +1,16 @@
 import type { Config } from '../config/schema.js';
 import type { Machine, Profile } from '../model/cluster.js';
-import { CLUSTER_API, HISTORY, KARPENTER, MACHINE_NAMESPACE, MANAGED_NAMESPACE, MCO, SRIOV, STATE } from '../names.js';
+import {
+  CLUSTER_API,
+  HISTORY,
+  KARPENTER,
+  MACHINE_NAMESPACE,
+  MANAGED_NAMESPACE,
+  MCO,
+  ROLLS,
+  SRIOV,
+  STATE,
+} from '../names.js';
 
 export interface Permission {
   readonly group: string;
@@ -20,6 +30,7 @@ export interface Powers {
   readonly machineHook: boolean;
   readonly surge: boolean;
   readonly waitForLoadBalancers: boolean;
+  readonly remoteRolls: boolean;
   readonly clusterApi: boolean;
   /** Cluster API is on, or one of its Machines still has our hook, which must always be removable. */
   readonly clusterApiHooks: boolean;
@@ -29,7 +40,7 @@ export interface Powers {
 }
 
 export function powersOf(
-  { machineHook, surge, waitForLoadBalancers, machineKinds }: Config,
+  { machineHook, surge, waitForLoadBalancers, remoteRolls, machineKinds }: Config,
   machines: readonly Machine[],
   { ignoresOutOfService = false }: Pick<Profile, 'ignoresOutOfService'> = {},
 ): Powers {
@@ -39,6 +50,7 @@ export function powersOf(
     machineHook,
     surge,
     waitForLoadBalancers,
+    remoteRolls,
     clusterApi,
     clusterApiHooks,
     karpenter: machineKinds.includes('karpenter'),
@@ -134,6 +146,29 @@ export const PERMISSIONS: readonly Permission[] = [
     why: "Keep the pause, the count of voluntary drains, and the sweep's position",
   },
   { group: '', resource: 'configmaps', verbs: ['get', 'patch'], ...HISTORY, why: 'Keep the history of drains' },
+  {
+    group: '',
+    resource: 'configmaps',
+    verbs: ['get'],
+    ...ROLLS,
+    why: 'Show unfinished rolls, and find marks that have outlived one',
+  },
+  {
+    group: '',
+    resource: 'configmaps',
+    verbs: ['patch'],
+    ...ROLLS,
+    needs: 'remoteRolls',
+    why: "Keep a roll's progress, with remoteRolls",
+  },
+  {
+    group: 'coordination.k8s.io',
+    resource: 'leases',
+    verbs: ['get'],
+    namespace: 'kube-node-lease',
+    needs: 'remoteRolls',
+    why: "Read a node's heartbeat if AWS does not answer, with remoteRolls",
+  },
   {
     group: 'policy',
     resource: 'poddisruptionbudgets',

@@ -13,9 +13,9 @@ export function askedBy({ by, reason }: Asker = {}): string {
   return `${by ? `, by ${shortened(by, LONGEST_REASON)}` : ''}${reason ? `: "${shortened(reason, LONGEST_REASON)}"` : ''}`;
 }
 
-export function accountHeading({ target, instanceId, causes, startedAt, endedAt, outcome }: Account): string {
+export function accountHeading({ target, instanceId, causes, startedAt, endedAt, outcome, message }: Account): string {
   const end = endedAt
-    ? `${outcome} after ${formatDuration(Date.parse(endedAt) - Date.parse(startedAt))}`
+    ? `${outcome} after ${formatDuration(Date.parse(endedAt) - Date.parse(startedAt))}${message ? `, with ${message}` : ''}`
     : 'no end recorded';
   return `${isoTime(Date.parse(startedAt))} ${target}${instanceId ? ` (${instanceId})` : ''}, for ${causes.join(', ') || 'no cause'}: ${end}`;
 }

@@ -443,7 +443,7 @@ export function blockerWords(blocker: Blocker, { snapshot, target, objects }: Wo
     case 'not-ready-elsewhere':
       return [
         `has ${blocker.ready} of the ${counted(blocker.needed, 'Ready pod')} that it had before the drain${blocker.message ? `: ${shortened(blocker.message, LONGEST_MESSAGE)}` : ''}`,
-        'The roll goes on when they are Ready.',
+        `${blocker.hasNoRoom ? 'Its replacement has no room: add a node. ' : ''}The roll goes on when they are Ready.`,
         ours('To stop the roll and give the node back instead', 'undo'),
       ];
     case 'node-not-back':
@@ -462,6 +462,19 @@ export function blockerWords(blocker: Blocker, { snapshot, target, objects }: Wo
         'The roll goes on when it is back.',
         describe('To see why it is not'),
       ];
+    case 'node-not-whole':
+      return [
+        `is back, but still lacks ${shortened(blocker.lacks, LONGEST_MESSAGE)}`,
+        'The roll goes on when it has that again.',
+        describe('To see the node'),
+      ];
+    case 'roll-claimed':
+      return [
+        'is being treated by another copy of this roll, or by one that was interrupted',
+        'This copy takes over if that one stops showing signs of life.',
+      ];
+    case 'roll-delay':
+      return ['waits for the delay between nodes', `Its turn comes at ${isoTime(blocker.until)}.`];
     case 'out-of-scope':
       return [
         blocker.by === 'causes'

@@ -7,6 +7,8 @@ const OUTCOMES: Record<Outcome, string> = {
   freed: 'is down, and its pods and volumes are free',
   finished: 'is finished: its Machine is gone',
   restored: 'is restored',
+  rolled: 'is done',
+  cancelled: 'is cancelled',
   scheduled: 'has maintenance scheduled; a sweep starts its drain in time',
   gone: 'is gone',
   paused: 'is paused',

@@ -38,16 +38,15 @@ it('accounts for every cost of a Spot warning, in the result, the output and the
   const [account, ...others] = await history();
   expect(others).toEqual([]);
   expect(account).toMatchObject({ target: on, instanceId: node.instanceId, causes: ['spot'], outcome: 'drained' });
-  expect(costsOf(account)).toEqual(
-    expect.arrayContaining([
-      'budget-overridden held',
-      'bare-pod-lost bare',
-      expect.stringMatching('^volume-left csi-'),
-      'grace-cut slow',
-      'empty-dir-lost cache',
-    ]),
-  );
-  expect(account.costs.filter(({ isUnconfirmed, object }) => isUnconfirmed || object.endsWith('/db'))).toEqual([]);
+  // The slow pod was offered less grace than it asks for, but needed none of it.
+  expect(costsOf(account).sort()).toEqual([
+    'bare-pod-lost bare',
+    'budget-overridden held',
+    'empty-dir-lost cache',
+    ...['cache', 'db', 'held', 'slow'].map((name) => `outage ${name}`),
+    expect.stringMatching('^volume-left csi-'),
+  ]);
+  expect(account.costs.filter(({ isUnconfirmed }) => isUnconfirmed)).toEqual([]);
   expect(account.stages.map(({ stage }) => stage)).toEqual(['cordoned', 'evicting', 'emptied', 'drained']);
   expect(account.blockers).toMatchObject([{ kind: 'budget', object: 'pod/default/held' }]);
 });
@@ -68,7 +67,7 @@ it('remembers a node that is gone, by any of its names, and for as long as --sin
     [other.name, 'restored'],
   ]);
   for (const name of [`node/${node.name}`, node.providerId])
-    expect((await history(name)).map(costsOf)).toEqual([['pod-forced app']]);
+    expect((await history(name)).map(costsOf)).toEqual([['outage app', 'pod-forced app']]);
   expect((await cli(['history', node.instanceId])).stdout).toMatch(
     /for dead-instance: freed after .*\n {2}stages: cordoned .*node-deleted/,
   );

@@ -39,7 +39,10 @@ it.each(['500', 'hang'])('a hook is completed while the history answers %s, and 
   await cli(['resume']);
   expect(await goesOn()).toBe(false);
   expect((await cli(['history', '--json'])).json.history).toEqual([work.job.account]);
-  expect(work.job.account).toMatchObject({ outcome: 'released', costs: [{ kind: 'empty-dir-lost' }] });
+  expect(work.job.account).toMatchObject({
+    outcome: 'released',
+    costs: [{ kind: 'outage' }, { kind: 'empty-dir-lost' }],
+  });
 });
 
 it.each(['500', 'reset'])('a command writes the outcome again after a %s', async (fault) => {

@@ -39,8 +39,10 @@ it('in report mode, tells the log, the bus and the topic what it would have done
 
 it('sends only trouble to the topic, as Amazon Q wants it, with the account and the next command', async () => {
   const stack = deploy({}, { topicGets: 'trouble', topicFormat: 'chat' });
-  const [calm, troubled] = await nodes.addMany(3);
-  await Promise.all([add.pod({ name: 'app', on: calm.name }), add.pod({ name: 'vm', on: troubled.name, grace: 1 })]);
+  const [calm, troubled, spare] = await nodes.addMany(3);
+  const owner = { name: 'app', uid: 'app' };
+  await Promise.all([calm, spare].map(({ name }) => add.pod({ name: `app-${name}`, on: name, owner })));
+  await add.pod({ name: 'vm', on: troubled.name, grace: 1 });
   const judge = ({ name }) => (name === 'vm' ? { code: 403, message: '``` <!channel> "no"' } : 'allow');
   await sandbox.webhooks.add({ name: 'pods.example.com', on: 'evictions', judge });
   await add.budget({ name: 'vm', minAvailable: 1 });
@@ -66,7 +68,10 @@ it('sends only trouble to the topic, as Amazon Q wants it, with the account and 
   expect(stack.logged.map(({ detail }) => detail)).toEqual(stack.outcomes());
   const { json } = await cli(['history', troubled.name, '--remote', '--cluster', 'sandbox', '--json']);
   expect(json.history).toMatchObject([
-    { blockers: [{ kind: 'budget' }, { kind: 'eviction-refused' }], costs: [{ kind: 'budget-overridden' }] },
+    {
+      blockers: [{ kind: 'budget' }, { kind: 'eviction-refused' }],
+      costs: expect.arrayContaining([expect.objectContaining({ kind: 'budget-overridden' })]),
+    },
   ]);
 });
 

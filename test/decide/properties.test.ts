@@ -222,6 +222,9 @@ describe('the generated snapshots reach', () => {
       'aws-machine-left',
       'not-ready-elsewhere',
       'node-not-back',
+      'node-not-whole',
+      'roll-claimed',
+      'roll-delay',
     ];
     const decided = BLOCKER_KINDS.filter((kind) => !fromCommands.includes(kind));
     expect(unreached(decided, reachedBy, [...decisions, ...rare])).toEqual([]);

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { lifeOf, whyNotAlive } from '../../shared/roll/pure/roll.js';
+import { lifeOf, whyNotAlive } from '../../shared/roll/pure/life.js';
 import { aMachine, anInstance, NOW, seconds } from '../support/builders.js';
 
 const inGroup = anInstance('i-a', 'running', { tagKeys: ['aws:autoscaling:groupName'] });

@@ -3,6 +3,7 @@ import { Api } from '../../sandbox/api/client.js';
 import { PRE_DRAIN, SKIP_DRAIN } from '../../sandbox/machines/cluster-api.js';
 import { TERMINATION_TIME } from '../../sandbox/machines/karpenter.js';
 import { OUR_HOOK } from '../../sandbox/safety/machine-rules.js';
+import { AWAITS_TURN, SHIELDS } from '../../sandbox/safety/roll-rules.js';
 import { HAS_POLICIES, installAccount, useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true, otherMachines: 'v1beta2', installed: false });
@@ -12,6 +13,7 @@ const { machines } = sandbox;
 const OPENSHIFT = '/apis/machine.openshift.io/v1beta1/namespaces/openshift-machine-api/machines';
 const CLUSTER_API = '/apis/cluster.x-k8s.io/v1beta2/namespaces/default/machines';
 const CLAIMS = '/apis/karpenter.sh/v1/nodeclaims';
+const ROLLS = '/api/v1/namespaces/kube-system/configmaps/drainward-rolls';
 const CLUSTER_API_LISTS = [
   '/apis/cluster.x-k8s.io/v1beta2/machinedrainrules',
   '/apis/cluster.x-k8s.io/v1beta2/clusters',
@@ -21,6 +23,7 @@ const CLUSTER_API_LISTS = [
 const OURS = { name: 'drainward', owner: 'drainward' };
 const annotate = (key, value = 'x') => ({ metadata: { annotations: { [key]: value } } });
 const hooks = (...preDrain) => ({ spec: { lifecycleHooks: { preDrain } } });
+const awaiting = (effect) => ({ spec: { taints: [{ key: AWAITS_TURN, value: 'a', effect }] } });
 const finalizers = (...names) => ({ metadata: { finalizers: names } });
 
 /** Each write, and the keys without which the account may not make it. With none, it never may. */
@@ -41,6 +44,22 @@ const WRITES = [
   ["remove a deleting claim's finalizer", `${CLAIMS}/claim`, finalizers(), ['karpenter']],
   ["remove Karpenter's from a deleting Node", '/api/v1/nodes/going', finalizers(), ['karpenter']],
   ["remove Karpenter's from a live Node", '/api/v1/nodes/staying', finalizers()],
+  ['keep the autoscaler off a Node', '/api/v1/nodes/bare', annotate(SHIELDS[0], 'true'), ['remoteRolls']],
+  [
+    'keep repairers off a Node',
+    '/api/v1/nodes/bare',
+    { metadata: { labels: { [SHIELDS[2]]: 'true' } } },
+    ['remoteRolls'],
+  ],
+  [
+    'keep them off a Machine',
+    `${CLUSTER_API}/live`,
+    annotate('cluster.x-k8s.io/skip-remediation', 'drainward/a'),
+    ['remoteRolls', 'cluster-api'],
+  ],
+  ['mark a Node as awaiting its turn', '/api/v1/nodes/bare', awaiting('PreferNoSchedule'), ['remoteRolls']],
+  ['give that taint a harsher effect', '/api/v1/nodes/bare', awaiting('NoExecute')],
+  ["store a roll's progress", ROLLS, { data: { a: '{}' } }, ['remoteRolls']],
   ['set any other annotation on a claim', `${CLAIMS}/claim`, annotate('karpenter.sh/do-not-disrupt')],
 ];
 
@@ -61,33 +80,37 @@ async function expectPowers(account, writes, keys) {
 
 it
   .runIf(HAS_POLICIES)
-  .each([[[]], [['machineHook']], [['cluster-api']], [['karpenter']], [['machineHook', 'cluster-api', 'karpenter']]])(
-  'install with %j grants those powers and no other',
-  async (keys) => {
-    const [bare, going, staying] = await Promise.all(['bare', 'going', 'staying'].map((name) => nodes.add({ name })));
-    await Promise.all([
-      openshift.addMachine({ name: 'plain' }),
-      openshift.addMachine({ name: 'hooked', hooks: { preDrain: [OURS] } }),
-      machines.addClusterApiMachine(bare, {
-        name: 'live',
-        annotations: { [OUR_HOOK]: 'drainward', [`${PRE_DRAIN}/backup`]: 'them' },
-      }),
-      machines.addClusterApiMachine(going, { name: 'leaving' }).then(() => machines.delete('leaving')),
-      machines
-        .addNodeClaim(going, { name: 'claim' })
-        .then(() => Promise.all([machines.delete('claim'), api.delete('nodes', 'going')])),
-      machines.addNodeClaim(staying),
-    ]);
-    const config = {
-      machineHook: keys.includes('machineHook'),
-      machineKinds: ['openshift', ...keys.filter((key) => key !== 'machineHook')],
-    };
-    const account = await accountWith(config);
-    await expectPowers(account, WRITES, keys);
-    const lists = await Promise.all(CLUSTER_API_LISTS.map(async (path) => (await account.send('GET', path)).status));
-    expect(lists).toEqual(CLUSTER_API_LISTS.map(() => (keys.includes('cluster-api') ? 200 : 403)));
-  },
-);
+  .each([
+    [[]],
+    [['machineHook']],
+    [['cluster-api']],
+    [['karpenter']],
+    [['machineHook', 'remoteRolls', 'cluster-api', 'karpenter']],
+  ])('install with %j grants those powers and no other', async (keys) => {
+  const [bare, going, staying] = await Promise.all(['bare', 'going', 'staying'].map((name) => nodes.add({ name })));
+  await Promise.all([
+    openshift.addMachine({ name: 'plain' }),
+    openshift.addMachine({ name: 'hooked', hooks: { preDrain: [OURS] } }),
+    machines.addClusterApiMachine(bare, {
+      name: 'live',
+      annotations: { [OUR_HOOK]: 'drainward', [`${PRE_DRAIN}/backup`]: 'them' },
+    }),
+    machines.addClusterApiMachine(going, { name: 'leaving' }).then(() => machines.delete('leaving')),
+    machines
+      .addNodeClaim(going, { name: 'claim' })
+      .then(() => Promise.all([machines.delete('claim'), api.delete('nodes', 'going')])),
+    machines.addNodeClaim(staying),
+  ]);
+  const config = {
+    machineHook: keys.includes('machineHook'),
+    remoteRolls: keys.includes('remoteRolls'),
+    machineKinds: ['openshift', ...keys.filter((key) => !['machineHook', 'remoteRolls'].includes(key))],
+  };
+  const account = await accountWith(config);
+  await expectPowers(account, WRITES, keys);
+  const lists = await Promise.all(CLUSTER_API_LISTS.map(async (path) => (await account.send('GET', path)).status));
+  expect(lists).toEqual(CLUSTER_API_LISTS.map(() => (keys.includes('cluster-api') ? 200 : 403)));
+});
 
 it.runIf(HAS_POLICIES)('the account may create only an empty Node that is out of service', async () => {
   const account = await accountWith({});

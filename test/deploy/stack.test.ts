@@ -74,7 +74,11 @@ it('takes an event, sent twice, to one execution and a completed hook', async ()
     cause: 'hook',
     outcome: 'released',
   });
-  expect(stack.messages).toEqual([`drainward on sandbox: ${node.name} is released to Auto Scaling (cause: hook).`]);
+  expect(stack.messages).toEqual([
+    expect.stringContaining(
+      `drainward on sandbox: ${node.name} is released to Auto Scaling (cause: hook). Cost: widget/default/db had no Ready pod`,
+    ),
+  ]);
   const log = host('step').log.map((line) => JSON.parse(line));
   expect(log).toContainEqual(
     expect.objectContaining({ level: 'INFO', kind: 'evicted', object: 'pod/default/db', cluster: 'sandbox' }),

@@ -105,7 +105,7 @@ it('crashloop-behind-pdb: the report names the pods, the budget and the remedy; 
     expect(run.stdout).toContain(
       `pod/default/${metadata.name} is unready and is held by PodDisruptionBudget default/web`,
     );
-  expect(run.stdout).toContain('unhealthyPodEvictionPolicy: AlwaysAllow');
+  expect(run.stdout).toContain('"unhealthyPodEvictionPolicy":"AlwaysAllow"');
   expect((await removals()).map(({ code }) => code)).toEqual([429, 429, 429]);
   expect((await api.get('poddisruptionbudgets', 'web')).metadata.generation).toBe(1);
   expect((await cli(['status', '--json'])).json.status.subjects).toMatchObject([

@@ -41,7 +41,7 @@ it('the ClusterRole for people grants nothing that the commands by hand do not u
     (await world.requests()).slice(before).some((it) => `${it.verb} ${it.resource}` === wanted);
   // A roll reads the owners of the moved pods only when those are slow to return.
   const makeRoomOnceRead = async () => {
-    for (const owner of ['deployments', 'statefulsets', 'replicasets']) await waitFor(() => hasUsed(`get ${owner}`));
+    for (const owner of ['deployments', 'statefulsets', 'replicasets']) await waitFor(() => hasUsed(`list ${owner}`));
     await nodes.add(roomy);
   };
   const [, ...runs] = await Promise.all([

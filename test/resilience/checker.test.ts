@@ -6,6 +6,7 @@ import { ignoring } from '../../sandbox/api/client.js';
 import { Sandbox } from '../../sandbox/index.js';
 import { LAG_MS } from '../../sandbox/safety/evidence.js';
 import { checkSafety, RULES } from '../../sandbox/safety/index.js';
+import { SHIELDS } from '../../sandbox/safety/roll-rules.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { stageRace } from '../soak/racing.js';
 import { forgeRecord } from '../support/kubelet.js';
@@ -105,6 +106,35 @@ async function fence({ count = 1, others = 2, health = 'silent', instance = {} }
   for (const { instanceId } of fenced) await new EC2(aws.clientConfig).stopInstances({ InstanceIds: [instanceId] });
 }
 const FENCING = { fenceAfterMs: 0, maxVoluntaryDrains: '100%' };
+
+async function storeRoll(key, pool, terms = {}) {
+  const left = pool.map(({ name }) => ({ name }));
+  const roll = { startedAt: inSeconds(0), done: 0, left, terms: { treatment: 'exec', maxUnavailable: '1', ...terms } };
+  await rogue
+    .create('configmaps', { metadata: { name: 'drainward-rolls', namespace: 'kube-system' } })
+    .catch(ignoring(409));
+  await rogue.patch('configmaps', 'kube-system/drainward-rolls', { data: { [key]: JSON.stringify(roll) } });
+}
+
+/** A stored roll, and the writes that begin and end a turn in it. */
+async function rollOf(count, terms = {}) {
+  const [, ...pool] = await nodes.addMany(count + 1);
+  await storeRoll('one', pool, terms);
+  const write = async ({ name }, { metadata, spec }) => {
+    const { resourceVersion } = (await api.get('nodes', name)).metadata;
+    await rogue.patch('nodes', name, { metadata: { ...metadata, resourceVersion }, spec });
+  };
+  const annotations = { 'drainward/roll': '{"key":"one"}', ...Object.fromEntries(SHIELDS.map((key) => [key, 'true'])) };
+  const take = async (node) => {
+    await write(node, { metadata: { annotations } });
+    const cause = { kind: 'manual', state: 'open' };
+    const text = JSON.stringify({ causes: [cause], cordon: { ours: true } });
+    await write(node, { metadata: { annotations: { 'drainward/record': text } }, spec: { unschedulable: true } });
+  };
+  const putBack = (node) =>
+    write(node, { metadata: { annotations: { 'drainward/record': null } }, spec: { unschedulable: null } });
+  return { pool, take, putBack };
+}
 
 const BREACHES = [
   [
@@ -603,6 +633,107 @@ const BREACHES = [
       const node = await cordonedByUs('manual');
       for (const command of ['uncordon', 'cordon']) await sandbox.kubectl([command, node.name]);
       await rogue.patch('nodes', node.name, { spec: { unschedulable: null } });
+    },
+  ],
+  [
+    'A roll takes few nodes, of one zone',
+    'a second node',
+    async () => {
+      const { pool, take } = await rollOf(2);
+      for (const node of pool) await take(node);
+    },
+  ],
+  [
+    'A roll takes few nodes, of one zone',
+    'a node of another zone',
+    async () => {
+      const { pool, take } = await rollOf(2, { maxUnavailable: '2' });
+      await api.patch('nodes', pool[1].name, { metadata: { labels: { 'topology.kubernetes.io/zone': 'far' } } });
+      for (const node of pool) await take(node);
+    },
+  ],
+  ...[
+    ['a daemon that is still starting', (first) => sandbox.kubelets.reboot(first.name)],
+    ['a node that has not rebooted', () => {}],
+  ].map(([breach, treat]) => [
+    "A roll's next node waits until the last is whole",
+    breach,
+    async () => {
+      const { pool, take, putBack } = await rollOf(2, { treatment: 'reboot' });
+      await add.daemonSet({ name: 'ingress', startMs: 3000, toleratesAll: true });
+      await take(pool[0]);
+      await treat(pool[0]);
+      await putBack(pool[0]);
+      await take(pool[1]);
+    },
+  ]),
+  [
+    "A roll's next node waits until the last is whole",
+    'a moved pod that is still starting',
+    async () => {
+      const { pool, take, putBack } = await rollOf(2);
+      const [pod] = await add.deployment({ name: 'web', on: pool[0].name, startMs: 3000 });
+      await take(pool[0]);
+      await rogue.evict(pod, uid(pod));
+      await waitFor(() => add.podsOf('web').some(({ metadata }) => metadata.uid !== pod.metadata.uid));
+      await putBack(pool[0]);
+      await take(pool[1]);
+    },
+  ],
+  ...[
+    ['a reboot under a pod', 1, true],
+    ['a second reboot', 2, false],
+  ].map(([breach, times, hasPod]) => [
+    'Only a drained node is rebooted, and only once',
+    breach,
+    async () => {
+      const { pool, take } = await rollOf(1, { treatment: 'reboot' });
+      if (hasPod) await add.pod({ name: 'app', on: pool[0].name });
+      await take(pool[0]);
+      for (let sent = 0; sent < times; sent++)
+        await new EC2(aws.clientConfig).rebootInstances({ InstanceIds: [pool[0].instanceId] });
+    },
+  ]),
+  [
+    'A node that was out before a roll stays out',
+    'an uncordon of one that was drained by hand',
+    async () => {
+      await nodes.add();
+      const node = await cordonedByUs('manual');
+      await sleep(LAG_MS / 3);
+      await storeRoll('one', [node]);
+      await rogue.patch('nodes', node.name, { spec: { unschedulable: null } });
+    },
+  ],
+  ['One roll to a node', 'a second roll', async () => storeRoll('two', (await rollOf(1)).pool)],
+  [
+    "A roll's marks come first, and go with it",
+    'a cordon without them',
+    async () => {
+      await nodes.add();
+      const node = await nodes.add();
+      await storeRoll('one', [node]);
+      await rogue.patch('nodes', node.name, {
+        metadata: { annotations: record(node, 'manual') },
+        spec: { unschedulable: true },
+      });
+    },
+  ],
+  [
+    "A roll's marks come first, and go with it",
+    'leaving a waiting node open to pods',
+    async () => {
+      const { pool, take } = await rollOf(2, { treatment: 'drain' });
+      await take(pool[0]);
+    },
+  ],
+  [
+    "A roll's marks come first, and go with it",
+    'an end that leaves them',
+    async () => {
+      const { pool, take } = await rollOf(1);
+      await take(pool[0]);
+      await rogue.patch('configmaps', 'kube-system/drainward-rolls', { data: { one: null } });
     },
   ],
 ];

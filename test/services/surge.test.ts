@@ -5,7 +5,7 @@ import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { crashAt } from '../../sandbox/faults/index.js';
 import { measureOutages, stageLoneReplicas } from '../../sandbox/incidents/lone-replicas.js';
 import { blockedBy, stopAt } from '../support/cli.js';
-import { installAccount, secondsAgo, useSandbox } from '../support/sandbox.js';
+import { secondsAgo, useSandbox } from '../support/sandbox.js';
 
 // OpenShift has this plugin on, and it guards every change to a pod's owners.
 const apiServerFlags = ['--enable-admission-plugins=OwnerReferencesPermissionEnforcement'];
@@ -332,11 +332,11 @@ describe('no pod stays detached', () => {
 });
 
 describe('a write that does not go through', () => {
-  it('is quoted when the key is off for the account, and the pod stays', async () => {
+  it('is quoted when the account lacks a right of the key, and the pod stays', async () => {
     const { node } = await cornered();
-    await installAccount(sandbox, {});
+    await world.withoutRight('list', 'networkpolicies');
     const run = start(['drain', node.name, '--surge']);
-    await expect.poll(() => run.text).toMatch(/cannot be surged: .*drainward install/);
+    await expect.poll(() => run.text).toMatch(/cannot be surged: .*networkpolicies.* install with surge: true/);
     expect([await world.removals(), detached()]).toEqual([[], []]);
   });
 

@@ -8,9 +8,9 @@ import { inProcess, startProxies } from '../support/runner.js';
 import { hasRace, race, stageRace } from './racing.js';
 import { addStaleTwin, beRude, hasTwin, registerAgain, rudenessFor } from './rudeness.js';
 
-const FAULT_RATE = 0.08;
+export const FAULT_RATE = 0.08;
 const MOST_DELIVERIES = 40;
-const SILENCE_LIMIT = 2000;
+export const SILENCE_LIMIT = 2000;
 /** A request that a proxy fails never reaches the audit log, so the checker allows for the time that such faults take. */
 export const CHECKER_SETTINGS = {
   maxVoluntaryDrains: '100%',

@@ -3,14 +3,19 @@ import { Sandbox } from '../../sandbox/index.js';
 import { chunks } from '../../shared/wait.js';
 import { FLOW_SANDBOX } from '../support/flows.js';
 import { runBatch } from './batch.js';
+import { runRolls } from './rolls.js';
 
-const BATCH = 40;
 const { values } = parseArgs({
-  options: { seed: { type: 'string', default: '1' }, count: { type: 'string', default: '1000' } },
+  options: {
+    seed: { type: 'string', default: '1' },
+    count: { type: 'string', default: '1000' },
+    rolls: { type: 'boolean' },
+  },
 });
+const [run, batch, what] = values.rolls ? [runRolls, 10, 'rolls'] : [runBatch, 40, 'remediations'];
 const [first, count] = [Number(values.seed), Number(values.count)];
 if (![first, count].every((number) => Number.isInteger(number) && number > 0)) {
-  console.error('Usage: npm run soak -- [--seed FIRST] [--count N]');
+  console.error('Usage: npm run soak -- [--rolls] [--seed FIRST] [--count N]');
   process.exit(2);
 }
 
@@ -20,9 +25,9 @@ let failed = 0;
 try {
   for (const seeds of chunks(
     Array.from({ length: count }, (_, index) => first + index),
-    BATCH,
+    batch,
   )) {
-    const { injected, failures } = await runBatch(sandbox, sandbox.plane.tokens.drainward, seeds);
+    const { injected, failures } = await run(sandbox, sandbox.plane.tokens.drainward, seeds);
     for (const [fault, times] of Object.entries(injected)) faults[fault] = (faults[fault] ?? 0) + times;
     for (const failure of failures) console.error(`FAILED ${failure}`);
     failed += failures.length;
@@ -33,6 +38,6 @@ try {
   await sandbox.stop();
 }
 const total = Object.values(faults).reduce((sum, times) => sum + times, 0);
-console.log(`${count} remediations, ${total} faults ${JSON.stringify(faults)}, ${failed} failures`);
-if (failed > 0) console.log('To run one again: npm run soak -- --seed SEED --count 1');
+console.log(`${count} ${what}, ${total} faults ${JSON.stringify(faults)}, ${failed} failures`);
+if (failed > 0) console.log(`To run one again: npm run soak -- ${values.rolls ? '--rolls ' : ''}--seed SEED --count 1`);
 process.exit(failed > 0 ? 1 : 0);

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { startAwsProxy } from '../../sandbox/faults/index.js';
 import { connectionFor } from '../../shared/aws/cluster-access.js';
 import { lazyAws } from '../../shared/aws/index.js';
+import { requestRoll } from '../../shared/commands/roll.js';
 import { sweepHere } from '../../shared/commands/sweep.js';
 import { parseConfig } from '../../shared/config/schema.js';
 import { runTasks } from '../../shared/dispatch/run-tasks.js';
@@ -11,6 +12,7 @@ import { Kube } from '../../shared/kubernetes/client.js';
 import { Transport } from '../../shared/kubernetes/transport.js';
 import { errorReport, reportOf } from '../../shared/model/report.js';
 import { observing } from '../../shared/observe/observer.js';
+import { drainHere } from '../../shared/roll/host.js';
 import { timingsInForce } from './timings.js';
 
 /** A proxy for the cluster and one for AWS, which `decide` governs together. */
@@ -49,6 +51,10 @@ export function inProcess(sandbox, { token, config, proxies, silenceLimit = unde
     handle: (event) =>
       run(async (observer, dispatch) =>
         reportOf({ results: await new Intake(ports, observer).handle(parseEvents(event), dispatch) }),
+      ),
+    roll: (request, exec) =>
+      run((observer, _, limits) =>
+        requestRoll(ports, observer, request, { limits, exec, drain: (task) => drainHere(ports, task, limits) }),
       ),
     sweep: () => run((observer, dispatch, { until }) => sweepHere(ports, observer, until, dispatch)),
     kill() {

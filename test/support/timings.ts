@@ -14,6 +14,9 @@ const QUICK_TIMINGS = {
   stepIdleAfter: 2000,
   rollLooksEvery: 250,
   rollTellsAfter: 500,
+  rollAnnouncesAfter: 2000,
+  claimLasts: 3000,
+  rebootShowsWithin: 4000,
 };
 
 /** The simulated kubelets keep the real order of events. Some tests need a Node that stays Ready while it is terminated. */

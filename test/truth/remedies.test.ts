@@ -265,7 +265,9 @@ const ROWS = [
     async (node) => {
       configure({ stuckAfter: '0s' });
       await sandbox.machines.delete(await sandbox.machines.addNodeClaim(node));
-      return { afterwards: () => sandbox.machines.karpenter.start() };
+      // Karpenter comes back only once the command is at work, or there would be nothing left to finish.
+      const isAtWork = async () => (await world.writes()).some(({ resource }) => resource === 'nodeclaims');
+      return { afterwards: () => waitFor(isAtWork).then(() => sandbox.machines.karpenter.start()) };
     },
     'sweep',
   ],
@@ -322,9 +324,11 @@ it.for(ROWS.filter((row) => isAtLeast(row[4]?.since ?? 0) && (row[0] !== 'surge-
     const blocker = await waitFor(() => look(args), { what: kind, timeoutMs: 30_000 });
     expect(blocker.reason).toContain(reason);
 
-    afterwards?.();
     const line = last ? blocker.remedy.split(': ').at(-1) : blocker.command;
-    await paste(line, env ? { ...sandbox.env('kubectl'), ...env } : as && sandbox.env(as));
+    await Promise.all([
+      afterwards?.(),
+      paste(line, env ? { ...sandbox.env('kubectl'), ...env } : as && sandbox.env(as)),
+    ]);
     await expect.poll(() => look(args), { interval: 300 }).toBeUndefined();
     await also?.();
     if (kind === 'budget' && !last) expect(await cli(['drain', node.name])).toExitWith(0);

@@ -26,6 +26,7 @@ export function ec2(fleet: Fleet, limits: { pageSize: number }, account: Account
         return describeInstances(fleet, input, limits.pageSize);
       },
       DescribeInstanceTypes: describeInstanceTypes,
+      RebootInstances: (input) => rebootInstances(fleet, input),
       StopInstances: (input) => stopInstances(fleet, input),
       TerminateInstances: (input) => terminateInstances(fleet, input),
     },
@@ -133,6 +134,16 @@ function stopInstances(fleet: Fleet, input: Input): Input {
     return { instanceId: instance.id, previousState, currentState: state(instance) };
   });
   return { instancesSet: changes };
+}
+
+function rebootInstances(fleet: Fleet, input: Input): Input {
+  const instances = named(fleet, list(input.InstanceId));
+  refuseDryRun(input);
+  const down = instances.find(({ state }) => state !== 'running' && state !== 'terminated');
+  if (down)
+    throw new AwsError('IncorrectState', `Cannot reboot instance ${down.id} that is currently in ${down.state} state.`);
+  for (const { id, state } of instances) if (state === 'running') fleet.reboot(id);
+  return { return: true };
 }
 
 function refuseDryRun(input: Input): void {

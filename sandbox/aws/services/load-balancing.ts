@@ -55,7 +55,7 @@ export function loadBalancing(
     DescribeTargetHealth({ TargetGroupArn }) {
       const found = group(TargetGroupArn);
       return {
-        TargetHealthDescriptions: inState(found, 'healthy', 'draining').map((target) => ({
+        TargetHealthDescriptions: inState(found, 'initial', 'healthy', 'draining').map((target) => ({
           Target: { Id: target.id, Port: target.port },
           TargetHealth: { State: stateAt(found, target, Date.now()) },
         })),
@@ -80,7 +80,7 @@ export function loadBalancing(
       const { items, next } = pageOf(true, input);
       const described = items.map((each) => ({
         LoadBalancerName: each.name,
-        Instances: inState(each, 'healthy').map(({ id }) => ({ InstanceId: id })),
+        Instances: inState(each, 'initial', 'healthy').map(({ id }) => ({ InstanceId: id })),
       }));
       return { LoadBalancerDescriptions: described, NextMarker: next };
     },

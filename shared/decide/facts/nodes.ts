@@ -1,6 +1,6 @@
-import type { Node, Profile, Taint } from '../../model/cluster.js';
+import type { Machine, Node, Profile, RollMarks, Taint } from '../../model/cluster.js';
 import type { Cordon } from '../../model/record.js';
-import { OURS, UPSTREAM } from '../../names.js';
+import { KEYS, OURS, UPSTREAM } from '../../names.js';
 import { MINUTE, SECOND } from '../../time.js';
 
 const REPELLING_TAINTS: readonly string[] = [
@@ -20,6 +20,17 @@ export function isOurTaint({ key, value }: Taint): boolean {
 export function taintsWith(node: Node, isOutOfService: boolean): Taint[] {
   const others = node.taints.filter((taint) => !isOurTaint(taint));
   return isOutOfService ? [...others, { key: UPSTREAM.outOfService, value: OURS, effect: 'NoSchedule' }] : others;
+}
+
+export function rollMarksOf(node: Node): RollMarks | undefined {
+  const awaited = taintOf(node, KEYS.awaitsTurn);
+  if (node.shieldedBy) return { key: node.shieldedBy.key, kind: 'shields' };
+  return awaited && { key: awaited.value ?? '', kind: 'taint' };
+}
+
+/** The key of the roll that has shielded the Machine. */
+export function rollShielding({ shield }: Machine): string | undefined {
+  return shield?.startsWith(`${OURS}/`) ? shield.slice(OURS.length + 1) : undefined;
 }
 
 export function hasOurExclusion(node: Node): boolean {

@@ -22,7 +22,7 @@ const NEWS_SECONDS = NEWS_ARRIVES_WITHIN / SECOND - 5;
  * How long the state machine waits between steps. The wait grows while nothing moves, but never passes a timer or the
  * hook's next heartbeat.
  */
-export function waitSeconds({ idleSteps = 0, hook, incoming }: Task, wakeIn: number | undefined): number {
+export function waitSeconds({ idleSteps = 0, hook, incoming }: Partial<Task>, wakeIn: number | undefined): number {
   const idle = SHORT_WAITS[idleSteps] ?? (idleSteps < PATIENT_AFTER ? 30 : 60);
   const untilTimer = wakeIn === undefined ? idle : Math.floor((wakeIn - LEAD) / SECOND);
   const forNews = incoming && policyOf(incoming).isRevised ? NEWS_SECONDS : idle;

@@ -88,6 +88,7 @@ export function mergeAccounts(first: Account, ...others: readonly Account[]): Ac
     startedAt: all.map(({ startedAt }) => startedAt).sort()[0] ?? first.startedAt,
     endedAt: ending?.endedAt,
     outcome: ending?.outcome,
+    message: ending?.message,
     stages: stages
       .flatMap(([stage, times]) => (LAST_COUNTS.includes(stage) ? times.slice(-1) : times.slice(0, 1)))
       .sort((a, b) => compare(a.at, b.at) || compare(a.stage, b.stage)),

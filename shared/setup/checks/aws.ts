@@ -38,8 +38,12 @@ export async function checkInstances(ports: Ports, observer: Observer): Promise<
 
 /** The ways in which the functions may have to end one of this cluster's instances. */
 export function endingsNeeded({ config }: Ports, observer: Observer): Ending[] {
-  const endings: Ending[] = observer.machines.items.length > 0 ? ['terminate'] : [];
-  return config.fenceAfter === undefined ? endings : [...endings, 'stop'];
+  const needs: Record<Ending, boolean> = {
+    terminate: observer.machines.items.length > 0,
+    stop: config.fenceAfter !== undefined,
+    reboot: config.remoteRolls,
+  };
+  return (Object.keys(needs) as Ending[]).filter((ending) => needs[ending]);
 }
 
 export async function checkHooks(ports: Ports, observer: Observer): Promise<CheckResult> {

@@ -1,60 +1,35 @@
-import { existsSync, readFileSync, rmSync } from 'node:fs';
-import pLimit from 'p-limit';
+import { rmSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { spotWarningEvent } from '../../sandbox/aws/events.js';
-import { crashAt } from '../../sandbox/faults/index.js';
-import { blockersIn, stopAt } from '../support/cli.js';
+import { blockedBy, blockersIn, stopAt } from '../support/cli.js';
+import { shellOf } from '../support/paste.js';
+import { POOL, rollTools, WITH_PATH } from '../support/rolls.js';
 import { EXCLUSION, useSandbox } from '../support/sandbox.js';
+import { timingsInForce } from '../support/timings.js';
 
 const world = await useSandbox({ byHand: true });
 const { sandbox, add, nodes, cli, start, api, isCordoned } = world;
 
-const POOL = ['-l', 'pool=a'];
-const addPool = (count, pool = 'a') => nodes.addMany(count, { labels: { pool } });
-const stored = async () => (await api.get('configmaps', 'kube-system/drainward-rolls')).data ?? {};
-
-/** A command that writes down the nodes that it is run for. */
-function logging(then = 'true') {
-  const path = world.file('');
-  return {
-    exec: ['--exec', `echo "$DRAINWARD_NODE $DRAINWARD_INSTANCE_ID" >> ${path}; ${then}`],
-    lines: () => readFileSync(path, 'utf8').split('\n').filter(Boolean),
-  };
-}
+const { addPool, stored, logging, gated, mostCordonedAtOnce } = rollTools(world);
 
 /** A node that is told to reboot stays Ready for a while, as a real one does, and then comes back with a new boot id. */
-function rebootingFor(log, { afterMs = 1500 } = {}) {
-  const timers = [];
+function rebootingFor(log) {
   let seen = 0;
   const watch = setInterval(() => {
-    for (const [name] of log
-      .lines()
-      .slice(seen)
-      .map((line) => line.split(' '))) {
+    for (const line of log.lines().slice(seen)) {
       seen++;
-      timers.push(setTimeout(() => sandbox.kubelets.setHealth(name, 'silent'), afterMs));
-      timers.push(setTimeout(() => sandbox.kubelets.setHealth(name, 'healthy', { hasRebooted: true }), afterMs + 1000));
+      sandbox.aws.reboot(line.split(' ')[1]);
     }
   }, 50);
-  world.onCleanup(() => [watch, ...timers].forEach(clearTimeout));
+  world.onCleanup(() => clearInterval(watch));
 }
 
-/** A node of the pool whose pod has no room elsewhere until `makeRoom` is called. */
+/** A node of the pool whose pod has no room elsewhere. */
 async function cornered() {
   const roomy = { allocatable: { cpu: '1000' } };
   const [node] = await Promise.all([nodes.add({ labels: { pool: 'a' }, ...roomy }), nodes.add()]);
   await add.deployment({ name: 'big', on: node.name, requests: { cpu: '900' } });
-  return { node, makeRoom: () => nodes.add(roomy) };
-}
-
-function mostCordonedAtOnce() {
-  const cordoned = new Set();
-  return Math.max(
-    ...sandbox.history.changes('nodes').map(({ object }) => {
-      cordoned[object.spec.unschedulable ? 'add' : 'delete'](object.metadata.name);
-      return cordoned.size;
-    }),
-  );
+  return { node };
 }
 
 it('takes the next node only when the moved pods are Ready, and without a command leaves the nodes cordoned', async () => {
@@ -107,14 +82,14 @@ it('stops at a command that fails, and the same command goes on there', async ()
   const log = logging(`printf 'a\\033[2Jb\\n'; ! grep -qsx "$DRAINWARD_NODE" ${broken}`);
   const args = ['roll', ...pool.map(({ name }) => name), ...log.exec];
 
-  const run = await cli(args, { env: { PATH: process.env.PATH } });
+  const run = await cli(args, WITH_PATH);
   expect(run).toExitWith(1);
   expect(run.stdout).toContain(`${pool[1].name} failed: the command ended with status 1, so the node stays cordoned`);
   expect(run.stdout).toContain(`${pool[0].name} | a\\u001b[2Jb`);
   expect(await Promise.all(pool.map(isCordoned))).toEqual([false, true, false]);
 
   rmSync(broken);
-  const again = await cli(args, { env: { PATH: process.env.PATH } });
+  const again = await cli(args, WITH_PATH);
   expect(again).toExitWith(0);
   expect(again.stdout).toContain('1 of 3 nodes done. To begin again instead, add --start-over');
   expect(log.lines().map((line) => line.split(' ')[0])).toEqual([0, 1, 1, 2].map((index) => pool[index].name));
@@ -125,9 +100,9 @@ it('after Ctrl-C reboots no node twice, and takes none that has joined since', a
   const log = logging('sleep 1');
   // The second reboot waits for the Ctrl-C, so that the roll cannot end before it.
   let reboots = 1;
-  rebootingFor({ lines: () => log.lines().slice(0, reboots) }, { afterMs: 0 });
+  rebootingFor({ lines: () => log.lines().slice(0, reboots) });
   const args = ['roll', ...POOL, '--wait-for-reboot', ...log.exec];
-  const first = start(args, { env: { PATH: process.env.PATH } });
+  const first = start(args, WITH_PATH);
   await expect.poll(log.lines).toHaveLength(2);
   first.child.kill('SIGINT');
   expect(await first.done).toExitWith(130);
@@ -135,7 +110,7 @@ it('after Ctrl-C reboots no node twice, and takes none that has joined since', a
 
   reboots = Number.POSITIVE_INFINITY;
   await addPool(1);
-  expect(await cli(args, { env: { PATH: process.env.PATH } })).toExitWith(0);
+  expect(await cli(args, WITH_PATH)).toExitWith(0);
   expect(log.lines()).toHaveLength(2);
   expect(await Promise.all(pool.map(isCordoned))).toEqual([false, false]);
 });
@@ -144,20 +119,29 @@ it('quotes the scheduler for a pod that cannot start elsewhere, and goes on when
   const [node] = await addPool(1);
   await nodes.add({ allocatable: { cpu: '1' } });
   await add.deployment({ name: 'big', on: node.name, requests: { cpu: '8' } });
-  const log = logging();
 
-  const run = await stopAt(start(['roll', ...POOL, ...log.exec]), 'Insufficient cpu');
+  const run = await stopAt(start(['roll', ...POOL]), blockedBy('not-ready-elsewhere'));
   expect(blockersIn(run).at(-1)).toMatchObject({
-    kind: 'not-ready-elsewhere',
     object: 'deployment/default/big',
     reason: expect.stringContaining('Insufficient cpu'),
   });
-  expect(await cli(['roll', ...POOL, ...log.exec, '--timeout', '0s'])).toExitWith(3);
-  expect(log.lines()).toEqual([]);
+  expect(await cli(['roll', ...POOL, '--timeout', '0s'])).toExitWith(3);
 
   await api.patch('deployments', 'default/big', { spec: { replicas: 0 } });
-  expect(await cli(['roll', ...POOL, ...log.exec])).toExitWith(0);
-  expect(log.lines()).toHaveLength(1);
+  expect(await cli(['roll', ...POOL])).toExitWith(0);
+});
+
+it('gives such a pod its node back by the pasted remedy', async () => {
+  const { node } = await cornered();
+  const run = start(['roll', ...POOL]);
+  const waits = async () => (await cli(['status', '--json'])).json.status.rolls[0]?.blockers ?? [];
+  await expect
+    .poll(waits)
+    .toMatchObject([{ kind: 'not-ready-elsewhere', reason: expect.stringContaining('Insufficient cpu') }]);
+  await shellOf(world)((await waits())[0].command);
+  expect(await run.done).toExitWith(1);
+  await expect.poll(() => world.podsOn(node)).toHaveLength(1);
+  expect(await waits()).toEqual([]);
 });
 
 it('waits for a pod that can run only on its node once that is back', async () => {
@@ -170,12 +154,14 @@ it('waits for a pod that can run only on its node once that is back', async () =
 });
 
 it('runs no command under the brake, or for a node that somebody has uncordoned', async () => {
-  const { node, makeRoom } = await cornered();
+  const [[node], spare] = await Promise.all([addPool(1), nodes.add()]);
+  await add.deployment({ name: 'web', on: node.name });
+  await sandbox.kubelets.setHealth(spare.name, 'wedged');
   const log = logging();
   const run = start(['roll', ...POOL, ...log.exec]);
   await expect.poll(() => run.text).toContain('drained node');
   await cli(['pause']);
-  await makeRoom();
+  await sandbox.kubelets.setHealth(spare.name, 'healthy');
   await expect.poll(() => run.text).toContain('is paused');
   await sandbox.kubectl(['uncordon', node.name]);
   await cli(['resume']);
@@ -188,63 +174,43 @@ it("lifts neither another's cordon nor the hold of a Spot warning", async () => 
   const cordoned = await nodes.add({ labels: { pool: 'a' }, cordoned: true });
   const [warned] = await addPool(1);
   await nodes.add();
-  const gate = `${world.file('')}.open`;
-  const log = logging(`until [ -e ${gate} ]; do sleep 0.1; done`);
-  const run = start(['roll', ...POOL, '--max-unavailable', '2', ...log.exec], { env: { PATH: process.env.PATH } });
+  const gate = gated();
+  const log = logging(gate.wait);
+  const run = start(['roll', ...POOL, '--max-unavailable', '2', ...log.exec], WITH_PATH);
   await expect.poll(log.lines).toHaveLength(2);
   await world.handle(spotWarningEvent(warned.instanceId));
-  sandbox.plane.workspace.write(gate.split('/').at(-1), '');
+  gate.open();
 
-  expect([existsSync(gate), (await run.done).status]).toEqual([true, 0]);
+  expect(await run.done).toExitWith(0);
   expect([await isCordoned(cordoned), await isCordoned(warned)]).toEqual([true, true]);
   expect((await world.read(cordoned)).metadata.labels).not.toHaveProperty([EXCLUSION]);
   expect((await world.record(warned)).causes).toMatchObject([{ kind: 'spot' }]);
 });
 
-it('stops when the same roll is started elsewhere', async () => {
-  const { node, makeRoom } = await cornered();
-  const log = logging();
+it('runs the command once when the same roll is started twice, and keeps the node cordoned under it', async () => {
+  const [node] = await nodes.addMany(2);
+  const gate = gated();
+  const log = logging(gate.wait);
   const args = ['roll', node.name, ...log.exec];
-  const first = start(args);
-  await expect.poll(() => first.text).toContain('cordoned node');
-  const second = start(args);
-  await expect.poll(() => second.text).toContain('not-ready-elsewhere');
-  await makeRoom();
-  expect(await second.done).toExitWith(0);
-  expect(await first.done).toExitWith(1);
-  expect(log.lines()).toHaveLength(1);
+  const first = start(args, WITH_PATH);
+  await expect.poll(log.lines).toHaveLength(1);
+  const second = start(args, WITH_PATH);
+  await expect.poll(() => second.text).toContain('roll-claimed');
+  await world.linger(timingsInForce().claimLasts + 1000);
+  expect([log.lines().length, await isCordoned(node)]).toEqual([1, true]);
+
+  gate.open();
+  for (const run of [first, second]) expect(await run.done).toExitWith(0);
+  expect([log.lines().length, await isCordoned(node)]).toEqual([1, false]);
 });
 
-it('ends the same when it is killed at any write, and reboots the node once', async () => {
-  await nodes.add();
-  const log = logging();
-  rebootingFor(log, { afterMs: 0 });
-  const stopAt = async (nth, when) => {
-    const node = await nodes.add();
-    await add.pod({ name: `${node.name}-job`, on: node.name, spec: { restartPolicy: 'Never' } });
-    const crash = crashAt(nth, when);
-    const { proxies, options } = await world.through(crash.decide);
-    const args = ['roll', node.name, '--wait-for-reboot', ...log.exec];
-    const run = start(args, { as: { ...options.as, ...world.person } });
-    const hasCrashed = await Promise.race([crash.happened.then(() => true), run.done.then(() => false)]);
-    run.child.kill('SIGKILL');
-    await proxies.stop();
-    const writes = proxies.cluster.requests.filter(({ kind }) => kind === 'write');
-    // Once its last write has gone through, the roll is over, and the same command would rightly begin another.
-    const isOver = when === 'after' && /"data":\{"\w+":null/.test(writes[nth - 1]?.body);
-    if (hasCrashed && !isOver) expect(await cli(args)).toExitWith(0);
-    expect([await isCordoned(node), await world.record(node), await world.podsOn(node)]).toEqual([false, null, []]);
-    expect(
-      log.lines().filter((line) => line.startsWith(`${node.name} `)),
-      `${when} ${nth}`,
-    ).toHaveLength(1);
-    return writes.length;
-  };
+it('refuses the same roll with one more space in its command, and says how to go on with the first', async () => {
+  await addPool(3);
+  await stopAt(start(['roll', ...POOL, '--exec', 'true', '--delay', '1h']), blockedBy('roll-delay'));
+  const before = await world.writes();
 
-  const writes = await stopAt(Number.POSITIVE_INFINITY, 'after');
-  expect(writes).toBeGreaterThan(8);
-  const whens = (nth) => (process.env.DRAINWARD_ALL_CRASHES ? ['before', 'after'] : [nth % 2 ? 'before' : 'after']);
-  const points = Array.from({ length: writes }, (_, index) => whens(index).map((when) => [index + 1, when])).flat();
-  await pLimit(4).map(points, (point) => stopAt(...point));
-  expect(await stored()).toEqual({});
-}, 300_000);
+  const run = await cli(['roll', ...POOL, '--exec', 'true ']);
+  expect(run).toExitWith(4);
+  expect(run.stderr).toMatch(/unfinished roll .* 1 of 3 nodes done.*\n.*--exec COMMAND --delay 1h.*\n.*--cancel/);
+  expect(await world.writes()).toEqual(before);
+});

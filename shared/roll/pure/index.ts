@@ -1,0 +1,177 @@
+// The one decision of a roll. `turn.ts` decides for each node that has its turn, and this file for the pool.
+
+import { isDrainedByHand } from '../../decide/facts/causes.js';
+import { isSchedulable, leavesNoNode, rollMarksOf, rollShielding } from '../../decide/facts/nodes.js';
+import { about } from '../../decide/facts/subject.js';
+import { whyPaused, whyReadOnly } from '../../decide/index.js';
+import { groupBy } from '../../group.js';
+import type { Blocker } from '../../model/blocker.js';
+import type { Node, RollMarks } from '../../model/cluster.js';
+import type { RollStep, RollTurn } from '../../model/roll.js';
+import { machineFor } from '../../targets/pairing.js';
+import { mostAtOnce } from './progress.js';
+import {
+  isUnderWay,
+  type MarkAction,
+  nodeOfTurn,
+  type OpenScene,
+  type RollAction,
+  type Scene,
+  storing,
+  type TurnDecision,
+} from './scene.js';
+import { decideTurn, resultOfTreatment } from './turn.js';
+
+export interface RollDecision {
+  /** The writes among them must be made in this order, and each is decided again after the one before. */
+  readonly actions: readonly RollAction[];
+  /** By the name of the node whose turn they hold up. */
+  readonly blockers: ReadonlyMap<string, readonly Blocker[]>;
+  readonly steps: ReadonlyMap<string, RollStep>;
+  readonly wakeAt: number;
+  /** Nothing is left to wait for, because the roll has ended or has stopped. */
+  readonly isOver: boolean;
+}
+
+/** Says what a roll does next. */
+export function decideRoll(given: Scene): RollDecision {
+  const { roll } = given;
+  const nodeOf = finder(given.cluster.nodes);
+  const marks = markActions(given, nodeOf);
+  if (!roll?.terms)
+    return {
+      actions: marks,
+      blockers: new Map(),
+      steps: new Map(),
+      wakeAt: Number.POSITIVE_INFINITY,
+      isOver: marks.length === 0,
+    };
+
+  const scene = given as OpenScene;
+  const turns = new Map(
+    roll.left.filter(isUnderWay).map((turn) => [turn, decideUnlessHeld(turn, nodeOf(turn), scene)]),
+  );
+  const isBusy = turns.size > 0;
+  const next = nextTurn(scene, nodeOf);
+  if (next) turns.set(...next);
+  const ending: RollAction[] = roll.left.length === 0 ? [{ kind: 'store', roll: undefined }] : [];
+  const actions = [
+    ...lapses(scene, nodeOf),
+    ...marks,
+    ...[...turns.values()].flatMap((turn) => turn.actions ?? []),
+    ...ending,
+  ];
+  return {
+    actions,
+    blockers: new Map([...turns].map(([{ name }, { blockers = [] }]) => [name, blockers])),
+    steps: new Map([...turns].map(([{ uid }, { step }]) => [uid, step])),
+    wakeAt: Math.min(...[...turns.values()].map(({ wakeAt }) => wakeAt ?? Number.POSITIVE_INFINITY)),
+    isOver: actions.length === 0 && !isBusy && !next,
+  };
+}
+
+type Finder = (turn: Pick<RollTurn, 'uid' | 'name' | 'instanceId'>) => Node | undefined;
+
+/** A pool may have thousands of nodes, so they are not searched once for each turn. */
+function finder(nodes: readonly Node[]): Finder {
+  const byInstance = groupBy(nodes, ({ instanceId, name }) => instanceId ?? name);
+  return (turn) => nodeOfTurn(turn, byInstance.get(turn.instanceId ?? turn.name) ?? []);
+}
+
+function whyHeld(node: Node | undefined, { cluster }: Scene): Blocker | undefined {
+  return whyReadOnly({ ...cluster, node }) ?? whyPaused({ ...cluster, node });
+}
+
+/** A pause does not hold a cancellation, as it does not hold `undo`. */
+function decideUnlessHeld(turn: RollTurn, node: Node | undefined, scene: OpenScene): TurnDecision {
+  const decision = decideTurn(turn, node, scene);
+  const hold = scene.roll.isCancelled ? undefined : whyHeld(node, scene);
+  return hold ? (resultOfTreatment(turn, scene) ?? { step: decision.step, blockers: [hold] }) : decision;
+}
+
+/** A roll that only drains leaves its nodes drained, and stops if one of them no longer is. */
+function lapses(scene: OpenScene, nodeOf: Finder): RollAction[] {
+  const { roll } = scene;
+  const lapsed = lapsedTurns(roll, nodeOf);
+  if (lapsed.length === 0 || roll.isCancelled || whyHeld(undefined, scene)) return [];
+  const finished = roll.finished?.filter((turn) => !lapsed.includes(turn));
+  const stopped = lapsed.map(
+    ({ name, uid, instanceId }): RollTurn => ({
+      name,
+      uid,
+      instanceId,
+      zone: nodeOf({ name, uid, instanceId })?.zone,
+      stop: { outcome: 'undone' },
+    }),
+  );
+  return [
+    { kind: 'store', roll: { ...roll, finished, done: roll.done - lapsed.length, left: [...stopped, ...roll.left] } },
+  ];
+}
+
+function lapsedTurns({ terms, finished = [] }: OpenScene['roll'], nodeOf: Finder): typeof finished {
+  if (terms.treatment !== 'drain') return [];
+  return finished.filter((turn) => {
+    const node = nodeOf(turn);
+    return node !== undefined && !isDrainedByHand(node);
+  });
+}
+
+/** The turn that begins next, if the roll has room for one. The nodes that are out together are of one zone. */
+function nextTurn(scene: OpenScene, nodeOf: Finder): [RollTurn, TurnDecision] | undefined {
+  const { roll, cluster } = scene;
+  const out = roll.left.filter(({ phase }) => phase);
+  if (roll.left.some(({ stop }) => stop) || out.length >= mostAtOnce(roll)) return undefined;
+  const turn = roll.left.find(({ phase, zone }) => !phase && out.every((other) => other.zone === zone));
+  if (!turn) return undefined;
+  const waiting = (blocker?: Blocker, wakeAt?: number): [RollTurn, TurnDecision] => [
+    turn,
+    { step: 'waiting', blockers: blocker && [blocker], wakeAt },
+  ];
+  const node = nodeOf(turn);
+  const snapshot = { ...cluster, node };
+  const hold = whyHeld(node, scene);
+  if (hold || !scene.mayBegin) return waiting(hold);
+  const begin = (news: Partial<RollTurn>): [RollTurn, TurnDecision] => [
+    turn,
+    { step: 'draining', actions: [storing(roll, turn, { ...news, phase: 'starting', beganAt: cluster.now })] },
+  ];
+  if (!node) return begin({});
+
+  const until = (roll.lastDoneAt ?? Number.NEGATIVE_INFINITY) + (roll.terms.delay ?? 0);
+  if (cluster.now < until) return waiting(about(snapshot, { kind: 'roll-delay', until }, roll.lastDoneAt), until);
+  // Whatever --max-unavailable allows, one node stays in service.
+  if (isSchedulable(node) && leavesNoNode([node, ...out.flatMap((other) => nodeOf(other) ?? [])], cluster.nodes))
+    return waiting(out.length === 0 ? about(snapshot, { kind: 'last-node' }) : undefined);
+  const survey = scene.answers.get(turn.uid)?.survey;
+  return survey
+    ? begin(survey)
+    : [turn, { step: 'waiting', actions: [{ kind: 'ask', question: 'survey', turn, node }] }];
+}
+
+/** The writes that give each Node and Machine the marks that it should have now. Taking marks away is always allowed. */
+function markActions(scene: Scene, nodeOf: Finder): MarkAction[] {
+  const { key, roll, cluster, machines, unmarkable } = scene;
+  const wanted = new Map<Node | undefined, RollMarks['kind']>();
+  for (const turn of roll?.terms && !roll.isCancelled ? roll.left : []) {
+    if (turn.stop?.outcome === 'undone') continue;
+    if (turn.phase) wanted.set(nodeOf(turn), 'shields');
+    else if (roll?.terms?.treatment === 'drain') wanted.set(nodeOf(turn), 'taint');
+  }
+  const onNodes = cluster.nodes.flatMap((node): MarkAction[] => {
+    const [kind, present] = [wanted.get(node), rollMarksOf(node)];
+    const own = present?.key === key ? present.kind : undefined;
+    if (kind === own || unmarkable.has(node.uid) || (kind && whyHeld(node, scene))) return [];
+    return [{ kind: 'mark', node, marks: kind && { key, kind } }];
+  });
+  const shielded = [...wanted].flatMap(([node, kind]) =>
+    node && kind === 'shields' ? [{ node, machine: machineFor(node, machines) }] : [],
+  );
+  const onMachines = machines.flatMap((machine): MarkAction[] => {
+    if (machine.kind !== 'cluster-api' || unmarkable.has(machine.uid)) return [];
+    const { node } = shielded.find((each) => each.machine === machine) ?? {};
+    if (node) return machine.shield === undefined && !whyHeld(node, scene) ? [{ kind: 'shield', machine, key }] : [];
+    return rollShielding(machine) === key ? [{ kind: 'shield', machine, key: undefined }] : [];
+  });
+  return [...onNodes, ...onMachines];
+}

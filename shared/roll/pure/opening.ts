@@ -1,0 +1,88 @@
+import { isDrainedByHand } from '../../decide/facts/causes.js';
+import { groupBy } from '../../group.js';
+import type { Node } from '../../model/cluster.js';
+import type { Roll, RollTurn, Terms } from '../../model/roll.js';
+import { drainCauseOf, nodeOfTurn } from './scene.js';
+
+// What a person's command makes of the stored roll, before the decisions take over.
+
+function waitingTurn({
+  name,
+  uid,
+  instanceId,
+  zone,
+}: Pick<RollTurn, 'name' | 'uid' | 'instanceId' | 'zone'>): RollTurn {
+  return { name, uid, instanceId, zone };
+}
+
+/** The nodes are taken zone by zone. `earlier` is the roll that `--start-over` replaces, whose nodes may be out still. */
+export function newRoll(
+  terms: Terms,
+  chosen: readonly Node[],
+  nodes: readonly Node[],
+  now: number,
+  earlier?: Roll,
+): Roll {
+  const begun = (earlier ? resumedRoll(earlier, terms, nodes, now).left : [])
+    .filter(({ phase }) => phase)
+    .map((turn): RollTurn => ({ ...turn, moved: [] }));
+  const others = chosen.filter((node) => !begun.some((turn) => nodeOfTurn(turn, [node])));
+  const inOrder = [...groupBy(others, ({ zone = '' }) => zone).values()].flat().map(waitingTurn);
+  return { version: 2, startedAt: now, updatedAt: now, terms, done: 0, left: [...begun, ...inOrder] };
+}
+
+/** Lifts every stop, takes the new flags, and checks each turn against its Node instead of trusting what was stored. */
+export function resumedRoll(roll: Roll, terms: Terms, nodes: readonly Node[], now: number): Roll {
+  const { finished = [] } = roll;
+  const lapsed = finished.filter((turn) => {
+    const node = nodeOfTurn(turn, nodes);
+    return terms.treatment === 'drain' && node !== undefined && !isDrainedByHand(node);
+  });
+  const left = [...lapsed.map(waitingTurn), ...roll.left].map(({ stop, ...stored }): RollTurn => {
+    const node = nodeOfTurn(stored, nodes);
+    const turn = { ...stored, zone: stored.zone ?? node?.zone } as RollTurn;
+    const { phase } = turn;
+    if (!phase) return turn;
+    // Version 1 kept no times.
+    const isTreated = phase === 'running' || phase === 'ran';
+    const dated = {
+      beganAt: now,
+      ...(isTreated && { treatedAt: roll.updatedAt }),
+      ...(phase === 'ran' && { ranAt: now }),
+      ...turn,
+    };
+    const isHeld = !node || node.uid !== turn.uid || phase === 'returning' || drainCauseOf(node) !== undefined;
+    if (isHeld) return phase === 'draining' ? { ...dated, phase: 'starting' } : dated;
+    if (phase === 'starting') return dated;
+    const hasHadItsTreatment = phase === 'ran' && (!terms.waitsForReboot || node.bootId !== turn.bootId);
+    return hasHadItsTreatment ? { ...dated, phase: 'returning', backAt: now } : waitingTurn(turn);
+  });
+  return {
+    ...roll,
+    version: 2,
+    terms: { ...terms, asker: terms.asker?.reason ? terms.asker : (roll.terms?.asker ?? terms.asker) },
+    done: roll.done - lapsed.length,
+    finished: finished.filter((turn) => !lapsed.includes(turn)),
+    left,
+  };
+}
+
+/**
+ * Keeps only the turns whose nodes are to be put back. A node whose treatment has begun may be rebooting or half
+ * changed, so it is left drained.
+ */
+export function cancelledRoll(roll: Roll): { roll: Roll; leftDrained: RollTurn[] } {
+  const begun = roll.left.filter(({ phase }) => phase);
+  const leftDrained = begun.filter(({ bootId, treatedAt }) => (bootId ?? treatedAt) !== undefined);
+  const left = begun
+    .filter((turn) => !leftDrained.includes(turn))
+    .map((turn): RollTurn => ({ ...turn, phase: 'returning', stop: undefined }));
+  const terms = roll.terms ?? { targets: [], treatment: 'drain', maxUnavailable: '1' };
+  return { roll: { ...roll, version: 2, terms, isCancelled: true, left }, leftDrained };
+}
+
+/** Whether the roll has any of these nodes, done or not. */
+export function sharesNodes({ left, finished = [] }: Roll, nodes: readonly Node[]): boolean {
+  const ids = new Set(nodes.flatMap(({ uid, instanceId }) => [uid, instanceId ?? uid]));
+  return [...left, ...finished].some(({ uid, instanceId }) => ids.has(uid) || ids.has(instanceId ?? uid));
+}

@@ -1,0 +1,97 @@
+import { isLive, isManual, recordedCauses } from '../../decide/facts/causes.js';
+import { liveliest } from '../../decide/facts/twins.js';
+import type { Blocker } from '../../model/blocker.js';
+import type { Machine, Node, Pod, RollMarks } from '../../model/cluster.js';
+import type { NodeUpdate, Snapshot } from '../../model/decision.js';
+import type { Cause } from '../../model/record.js';
+import type { Result } from '../../model/result.js';
+import type { Life, Roll, RollStep, RollTurn, Terms } from '../../model/roll.js';
+
+/** What a decision can ask about one node. An answer is kept only for as long as it can be trusted. */
+export interface NodeAnswers {
+  /** What the node has, before its turn begins. */
+  readonly survey?: Required<Pick<RollTurn, 'moved' | 'before'>>;
+  readonly life?: { readonly life: Life; readonly heartbeatAt: number };
+  /** By workload, how many pods it wants now. */
+  readonly wanted?: ReadonlyMap<string, number | undefined>;
+  /** Null if they may not be read. */
+  readonly drivers?: readonly string[] | null;
+  /** The node's state in each balancer that lists it, or why they cannot be asked. */
+  readonly balancers?: ReadonlyMap<string, string> | string;
+}
+export type NodeQuestion = keyof NodeAnswers;
+
+/** What this runner's own work on a node has come to. A transient failure may have had an effect all the same. */
+export type Treated = 'running' | { readonly failure?: string; readonly isTransient?: boolean };
+
+/** Everything that a roll's decision may depend on. The maps go by the UID in a turn, unless they say otherwise. */
+export interface Scene {
+  readonly cluster: Snapshot;
+  readonly machines: readonly Machine[];
+  readonly key: string;
+  /** Missing once it has ended. */
+  readonly roll: Roll | undefined;
+  /** By node name, and by workload. They are there for the turns that are under way. */
+  readonly podsOn: ReadonlyMap<string, readonly Pod[]>;
+  readonly replicas: ReadonlyMap<string, readonly Pod[]>;
+  readonly answers: ReadonlyMap<string, NodeAnswers>;
+  readonly runner: string;
+  /** False once the runner's time is up. It then begins no turn and no treatment. */
+  readonly mayBegin: boolean;
+  readonly drains: ReadonlyMap<string, 'running' | Result>;
+  readonly treatments: ReadonlyMap<string, Treated>;
+  /** The turns whose claim this runner has watched go unrenewed for long enough. */
+  readonly staleClaims: ReadonlySet<string>;
+  /** The UIDs of the Nodes and Machines whose marks this runner may not write. The roll goes on without those. */
+  readonly unmarkable: ReadonlySet<string>;
+}
+
+/** The scene of a roll that has been asked for in this release's terms. */
+export type OpenScene = Scene & { readonly roll: Roll & { readonly terms: Terms } };
+
+export type MarkAction =
+  | { readonly kind: 'mark'; readonly node: Node; readonly marks: RollMarks | undefined }
+  | { readonly kind: 'shield'; readonly machine: Machine; readonly key: string | undefined };
+
+export type RollAction =
+  /** Without a roll, this ends it. `text` is said once it is stored. */
+  | { readonly kind: 'store'; readonly roll: Roll | undefined; readonly about?: string; readonly text?: string }
+  | MarkAction
+  | { readonly kind: 'record' | 'restore'; readonly update: NodeUpdate }
+  | { readonly kind: 'drain' | 'treat'; readonly turn: RollTurn; readonly node: Node }
+  | { readonly kind: 'ask'; readonly question: NodeQuestion; readonly turn: RollTurn; readonly node: Node | undefined };
+
+/** What one turn comes to. */
+export interface TurnDecision {
+  readonly step: RollStep;
+  readonly actions?: readonly RollAction[];
+  readonly blockers?: readonly Blocker[];
+  readonly wakeAt?: number;
+}
+
+/** The turn's Node, or the one that its instance has registered since. */
+export function nodeOfTurn(
+  { uid, name, instanceId }: Pick<RollTurn, 'uid' | 'name' | 'instanceId'>,
+  nodes: readonly Node[],
+): Node | undefined {
+  return liveliest(
+    nodes.filter((node) => node.uid === uid || (instanceId ? node.instanceId === instanceId : node.name === name)),
+  );
+}
+
+/** A roll drains a node as `drain` does, with the same cause. */
+export function drainCauseOf(node: Node): Cause | undefined {
+  const isLifted = node.record?.cordon !== undefined && !node.isCordoned;
+  return isLifted
+    ? undefined
+    : recordedCauses(node).find((cause) => isManual(cause) && !cause.kubectl && isLive(cause));
+}
+
+export function isUnderWay({ phase, stop }: RollTurn): boolean {
+  return phase !== undefined && !stop;
+}
+
+export function storing(roll: Roll, turn: RollTurn, change: Partial<RollTurn>, text?: string): RollAction {
+  const left = roll.left.map((each) => (each === turn ? { ...turn, ...change } : each));
+  return { kind: 'store', roll: { ...roll, left }, about: turn.name, text };
+}

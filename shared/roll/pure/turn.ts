@@ -1,0 +1,237 @@
+import { isOpen } from '../../decide/facts/causes.js';
+import { afterUpdate, updateFor } from '../../decide/facts/marks.js';
+import { isOurTaint, REGISTERS_WITHIN, standingCordon } from '../../decide/facts/nodes.js';
+import { decide, manualCause, refreshCauses } from '../../decide/index.js';
+import type { Reason } from '../../model/blocker.js';
+import type { Node } from '../../model/cluster.js';
+import type { NodeUpdate, Snapshot } from '../../model/decision.js';
+import type { FinishedTurn, RollStep, RollTurn } from '../../model/roll.js';
+import { decideEndOfDrain } from '../../reconcile/pure/undo.js';
+import { machineFor } from '../../targets/pairing.js';
+import { whyNotAlive } from './life.js';
+import { tally } from './progress.js';
+import { drainCauseOf, type OpenScene, type RollAction, storing, type TurnDecision } from './scene.js';
+import { hasRebooted, type Lack, lackOfNode, lackOfPods } from './whole.js';
+
+/** One node's turn, while its Node exists. */
+interface Turning {
+  readonly scene: OpenScene;
+  readonly turn: RollTurn;
+  readonly node: Node;
+}
+
+const PHASES: Record<NonNullable<RollTurn['phase']>, (turning: Turning) => TurnDecision> = {
+  starting: recordCause,
+  draining: drain,
+  running: treat,
+  ran: awaitLife,
+  returning: putBack,
+};
+
+/** Decides for a turn that is under way. */
+export function decideTurn(turn: RollTurn, node: Node | undefined, scene: OpenScene): TurnDecision {
+  const { phase = 'starting' } = turn;
+  const change = (step: RollStep, news: Partial<RollTurn>): TurnDecision => ({
+    step,
+    actions: [storing(scene.roll, turn, news)],
+  });
+  const result = resultOfTreatment(turn, scene);
+  if (result) return result;
+  if (!node) return withoutNode(turn, scene);
+  if (turn.lostAt !== undefined) return change('returning', { lostAt: undefined });
+  // A Node that has registered again has lost its record and its cordon, through nobody's wish.
+  if (node.uid !== turn.uid && phase !== 'running')
+    return change('returning', {
+      uid: node.uid,
+      name: node.name,
+      phase: phase === 'starting' || phase === 'draining' ? 'starting' : 'returning',
+    });
+  const isHeld = phase === 'starting' || phase === 'returning' || node.uid !== turn.uid || drainCauseOf(node);
+  return isHeld ? PHASES[phase]({ scene, turn, node }) : stopForUndo(turn, scene);
+}
+
+/** What this runner's own command has come to must be stored whatever else holds, even during a pause. */
+export function resultOfTreatment(turn: RollTurn, scene: OpenScene): TurnDecision | undefined {
+  const treated = turn.phase === 'running' && turn.claim?.by === scene.runner && scene.treatments.get(turn.uid);
+  if (!treated) return undefined;
+  if (treated === 'running') return { step: 'running' };
+  const message = `${treated.failure}, so the node stays cordoned`;
+  const news: Partial<RollTurn> = !treated.failure
+    ? { phase: 'ran', ranAt: scene.cluster.now }
+    : treated.isTransient
+      ? {}
+      : { phase: 'draining', stop: { outcome: 'failed', message } };
+  return { step: 'running', actions: [storing(scene.roll, turn, { ...news, claim: undefined })] };
+}
+
+function stopForUndo(turn: RollTurn, { roll, drains }: OpenScene): TurnDecision {
+  const result = drains.get(turn.uid);
+  if (result === 'running') return { step: 'draining' };
+  const refusal = result?.outcome === 'refused' ? result.notes[0] : undefined;
+  const stop = refusal
+    ? ({ outcome: 'refused', message: `${refusal.object} ${refusal.reason}` } as const)
+    : ({ outcome: 'undone' } as const);
+  return { step: 'stopped', actions: [storing(roll, turn, { stop })] };
+}
+
+function waitFor(step: RollStep, reason: Reason, { name, beganAt = 0 }: RollTurn, wakeAt?: number): TurnDecision {
+  return { step, blockers: [{ ...reason, object: `node/${name}`, since: beganAt }], wakeAt };
+}
+
+function waitWhile(step: RollStep, lacks: readonly Lack[], turn: RollTurn, node?: Node): TurnDecision | undefined {
+  const blockers = lacks.flatMap((lack) => lack.blockers);
+  const actions = lacks.flatMap(({ questions }) =>
+    questions.map((question): RollAction => ({ kind: 'ask', question, turn, node })),
+  );
+  return blockers.length + actions.length > 0 ? { step, blockers, actions } : undefined;
+}
+
+function finish(turn: RollTurn, outcome: FinishedTurn['outcome'], { roll, cluster: { now } }: OpenScene): TurnDecision {
+  const { name, uid, instanceId, beganAt = now } = turn;
+  const left = roll.left.filter((each) => each !== turn);
+  if (roll.isCancelled) return { step: 'recovering', actions: [{ kind: 'store', roll: { ...roll, left } }] };
+  const finished = [...(roll.finished ?? []), { name, uid, instanceId, outcome }];
+  const turnTime = Math.round(((roll.turnTime ?? 0) * (finished.length - 1) + now - beganAt) / finished.length);
+  const next = { ...roll, left, finished, done: roll.done + 1, lastDoneAt: now, turnTime };
+  return {
+    step: 'recovering',
+    actions: [{ kind: 'store', roll: next, about: name, text: `done with node/${name}: ${tally(next)}` }],
+  };
+}
+
+function withoutNode(turn: RollTurn, scene: OpenScene): TurnDecision {
+  const { roll, cluster } = scene;
+  if (roll.isCancelled) return finish(turn, 'gone', scene);
+  // After a treatment, a kubelet may register its Node again.
+  if (turn.treatedAt !== undefined) {
+    if (turn.lostAt === undefined)
+      return { step: 'returning', actions: [storing(roll, turn, { lostAt: cluster.now })] };
+    const until = turn.lostAt + REGISTERS_WITHIN;
+    if (cluster.now < until) return waitFor('returning', { kind: 'node-deleted', until }, turn, until);
+  }
+  return waitWhile('moving', [lackOfPods(turn, scene)], turn) ?? finish(turn, 'gone', scene);
+}
+
+function snapshotOf({ scene: { cluster, machines }, node }: Turning): Snapshot {
+  const isMachineDeleting = machineFor(node, machines)?.deletedAt !== undefined;
+  return { ...cluster, node, instanceId: node.instanceId, isMachineDeleting };
+}
+
+/** Writes the cause alone. The drain then needs no cause of its own, so a late copy of the roll cannot begin one. */
+function recordCause(turning: Turning): TurnDecision {
+  const { scene, turn, node } = turning;
+  const { roll, cluster } = scene;
+  const { force, asker } = roll.terms;
+  const wanted = manualCause({ force, asker, surge: roll.terms.surge || cluster.config.surge }, cluster.now);
+  const cause = drainCauseOf(node);
+  if (cause && isOpen(cause) && cause.force === wanted.force && cause.surge === wanted.surge)
+    return { step: 'draining', actions: [storing(roll, turn, { phase: 'draining' })] };
+  const marks = { cordon: standingCordon(node), isOutOfService: node.taints.some(isOurTaint) };
+  const causes = refreshCauses({ ...snapshotOf(turning), incoming: [wanted] });
+  const update = updateFor(node, { ...marks, causes, staysCordoned: true });
+  return { step: 'draining', actions: update ? [{ kind: 'record', update }] : [] };
+}
+
+function drain({ scene, turn, node }: Turning): TurnDecision {
+  const { roll, drains, cluster, runner } = scene;
+  const result = drains.get(turn.uid);
+  if (result === 'running') return { step: 'draining' };
+  if (drainCauseOf(node)?.state !== 'drained') {
+    if (result?.outcome === 'failed')
+      return {
+        step: 'stopped',
+        actions: [storing(roll, turn, { stop: { outcome: 'failed', message: result.message } })],
+      };
+    return {
+      step: 'draining',
+      actions: result?.outcome === 'started' || result?.outcome === 'blocked' ? [] : [{ kind: 'drain', turn, node }],
+    };
+  }
+
+  const { treatment } = roll.terms;
+  if (treatment === 'drain')
+    return waitWhile('moving', [lackOfPods(turn, scene)], turn, node) ?? finish(turn, 'drained', scene);
+  // A command may end the instance, so the pods must be safe first. A reboot can go on while they start.
+  const moving =
+    treatment === 'exec' && waitWhile('moving', [lackOfPods(turn, scene, { unlessRefused: true })], turn, node);
+  if (moving) return moving;
+  const news = {
+    phase: 'running',
+    claim: { by: runner, beat: 0 },
+    bootId: node.bootId,
+    treatedAt: cluster.now,
+  } as const;
+  return { step: 'running', actions: scene.mayBegin ? [storing(roll, turn, news)] : [] };
+}
+
+function treat({ scene, turn, node }: Turning): TurnDecision {
+  const { roll, cluster, runner, staleClaims } = scene;
+  if (turn.claim?.by === runner) return { step: 'running', actions: [{ kind: 'treat', turn, node }] };
+
+  const { treatment, waitsForReboot } = roll.terms;
+  const isClaimed = treatment === 'exec' && turn.claim !== undefined && !staleClaims.has(turn.uid);
+  if (isClaimed) return waitFor('running', { kind: 'roll-claimed' }, turn);
+  const goOn = (phase: RollTurn['phase']): TurnDecision => ({
+    step: 'running',
+    actions: [storing(roll, turn, { phase, claim: undefined, ranAt: phase === 'ran' ? cluster.now : undefined })],
+  });
+  // Whoever treated the node was interrupted. Only a reboot proves that it did its work, so otherwise that is done again.
+  if (node.uid !== turn.uid || (waitsForReboot && hasRebooted(node, turn))) return goOn('ran');
+  const showsBy = (turn.treatedAt ?? 0) + cluster.config.timings.rebootShowsWithin;
+  if (treatment === 'reboot' && cluster.now < showsBy)
+    return waitFor('returning', { kind: 'node-not-back', awaits: 'reboot' }, turn, showsBy);
+  return whileNotAlive({ scene, turn, node }, false) ?? goOn('draining');
+}
+
+/** A Node stays Ready for a while after it has been told to reboot or to end, so being Ready is not enough. */
+function whileNotAlive({ scene, turn, node }: Turning, needsBoot: boolean): TurnDecision | undefined {
+  const answer = scene.answers.get(turn.uid)?.life;
+  const signs = { hasRebooted: hasRebooted(node, turn), commandEndedAt: turn.ranAt ?? turn.treatedAt ?? 0 };
+  const doubt = answer && whyNotAlive(answer.life, { ...signs, heartbeatAt: answer.heartbeatAt });
+  if (needsBoot && !signs.hasRebooted) return waitFor('returning', { kind: 'node-not-back', awaits: 'reboot' }, turn);
+  if (!node.isReady) return waitFor('returning', { kind: 'node-not-back', awaits: 'ready' }, turn);
+  if (!answer) return { step: 'returning', actions: [{ kind: 'ask', question: 'life', turn, node }] };
+  return doubt && waitFor('returning', doubt, turn);
+}
+
+function awaitLife(turning: Turning): TurnDecision {
+  const { scene, turn, node } = turning;
+  const life = scene.answers.get(turn.uid)?.life?.life;
+  const sign = hasRebooted(node, turn) ? 'new boot id' : 'heartbeat';
+  const text =
+    life?.kind === 'unknown'
+      ? `node/${node.name} lives, going by its ${sign}, since AWS cannot be asked: ${life.message}`
+      : undefined;
+  const goOn = storing(scene.roll, turn, { phase: 'returning', backAt: scene.cluster.now }, text);
+  return whileNotAlive(turning, scene.roll.terms.waitsForReboot === true) ?? { step: 'returning', actions: [goOn] };
+}
+
+function putBack(turning: Turning): TurnDecision {
+  const { scene, turn, node } = turning;
+  const { isCancelled } = scene.roll;
+  const { update, blockers } = turn.before?.keepsDrain ? { update: undefined, blockers: [] } : restoring(turning);
+  if (update) {
+    // Time may have passed since the evidence that led here. A node that nothing was done to needs none, as for `undo`.
+    const doubt = isCancelled ? undefined : whileNotAlive(turning, false);
+    return doubt ?? { step: 'returning', actions: [{ kind: 'restore', update }] };
+  }
+  if (isCancelled) return finish(turn, 'restored', scene);
+  if (blockers.length > 0) return { step: 'returning', blockers };
+  if (!node.isReady) return waitFor('returning', { kind: 'node-not-back', awaits: 'ready' }, turn);
+  const lacks = [lackOfNode(turn, node, scene), lackOfPods(turn, scene)];
+  return waitWhile('recovering', lacks, turn, node) ?? finish(turn, node.isCordoned ? 'drained' : 'restored', scene);
+}
+
+/** The one write that ends the roll's drain, and uncordons the node unless something else holds it. */
+function restoring(turning: Turning): { update?: NodeUpdate; blockers: NonNullable<TurnDecision['blockers']> } {
+  const { node } = turning;
+  const ended = decideEndOfDrain(node, { staysCordoned: false });
+  const { actions, blockers, unfinished } = decide({ ...snapshotOf(turning), node: ended ? afterUpdate(ended) : node });
+  const lifted = actions.find(
+    (action): action is NodeUpdate => action.kind === 'update-node' && !action.record?.cordon,
+  );
+  return {
+    update: lifted ? { ...ended, ...lifted, node, exclude: lifted.exclude ?? ended?.exclude } : ended,
+    blockers: unfinished.includes('restore') ? blockers : [],
+  };
+}

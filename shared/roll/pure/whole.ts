@@ -1,0 +1,92 @@
+import { hasExited, isDaemonSetPod, workloadOf } from '../../decide/facts/pods.js';
+import { isServing } from '../../decide/facts/replicas.js';
+import type { Blocker } from '../../model/blocker.js';
+import type { Node, Pod } from '../../model/cluster.js';
+import type { RollTurn } from '../../model/roll.js';
+import { MINUTE, SECOND } from '../../time.js';
+import type { NodeQuestion, Scene } from './scene.js';
+
+/** A DaemonSet that has made no pod on the node for this long no longer wants one there. */
+const DAEMON_APPEARS_WITHIN = MINUTE;
+
+/** What a turn still waits for, and what must be asked to know that. It is content if both are empty. */
+export interface Lack {
+  readonly blockers: Blocker[];
+  readonly questions: NodeQuestion[];
+}
+
+export function hasRebooted(node: Node, { bootId }: RollTurn): boolean {
+  return bootId !== undefined && (node.bootId ?? bootId) !== bootId;
+}
+
+/**
+ * The workloads that have fewer Ready pods than before, and than they now want. With `unlessRefused`, one that the
+ * scheduler finds no node for is left out, because only this node's return may bring it one.
+ */
+export function lackOfPods(
+  turn: RollTurn,
+  { replicas, answers, cluster }: Scene,
+  { unlessRefused = false } = {},
+): Lack {
+  const { wanted } = answers.get(turn.uid) ?? {};
+  const blockers = (turn.moved ?? []).flatMap(({ workload, ready: before }): Blocker[] => {
+    const pods = replicas.get(workload) ?? [];
+    const ready = pods.filter(isServing).length;
+    const needed = Math.min(before, wanted?.get(workload) ?? before);
+    const starting = pods.filter((pod) => !pod.isReady && !pod.deletion && !hasExited(pod));
+    const isRefused = starting.length > 0 && starting.every(({ node, trouble }) => !node && trouble);
+    if (ready >= needed || (unlessRefused && isRefused)) return [];
+    const troubled = starting.find(({ trouble }) => trouble);
+    const message = starting.length === 0 ? 'no replacement has been created' : troubled?.trouble;
+    const hasNoRoom = troubled && !troubled.node;
+    return [
+      {
+        kind: 'not-ready-elsewhere',
+        object: workload,
+        since: turn.beganAt ?? cluster.now,
+        ready,
+        needed,
+        message,
+        hasNoRoom,
+      },
+    ];
+  });
+  return { blockers, questions: blockers.length > 0 && !wanted ? ['wanted'] : [] };
+}
+
+/** What a node that is back lacks of what it had before its turn. */
+export function lackOfNode(turn: RollTurn, node: Node, scene: Scene): Lack {
+  const { daemons = [], drivers = [], balancers = [], mayTurnUnhealthy } = turn.before ?? {};
+  const answers = scene.answers.get(turn.uid) ?? {};
+  const awaitedBalancers = node.isCordoned ? [] : balancers;
+  const states = answers.balancers;
+  const isBack = (state: string | undefined): boolean =>
+    state === 'healthy' || (state === 'unhealthy' && mayTurnUnhealthy === true);
+  const lacks = [
+    ...daemons.filter((daemon) => !isDaemonBack(daemon, turn, node, scene)).map((daemon) => `a Ready pod of ${daemon}`),
+    ...drivers
+      .filter((driver) => answers.drivers && !answers.drivers.includes(driver))
+      .map((driver) => `the CSI driver ${driver}`),
+    ...(typeof states === 'string'
+      ? [`the word of its load balancers, which cannot be asked: ${states}`]
+      : awaitedBalancers.filter((name) => states && !isBack(states.get(name))).map((name) => `its health in ${name}`)),
+  ];
+  const since = turn.backAt ?? scene.cluster.now;
+  return {
+    blockers:
+      lacks.length > 0 ? [{ kind: 'node-not-whole', object: `node/${node.name}`, since, lacks: lacks.join(', ') }] : [],
+    questions: [
+      ...(drivers.length > 0 && answers.drivers === undefined ? (['drivers'] as const) : []),
+      ...(awaitedBalancers.length > 0 && !states ? (['balancers'] as const) : []),
+    ],
+  };
+}
+
+function isDaemonBack(daemon: string, turn: RollTurn, node: Node, { podsOn, cluster }: Scene): boolean {
+  const pods = podsOn.get(node.name)?.filter((pod) => isDaemonSetPod(pod) && workloadOf(pod) === daemon) ?? [];
+  if (pods.length === 0) return cluster.now >= (turn.backAt ?? 0) + DAEMON_APPEARS_WITHIN;
+  // For a moment after a boot, a pod still shows the Ready that it had before. Its times are in whole seconds.
+  const since = hasRebooted(node, turn) ? Math.floor((turn.treatedAt ?? 0) / SECOND) * SECOND : 0;
+  const isNew = ({ readyChangedAt, runningSince = 0 }: Pod): boolean => Math.max(readyChangedAt, runningSince) >= since;
+  return pods.some((pod) => isServing(pod) && isNew(pod));
+}
