@@ -12,6 +12,7 @@ import { blockedDrain, startUp } from './idle.js';
 import { largeCheck, largeSweeps, manySpotWarnings } from './large.js';
 import type { Row } from './measure.js';
 import { profiles } from './profile.js';
+import { rebootedPool } from './roll.js';
 import { loneReplicas } from './surge.js';
 import { sweeps } from './sweeps.js';
 import { generatedAgainstReal } from './twin.js';
@@ -33,6 +34,7 @@ const PARTS: Record<string, Part> = {
   small: inSandbox((sandbox, runs) => race(sandbox, RACES.small, runs)),
   profile: inSandbox(profiles),
   surge: inSandbox(loneReplicas),
+  roll: inSandbox(rebootedPool),
   fleet: inSandbox(fiftySpotWarnings),
   blocked: inSandbox(blockedDrain),
   'drain-growth': inSandbox(drainGrowth),

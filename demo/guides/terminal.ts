@@ -4,11 +4,6 @@ import { mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Sandbox } from '../../sandbox/index.js';
 
-/** The sandbox has no AWS CLI. All that a guide asks of one is a reboot, which a Node shows as a new boot id. */
-const AWS_STAND_IN = `#!/bin/sh
-[ "$1 $2" = 'ec2 reboot-instances' ] || { echo "The sandbox's aws can only reboot a node in a roll." >&2; exit 1; }
-kubectl patch node "$DRAINWARD_NODE" --subresource=status -p '{"status":{"nodeInfo":{"bootID":"'$$'"}}}' >/dev/null
-`;
 const LONGEST_COMMAND_MS = 60_000;
 
 /** Gives a guide an empty folder, and a shell whose programs reach only the sandbox. */
@@ -28,7 +23,6 @@ export class Terminal {
     for (const name of ['kubectl', 'oc']) symlinkSync(sandbox.programs.kubectl, join(this.bin, name));
     for (const name of ['drainward', 'kubectl-safe_drain'])
       symlinkSync(join(dist, `cli/${name}.js`), join(this.bin, name));
-    writeFileSync(join(this.bin, 'aws'), AWS_STAND_IN, { mode: 0o755 });
   }
 
   write(name: string, text: string): void {

@@ -74,11 +74,12 @@ export class Workloads {
     });
   }
 
-  statefulSet(options: Placed): Promise<Pod[]> {
+  /** `set` has any other fields of its spec, such as `volumeClaimTemplates`. */
+  statefulSet(options: Placed & { readonly set?: object }): Promise<Pod[]> {
     return this.controller(
       'statefulsets',
       options,
-      { serviceName: options.name, replicas: options.replicas ?? 1 },
+      { serviceName: options.name, replicas: options.replicas ?? 1, ...options.set },
       options.replicas ?? 1,
     );
   }

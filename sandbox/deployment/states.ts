@@ -58,6 +58,7 @@ export async function execute(definition: Definition, execution: Execution, surr
   try {
     let data: unknown = JSON.parse(execution.input);
     for (let name: string | undefined = definition.StartAt; name !== undefined; ) {
+      if (execution.status !== 'RUNNING') return;
       const state: State | undefined = definition.States[name];
       const strange = Object.keys(state ?? {}).filter((key) => !UNDERSTOOD.includes(key));
       if (!state || strange.length > 0)
@@ -68,6 +69,7 @@ export async function execute(definition: Definition, execution: Execution, surr
     }
     Object.assign(execution, { status: 'SUCCEEDED', output: JSON.stringify(data) });
   } catch (error) {
+    if (execution.status !== 'RUNNING') return;
     Object.assign(execution, { status: surroundings.signal.aborted ? 'ABORTED' : 'FAILED', error: String(error) });
   }
 }

@@ -30,6 +30,8 @@ const LASTS: Record<NodeQuestion, number> = {
   balancers: 5 * SECOND,
 };
 
+const OUTLASTS_A_LOOK = 10 * SECOND;
+
 /** Asks the cluster and AWS what a roll's decision wants to know, and keeps the answers while they are fresh. */
 export class Questions {
   private readonly known = new Map<string, { uid: string; answer: NodeAnswers; until: number }>();
@@ -47,12 +49,15 @@ export class Questions {
   }
 
   get answers(): Map<string, NodeAnswers> {
+    this.expire(OUTLASTS_A_LOOK);
     const all = new Map<string, NodeAnswers>();
-    for (const [id, { uid, answer, until }] of this.known) {
-      if (Date.now() < until) all.set(uid, { ...all.get(uid), ...answer });
-      else this.known.delete(id);
-    }
+    for (const { uid, answer } of this.known.values()) all.set(uid, { ...all.get(uid), ...answer });
     return all;
+  }
+
+  /** Call it before a look, not after it. On a slow link no answer would otherwise last until it is used. */
+  expire(leeway = 0): void {
+    for (const [id, { until }] of this.known) if (Date.now() >= until + leeway) this.known.delete(id);
   }
 
   /** What was true before a node's treatment says nothing of it afterwards. */

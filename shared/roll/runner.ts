@@ -97,6 +97,7 @@ export class RollRunner {
   /** Decides and acts, until the roll has to wait. */
   private async advance(): Promise<[Scene, RollDecision]> {
     const { ports, lookout, hands } = this;
+    lookout.questions.expire();
     for (let needsLook = false; ; ) {
       hands.throwFailure();
       const isFresh: boolean = needsLook || Date.now() >= this.lookedAt + ports.config.timings.rollLooksEvery;
@@ -128,6 +129,7 @@ export class RollRunner {
         continue;
       await hands.perform(write, decision.actions);
       this.movedAt = Date.now();
+      lookout.questions.expire();
     }
   }
 

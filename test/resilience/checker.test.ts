@@ -120,10 +120,11 @@ async function storeRoll(key, pool, terms = {}) {
 async function rollOf(count, terms = {}) {
   const [, ...pool] = await nodes.addMany(count + 1);
   await storeRoll('one', pool, terms);
-  const write = async ({ name }, { metadata, spec }) => {
-    const { resourceVersion } = (await api.get('nodes', name)).metadata;
-    await rogue.patch('nodes', name, { metadata: { ...metadata, resourceVersion }, spec });
-  };
+  const write = ({ name }, { metadata, spec }) =>
+    waitFor(async () => {
+      const { resourceVersion } = (await api.get('nodes', name)).metadata;
+      return rogue.patch('nodes', name, { metadata: { ...metadata, resourceVersion }, spec }).catch(ignoring(409));
+    });
   const annotations = { 'drainward/roll': '{"key":"one"}', ...Object.fromEntries(SHIELDS.map((key) => [key, 'true'])) };
   const take = async (node) => {
     await write(node, { metadata: { annotations } });

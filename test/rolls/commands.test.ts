@@ -10,7 +10,7 @@ import { timingsInForce } from '../support/timings.js';
 const world = await useSandbox({ byHand: true });
 const { sandbox, add, nodes, cli, start, api, isCordoned } = world;
 
-const { addPool, stored, logging, gated, mostCordonedAtOnce } = rollTools(world);
+const { addPool, stored, logging, gated, marksOn, mostCordonedAtOnce } = rollTools(world);
 
 /** A node that is told to reboot stays Ready for a while, as a real one does, and then comes back with a new boot id. */
 function rebootingFor(log) {
@@ -51,7 +51,7 @@ it('reboots a pool two at a time, and puts each node back only with its new boot
   const pool = await addPool(4);
   await add.deployment({ name: 'web', replicas: 4 });
   await add.budget({ name: 'web', maxUnavailable: 1 });
-  const before = await Promise.all(pool.map(world.read));
+  const [before, marks] = await Promise.all([world.read, marksOn].map((read) => Promise.all(pool.map(read))));
   const log = logging();
   rebootingFor(log);
 
@@ -64,8 +64,8 @@ it('reboots a pool two at a time, and puts each node back only with its new boot
     const versions = sandbox.history.changes('nodes', metadata.name).map(({ object }) => object);
     const back = versions[versions.findLastIndex(({ spec }) => spec.unschedulable) + 1];
     expect(back.status.nodeInfo.bootID).not.toBe(status.nodeInfo.bootID);
-    expect([back.metadata.labels, back.metadata.annotations]).toEqual([metadata.labels, metadata.annotations]);
   }
+  expect(await Promise.all(pool.map(marksOn))).toEqual(marks);
 });
 
 it('leaves one node in service, however many may be out', async () => {

@@ -2,6 +2,7 @@ import { expect, it } from 'vitest';
 import { POOL, rollTools } from '../support/rolls.js';
 import { useSandbox } from '../support/sandbox.js';
 import { useStacks } from '../support/stack.js';
+import { useTimings } from '../support/timings.js';
 
 const world = await useSandbox({ installed: { remoteRolls: true } });
 const { sandbox, aws, api, add, isCordoned } = world;
@@ -19,6 +20,7 @@ const eventsOfRoll = () =>
 const executionsOfRoll = () => aws.executions.filter(({ name }) => name.startsWith('roll-'));
 
 it('finishes a roll whose command was killed, through a restart of the functions and a lost execution', async () => {
+  useTimings({ rollAnnouncesAfter: 600_000 });
   const stack = deploy(KEY);
   const pool = await addPool(3);
   await add.deployment({ name: 'web', replicas: 3 });
