@@ -11,7 +11,7 @@ import type { Roll, Terms } from '../model/roll.js';
 import { decidingAfresh, type Observer, observing } from '../observe/observer.js';
 import { type Ports, say } from '../observe/ports.js';
 import { counted, isoTime } from '../printable.js';
-import { noteRoll, targetOfRoll } from '../roll/history.js';
+import { noteStart, targetOfRoll } from '../roll/history.js';
 import type { RollHost } from '../roll/host.js';
 import { cancelledRoll, newRoll, resumedRoll, sharesNodes } from '../roll/pure/opening.js';
 import { commandsFor, idOfRoll, statusOfRoll, tally } from '../roll/pure/progress.js';
@@ -57,16 +57,20 @@ export async function requestRoll(
   const status = statusOfRoll(key, opened, {}, observer.snapshot());
   if (request.dryRun) return { ...(await foretell(ports, observer, request, opened)), roll: status };
 
-  await noteRoll(ports, key, opened, { hasEnded: false });
+  await noteStart(ports, key, opened);
   if (host.handOver) {
     await host.handOver(key, opened);
     return reportOf({ results: [plainResult(targetOfRoll(status.id), 'started', tally(opened))], roll: status });
   }
-  const { nodes, result } = await new RollRunner(ports, observer, key, host, status.id).run();
-  const progress = result.message?.split('. ').at(-1);
+  const {
+    nodes,
+    result,
+    progress = result.message,
+  } = await new RollRunner(ports, observer, key, host, status.id).run();
+  const isExplained = reportOf({ results: nodes }).exitCode === reportOf({ results: [result] }).exitCode;
   return reportOf({
-    results: result.outcome === 'undone' ? [...nodes, result] : nodes,
-    notes: progress ? [`${progress}.`] : [],
+    results: isExplained ? nodes : [...nodes, result],
+    notes: isExplained ? [`${progress}.`] : [],
   });
 }
 
@@ -219,7 +223,8 @@ async function keysToCancel(observer: Observer, { byKey }: Rolls, request: RollR
     [...byKey].filter(([, roll]) => holds(roll)).map(([key]) => key);
   const named = keysWhere(({ terms, left, finished = [] }) =>
     selector === undefined
-      ? [...left, ...finished].some(({ name: node, instanceId }) =>
+      ? terms?.targets.some((target) => targets.includes(target)) ||
+        [...left, ...finished].some(({ name: node, instanceId }) =>
           targets.some((target) => isCalled(target, { node, instanceId })),
         )
       : terms?.selector === selector,

@@ -11,7 +11,7 @@ import type { Observer } from '../observe/observer.js';
 import { type Ports, say } from '../observe/ports.js';
 import { putBackAll, writeAndTell } from '../reconcile/undo.js';
 import { allInOrder, sleep } from '../wait.js';
-import { noteRoll } from './history.js';
+import { noteEnd } from './history.js';
 import type { RollHost } from './host.js';
 import type { Lookout } from './lookout.js';
 import { drainCauseOf, type MarkAction, type RollAction, type Treated } from './pure/scene.js';
@@ -96,8 +96,7 @@ export class Hands {
   private async store({ roll, about = 'roll', text }: RollAction & { kind: 'store' }): Promise<void> {
     const { ports, lookout } = this;
     const before = lookout.roll;
-    // Whoever finds the roll gone looks in the history for how it ended.
-    if (!roll && before) await noteRoll(ports, lookout.key, before, { hasEnded: true });
+    if (!roll && before) await noteEnd(ports, lookout.key, before);
     const written = await swapRoll(ports.kube, lookout.rolls, lookout.key, roll);
     if (!written) return;
     lookout.rolls = written;

@@ -27,6 +27,8 @@ export interface RollVerdict {
   readonly result: Result;
   /** About each node that this runner has seen through, or stopped at. */
   readonly nodes: readonly Result[];
+  /** How many nodes are done, if the result's message says more than that. */
+  readonly progress?: string;
   readonly hasMoved: boolean;
   readonly wakeIn?: number;
 }
@@ -215,6 +217,9 @@ export class RollRunner {
     });
     const nodes = [...done, ...open];
     const target = targetOfRoll(id);
+    const stored = this.lookout.roll;
+    if (!roll && stored && idOfRoll(this.lookout.key, stored) === id)
+      return { nodes, result: plainResult(target, 'nothing', 'a person has taken it over from the functions') };
     if (!roll) {
       const isDone = last && !last.isCancelled && last.left.length === 0;
       return {
@@ -228,8 +233,17 @@ export class RollRunner {
     }
     const stopped = decision.isOver ? open[0] : undefined;
     const result = stopped
-      ? plainResult(target, 'failed', `${headline(stopped)}. ${tally(roll)}`)
+      ? plainResult(
+          target,
+          stopped.outcome === 'refused' ? 'refused' : 'failed',
+          `${headline(stopped)}. ${tally(roll)}`,
+        )
       : { ...plainResult(target, 'blocked', tally(roll)), blockers: open.flatMap(({ blockers }) => blockers) };
-    return { nodes, result, wakeIn: Number.isFinite(decision.wakeAt) ? decision.wakeAt - cluster.now : undefined };
+    return {
+      nodes,
+      result,
+      progress: tally(roll),
+      wakeIn: Number.isFinite(decision.wakeAt) ? decision.wakeAt - cluster.now : undefined,
+    };
   }
 }

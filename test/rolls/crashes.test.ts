@@ -23,7 +23,7 @@ async function crashEverywhere({ stage, isRight }) {
     run.child.kill('SIGKILL');
     await proxies.stop();
     // Once its last write has gone through, the roll is over, and the same command would rightly begin another.
-    const isOver = !Object.values(await stored()).some((text) => text.includes(staged.pool[0].uid));
+    const isOver = !Object.values(await stored()).some((text) => text.includes(`"${staged.names[0]}"`));
     const hasBegun = proxies.cluster.requests.some(({ body }) => /"data":\{"\w+":null/.test(body));
     if (last && !(isOver && hasBegun)) expect(await cli(args), `${when} ${nth}`).toExitWith(0);
     await isRight(staged, `${when} ${nth}`);

@@ -80,3 +80,14 @@ it("may not reboot another cluster's instance", async () => {
   expect((await remote('roll', ...POOL, '--reboot')).status).toBe(1);
   expect([stack.denied.splice(0).map(({ action }) => action), await world.writes()]).toEqual([['RebootInstances'], []]);
 });
+
+it('leaves a roll to the person who takes it over, and does not call it cancelled', async () => {
+  const stack = deploy(KEY);
+  const [first] = await addPool(2);
+  await stack.host('intake').invoke({ action: 'roll', selector: 'pool=a', reboot: true, delay: '1h' });
+  await expect.poll(async () => JSON.stringify(await stored())).toContain('lastDoneAt');
+  const byHand = world.start(['roll', ...POOL, '--reboot', '--delay', '1h'], { as: 'drainward' });
+  await expect.poll(() => byHand.text).toContain('1 of 2 nodes done');
+  await stack.settle();
+  expect([eventsOfRoll().at(-1), rebooted()]).toEqual(['Completed nothing', [first.instanceId]]);
+});

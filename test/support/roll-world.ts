@@ -99,8 +99,10 @@ export class RollWorld {
     this.now += 2000;
     for (const { drains, treatments, answers } of this.runners) {
       answers.clear();
-      if (treatments.get(node.uid) === 'running') return void treatments.set(node.uid, {});
-      if (drains.get(node.uid) === 'running') return void this.drain(node, drains);
+      // A turn goes by the UID that its Node had at first.
+      const uid = `uid-${name}`;
+      if (treatments.get(uid) === 'running') return void treatments.set(uid, {});
+      if (drains.get(uid) === 'running') return void this.drain({ name, uid }, drains);
     }
     if (hidden.isEnding) this.nodes.delete(name);
     else if (hidden.isBooting) {

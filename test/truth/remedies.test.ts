@@ -355,6 +355,7 @@ it('has a row for each kind whose remedy is a command', () => {
     refusedBy: 'webhook',
     fault: 'corrupt',
     budget: '',
+    lacks: '',
   };
   const withCommand = BLOCKER_KINDS.filter((kind) =>
     blockerWords({ ...fields, kind }, { snapshot: {}, target: 'a' }).some(({ role }) => role && role !== 'look'),

@@ -82,10 +82,10 @@ function whyHeld(node: Node | undefined, { cluster }: Scene): Blocker | undefine
   return whyReadOnly({ ...cluster, node }) ?? whyPaused({ ...cluster, node });
 }
 
-/** A pause does not hold a cancellation, as it does not hold `undo`. */
+/** A pause holds neither a cancellation nor a stop, as it does not hold `undo`. */
 function decideUnlessHeld(turn: RollTurn, node: Node | undefined, scene: OpenScene): TurnDecision {
   const decision = decideTurn(turn, node, scene);
-  const hold = scene.roll.isCancelled ? undefined : whyHeld(node, scene);
+  const hold = scene.roll.isCancelled || decision.step === 'stopped' ? undefined : whyHeld(node, scene);
   return hold ? (resultOfTreatment(turn, scene) ?? { step: decision.step, blockers: [hold] }) : decision;
 }
 

@@ -15,7 +15,7 @@ function waitingTurn({
   return { name, uid, instanceId, zone };
 }
 
-/** The nodes are taken zone by zone. `earlier` is the roll that `--start-over` replaces, whose nodes may be out still. */
+/** The nodes are taken zone by zone. `earlier` is being cancelled or started over, and its nodes may be out still. */
 export function newRoll(
   terms: Terms,
   chosen: readonly Node[],
@@ -23,9 +23,13 @@ export function newRoll(
   now: number,
   earlier?: Roll,
 ): Roll {
-  const begun = (earlier ? resumedRoll(earlier, terms, nodes, now).left : [])
-    .filter(({ phase }) => phase)
-    .map((turn): RollTurn => ({ ...turn, moved: [] }));
+  const begun = (earlier ? resumedRoll(earlier, terms, nodes, now).left : []).flatMap((turn): RollTurn[] => {
+    const node = nodeOfTurn(turn, nodes);
+    if (earlier?.isCancelled) return node && drainCauseOf(node) ? [{ ...turn, phase: 'starting' }] : [];
+    // Starting over is the way out of a wait for something that will never be back.
+    const before = turn.before && { ...turn.before, daemons: [], drivers: [], balancers: [] };
+    return turn.phase ? [{ ...turn, moved: [], before }] : [];
+  });
   const others = chosen.filter((node) => !begun.some((turn) => nodeOfTurn(turn, [node])));
   const inOrder = [...groupBy(others, ({ zone = '' }) => zone).values()].flat().map(waitingTurn);
   return { version: 2, startedAt: now, updatedAt: now, terms, done: 0, left: [...begun, ...inOrder] };
@@ -40,9 +44,12 @@ export function resumedRoll(roll: Roll, terms: Terms, nodes: readonly Node[], no
   });
   const left = [...lapsed.map(waitingTurn), ...roll.left].map(({ stop, ...stored }): RollTurn => {
     const node = nodeOfTurn(stored, nodes);
-    const turn = { ...stored, zone: stored.zone ?? node?.zone } as RollTurn;
+    const isDrainedAgain = stop?.outcome === 'undone' && node !== undefined && drainCauseOf(node) !== undefined;
+    const before = stored.before && isDrainedAgain ? { ...stored.before, keepsDrain: true } : stored.before;
+    const turn = { ...stored, before, zone: stored.zone ?? node?.zone } as RollTurn;
     const { phase } = turn;
-    if (!phase) return turn;
+    // A claimed command may be running still, whatever has become of its node.
+    if (!phase || (turn.claim && terms.treatment === 'exec')) return turn;
     // Version 1 kept no times.
     const isTreated = phase === 'running' || phase === 'ran';
     const dated = {
@@ -72,7 +79,8 @@ export function resumedRoll(roll: Roll, terms: Terms, nodes: readonly Node[], no
  * changed, so it is left drained.
  */
 export function cancelledRoll(roll: Roll): { roll: Roll; leftDrained: RollTurn[] } {
-  const begun = roll.left.filter(({ phase }) => phase);
+  // A drain of a node that has been undone is somebody else's.
+  const begun = roll.left.filter(({ phase, stop }) => phase && stop?.outcome !== 'undone');
   const leftDrained = begun.filter(({ bootId, treatedAt }) => (bootId ?? treatedAt) !== undefined);
   const left = begun
     .filter((turn) => !leftDrained.includes(turn))

@@ -8,10 +8,13 @@ import type { NodeUpdate, Snapshot } from '../../model/decision.js';
 import type { FinishedTurn, RollStep, RollTurn } from '../../model/roll.js';
 import { decideEndOfDrain } from '../../reconcile/pure/undo.js';
 import { machineFor } from '../../targets/pairing.js';
+import { MINUTE } from '../../time.js';
 import { whyNotAlive } from './life.js';
 import { tally } from './progress.js';
 import { drainCauseOf, type OpenScene, type RollAction, storing, type TurnDecision } from './scene.js';
 import { hasRebooted, type Lack, lackOfNode, lackOfPods } from './whole.js';
+
+const FINDS_ROOM_WITHIN = MINUTE;
 
 /** One node's turn, while its Node exists. */
 interface Turning {
@@ -37,15 +40,19 @@ export function decideTurn(turn: RollTurn, node: Node | undefined, scene: OpenSc
   });
   const result = resultOfTreatment(turn, scene);
   if (result) return result;
+  const isOthers = turn.claim !== undefined && turn.claim.by !== scene.runner && !scene.staleClaims.has(turn.uid);
+  if (isOthers && scene.roll.terms.treatment === 'exec') return waitFor('running', { kind: 'roll-claimed' }, turn);
   if (!node) return withoutNode(turn, scene);
   if (turn.lostAt !== undefined) return change('returning', { lostAt: undefined });
   // A Node that has registered again has lost its record and its cordon, through nobody's wish.
-  if (node.uid !== turn.uid && phase !== 'running')
-    return change('returning', {
-      uid: node.uid,
-      name: node.name,
-      phase: phase === 'starting' || phase === 'draining' ? 'starting' : 'returning',
-    });
+  if (node.uid !== turn.uid && phase !== 'running') {
+    const renamed = { uid: node.uid, name: node.name };
+    if (phase === 'starting' || phase === 'draining') return change('returning', { ...renamed, phase: 'starting' });
+    const cause = drainCauseOf(node);
+    if (turn.before?.keepsDrain && cause?.state !== 'drained')
+      return (cause ? drain : recordCause)({ scene, turn, node });
+    return change('returning', { ...renamed, phase: 'returning', backAt: scene.cluster.now });
+  }
   const isHeld = phase === 'starting' || phase === 'returning' || node.uid !== turn.uid || drainCauseOf(node);
   return isHeld ? PHASES[phase]({ scene, turn, node }) : stopForUndo(turn, scene);
 }
@@ -71,7 +78,7 @@ function stopForUndo(turn: RollTurn, { roll, drains }: OpenScene): TurnDecision 
   const stop = refusal
     ? ({ outcome: 'refused', message: `${refusal.object} ${refusal.reason}` } as const)
     : ({ outcome: 'undone' } as const);
-  return { step: 'stopped', actions: [storing(roll, turn, { stop })] };
+  return { step: 'stopped', actions: [storing(roll, turn, { stop, claim: undefined })] };
 }
 
 function waitFor(step: RollStep, reason: Reason, { name, beganAt = 0 }: RollTurn, wakeAt?: number): TurnDecision {
@@ -165,12 +172,10 @@ function drain({ scene, turn, node }: Turning): TurnDecision {
 }
 
 function treat({ scene, turn, node }: Turning): TurnDecision {
-  const { roll, cluster, runner, staleClaims } = scene;
+  const { roll, cluster, runner } = scene;
   if (turn.claim?.by === runner) return { step: 'running', actions: [{ kind: 'treat', turn, node }] };
 
   const { treatment, waitsForReboot } = roll.terms;
-  const isClaimed = treatment === 'exec' && turn.claim !== undefined && !staleClaims.has(turn.uid);
-  if (isClaimed) return waitFor('running', { kind: 'roll-claimed' }, turn);
   const goOn = (phase: RollTurn['phase']): TurnDecision => ({
     step: 'running',
     actions: [storing(roll, turn, { phase, claim: undefined, ranAt: phase === 'ran' ? cluster.now : undefined })],
@@ -180,7 +185,7 @@ function treat({ scene, turn, node }: Turning): TurnDecision {
   const showsBy = (turn.treatedAt ?? 0) + cluster.config.timings.rebootShowsWithin;
   if (treatment === 'reboot' && cluster.now < showsBy)
     return waitFor('returning', { kind: 'node-not-back', awaits: 'reboot' }, turn, showsBy);
-  return whileNotAlive({ scene, turn, node }, false) ?? goOn('draining');
+  return whileNotAlive({ scene, turn, node }, false) ?? goOn('starting');
 }
 
 /** A Node stays Ready for a while after it has been told to reboot or to end, so being Ready is not enough. */
@@ -219,6 +224,17 @@ function putBack(turning: Turning): TurnDecision {
   if (blockers.length > 0) return { step: 'returning', blockers };
   if (!node.isReady) return waitFor('returning', { kind: 'node-not-back', awaits: 'ready' }, turn);
   const lacks = [lackOfNode(turn, node, scene), lackOfPods(turn, scene)];
+  const waits = lacks.flatMap((lack) => lack.blockers);
+  const hasNoRoom = waits.length > 0 && waits.every((wait) => wait.kind === 'not-ready-elsewhere' && wait.hasNoRoom);
+  // Its pods may need the node at which the roll has stopped, and only a person can bring that back.
+  if (
+    hasNoRoom &&
+    scene.roll.left.some(({ stop }) => stop) &&
+    scene.cluster.now > (turn.backAt ?? 0) + FINDS_ROOM_WITHIN
+  ) {
+    const stop = { outcome: 'failed', message: 'its pods have no room while the roll is stopped' } as const;
+    return { step: 'stopped', actions: [storing(scene.roll, turn, { stop })] };
+  }
   return waitWhile('recovering', lacks, turn, node) ?? finish(turn, node.isCordoned ? 'drained' : 'restored', scene);
 }
 

@@ -34,7 +34,8 @@ export function lackOfPods(
     const ready = pods.filter(isServing).length;
     const needed = Math.min(before, wanted?.get(workload) ?? before);
     const starting = pods.filter((pod) => !pod.isReady && !pod.deletion && !hasExited(pod));
-    const isRefused = starting.length > 0 && starting.every(({ node, trouble }) => !node && trouble);
+    const refused = starting.filter(({ node, trouble }) => !node && trouble).length;
+    const isRefused = refused > 0 && (refused === starting.length || ready + refused >= needed);
     if (ready >= needed || (unlessRefused && isRefused)) return [];
     const troubled = starting.find(({ trouble }) => trouble);
     const message = starting.length === 0 ? 'no replacement has been created' : troubled?.trouble;
@@ -84,7 +85,7 @@ export function lackOfNode(turn: RollTurn, node: Node, scene: Scene): Lack {
 
 function isDaemonBack(daemon: string, turn: RollTurn, node: Node, { podsOn, cluster }: Scene): boolean {
   const pods = podsOn.get(node.name)?.filter((pod) => isDaemonSetPod(pod) && workloadOf(pod) === daemon) ?? [];
-  if (pods.length === 0) return cluster.now >= (turn.backAt ?? 0) + DAEMON_APPEARS_WITHIN;
+  if (pods.length === 0) return cluster.now >= Math.max(turn.backAt ?? 0, node.readyChangedAt) + DAEMON_APPEARS_WITHIN;
   // For a moment after a boot, a pod still shows the Ready that it had before. Its times are in whole seconds.
   const since = hasRebooted(node, turn) ? Math.floor((turn.treatedAt ?? 0) / SECOND) * SECOND : 0;
   const isNew = ({ readyChangedAt, runningSince = 0 }: Pod): boolean => Math.max(readyChangedAt, runningSince) >= since;
