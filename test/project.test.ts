@@ -99,7 +99,7 @@ describe('imports', () => {
     'of %s leave the AWS SDK unloaded until AWS is called',
     (entry) => {
       const loaded = loadedWith(entry);
-      expect(loaded).toContain('shared/kubernetes/client.ts');
+      expect(loaded).toContain('shared/kubernetes/answer.ts');
       expect([...loaded].filter((name) => /^@(aws|smithy)/.test(name))).toEqual([]);
     },
   );

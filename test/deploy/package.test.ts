@@ -58,6 +58,7 @@ it('installs from its tarball with no other package, carries its manual, drains 
   const bins = join(project, 'node_modules/.bin');
   const installed = (...args) => world.cli(args, { bin: join(bins, 'drainward') });
   expect(await installed('check', second.name)).toExitWith(0);
+  expect(await installed('undo', node.name)).toExitWith(0);
   expect(await installed('roll', node.name, '--exec', 'true')).toExitWith(0);
   expect(await world.isCordoned(node)).toBe(false);
   expect((await installed('completion', 'bash')).stdout).toContain('complete -F');

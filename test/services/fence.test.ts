@@ -63,8 +63,9 @@ it('says beforehand that Auto Scaling will end the instance', async () => {
   const run = await cli(['fence', node.name]);
   expect(run).toExitWith(0);
   expect(run.stdout).toMatch(/may terminate once it is stopped.*told EC2 to stop/s);
+  await expect.poll(() => stateOf(node)).toBe('terminated');
   await cli(['sweep']);
-  expect([stateOf(node), await world.read(node)]).toEqual(['terminated', undefined]);
+  expect(await world.read(node)).toBeUndefined();
 });
 
 describe('is never done, by hand or by a sweep, and leaves no mark', () => {

@@ -106,7 +106,7 @@ export class Census {
 
   /** How many nodes each domain has. `name` stands for `domainOf`, which gives nothing for a node that does not count. */
   domainSizes(name: string, domainOf: (node: Node) => string | undefined): ReadonlyMap<string, number> {
-    return remembered(this.domains, name, () => tally(this.nodes, domainOf));
+    return remembered(this.domains, name, () => countByDomain(this.nodes, domainOf));
   }
 
   private lookUp(name: string, key: string, keysOf: (pod: Resident) => string | readonly string[]): Resident[] {
@@ -134,7 +134,7 @@ export class Census {
 }
 
 /** Counts the nodes by their domain. */
-export function tally(nodes: Iterable<Node>, domainOf: (node: Node) => string | undefined): Map<string, number> {
+export function countByDomain(nodes: Iterable<Node>, domainOf: (node: Node) => string | undefined): Map<string, number> {
   const counts = new Map<string, number>();
   for (const node of nodes) {
     const domain = domainOf(node);

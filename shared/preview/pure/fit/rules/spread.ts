@@ -1,6 +1,6 @@
 import { toleratesCordon } from '../../../../decide/facts/returning-pods.js';
 import type { Node, Pod, Spread } from '../../../../model/cluster.js';
-import { matchesTerm, tally } from '../census.js';
+import { matchesTerm, countByDomain } from '../census.js';
 import type { Layout } from '../layout.js';
 import { selectsNode, toleratesNode } from './nodes.js';
 import type { Rule } from './rule.js';
@@ -36,7 +36,7 @@ function withinSkew(constraint: Spread, keys: readonly string[], pod: Pod, layou
     honoursTaints && pod.tolerations,
   ];
   const sizes = census.domainSizes(JSON.stringify(sort), domainNow);
-  const [lost, gained] = [tally(mindsCordon ? leaving : [], domainNow), tally(layout.newNodes, domainNow)];
+  const [lost, gained] = [countByDomain(mindsCordon ? leaving : [], domainNow), countByDomain(layout.newNodes, domainNow)];
   const domains =
     sizes.size -
     [...lost].filter(([domain, count]) => sizes.get(domain) === count && !gained.has(domain)).length +
@@ -48,7 +48,7 @@ function withinSkew(constraint: Spread, keys: readonly string[], pod: Pod, layou
     counted.filter(({ deletion }) => !deletion),
     constraint,
   );
-  const counts = tally(nodes, (node) => (mindsCordon && leaving.has(node) ? undefined : domainNow(node)));
+  const counts = countByDomain(nodes, (node) => (mindsCordon && leaving.has(node) ? undefined : domainNow(node)));
   const fewest = counts.size < Math.max(domains, minDomains) ? 0 : Math.min(...counts.values());
   const most = fewest + maxSkew - (matchesTerm(constraint, pod) ? 1 : 0);
   return ({ labels }) => {
