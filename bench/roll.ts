@@ -66,10 +66,31 @@ async function kubectlLoop(sandbox: Sandbox, pool: readonly SandboxNode[]): Prom
   }
 }
 
-async function measure(
-  sandbox: Sandbox,
-  who: 'drainward' | 'kubectl',
-): Promise<Record<'time' | 'evictions' | 'outage', number>> {
+const FIGURES = ['time', 'evictions', 'outage', 'stopping', 'detaching', 'booting', 'recovering'] as const;
+type Figure = (typeof FIGURES)[number];
+
+/** Where the time went, in seconds over all nodes. */
+function profileOf(
+  { history, kubelets }: Sandbox,
+  pool: readonly SandboxNode[],
+  time: number,
+): Record<Exclude<Figure, 'time' | 'evictions' | 'outage'>, number> {
+  let [stopping, detaching] = [0, 0];
+  for (const { name } of pool) {
+    const cordonedAt = history.changes('nodes', name).find(({ object }) => object.spec?.unschedulable)?.at ?? 0;
+    const sentAt = (kubelets.journal.find((it) => it.node === name && it.event === 'rebooted')?.at ?? 0) - BOOT_MS;
+    const gone = history
+      .changes('pods')
+      .filter(({ type, object }) => type === 'DELETED' && object.spec?.nodeName === name);
+    const emptyAt = gone.findLast(({ at }) => at <= sentAt)?.at ?? cordonedAt;
+    stopping += (emptyAt - cordonedAt) / 1000;
+    detaching += (sentAt - emptyAt) / 1000;
+  }
+  const booting = (NODES * BOOT_MS) / 1000;
+  return { stopping, detaching, booting, recovering: time - stopping - detaching - booting };
+}
+
+async function measure(sandbox: Sandbox, who: 'drainward' | 'kubectl'): Promise<Record<Figure, number>> {
   await sandbox.reset();
   const pool = await stage(sandbox);
   await quieten(sandbox);
@@ -86,14 +107,18 @@ async function measure(
   const evictions = (await sandbox.audit.read()).filter(
     (it) => it.subresource === 'eviction' && it.code < 300 && !it.isDryRun,
   );
-  return { time, evictions: evictions.length, outage: [...outages.values()].reduce((sum, each) => sum + each) };
+  return {
+    ...profileOf(sandbox, pool, time),
+    time,
+    evictions: evictions.length,
+    outage: [...outages.values()].reduce((sum, each) => sum + each),
+  };
 }
 
 /** Reboots a pool with `roll --reboot`, and with a loop around kubectl. */
 export async function rebootedPool(sandbox: Sandbox, runs: number): Promise<Row> {
-  const names = ['time', 'evictions', 'outage'] as const;
-  const ours = spreadsOf(await repeated(runs, () => measure(sandbox, 'drainward')), ...names);
-  const loop = spreadsOf(await repeated(runs, () => measure(sandbox, 'kubectl')), ...names);
+  const ours = spreadsOf(await repeated(runs, () => measure(sandbox, 'drainward')), ...FIGURES);
+  const loop = spreadsOf(await repeated(runs, () => measure(sandbox, 'kubectl')), ...FIGURES);
   const told = ({ time, evictions, outage }: typeof ours): string =>
     `${shown(time)}, ${shown(evictions, ' evictions')}, and Services out for ${shown(outage)}`;
   return {

@@ -247,7 +247,10 @@ export class Evidence {
   instanceState(node: Parameters<typeof instanceIdOf>[0] | undefined, time: number): InstanceState | 'unlisted' {
     const id = (node && instanceIdOf(node)) ?? '';
     const changes = this.instanceChanges.filter((change) => change.id === id);
-    const [latest, earlier] = changes.filter(({ at }) => at <= time + 1).map(({ state }) => state).reverse();
+    const [latest, earlier] = changes
+      .filter(({ at }) => at <= time + 1)
+      .map(({ state }) => state)
+      .reverse();
     // An instance that is terminated while it is stopped does not run again on the way.
     if (latest === 'shutting-down' && earlier === 'stopped') return earlier;
     return latest ?? (changes.length > 0 ? 'running' : (this.aws.instances.get(id)?.state ?? 'unlisted'));

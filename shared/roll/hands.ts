@@ -17,6 +17,8 @@ import type { Lookout } from './lookout.js';
 import { drainCauseOf, type MarkAction, type RollAction, type Treated } from './pure/scene.js';
 
 const MOST_MARKS_AT_ONCE = 8;
+/** An API server that has just started denies a few requests, so one denial proves nothing. */
+const MOST_DENIALS = 4;
 /** A claim is renewed this many times within the time that it lasts. */
 const RENEWALS = 6;
 
@@ -26,6 +28,7 @@ export class Hands {
   readonly treatments = new Map<string, Treated>();
   readonly unmarkable = new Set<string>();
   private readonly background = new Set<Promise<unknown>>();
+  private readonly denials = new Map<string, number>();
   private failure: unknown;
 
   constructor(
@@ -115,6 +118,9 @@ export class Hands {
       return machine ? observer.machines.put(machine) : await observer.machines.refresh();
     } catch (error) {
       if (isTransient(error)) throw error;
+      const denials = (this.denials.get(object.uid) ?? 0) + 1;
+      this.denials.set(object.uid, denials);
+      if (denials < MOST_DENIALS) return sleep(ports.config.timings.firstPauseAfterDenial, ports.kube.signal);
       this.unmarkable.add(object.uid);
       say(ports, {
         kind: 'warning',
@@ -140,7 +146,7 @@ export class Hands {
     );
   }
 
-  private async treat({ uid }: RollTurn, node: Node): Promise<void> {
+  private async treat({ uid, treatedAt = 0 }: RollTurn, node: Node): Promise<void> {
     const { ports, lookout, host } = this;
     const isReboot = lookout.roll?.terms?.treatment === 'reboot';
     const text = isReboot ? `rebooting node/${node.name}` : `running the command for node/${node.name}`;
@@ -149,7 +155,7 @@ export class Hands {
     const renewing = this.renewClaim(uid, ended.signal);
     let treated: Treated = {};
     try {
-      if (isReboot) await (await ports.aws.ec2()).reboot(node.instanceId ?? '', ports.signal);
+      if (isReboot) await this.reboot(node, treatedAt);
       else if (host.exec) await host.exec(node);
       else throw new Failure('this runner has no command to run');
     } catch (error) {
@@ -165,6 +171,15 @@ export class Hands {
     await renewing;
     lookout.questions.forget(uid);
     this.treatments.set(uid, treated);
+  }
+
+  /** Any runner repeats a reboot that has not shown in time, so one that could no longer show in time is not sent. */
+  private async reboot({ instanceId = '' }: Node, claimedAt: number): Promise<void> {
+    const { aws, kube, config, signal } = this.ports;
+    const ec2 = await aws.ec2();
+    if (kube.now() > claimedAt + config.timings.rebootShowsWithin / 4)
+      throw new Failure('it was held up for too long', true);
+    await ec2.reboot(instanceId, signal);
   }
 
   /** This does not wait for the decisions, so that no slow write of theirs can let the claim lapse. */

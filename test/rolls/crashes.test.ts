@@ -112,6 +112,22 @@ it('waits while the API server is away for longer than a drain would, and repeat
   expect([log.lines().length, ...(await Promise.all(pool.map(isCordoned)))]).toEqual([2, false, false]);
 });
 
+it('sets its marks after a passing denial, and reboots once after a long delay between its claim and its call', async () => {
+  const [node] = await nodes.addMany(2);
+  let denials = 2;
+  const { proxies, options } = await world.through(({ body }) =>
+    body?.includes('"drainward/roll":"') && denials-- > 0 ? '403' : undefined,
+  );
+  // The clock jumps once the claim is stored, as if the API server had been away since.
+  proxies.cluster.onAnswer = () => {
+    if (proxies.cluster.requests.some(({ body }) => body?.includes('beat'))) proxies.cluster.clockOffsetMs = 60_000;
+  };
+  const run = await cli(['roll', node.name, '--reboot'], { as: { ...options.as, ...world.person } });
+  expect(run).toExitWith(0);
+  expect(run.text).toContain('held up for too long');
+  expect([denials < 0, rebooted()]).toEqual([true, [node.instanceId]]);
+});
+
 it('breaks no rule in a sample of the soak', async () => {
   const { failures, injected } = await runRolls(sandbox, world.person.token, [1, 2, 3, 4, 5, 6]);
   expect(failures).toEqual([]);

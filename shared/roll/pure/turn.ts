@@ -158,6 +158,9 @@ function drain({ scene, turn, node }: Turning): TurnDecision {
   const { treatment } = roll.terms;
   if (treatment === 'drain')
     return waitWhile('moving', [lackOfPods(turn, scene)], turn, node) ?? finish(turn, 'drained', scene);
+  // A reboot that was thought lost may have come late.
+  if (treatment === 'reboot' && hasRebooted(node, turn))
+    return { step: 'returning', actions: [storing(roll, turn, { phase: 'ran', ranAt: cluster.now })] };
   // A command may end the instance, so the pods must be safe first. A reboot can go on while they start.
   const moving =
     treatment === 'exec' && waitWhile('moving', [lackOfPods(turn, scene, { unlessRefused: true })], turn, node);

@@ -134,7 +134,10 @@ export class Census {
 }
 
 /** Counts the nodes by their domain. */
-export function countByDomain(nodes: Iterable<Node>, domainOf: (node: Node) => string | undefined): Map<string, number> {
+export function countByDomain(
+  nodes: Iterable<Node>,
+  domainOf: (node: Node) => string | undefined,
+): Map<string, number> {
   const counts = new Map<string, number>();
   for (const node of nodes) {
     const domain = domainOf(node);

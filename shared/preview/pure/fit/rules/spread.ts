@@ -1,6 +1,6 @@
 import { toleratesCordon } from '../../../../decide/facts/returning-pods.js';
 import type { Node, Pod, Spread } from '../../../../model/cluster.js';
-import { matchesTerm, countByDomain } from '../census.js';
+import { countByDomain, matchesTerm } from '../census.js';
 import type { Layout } from '../layout.js';
 import { selectsNode, toleratesNode } from './nodes.js';
 import type { Rule } from './rule.js';
@@ -36,7 +36,10 @@ function withinSkew(constraint: Spread, keys: readonly string[], pod: Pod, layou
     honoursTaints && pod.tolerations,
   ];
   const sizes = census.domainSizes(JSON.stringify(sort), domainNow);
-  const [lost, gained] = [countByDomain(mindsCordon ? leaving : [], domainNow), countByDomain(layout.newNodes, domainNow)];
+  const [lost, gained] = [
+    countByDomain(mindsCordon ? leaving : [], domainNow),
+    countByDomain(layout.newNodes, domainNow),
+  ];
   const domains =
     sizes.size -
     [...lost].filter(([domain, count]) => sizes.get(domain) === count && !gained.has(domain)).length +
