@@ -1,5 +1,6 @@
 import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
+import type { Reporter } from 'vitest/node';
 import { pureTests } from './test/support/imports.js';
 import { LongestFirst } from './test/support/order.js';
 
@@ -54,8 +55,17 @@ const oldest = {
   env: { ...env, DRAINWARD_KUBERNETES: '1.24' },
 };
 
+/** Vitest gives the reasons only at the end, which is many minutes away. */
+const failuresAtOnce: Reporter = {
+  onTestCaseResult(test) {
+    for (const { message, diff = '' } of test.result().errors ?? [])
+      console.error(`${test.fullName}: ${message}\n${diff}`);
+  },
+};
+
 export default defineConfig({
   test: {
+    reporters: ['default', failuresAtOnce],
     sequence: { sequencer: LongestFirst },
     // A worker keeps about half a core busy, and takes about a gigabyte of memory with its control plane.
     maxWorkers: Math.min(2 * availableParallelism(), 8),
