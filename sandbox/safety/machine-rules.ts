@@ -93,7 +93,8 @@ export function leversCutNoGrace(evidence: Evidence): string[] {
     };
     return evidence
       .podsOn(node.metadata.name, receivedAt)
-      .filter((pod) => !isFinished(pod) && !isSpared(pod) && isCutShort(pod))
+      .filter((pod) => !evidence.around('pods', keyOf(pod), receivedAt).some(isFinished))
+      .filter((pod) => !isSpared(pod) && isCutShort(pod))
       .map((pod) => `the drain of ${keyOf(machine)} was skipped within the grace of ${keyOf(pod)}`);
   });
 }
