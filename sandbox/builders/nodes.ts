@@ -54,6 +54,8 @@ export class Nodes {
         labels: {
           'kubernetes.io/hostname': name,
           'kubernetes.io/os': 'linux',
+          // A kubelet sets this too. The node controller would otherwise add it later, in a race with the test's writes.
+          'beta.kubernetes.io/os': 'linux',
           [`node-role.kubernetes.io/${options.controlPlane ? 'control-plane' : 'worker'}`]: '',
           ...(instance && { 'topology.kubernetes.io/zone': instance.zone }),
           ...options.labels,

@@ -55,15 +55,17 @@ export function valueAt(data: unknown, path: string): unknown {
 
 /** Runs the small part of the Amazon States Language that the stack uses, and refuses any other. */
 export async function execute(definition: Definition, execution: Execution, surroundings: Surroundings): Promise<void> {
+  // An execution that has been stopped invokes nothing more, not even as a retry.
+  const invoke: Surroundings['invoke'] = (...args) =>
+    execution.status === 'RUNNING' ? surroundings.invoke(...args) : Promise.reject(new Error('It has been stopped'));
   try {
     let data: unknown = JSON.parse(execution.input);
     for (let name: string | undefined = definition.StartAt; name !== undefined; ) {
-      if (execution.status !== 'RUNNING') return;
       const state: State | undefined = definition.States[name];
       const strange = Object.keys(state ?? {}).filter((key) => !UNDERSTOOD.includes(key));
       if (!state || strange.length > 0)
         throw new Error(`The sandbox cannot run the state ${name}: ${strange.join(', ')}`);
-      if (state.Type === 'Task') data = await runTask(state, data, surroundings);
+      if (state.Type === 'Task') data = await runTask(state, data, { ...surroundings, invoke });
       if (state.Type === 'Wait') await pause(Number(valueAt(data, state.SecondsPath ?? '')), surroundings);
       name = nextAfter(state, data);
     }

@@ -36,12 +36,11 @@ export function rollTools({ sandbox, api, nodes, file, calls }) {
     },
     cordonedAt: ({ name }) => changes(name).find(({ object }) => object.spec.unschedulable)?.at,
     rebooted: () => calls('RebootInstances').flatMap(({ outcome, targets }) => (outcome === 'ok' ? targets[0].id : [])),
-    /** A Node's labels, annotations and taints, less those that the node controller sets in its own time. */
+    /** A Node's labels, annotations and taints, less the taints that the node controller sets in its own time. */
     async marksOn({ name }) {
       const { metadata, spec } = await api.get('nodes', name);
-      const { 'beta.kubernetes.io/os': _, ...labels } = metadata.labels;
       const taints = spec.taints?.filter(({ key }) => !key.startsWith('node.kubernetes.io/')) ?? [];
-      return { labels, annotations: metadata.annotations, taints };
+      return { labels: metadata.labels, annotations: metadata.annotations, taints };
     },
   };
 }
