@@ -71,19 +71,17 @@ type Figure = (typeof FIGURES)[number];
 
 /** Where the time went, in seconds over all nodes. */
 function profileOf(
-  { history, kubelets }: Sandbox,
+  { kubelets }: Sandbox,
   pool: readonly SandboxNode[],
   time: number,
 ): Record<Exclude<Figure, 'time' | 'evictions' | 'outage'>, number> {
   let [stopping, detaching] = [0, 0];
   for (const { name } of pool) {
-    const cordonedAt = history.changes('nodes', name).find(({ object }) => object.spec?.unschedulable)?.at ?? 0;
-    const sentAt = (kubelets.journal.find((it) => it.node === name && it.event === 'rebooted')?.at ?? 0) - BOOT_MS;
-    const gone = history
-      .changes('pods')
-      .filter(({ type, object }) => type === 'DELETED' && object.spec?.nodeName === name);
-    const emptyAt = gone.findLast(({ at }) => at <= sentAt)?.at ?? cordonedAt;
-    stopping += (emptyAt - cordonedAt) / 1000;
+    const own = kubelets.journal.filter(({ node }) => node === name);
+    const sentAt = (own.find(({ event }) => event === 'rebooted')?.at ?? Number.NaN) - BOOT_MS;
+    const toldAt = own.find(({ event }) => event === 'sigterm')?.at ?? sentAt;
+    const emptyAt = own.findLast(({ event, at }) => event === 'stopped' && at <= sentAt)?.at ?? toldAt;
+    stopping += (emptyAt - toldAt) / 1000;
     detaching += (sentAt - emptyAt) / 1000;
   }
   const booting = (NODES * BOOT_MS) / 1000;
