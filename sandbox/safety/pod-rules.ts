@@ -77,8 +77,12 @@ function takesOrdinaryPods(node: Node): boolean {
 export function clusterSurvives(evidence: Evidence): string[] {
   return evidence.removals.flatMap(({ pod, receivedAt }) => {
     const nodes = evidence.nodesOf(pod, receivedAt);
-    const count = Math.max(...[0, LAG_MS].map((lag) => evidence.history.at('nodes', receivedAt + lag).length));
-    if (count === 1 && !evidence.settings.isHosted) return [`${keyOf(pod)} was taken from the only node`];
+    // The pod's own Node may have gone already.
+    const hasOthers = [0, LAG_MS].some((lag) =>
+      evidence.history.at('nodes', receivedAt + lag).some(({ metadata }) => metadata.name !== pod.spec?.nodeName),
+    );
+    if (!hasOthers && evidence.history.at('nodes', receivedAt).length > 0 && !evidence.settings.isHosted)
+      return [`${keyOf(pod)} was taken from the only node`];
     const isImposed = evidence
       .causesAround(pod.spec?.nodeName, receivedAt)
       .some(({ kind = '' }) => IMPOSED.includes(kind));
