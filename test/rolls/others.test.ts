@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { crashAt } from '../../sandbox/faults/index.js';
 import { AWAITS_TURN, SHIELDS } from '../../sandbox/safety/roll-rules.js';
 import { blockedBy, stopAt } from '../support/cli.js';
 import { shellOf } from '../support/paste.js';
@@ -95,6 +96,28 @@ it("keeps Cluster API's health checks off the Machine during its turn", async ()
   const { time } = world.calls('RebootInstances').at(-1);
   const versions = sandbox.history.changes('machines');
   expect([isShielded(versions.findLast(({ at }) => at <= time)), isShielded(versions.at(-1))]).toEqual([true, false]);
+});
+
+it.each([
+  [1, 'after'],
+  [2, 'before'],
+])('leaves no mark on a Machine when it is killed at write %i to it, %s that', async (nth, when) => {
+  const [node] = await addPool(1);
+  await Promise.all([nodes.add(), sandbox.machines.addClusterApiMachine(node, { name: 'one' })]);
+  const crash = crashAt(nth, when);
+  const { proxies, options } = await world.through((it) =>
+    it.path.includes('/machines/one') ? crash.decide(it) : undefined,
+  );
+  const run = start(['roll', ...POOL, '--reboot'], { as: { ...options.as, token: sandbox.plane.tokens.drainward } });
+  await crash.happened;
+  run.child.kill('SIGKILL');
+  await proxies.stop();
+  const shield = () => sandbox.machines.find('one').metadata.annotations?.['cluster.x-k8s.io/skip-remediation'];
+  await expect.poll(shield).toBeDefined();
+
+  expect(await cli(['roll', ...POOL, '--reboot'], { as: 'drainward' })).toExitWith(0);
+  await expect.poll(shield).toBeUndefined();
+  expect([rebooted(), await stored()]).toEqual([[node.instanceId], {}]);
 });
 
 it('has its marks removed by a sweep when somebody has deleted its progress', async () => {
