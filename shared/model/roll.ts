@@ -60,7 +60,6 @@ const turnSchema = z.looseObject({
 });
 /** One node's part in a roll. */
 export type RollTurn = z.output<typeof turnSchema>;
-export type Moved = NonNullable<RollTurn['moved']>[number];
 
 const finishedSchema = z.object({
   ...identity,

@@ -106,12 +106,10 @@ export async function runBatch(sandbox, token, seeds) {
   proxies.cluster.clockOffsetMs = 86_400_000;
   await sweeper.sweep();
   await Promise.all([sweeper.kill(), proxies.stop()]);
+  return { injected, failures: [...failures, ...(await brokenRules(sandbox, seeds))] };
+}
+
+export async function brokenRules(sandbox, seeds) {
   const violations = await checkSafety(sandbox, CHECKER_SETTINGS);
-  return {
-    injected,
-    failures: [
-      ...failures,
-      ...violations.map(({ rule, what }) => `seeds ${seeds[0]} to ${seeds.at(-1)}: ${rule}: ${what}`),
-    ],
-  };
+  return violations.map(({ rule, what }) => `seeds ${seeds[0]} to ${seeds.at(-1)}: ${rule}: ${what}`);
 }

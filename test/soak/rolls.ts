@@ -3,10 +3,9 @@ import { isDeepStrictEqual } from 'node:util';
 import pLimit from 'p-limit';
 import { isReady } from '../../sandbox/api/objects.js';
 import { seededMix } from '../../sandbox/faults/index.js';
-import { checkSafety } from '../../sandbox/safety/index.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { inProcess, startProxies } from '../support/runner.js';
-import { CHECKER_SETTINGS, FAULT_RATE, SILENCE_LIMIT } from './batch.js';
+import { brokenRules, FAULT_RATE, SILENCE_LIMIT } from './batch.js';
 
 const MOST_RUNS = 60;
 const TREATMENTS = ['reboot', 'reboot', 'exec', 'drain'];
@@ -93,12 +92,5 @@ export async function runRolls(sandbox, token, seeds) {
   }
 
   const failures = (await Promise.all(staged.map(roll))).flat();
-  const violations = await checkSafety(sandbox, CHECKER_SETTINGS);
-  return {
-    injected,
-    failures: [
-      ...failures,
-      ...violations.map(({ rule, what }) => `seeds ${seeds[0]} to ${seeds.at(-1)}: ${rule}: ${what}`),
-    ],
-  };
+  return { injected, failures: [...failures, ...(await brokenRules(sandbox, seeds))] };
 }

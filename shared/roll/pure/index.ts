@@ -1,6 +1,5 @@
 // The one decision of a roll. `turn.ts` decides for each node that has its turn, and this file for the pool.
 
-import { isDrainedByHand } from '../../decide/facts/causes.js';
 import { isSchedulable, leavesNoNode, rollMarksOf, rollShielding } from '../../decide/facts/nodes.js';
 import { about } from '../../decide/facts/subject.js';
 import { whyPaused, whyReadOnly } from '../../decide/index.js';
@@ -12,6 +11,7 @@ import { machineFor } from '../../targets/pairing.js';
 import { mostAtOnce } from './progress.js';
 import {
   isUnderWay,
+  lapsedTurns,
   type MarkAction,
   nodeOfTurn,
   type OpenScene,
@@ -107,14 +107,6 @@ function lapses(scene: OpenScene, nodeOf: Finder): RollAction[] {
   return [
     { kind: 'store', roll: { ...roll, finished, done: roll.done - lapsed.length, left: [...stopped, ...roll.left] } },
   ];
-}
-
-function lapsedTurns({ terms, finished = [] }: OpenScene['roll'], nodeOf: Finder): typeof finished {
-  if (terms.treatment !== 'drain') return [];
-  return finished.filter((turn) => {
-    const node = nodeOf(turn);
-    return node !== undefined && !isDrainedByHand(node);
-  });
 }
 
 /** The turn that begins next, if the roll has room for one. The nodes that are out together are of one zone. */

@@ -1,8 +1,7 @@
-import { isDrainedByHand } from '../../decide/facts/causes.js';
 import { groupBy } from '../../group.js';
 import type { Node } from '../../model/cluster.js';
 import type { Roll, RollTurn, Terms } from '../../model/roll.js';
-import { drainCauseOf, nodeOfTurn } from './scene.js';
+import { drainCauseOf, lapsedTurns, nodeOfTurn } from './scene.js';
 
 // What a person's command makes of the stored roll, before the decisions take over.
 
@@ -38,10 +37,7 @@ export function newRoll(
 /** Lifts every stop, takes the new flags, and checks each turn against its Node instead of trusting what was stored. */
 export function resumedRoll(roll: Roll, terms: Terms, nodes: readonly Node[], now: number): Roll {
   const { finished = [] } = roll;
-  const lapsed = finished.filter((turn) => {
-    const node = nodeOfTurn(turn, nodes);
-    return terms.treatment === 'drain' && node !== undefined && !isDrainedByHand(node);
-  });
+  const lapsed = lapsedTurns({ terms, finished }, (turn) => nodeOfTurn(turn, nodes));
   const left = [...lapsed.map(waitingTurn), ...roll.left].map(({ stop, ...stored }): RollTurn => {
     const node = nodeOfTurn(stored, nodes);
     const isDrainedAgain = stop?.outcome === 'undone' && node !== undefined && drainCauseOf(node) !== undefined;

@@ -1,11 +1,11 @@
-import { isLive, isManual, recordedCauses } from '../../decide/facts/causes.js';
+import { isDrainedByHand, isLive, isManual, recordedCauses } from '../../decide/facts/causes.js';
 import { liveliest } from '../../decide/facts/twins.js';
 import type { Blocker } from '../../model/blocker.js';
 import type { Machine, Node, Pod, RollMarks } from '../../model/cluster.js';
 import type { NodeUpdate, Snapshot } from '../../model/decision.js';
 import type { Cause } from '../../model/record.js';
 import type { Result } from '../../model/result.js';
-import type { Life, Roll, RollStep, RollTurn, Terms } from '../../model/roll.js';
+import type { FinishedTurn, Life, Roll, RollStep, RollTurn, Terms } from '../../model/roll.js';
 
 /** What a decision can ask about one node. An answer is kept only for as long as it can be trusted. */
 export interface NodeAnswers {
@@ -85,6 +85,18 @@ export function drainCauseOf(node: Node): Cause | undefined {
   return isLifted
     ? undefined
     : recordedCauses(node).find((cause) => isManual(cause) && !cause.kubectl && isLive(cause));
+}
+
+/** In a roll that only drains, the finished turns whose nodes are no longer drained. */
+export function lapsedTurns(
+  { terms, finished = [] }: Pick<Roll, 'terms' | 'finished'>,
+  nodeOf: (turn: FinishedTurn) => Node | undefined,
+): FinishedTurn[] {
+  if (terms?.treatment !== 'drain') return [];
+  return finished.filter((turn) => {
+    const node = nodeOf(turn);
+    return node !== undefined && !isDrainedByHand(node);
+  });
 }
 
 export function isUnderWay({ phase, stop }: RollTurn): boolean {
