@@ -18,6 +18,7 @@ import { pauseAfterRefusal, pauseWithoutBudgets } from './pure/retry-delays.js';
 
 const CONFLICT_PAUSE = SECOND;
 const FAILURE_PAUSE = SECOND / 2;
+const WIDEST_SPREAD = 5 * SECOND;
 
 /** What `meaningOf` needs to know about the request, besides the server's answer. */
 export interface Asked {
@@ -64,13 +65,14 @@ export async function askPod(kube: Kube, action: PodAction, asked: Asked): Promi
     // A request that gets no answer may be about this pod alone, so it is treated as a gateway's timeout.
     return { status: 504, headers: {}, text: messageOf(error) };
   });
-  const reply = meaningOf(answer, { ...asked, now: kube.now(), seesBudgets: !kube.isHidden('poddisruptionbudgets') });
+  const seesBudgets = !kube.isHidden('poddisruptionbudgets');
+  const reply = meaningOf(answer, { ...asked, now: kube.now(), seesBudgets, luck: Math.random() });
   if (!reply) throw kube.failure(answer, request);
   return reply;
 }
 
-/** Returns undefined if the trouble is not with this pod, but with our access. */
-export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply | undefined {
+/** Returns undefined if the trouble is not with this pod, but with our access. `luck` is from 0 to 1. */
+export function meaningOf(answer: Answer, asked: Asked & { now: number; luck?: number }): Reply | undefined {
   const { now, graceSeconds, budgetVersions, wasDeletion, lastReply, refusedPods = 1, seesBudgets = true } = asked;
   const { firstPause = REAL_TIMINGS.firstPauseAfterRefusal, longestPause = Number.POSITIVE_INFINITY } = asked;
   const { status } = answer;
@@ -112,10 +114,13 @@ export function meaningOf(answer: Answer, asked: Asked & { now: number }): Reply
   const usual = pauseAfterRefusal(now - failingSince, refusedPods, firstPause);
   const isBusy = status === 429 || status >= 500;
   const pause = isBusy ? Math.min(usual, FAILURE_PAUSE + (now - failingSince)) : usual;
+  // Requests that came back together would be throttled together again, and the server doubles its pause each time.
+  const demanded = retryAfter(answer);
+  const spread = demanded && demanded + (asked.luck ?? 0) * Math.min(demanded, WIDEST_SPREAD);
   return {
     kind: 'refused',
     by: status === 429 ? 'throttling' : 'server',
     ...refusal,
-    ...timing(failingSince, pause, retryAfter(answer)),
+    ...timing(failingSince, pause, spread),
   };
 }

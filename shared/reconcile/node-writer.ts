@@ -46,7 +46,12 @@ export class NodeWriter {
     if (update.waitAtMost === undefined) return this.send(update, snapshot);
     const since = this.unwritten?.since ?? snapshot.now;
     const hasEnded = this.send(update, snapshot).then(
-      () => true,
+      () => {
+        // A try that met a conflict may have been given up on while it read the Node again.
+        this.unwritten = undefined;
+        this.context.wakeup.ring();
+        return true;
+      },
       (error: unknown) => {
         const pause = Math.max(retryAfterOf(error), backoff(this.failures++, 250, LONGEST_PAUSE));
         // The drain may have added to the update while this try hung.

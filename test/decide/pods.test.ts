@@ -202,4 +202,12 @@ describe('the answers of the Eviction API', () => {
     const attempt = meaningOf({ status: code, text, headers }, { now: NOW, graceSeconds: 30, budgetVersions: '' });
     expect(attempt).toEqual(meaning && expect.objectContaining(meaning));
   });
+
+  it.each([
+    [2, 0.5, 3],
+    [32, 1, 37],
+  ])('spreads throttled requests: a Retry-After of %i s and luck of %f give %i s', (demanded, luck, pause) => {
+    const answer = { status: 429, text: 'Too many requests', headers: { 'retry-after': String(demanded) } };
+    expect(meaningOf(answer, { now: NOW, graceSeconds: 30, budgetVersions: '', luck }).retryAt).toBe(seconds(pause));
+  });
 });

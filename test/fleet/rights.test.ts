@@ -33,7 +33,7 @@ it('the ClusterRole for people grants nothing that the commands by hand do not u
 
   await expect.poll(() => add.podsOf('plain')[0]?.status.phase).toBe('Running');
   // The sweep leaves a note for the MCO, which `finish` takes off.
-  await stopAt(world.start(['sweep']), 'cordoned node/');
+  expect((await cli(['sweep'])).text).toContain('wrote the note');
   const before = (await world.requests()).length;
 
   expect(await cli(['check'])).toExitWith(3);

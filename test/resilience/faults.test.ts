@@ -31,6 +31,27 @@ it('obeys Retry-After, repeats a write whose reply was lost, and lists afresh af
   expect((await world.record(node)).cordon.ours).toBe(true);
 });
 
+it('writes the cordon again after a conflict, however long it takes to read the Node anew', async () => {
+  const [node] = await nodes.addMany(2);
+  await add.pod({ name: 'app', on: node.name });
+  const path = `/api/v1/nodes/${node.name}`;
+  let stage = 'writing';
+  const { options } = await through(async ({ summary }) => {
+    if (summary === `PATCH ${path}` && stage === 'writing') {
+      stage = 'reading';
+      await api.patch('nodes', node.name, { metadata: { labels: { changed: 'meanwhile' } } });
+    } else if (summary === `GET ${path}` && stage === 'reading') {
+      stage = 'over';
+      // This is longer than a drain with a deadline waits for its write.
+      await world.linger(5500);
+    }
+  });
+  const run = start(['handle', world.file(spotWarningEvent(node.instanceId))], options);
+  await expect.poll(() => world.isCordoned(node)).toBe(true);
+  expect(await run.done).toExitWith(0);
+  expect(stage).toBe('over');
+});
+
 it("completes under the server's own priority and fairness", async () => {
   const [node] = await nodes.addMany(2);
   await Promise.all(Array.from({ length: 60 }, (_, index) => add.pod({ name: `app-${index}`, on: node.name })));
