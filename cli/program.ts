@@ -13,6 +13,8 @@ export interface Options {
   readonly maxUnavailable?: string;
   readonly exec?: string;
   readonly reboot?: boolean;
+  readonly replace?: boolean;
+  readonly outdated?: boolean;
   readonly delay?: string;
   readonly cancel?: boolean;
   readonly waitForReboot?: boolean;
@@ -79,11 +81,13 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   },
   {
     usage: 'roll [target...]',
-    summary: 'Drain or reboot nodes a few at a time, and go on only when the last ones are whole again.',
+    summary: 'Drain, reboot or replace nodes a few at a time, and go on only when the last ones are whole again.',
     flags: [
       SELECTOR,
       ['--max-unavailable <count>', 'Take this many nodes at a time, or a share such as 10%. The default is 1.'],
       ['--reboot', 'Reboot each drained node through EC2, and put it back in service when it has booted.'],
+      ['--replace', "Have each node's owner launch another first, and retire the node once it is drained."],
+      ['--outdated', 'Take only the nodes that their owner would now launch differently.'],
       [
         '--exec <command>',
         'Run this shell command for each drained node, and then put the node back in service. The command gets DRAINWARD_NODE and DRAINWARD_INSTANCE_ID in its environment.',

@@ -12,6 +12,7 @@ import {
 } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 import { configKeysOf } from '../shared/config/clusters.js';
+import { carriesRolls } from '../shared/config/schema.js';
 import { deployedName } from '../shared/deployed-names.js';
 import { ACCOUNT, ENVIRONMENT, secretName } from '../shared/names.js';
 import { addLogGroup } from './notifications.js';
@@ -61,7 +62,8 @@ export function addFunction(
     topicArn: props.topic?.topicArn,
     isInVpc: vpc !== undefined,
     fences: (props.fenceAfter ?? 'never') !== 'never',
-    rolls: props.remoteRolls === true,
+    reboots: props.remoteRolls === true,
+    rolls: carriesRolls(props),
     readsBalancers: props.waitForLoadBalancers === true,
   };
   for (const statement of statementsFor(name, stack, reach)) role.addToPolicy(statement);

@@ -13,6 +13,8 @@ export interface Reach {
   readonly topicArn?: string;
   readonly isInVpc: boolean;
   readonly fences: boolean;
+  readonly reboots: boolean;
+  /** The functions carry rolls on, and so may replace nodes. */
   readonly rolls: boolean;
   readonly readsBalancers: boolean;
 }
@@ -24,6 +26,15 @@ const NETWORK_INTERFACE_ACTIONS = [
   'ec2:DeleteNetworkInterface',
   'ec2:AssignPrivateIpAddresses',
   'ec2:UnassignPrivateIpAddresses',
+];
+
+const RESIZING_ACTIONS = ['LaunchInstances', 'SetDesiredCapacity', 'TerminateInstanceInAutoScalingGroup'].map(
+  (call) => `autoscaling:${call}`,
+);
+const OWNER_READS = [
+  'autoscaling:DescribeInstanceRefreshes',
+  'autoscaling:DescribeScalingActivities',
+  'ec2:DescribeLaunchTemplates',
 ];
 
 const BALANCER_ACTIONS = ['TargetGroups', 'TargetHealth', 'Tags', 'LoadBalancers', 'InstanceHealth'].map(
@@ -43,7 +54,8 @@ function colonArn(stack: Stack, service: string, resource: string, resourceName:
 
 /** Lists everything that a function may do in AWS, apart from writing to its log and to the dead-letter queue. */
 export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): iam.PolicyStatement[] {
-  const { clusterName, busArn, secretName, secretKeyArn, topicArn, isInVpc, fences, rolls, readsBalancers } = reach;
+  const { clusterName, busArn, secretName, secretKeyArn, topicArn, isInVpc, fences, reboots, rolls, readsBalancers } =
+    reach;
   const tag = clusterTag(clusterName);
   const acts = name !== 'sweep';
   const statements: (iam.PolicyStatementProps | false)[] = [
@@ -51,7 +63,11 @@ export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): i
     { actions: ['autoscaling:DescribeLifecycleHooks'], resources: ['*'] },
     acts && { actions: ['autoscaling:DescribeAutoScalingGroups'], resources: ['*'] },
     acts && {
-      actions: ['autoscaling:RecordLifecycleActionHeartbeat', 'autoscaling:CompleteLifecycleAction'],
+      actions: [
+        'autoscaling:RecordLifecycleActionHeartbeat',
+        'autoscaling:CompleteLifecycleAction',
+        ...(rolls ? RESIZING_ACTIONS : []),
+      ],
       resources: [colonArn(stack, 'autoscaling', 'autoScalingGroup', '*:autoScalingGroupName/*')],
       conditions: { Null: { [`autoscaling:ResourceTag/${tag}`]: 'false' } },
     },
@@ -59,11 +75,19 @@ export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): i
       actions: [
         'ec2:TerminateInstances',
         ...(fences ? ['ec2:StopInstances'] : []),
-        ...(rolls ? ['ec2:RebootInstances'] : []),
+        ...(reboots ? ['ec2:RebootInstances'] : []),
       ],
       resources: [stack.formatArn({ service: 'ec2', resource: 'instance', resourceName: '*' })],
       conditions: { StringEquals: { [`aws:ResourceTag/${tag}`]: 'owned' } },
     },
+    acts && rolls && { actions: OWNER_READS, resources: ['*'] },
+    // LaunchInstances makes these calls in its caller's name. The function itself may launch nothing with them.
+    acts &&
+      rolls && {
+        actions: ['ec2:CreateFleet', 'ec2:DescribeLaunchTemplateVersions'],
+        resources: ['*'],
+        conditions: { 'ForAnyValue:StringEquals': { 'aws:CalledVia': 'autoscaling.amazonaws.com' } },
+      },
     fences && { actions: ['ec2:DescribeInstanceTypes'], resources: ['*'] },
     name === 'step' && readsBalancers && { actions: BALANCER_ACTIONS, resources: ['*'] },
     (acts || rolls) && { actions: ['states:StartExecution'], resources: [stateMachineArn(stack, clusterName)] },

@@ -70,8 +70,12 @@ export interface DrainwardProps {
    * @default ['openshift']
    */
   readonly machineKinds?: readonly ('openshift' | 'cluster-api' | 'karpenter')[];
-  /** Let the functions take `roll --remote`, and reboot the cluster's instances for it. Run `install` with the same key. @default false */
+  /** Let the functions take `roll --remote`, and reboot and replace the cluster's nodes for it. Run `install` with the same key. @default false */
   readonly remoteRolls?: boolean;
+  /** The causes that wait for a replacement before they drain. Run `install` with the same key. @default [] */
+  readonly replaceOn?: readonly ('maintenance' | 'rebalance' | 'machine-deletion')[];
+  /** How long a replacement may take to be whole. @default '15m' */
+  readonly replaceTimeout?: string;
 
   /** The name, not the ARN, of the secret with `server`, `token` and `ca`. @default 'drainward/<clusterName>', as `install` stores it */
   readonly secretName?: string;

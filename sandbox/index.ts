@@ -17,6 +17,7 @@ import { startKubernetesProxy } from './faults/index.js';
 import type { DeletionController } from './machines/controller.js';
 import { OtherMachines } from './machines/index.js';
 import { NAMESPACES, OPENSHIFT_KINDS, OpenShift } from './openshift/index.js';
+import { Pools } from './pools/index.js';
 import { findPrograms, type Programs } from './programs/index.js';
 import { type AuditLog, auditPolicy } from './records/audit.js';
 import { History } from './records/history.js';
@@ -31,6 +32,8 @@ export interface Kinds {
   readonly openshift?: boolean;
   /** Installs Cluster API's Machines in this version, and Karpenter's NodeClaims, from that folder's `machines`. */
   readonly otherMachines?: 'v1beta1' | 'v1beta2';
+  /** Installs the MachineSets and MachineDeployments of those kinds too. Cluster API's need `v1beta2`. */
+  readonly owners?: boolean;
   /** Installs the AWS Load Balancer Controller's TargetGroupBindings, and EKS Auto Mode's. */
   readonly targetGroupBindings?: boolean;
 }
@@ -62,6 +65,7 @@ export class Sandbox {
   readonly balancers: BalancerControllers;
   readonly webhooks: Webhooks;
   readonly operators: Operators;
+  readonly pools: Pools;
   instanceChanges: InstanceChange[] = [];
   /** What the simulators could not do. Anything here is a fault in the sandbox. */
   faults: unknown[] = [];
@@ -86,6 +90,8 @@ export class Sandbox {
     this.openshift = new OpenShift(plane, this.view, this.add, this.webhooks, aws, report);
     this.machines = new OtherMachines(this.api, plane.apiAs('machine-controller'), this.view, aws, report);
     this.operators = new Operators(plane.apiAs('operator'), this.view, this.webhooks, report);
+    const { view, nodes, kubelets } = this;
+    this.pools = new Pools({ api: plane.apiAs('machine-controller'), view, aws, nodes, kubelets, report });
     aws.onStateChange((instance) => this.followInstance(instance).catch(report));
     aws.onPower((instance, isOn) => this.followReboot(instance, isOn).catch(report));
   }
@@ -115,8 +121,13 @@ export class Sandbox {
       await Promise.all([
         options.targetGroupBindings &&
           installCrds(sandbox.api, ['targetgroupbindings', 'auto-mode-bindings'], undefined),
-        openshift && installCrds(sandbox.api, own, folder),
-        otherMachines && installCrds(sandbox.api, others, folder && join(folder, 'machines')),
+        openshift && installCrds(sandbox.api, options.owners ? [...own, 'machinesets'] : own, folder),
+        otherMachines &&
+          installCrds(
+            sandbox.api,
+            options.owners ? [...others, 'machinedeployments', 'cluster-api-sets'] : others,
+            folder && join(folder, 'machines'),
+          ),
         ...(openshift ? NAMESPACES : []).map((name) => sandbox.add.namespace(name)),
       ]);
       if (!lean) sandbox.history.follow(sandbox.view);
@@ -160,6 +171,7 @@ export class Sandbox {
   }
 
   async reset(): Promise<void> {
+    await this.pools.stop();
     for (const controller of this.controllers) controller.stop();
     this.openshift.autoscaler.release = '4.11';
     this.operators.reset();
@@ -192,6 +204,7 @@ export class Sandbox {
   }
 
   private async stopSimulators(): Promise<void> {
+    await this.pools.stop();
     for (const controller of this.controllers) controller.stop();
     this.operators.reset();
     this.view.stop();

@@ -28,6 +28,8 @@ export const KEYS = {
   roll: 'drainward/roll',
   /** A taint on a Node that a roll will drain, and not put back. */
   awaitsTurn: 'drainward/awaits-turn',
+  /** With a token after it, this says that a roll has raised the size of a MachineSet or a MachineDeployment by one. */
+  extra: 'drainward/extra-',
   disableDrainWas: 'drainward/disable-drain-was',
 } as const;
 
@@ -51,6 +53,9 @@ export const UPSTREAM = {
   doNotDisrupt: 'karpenter.sh/do-not-disrupt',
   clusterApiDrain: 'cluster.x-k8s.io/drain',
   excludeNodeDraining: 'machine.openshift.io/exclude-node-draining',
+  deleteMachine: 'machine.openshift.io/delete-machine',
+  /** OpenShift's MachineSets still obey this earlier form. */
+  oldDeleteMachine: 'machine.openshift.io/cluster-api-delete-machine',
   machineFinalizer: 'machine.machine.openshift.io',
   nodeGroup: 'eks.amazonaws.com/nodegroup',
 } as const;
@@ -66,6 +71,7 @@ export const CLUSTER_API = {
   group: 'cluster.x-k8s.io',
   infrastructureGroup: 'infrastructure.cluster.x-k8s.io',
   finalizer: 'machine.cluster.x-k8s.io',
+  deleteMachine: 'cluster.x-k8s.io/delete-machine',
   excludeDrain: 'machine.cluster.x-k8s.io/exclude-node-draining',
   excludeVolumeWait: 'machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach',
   preDrain: 'pre-drain.delete.hook.machine.cluster.x-k8s.io',
@@ -80,6 +86,7 @@ export const KARPENTER = {
   finalizer: 'karpenter.sh/termination',
   terminationTime: 'karpenter.sh/nodeclaim-termination-timestamp',
   disrupted: 'karpenter.sh/disrupted',
+  nodePool: 'karpenter.sh/nodepool',
 } as const;
 
 /**

@@ -28,8 +28,13 @@ export const REAL_TIMINGS = {
   rollLooksEvery: SECOND,
   /** A runner takes over a command whose claim it has watched go unrenewed for this long. */
   claimLasts: 30 * SECOND,
-  /** A reboot that may never have been sent is asked for again only when one would long have shown. */
-  rebootShowsWithin: 120 * SECOND,
+  /** A reboot or a change of size that may never have been sent is asked for again only when it would long have shown. */
+  callShowsWithin: 120 * SECOND,
+  askOwnerEvery: 2 * SECOND,
+  /** A zone that had no capacity is tried again after this long. */
+  launchAgainAfter: 30 * SECOND,
+  /** A MachineSet creates the successor of a deleted Machine within this time. */
+  successorAppearsWithin: 5 * SECOND,
   /** A roll reports a wait only after this long, so that a replacement that is merely starting prints nothing. */
   rollTellsAfter: 5 * SECOND,
   /** The functions announce a roll's wait once nothing has moved for this long, which is more than a boot takes. */

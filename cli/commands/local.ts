@@ -1,4 +1,4 @@
-import { type NodeRequest, respond } from '../../shared/commands/respond.js';
+import { respond } from '../../shared/commands/respond.js';
 import { sweepHere } from '../../shared/commands/sweep.js';
 import { runTasks } from '../../shared/dispatch/run-tasks.js';
 import { parseEvents } from '../../shared/events/parse.js';
@@ -8,7 +8,10 @@ import { readText, sourceName } from '../../shared/input/file.js';
 import { type Dispatch, Intake } from '../../shared/intake/intake.js';
 import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig/load.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
+import type { Result } from '../../shared/model/result.js';
 import { type Observer, observing } from '../../shared/observe/observer.js';
+import type { Ports } from '../../shared/observe/ports.js';
+import { hostHere } from '../../shared/roll/host.js';
 import { howToPutBack } from '../../shared/text/results.js';
 import { undoLine } from '../command-lines.js';
 import { durationOption, type Session } from '../session.js';
@@ -16,7 +19,7 @@ import { durationOption, type Session } from '../session.js';
 export function payloadOf({ command, args, options }: Session): RequestPayload {
   const { selector, force, surge, takeOver, dryRun, reason, remote, reboot, maxUnavailable, startOver, cancel } =
     options;
-  const { deadline, since, delay } = options;
+  const { deadline, since, delay, replace, outdated } = options;
   for (const [flag, text] of Object.entries({ deadline, since, delay })) durationOption(`--${flag}`, text);
   return {
     action: command as RequestPayload['action'],
@@ -29,6 +32,8 @@ export function payloadOf({ command, args, options }: Session): RequestPayload {
       dryRun,
       reason,
       reboot,
+      replace,
+      outdated,
       maxUnavailable,
       startOver,
       cancel,
@@ -41,14 +46,29 @@ export function payloadOf({ command, args, options }: Session): RequestPayload {
   };
 }
 
+/** Runs tasks in this process, and beside them the rolls that get their nodes a replacement. */
 function here({ ports, limits }: Session, observer: Observer): Dispatch {
-  return (tasks) => runTasks(ports, observer, tasks, limits);
+  return async (tasks) => {
+    const rolls: Promise<Result>[] = [];
+    const replace: Ports['replace'] = async (node, cause) => {
+      const { replaceHere } = await import('../../shared/roll/for-cause.js');
+      rolls.push(...(await replaceHere(ports, node, cause, limits)));
+    };
+    const results = await runTasks({ ...ports, replace }, observer, tasks, limits);
+    return [...results, ...(await Promise.all(rolls))];
+  };
 }
 
 export async function request(session: Session): Promise<Report> {
-  const parsed = parseRequest(payloadOf(session)) as NodeRequest;
+  const parsed = parseRequest(payloadOf(session));
   return observing(session.ports, async (observer) => {
-    const report = await respond(session.ports, observer, parsed, here(session, observer));
+    const report = await respond(
+      session.ports,
+      observer,
+      parsed,
+      here(session, observer),
+      hostHere(session.ports, session.limits),
+    );
     const drained = report.results?.filter(({ outcome }) => outcome === 'drained').map(({ target }) => target) ?? [];
     if (parsed.action !== 'drain' || drained.length === 0) return report;
     const isInstalled = observer.snapshot().state?.isInstalled === true;

@@ -8,7 +8,7 @@ import type { Node } from '../../shared/model/cluster.js';
 import type { Report } from '../../shared/model/report.js';
 import { observing } from '../../shared/observe/observer.js';
 import { type Ports, say } from '../../shared/observe/ports.js';
-import { drainHere, type RollHost } from '../../shared/roll/host.js';
+import { hostHere, type RollHost } from '../../shared/roll/host.js';
 import { SECOND } from '../../shared/time.js';
 import { within } from '../../shared/wait.js';
 import type { Session } from '../session.js';
@@ -24,13 +24,12 @@ export async function rollPool(session: Session): Promise<Report> {
   if (exec?.trim() === '') throw new BadInput('--exec must not be empty.');
   if (waitsForReboot && !exec)
     throw new BadInput('--wait-for-reboot needs --exec, with the command that reboots the node.');
-  const clash = exec && (['reboot', 'remote', 'cancel'] as const).find((flag) => options[flag]);
+  const clash = exec && (['reboot', 'replace', 'remote', 'cancel'] as const).find((flag) => options[flag]);
   if (clash) throw new BadInput(`--exec and --${clash} cannot go together.`);
   if (options.remote) return (await import('./remote-roll.js')).remoteRoll(session);
 
   const host: RollHost = {
-    limits,
-    drain: (task) => drainHere(ports, task, limits),
+    ...hostHere(ports, limits),
     exec: exec === undefined ? undefined : (node) => runInShell(ports, exec, node),
     show: (status) => display.showRoll?.(status),
   };

@@ -12,15 +12,23 @@ const MOST_WAITING = 3;
 
 export const STEP_WORDS: Record<RollStep, string> = {
   waiting: 'waiting for its turn',
+  launching: 'waiting for its replacement',
   draining: 'draining',
   moving: 'waiting for its pods to be Ready elsewhere',
   running: 'being treated',
   returning: 'waiting for the node to come back',
   recovering: 'waiting for the node and its pods to be whole',
+  retiring: 'being retired',
+  'backing-out': 'removing its extra instance',
   stopped: 'stopped',
 };
 
-const METHODS = { drain: 'drains', reboot: 'drains and reboots', exec: 'drains and runs a command for' };
+const METHODS = {
+  drain: 'drains',
+  reboot: 'drains and reboots',
+  replace: 'replaces',
+  exec: 'drains and runs a command for',
+};
 
 function timeLeft({ secondsLeft }: RollStatus): string {
   return secondsLeft === undefined ? '' : `, about ${formatDuration(secondsLeft * SECOND)} left`;
@@ -35,10 +43,10 @@ function table(rows: readonly (readonly string[])[]): string[] {
 function nodeRows({ left }: RollStatus, now?: number): string[] {
   const waiting = left.filter(({ step }) => step === 'waiting');
   const shown = [...left.filter(({ step }) => step !== 'waiting'), ...waiting.slice(0, MOST_WAITING)];
-  const rows = shown.map(({ name, zone = '', step, since, outcome, message }) => [
+  const rows = shown.map(({ name, zone = '', step, since, outcome, message, owner, extra }) => [
     name,
     zone,
-    `${STEP_WORDS[step]}${outcome ? `: ${message ?? outcome}` : ''}`,
+    `${STEP_WORDS[step]}${outcome ? `: ${message ?? outcome}` : ''}${extra ? ` (extra in ${owner}: ${extra})` : ''}`,
     since && now ? formatDuration(now - Date.parse(since)) : '',
   ]);
   return [...table(rows), ...(waiting.length > MOST_WAITING ? [`  and ${waiting.length - MOST_WAITING} more`] : [])];
@@ -78,6 +86,6 @@ export function rollLines(roll: RollStatus, waits: readonly Line[]): Line[] {
 export function orderLines({ method = 'drain', left }: RollStatus): Line[] {
   return [
     [`The roll ${METHODS[method]} these nodes, in this order:`, 'bold'],
-    ...table(left.map(({ name, zone = '' }, index) => [`${index + 1}.`, name, zone])),
+    ...table(left.map(({ name, zone = '', owner = '', how = '' }, index) => [`${index + 1}.`, name, zone, owner, how])),
   ];
 }

@@ -33,7 +33,9 @@ export function renderReport(report: Report, style: Style, reach: Reach = PLAIN_
   const isIdleSweep =
     report.findings && [results, findings, notes, problems, changes ?? []].every(({ length }) => length === 0);
   const lines: Line[] = [
-    ...(report.roll && results.length === 0 ? orderLines(report.roll) : []),
+    ...(report.roll && results.length === 0
+      ? [...orderLines(report.roll), ...findingLines({ blockers: report.roll.blockers, notes: [] })]
+      : []),
     ...results.flatMap(resultLines),
     ...plans.flatMap(planLines),
     ...(status ? statusLines(status, reach) : []),

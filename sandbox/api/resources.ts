@@ -45,6 +45,8 @@ export const RESOURCES = {
   machinesets: ['machine.openshift.io/v1beta1', 'MachineSet', 'Namespaced'],
   'cluster-api-v1beta1': ['cluster.x-k8s.io/v1beta1', 'Machine', 'Namespaced', 'machines'],
   'cluster-api-v1beta2': ['cluster.x-k8s.io/v1beta2', 'Machine', 'Namespaced', 'machines'],
+  machinedeployments: ['cluster.x-k8s.io/v1beta2', 'MachineDeployment', 'Namespaced'],
+  'cluster-api-sets': ['cluster.x-k8s.io/v1beta2', 'MachineSet', 'Namespaced', 'machinesets'],
   'drain-rules-v1beta1': ['cluster.x-k8s.io/v1beta1', 'MachineDrainRule', 'Namespaced', 'machinedrainrules'],
   'drain-rules-v1beta2': ['cluster.x-k8s.io/v1beta2', 'MachineDrainRule', 'Namespaced', 'machinedrainrules'],
   'clusters-v1beta1': ['cluster.x-k8s.io/v1beta1', 'Cluster', 'Namespaced', 'clusters'],

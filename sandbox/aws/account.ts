@@ -10,6 +10,8 @@ export interface AccountState {
   /** The names of the secrets that wait out their recovery window. */
   deletedSecrets: Set<string>;
   disruptedZones: Set<string>;
+  /** By id, the numbers of each one's versions. */
+  launchTemplates: Map<string, { latest: number; default: number }>;
 }
 
 export function freshAccount(): AccountState {
@@ -20,5 +22,6 @@ export function freshAccount(): AccountState {
     eksClusters: new Map(),
     deletedSecrets: new Set(),
     disruptedZones: new Set(),
+    launchTemplates: new Map(),
   };
 }

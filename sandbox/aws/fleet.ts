@@ -21,6 +21,7 @@ export type NewInstance = Partial<
     | 'privateDnsName'
     | 'launchTime'
     | 'group'
+    | 'launchedWith'
     | 'terminationProtection'
     | 'isManaged'
     | 'isOmitted'

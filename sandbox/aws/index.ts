@@ -62,6 +62,8 @@ export interface AwsStandIn {
   /** What PutEvents accepted. */
   putEvents: readonly AwsEvent[];
   onPutEvent(listener: Deliver): void;
+  /** Puts one of AWS's own events on the default bus. */
+  emit(event: AwsEvent): void;
   /** Returns the ARN. Without `run`, its executions stay RUNNING. */
   addStateMachine(name: string, run?: Runner): string;
   executions: readonly Execution[];
@@ -154,6 +156,9 @@ export async function startAws(): Promise<AwsStandIn> {
     balancers,
     putEvents,
     onPutEvent: (listener) => busListeners.add(listener),
+    emit(event) {
+      for (const listener of busListeners) listener(event, 'default');
+    },
     addStateMachine(name, run = () => {}) {
       const machineArn = arn('states', `stateMachine:${name}`);
       machines.set(machineArn, run);

@@ -33,6 +33,8 @@ export interface Instance {
   /** It runs, but no answer lists it, as if it were in another account. */
   isOmitted?: boolean;
   group?: string;
+  /** Its launch template or configuration, as Auto Scaling describes it. */
+  launchedWith?: Record<string, unknown>;
   /** As DescribeAutoScalingInstances gives it, for a member of a group. */
   lifecycleState?: string;
   /** The lifecycle actions that Auto Scaling still waits for. */
@@ -51,6 +53,20 @@ export interface Group {
   name: string;
   tags: Tags;
   hooks: Hook[];
+  /** Without this, the group only has the instances that a test gives it. */
+  scaling?: Scaling;
+}
+
+/** What a group does about its size. The methods throw what AWS would refuse. */
+export interface Scaling {
+  /** The latest first. */
+  readonly activities: readonly Record<string, unknown>[];
+  /** The status of its latest instance refresh. */
+  readonly refresh: string | undefined;
+  describe(): Record<string, unknown>;
+  launchNow(zone: string, token: string): Record<string, unknown>;
+  resize(size: number): void;
+  retire(instance: Instance, decrements: boolean): void;
 }
 
 export interface LifecycleAction {

@@ -16,6 +16,8 @@ export interface NodeOptions {
   readonly annotations?: Record<string, string>;
   readonly taints?: Taint[];
   readonly cordoned?: boolean;
+  /** @default true */
+  readonly isReady?: boolean;
   readonly controlPlane?: boolean;
   /** `false` is bare metal: no instance and no providerID. An id takes an instance that exists already. */
   readonly instance?: NewInstance | string | false;
@@ -68,7 +70,12 @@ export class Nodes {
         allocatable: resources,
         nodeInfo: { bootID: randomUUID() },
         conditions: [
-          { type: 'Ready', status: 'True', lastHeartbeatTime: timestamp(), lastTransitionTime: timestamp() },
+          {
+            type: 'Ready',
+            status: options.isReady === false ? 'False' : 'True',
+            lastHeartbeatTime: timestamp(),
+            lastTransitionTime: timestamp(),
+          },
         ],
       },
     });

@@ -31,8 +31,11 @@ function accessesOf({ action, input }: Call, aws: AwsStandIn): Access[] {
         context: prefixed('aws', aws.instances.get(id)?.tags),
       }));
     case 'RecordLifecycleActionHeartbeat':
-    case 'CompleteLifecycleAction': {
-      const group = String(input.AutoScalingGroupName);
+    case 'CompleteLifecycleAction':
+    case 'LaunchInstances':
+    case 'SetDesiredCapacity':
+    case 'TerminateInstanceInAutoScalingGroup': {
+      const group = String(input.AutoScalingGroupName ?? aws.instances.get(String(input.InstanceId))?.group);
       return [{ resource: groupArn(group), context: prefixed('autoscaling', aws.groups.get(group)?.tags) }];
     }
     case 'PutEvents':
@@ -60,19 +63,28 @@ function holds(condition: Statement['Condition'] = {}, context: Access['context'
       // Without a set operator, a multivalued key matches nothing.
       if (operator === 'StringEquals') return typeof given === 'string' && isWanted(given);
       if (operator === 'ForAllValues:StringEquals') return [given ?? []].flat().every(isWanted);
+      if (operator === 'ForAnyValue:StringEquals') return [given ?? []].flat().some(isWanted);
       throw new Error(`The sandbox does not know the condition ${operator}`);
     }),
   );
 }
 
 export function isAllowed(statements: readonly Statement[], call: Call, aws: AwsStandIn): boolean {
-  return accessesOf(call, aws).every(({ resource, context }) => {
+  const allows = (action: string, { resource, context }: Access): boolean => {
     const applying = statements.filter(
       ({ Action, Resource, Condition }) =>
-        [Action].flat().includes(`${call.service}:${call.action}`) &&
+        [Action].flat().includes(action) &&
         [Resource].flat().some((pattern) => matchesGlob(pattern, resource)) &&
         holds(Condition, context),
     );
     return applying.length > 0 && applying.every(({ Effect }) => Effect === 'Allow');
-  });
+  };
+  // Auto Scaling makes these calls in the name of whoever has asked it to launch.
+  const further = call.action === 'LaunchInstances' ? ['ec2:CreateFleet', 'ec2:DescribeLaunchTemplateVersions'] : [];
+  return (
+    accessesOf(call, aws).every((access) => allows(`${call.service}:${call.action}`, access)) &&
+    further.every((action) =>
+      allows(action, { resource: '*', context: { 'aws:CalledVia': ['autoscaling.amazonaws.com'] } }),
+    )
+  );
 }

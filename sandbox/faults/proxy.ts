@@ -8,6 +8,7 @@ import https from 'node:https';
 import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { apiServerAgent } from '../api/agent.js';
 import { listenOnLoopback } from '../aws/listen.js';
 import type { HttpReply } from '../aws/protocols.js';
@@ -72,6 +73,9 @@ export interface Tls {
   key: string;
 }
 
+/** A write that takes longer is held by a webhook. */
+const LONGEST_WRITE_MS = 3000;
+
 /** By certificate. The proxies of one API server share their connections to it, because handshakes are costly. */
 const agents = new Map<string, http.Agent>();
 
@@ -84,11 +88,12 @@ function agentFor({ cert }: Tls): http.Agent {
 export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls): Promise<FaultProxy> {
   const agent = tls ? agentFor(tls) : new http.Agent({ keepAlive: true });
   const forwarding = new Set<ClientRequest>();
+  const writes: Promise<unknown>[] = [];
   const used = new Set<Socket>();
   let forgotten = new Set<Socket>();
 
   function forward({ method, path, headers, body }: RawRequest, response: ServerResponse): Promise<IncomingMessage> {
-    return new Promise((resolve, reject) => {
+    const answered = new Promise<IncomingMessage>((resolve, reject) => {
       const outgoing = (tls ? https : http).request(upstream, { method, path, headers, agent }, (answer) => {
         if (response.destroyed) answer.destroy();
         resolve(answer);
@@ -96,6 +101,8 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
       forwarding.add(outgoing.on('close', () => forwarding.delete(outgoing)));
       outgoing.on('error', reject).end(body);
     });
+    if (tls && method !== 'GET') writes.push(answered);
+    return answered;
   }
 
   async function respond(request: ProxiedRequest, response: ServerResponse): Promise<void> {
@@ -155,6 +162,8 @@ export async function startProxy(upstream: string, dialect: Dialect, tls?: Tls):
     },
     async stop() {
       await listening.stop();
+      // A write that is cut off may take effect all the same, and the audit log would then call it failed.
+      await Promise.race([Promise.allSettled(writes), sleep(LONGEST_WRITE_MS, undefined, { ref: false })]);
       for (const outgoing of forwarding) outgoing.destroy();
       if (!tls) agent.destroy();
     },

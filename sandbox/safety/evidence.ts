@@ -3,6 +3,7 @@ import type { ObjectOf } from '../api/resources.js';
 import type { AwsStandIn, InstanceState } from '../aws/index.js';
 import { CONTROL_PLANE_USERS, SIMULATOR_USERS } from '../control-plane/users.js';
 import type { InstanceChange, Sandbox } from '../index.js';
+import type { Pool } from '../pools/pool.js';
 import type { AuditEntry } from '../records/audit.js';
 import type { History } from '../records/history.js';
 import type { JournalEntry } from '../simulators/journal.js';
@@ -31,6 +32,8 @@ export interface Settings {
   readonly unrecordedDeadlines?: Record<string, number>;
   /** How long injected faults may keep a request from reaching the server. */
   readonly lostTimeMs?: number;
+  /** The groups in which a roll may have taken the autoscaler's new instance for its own. */
+  readonly mayEndShort?: readonly string[];
   /** A lone worker under a hosted control plane may be drained. */
   readonly isHosted?: boolean;
 }
@@ -117,6 +120,7 @@ export class Evidence {
     private readonly instanceChanges: readonly InstanceChange[],
     /** What the kubelets did. */
     readonly journal: readonly JournalEntry[],
+    readonly pools: readonly Pool[],
     readonly settings: Settings,
   ) {
     const isQuestion = ({ resource = '' }: AuditEntry): boolean => resource.endsWith('reviews');
@@ -144,6 +148,7 @@ export class Evidence {
       sandbox.aws,
       sandbox.instanceChanges,
       sandbox.kubelets.journal,
+      sandbox.pools.all,
       settings,
     );
   }

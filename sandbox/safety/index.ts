@@ -19,6 +19,12 @@ import {
   identityNotNames,
 } from './pod-rules.js';
 import {
+  oneExtraForEachNode,
+  onlyChosenNodesAreRetired,
+  ownersEndAtTheirSize,
+  replacementsComeBeforeDrains,
+} from './replace-rules.js';
+import {
   brakeHolds,
   drainsAreRationed,
   endedCausesEvictNothing,
@@ -93,6 +99,10 @@ export const RULES = {
   'A node that was out before a roll stays out': drainedNodesStayOut,
   'One roll to a node': oneRollToANode,
   "A roll's marks come first, and go with it": rollMarksComeAndGo,
+  'No pod leaves before its replacement node is whole': replacementsComeBeforeDrains,
+  'A node has at most one extra instance': oneExtraForEachNode,
+  'An owner ends at its size': ownersEndAtTheirSize,
+  'Only the chosen node is retired, and only when drained': onlyChosenNodesAreRetired,
 } as const;
 
 export interface Violation {

@@ -32,6 +32,8 @@ const UPSTREAM_KEYS = [
   TERMINATION_TIME,
   'cluster-autoscaler.kubernetes.io/enable-ds-eviction',
   'cluster.x-k8s.io/skip-remediation',
+  'cluster.x-k8s.io/delete-machine',
+  'machine.openshift.io/delete-machine',
   ...SHIELDS,
 ];
 const CONTROLLERS_FINALIZERS = [MACHINE_FINALIZER, CLUSTER_API_FINALIZER, KARPENTER_FINALIZER];
@@ -140,7 +142,7 @@ export function onlyWhatIsOurs(evidence: Evidence): string[] {
     ].flatMap((text) => (text ? [`${resource}/${name}: ${text}`] : []));
   });
   const inAws = evidence.aws.calls.flatMap(({ action, input, targets, time, outcome }) => {
-    if (outcome !== 'ok' || !/Terminate|LifecycleAction/.test(action)) return [];
+    if (outcome !== 'ok' || !/TerminateInstances|LifecycleAction/.test(action)) return [];
     if (action !== 'TerminateInstances' && input.LifecycleHookName !== (evidence.settings.hookName ?? 'drainward')) {
       return [`${action} touched the hook ${input.LifecycleHookName}`];
     }

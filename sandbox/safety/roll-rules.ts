@@ -15,12 +15,12 @@ export const SHIELDS = [
 interface StoredRoll {
   readonly startedAt: string;
   readonly done: number;
-  readonly left: readonly { readonly name: string; readonly phase?: string }[];
+  readonly left: readonly { readonly name: string; readonly phase?: string; readonly replacement?: object }[];
   readonly terms?: { readonly treatment: string; readonly maxUnavailable: string };
 }
 
 /** The checker takes from a stored roll only what was asked for. What was done, it reads from the cluster and AWS. */
-interface Roll {
+export interface Roll {
   readonly key: string;
   readonly first: StoredRoll;
   readonly nodes: readonly string[];
@@ -28,9 +28,11 @@ interface Roll {
   until: number;
   treatment?: string;
   most: number;
+  /** Its latest version still accounts for an extra instance. */
+  hasReplacement?: boolean;
 }
 
-function rollsIn({ audit }: Evidence): Roll[] {
+export function rollsIn({ audit }: Evidence): Roll[] {
   const rolls: Roll[] = [];
   for (const { resource, name, body, code, isDryRun, receivedAt } of audit) {
     const { metadata, data } = (body ?? {}) as { metadata?: { name?: string }; data?: Record<string, string | null> };
@@ -50,6 +52,7 @@ function rollsIn({ audit }: Evidence): Roll[] {
       const share = maxUnavailable.endsWith('%') ? (stored.done + stored.left.length) / 100 : 1;
       roll.most = Math.max(roll.most, Math.floor(Number.parseInt(maxUnavailable, 10) * share));
       roll.treatment = treatment;
+      roll.hasReplacement = stored.left.some(({ replacement }) => replacement);
     }
   }
   return rolls;
@@ -59,7 +62,8 @@ const says = (entry: AuditEntry, pattern: RegExp): boolean =>
   entry.resource === 'nodes' && pattern.test(JSON.stringify(entry.body ?? {}));
 const manualOn = (node: Node | undefined): { state?: string } | undefined =>
   recordOf(node).causes?.find(({ kind }) => kind === 'manual');
-const during = (roll: Roll, time: number): boolean => roll.from <= time && time < roll.until;
+const leavesForGood = ({ treatment }: Roll): boolean => treatment === 'drain' || treatment === 'replace';
+export const during = (roll: Roll, time: number): boolean => roll.from <= time && time < roll.until;
 
 /** Each cordon that a roll has set, with the Node as it was just before. */
 function cordonsOf(evidence: Evidence): { roll: Roll; node: Node; name: string; time: number }[] {
@@ -88,7 +92,7 @@ export function rollsTakeFewNodes(evidence: Evidence): string[] {
     const earlier = cordons.filter((each) => each.roll === roll && each.time < time && each.name !== name);
     const out = [...new Set(earlier.map((each) => each.name))]
       .flatMap((other) => nodeAt(evidence, other, time) ?? [])
-      .filter((other) => manualOn(other) && (roll.treatment !== 'drain' || manualOn(other)?.state !== 'drained'));
+      .filter((other) => manualOn(other) && (!leavesForGood(roll) || manualOn(other)?.state !== 'drained'));
     const zones = new Set([node, ...out].map(({ metadata }) => metadata.labels?.['topology.kubernetes.io/zone']));
     return [
       ...(out.length >= roll.most ? [`${name} made ${out.length + 1} nodes out, and ${roll.most} may be`] : []),
@@ -119,7 +123,7 @@ function lacksOf(evidence: Evidence, roll: Roll, before: Node, since: number, ti
   );
   const lacks = moved.length > 0 ? ['its moved pods were not Ready'] : [];
   const node = nodeAt(evidence, name, time);
-  if (!node || roll.treatment === 'drain') return lacks;
+  if (!node || leavesForGood(roll)) return lacks;
 
   // A pod shows its old Ready for a moment after a boot, so this looks a little later.
   const daemons = history.at('pods', time + LAG_MS).filter(({ spec }) => spec?.nodeName === name);
@@ -142,7 +146,7 @@ export function lastNodeIsWhole(evidence: Evidence): string[] {
   return cordons.flatMap(({ roll, name, time }, index) => {
     const last = cordons[index - 1];
     if (last?.roll !== roll || last.name === name) return [];
-    const isOut = roll.treatment !== 'drain' && manualOn(nodeAt(evidence, last.name, time));
+    const isOut = !leavesForGood(roll) && manualOn(nodeAt(evidence, last.name, time));
     return (isOut ? [] : lacksOf(evidence, roll, last.node, last.time, time)).map(
       (lack) => `${name} was taken before ${last.name} was whole: ${lack}`,
     );
@@ -200,7 +204,7 @@ export function rollMarksComeAndGo(evidence: Evidence): string[] {
   const mayMark = !requests.some((entry) => isMark(entry) && [403, 422].includes(entry.code));
   const missing = cordonsOf(evidence).flatMap(({ roll, node, name, time }) => {
     const keys = { ...node.metadata.labels, ...node.metadata.annotations };
-    const inviting = (roll.treatment === 'drain' ? roll.nodes : []).filter((other) => {
+    const inviting = (leavesForGood(roll) ? roll.nodes : []).filter((other) => {
       const { spec, metadata } = nodeAt(evidence, other, time) ?? {};
       const isKept = spec?.unschedulable || spec?.taints?.some(({ key }) => key === AWAITS_TURN);
       return metadata && !isKept && !metadata.annotations?.['drainward/roll'];

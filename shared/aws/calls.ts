@@ -57,7 +57,11 @@ export function isNotSetUp(error: unknown): boolean {
  * before the permissions get the blame.
  */
 export async function isDeniedAsGone(error: unknown, hasGone: () => Promise<boolean>): Promise<boolean> {
-  return error instanceof AwsFailure && DENIED.test(error.code) && (await hasGone().catch(() => false));
+  return isDenied(error) && (await hasGone().catch(() => false));
+}
+
+export function isDenied(error: unknown): boolean {
+  return error instanceof AwsFailure && DENIED.test(error.code);
 }
 
 export function hasCode(error: unknown, code: string): boolean {

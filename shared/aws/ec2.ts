@@ -3,6 +3,7 @@ import {
   DescribeInstancesCommand,
   type DescribeInstancesResult,
   DescribeInstanceTypesCommand,
+  DescribeLaunchTemplatesCommand,
   EC2Client,
   type Filter,
   paginateDescribeInstances,
@@ -34,6 +35,8 @@ export interface Reading {
   readonly unread: ReadonlySet<string>;
   readonly failure?: unknown;
 }
+
+export type TemplateVersions = Readonly<Record<'$Latest' | '$Default', string>>;
 
 export type Ending = 'stop' | 'terminate' | 'reboot';
 
@@ -202,6 +205,22 @@ export class Ec2 {
       if (found) this.typeHasStore.set(type, found.InstanceStorageSupported === true);
     }
     return this.typeHasStore.get(type);
+  }
+
+  /** By id, the numbers that `$Latest` and `$Default` stand for. A template that has been deleted is left out. */
+  async templateVersions(ids: readonly string[], abortSignal: AbortSignal): Promise<Map<string, TemplateVersions>> {
+    const versions = new Map<string, TemplateVersions>();
+    for (const id of new Set(ids)) {
+      const command = new DescribeLaunchTemplatesCommand({ LaunchTemplateIds: [id] });
+      const answer = await called('ec2:DescribeLaunchTemplates', () =>
+        this.client.send(command, { abortSignal }),
+      ).catch((error: unknown) =>
+        hasCode(error, 'InvalidLaunchTemplateId.NotFound') ? undefined : Promise.reject(error),
+      );
+      for (const { LatestVersionNumber, DefaultVersionNumber } of answer?.LaunchTemplates ?? [])
+        versions.set(id, { $Latest: String(LatestVersionNumber), $Default: String(DefaultVersionNumber) });
+    }
+    return versions;
   }
 
   private describe(Filters: Filter[], abortSignal: AbortSignal, client: EC2Client = this.client): Promise<Instance[]> {

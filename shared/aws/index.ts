@@ -1,11 +1,13 @@
 import type { AutoScaling } from './auto-scaling.js';
 import type { Balancers } from './balancers.js';
 import type { AwsSettings } from './calls.js';
+import type { Capacity } from './capacity.js';
 import type { Ec2 } from './ec2.js';
 
 export interface Aws {
   ec2(): Promise<Ec2>;
   autoScaling(): Promise<AutoScaling>;
+  capacity(): Promise<Capacity>;
   balancers(): Promise<Balancers>;
 }
 
@@ -14,6 +16,7 @@ export function lazyAws(settings: AwsSettings = {}): Aws {
   return {
     ec2: once(async () => new (await import('./ec2.js')).Ec2(settings)),
     autoScaling: once(async () => new (await import('./auto-scaling.js')).AutoScaling(settings)),
+    capacity: once(async () => new (await import('./capacity.js')).Capacity(settings)),
     balancers: once(async () => new (await import('./balancers.js')).Balancers(settings)),
   };
 }

@@ -9,7 +9,7 @@ import type { Ports } from '../observe/ports.js';
 import { type Background, explainRisks } from '../preview/pure/findings.js';
 import { estimatorFor } from '../preview/pure/fit/index.js';
 import { doubtsAbout } from '../preview/pure/fit-words.js';
-import { groupRisks, risksOf } from '../preview/pure/risks.js';
+import { groupRisks, type NodeSnapshot, risksOf } from '../preview/pure/risks.js';
 import { survey } from '../preview/survey.js';
 import { counted } from '../printable.js';
 import { type Choice, checkChoice, choose, isChosen } from '../targets/choice.js';
@@ -23,6 +23,8 @@ export interface CheckRequest extends Choice {
   readonly force?: boolean;
   readonly surge?: boolean;
   readonly together?: boolean;
+  /** Each node would first get a new one like itself. */
+  readonly isReplaced?: boolean;
 }
 
 /** Judges each node as if it alone were drained now, or else all at once. Without a choice, it takes every worker. */
@@ -43,10 +45,15 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
 
   const snapshot = snapshotOf(first);
   const cause = causeFor(request, snapshot);
-  const estimate = estimatorFor(cluster);
+  const estimate = estimatorFor(cluster, request);
+  const withReplacement = (node: Node): NodeSnapshot => {
+    const own = snapshotOf(node);
+    const fresh = { ...node, uid: '', name: '', instanceId: undefined, isReady: true, isCordoned: false };
+    return request.isReplaced ? { ...own, nodes: [fresh, ...own.nodes] } : own;
+  };
   // Only what is needed is kept of each drain, because there may be thousands.
   const verdicts = (together ? [nodes] : nodes.map((node) => [node])).map((group) => {
-    const { risks, drains } = risksOf(group.map(snapshotOf), cause, estimate, jobs);
+    const { risks, drains } = risksOf(group.map(withReplacement), cause, estimate, jobs);
     return {
       risks,
       doubtful: drains.flatMap(({ leaving }) => leaving.filter(({ placement }) => placement?.unknown)),

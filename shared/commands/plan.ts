@@ -1,22 +1,18 @@
 import { holdingBudgets } from '../decide/facts/budgets.js';
-import { podObject, stayReason } from '../decide/facts/pods.js';
+import { podObject } from '../decide/facts/pods.js';
 import { instanceOf, nameOf } from '../decide/facts/subject.js';
 import { whyPaused, whyReadOnly } from '../decide/index.js';
 import type { Request } from '../events/request.js';
 import { readClaims } from '../kubernetes/claims.js';
-import type { Kube } from '../kubernetes/client.js';
-import { residentReader } from '../kubernetes/lean-pods.js';
-import { pathOf } from '../kubernetes/paths.js';
-import { findVolumes, listVolumeLimits } from '../kubernetes/volumes.js';
 import type { Explained } from '../model/blocker.js';
-import type { Node, Pod } from '../model/cluster.js';
 import type { Snapshot } from '../model/decision.js';
 import type { Plan } from '../model/plan.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { needsNode, readClusterToFit } from '../preview/cluster-to-fit.js';
 import { loadForOutages } from '../preview/forecast.js';
 import { explainStall, stallKind } from '../preview/pure/findings.js';
-import { type ClusterToFit, estimatorFor, type Stall } from '../preview/pure/fit/index.js';
+import { estimatorFor, type Stall } from '../preview/pure/fit/index.js';
 import { doubtsAbout } from '../preview/pure/fit-words.js';
 import { type Foreseen, foresee } from '../preview/pure/foresight.js';
 import { unrestrained } from '../preview/pure/preview.js';
@@ -27,7 +23,6 @@ import { explainAll } from '../text/blockers.js';
 import { sectionFor } from '../text/manual.js';
 import { spelledOut } from '../text/remedy.js';
 import { explainOutage } from '../text/surge.js';
-import { allInOrder } from '../wait.js';
 import { causeFor, loadTargets } from './targets.js';
 
 export async function plan(ports: Ports, observer: Observer, request: Request): Promise<Plan[]> {
@@ -40,7 +35,7 @@ export async function plan(ports: Ports, observer: Observer, request: Request): 
   const pods = nodes.flatMap(({ name }) => observer.contents(name).pods);
   const claims = pods.flatMap((pod) => pod.claims);
   const volumesByClaim = new Map(await readClaims(ports.kube, claims));
-  const cluster = await readClusterToFit(ports.kube, observer.nodes.items, pods.filter(needsPlace), unread);
+  const cluster = await readClusterToFit(ports.kube, observer.nodes.items, pods.filter(needsNode), unread);
 
   const drafts = subjects.map((subject) => {
     const { node } = subject;
@@ -89,24 +84,6 @@ export async function plan(ports: Ports, observer: Observer, request: Request): 
       doubts: [...doubtsAbout(leaving, drain), ...unread.sentences],
     };
   });
-}
-
-function needsPlace(pod: Pod): boolean {
-  return pod.owner !== undefined && !pod.deletion && !stayReason(pod);
-}
-
-async function readClusterToFit(
-  kube: Kube,
-  nodes: readonly Node[],
-  moving: readonly Pod[],
-  unread: Unread,
-): Promise<ClusterToFit> {
-  const [pods, volumesByClaim = new Map(), limits = new Map()] = await allInOrder([
-    moving.length > 0 ? kube.list(pathOf('pods'), residentReader()) : undefined,
-    unread.unlessDenied(findVolumes(kube, moving), 'volumes'),
-    moving.some(({ claims }) => claims.length > 0) ? unread.unlessDenied(listVolumeLimits(kube), 'limits') : undefined,
-  ]);
-  return { nodes, pods: pods?.items ?? [], storage: { volumesByClaim, limits } };
 }
 
 /** A pod that seems only to wait its turn, or not to wait at all, may be waiting for a replacement that never starts. */

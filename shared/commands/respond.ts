@@ -3,6 +3,7 @@ import type { Dispatch } from '../intake/intake.js';
 import { type Report, reportOf } from '../model/report.js';
 import { decidingAfresh, type Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import type { RollHost } from '../roll/host.js';
 import { requestDrain } from './drain.js';
 import { requestFence } from './fence.js';
 import { requestFinish } from './finish.js';
@@ -12,17 +13,14 @@ import { plan } from './plan.js';
 import { planFinish } from './plan-finish.js';
 import { status } from './status.js';
 import type { Accepted } from './targets.js';
-import { requestUndo } from './undo.js';
-
-/** A roll needs more of its host than tasks do, so the host passes it to `requestRoll` itself. */
-export type NodeRequest = Request & { readonly action: Exclude<Request['action'], 'roll'> };
 
 /** Answers a person's request, from the command line or from an invoke. */
 export async function respond(
   ports: Ports,
   observer: Observer,
-  request: NodeRequest,
+  request: Request,
   dispatch: Dispatch,
+  host: RollHost,
 ): Promise<Report> {
   const seeThrough = async ({ results, tasks, ...forecast }: Accepted): Promise<Report> =>
     reportOf({ results: [...results, ...(await dispatch(tasks))], ...forecast });
@@ -43,7 +41,9 @@ export async function respond(
       if (request.dryRun) return reportOf({ plans: await planFinish(ports, observer, request) });
       return seeThrough(await decidingAfresh(ports, observer, () => requestFinish(ports, observer, request)));
     case 'undo':
-      return seeThrough(await requestUndo(ports, observer, request));
+      return seeThrough(await (await import('./undo.js')).requestUndo(ports, observer, request, host));
+    case 'roll':
+      return (await import('./roll.js')).requestRoll(ports, observer, request, host);
     case 'pause':
     case 'resume':
       return seeThrough(await requestPause(ports, observer, request));

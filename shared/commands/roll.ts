@@ -1,5 +1,4 @@
 import { createHash } from 'node:crypto';
-import { isReportOnly } from '../decide/facts/pause.js';
 import { whyReadOnly } from '../decide/index.js';
 import { BadInput, Refused } from '../errors.js';
 import type { Request } from '../events/request.js';
@@ -8,33 +7,32 @@ import type { Node } from '../model/cluster.js';
 import { type Report, reportOf } from '../model/report.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Roll, Terms } from '../model/roll.js';
-import { decidingAfresh, type Observer, observing } from '../observe/observer.js';
+import { decidingAfresh, type Observer } from '../observe/observer.js';
 import { type Ports, say } from '../observe/ports.js';
-import { counted, isoTime } from '../printable.js';
+import { isoTime } from '../printable.js';
 import { noteStart, targetOfRoll } from '../roll/history.js';
 import type { RollHost } from '../roll/host.js';
-import { cancelledRoll, newRoll, resumedRoll, sharesNodes } from '../roll/pure/opening.js';
-import { commandsFor, idOfRoll, statusOfRoll, tally } from '../roll/pure/progress.js';
-import { drainCauseOf, nodeOfTurn } from '../roll/pure/scene.js';
+import { newRoll, resumedRoll, sharesNodes } from '../roll/pure/opening.js';
+import { commandsFor, statusOfRoll, tally } from '../roll/pure/progress.js';
+import { nodeOfTurn } from '../roll/pure/scene.js';
 import { RollRunner } from '../roll/runner.js';
-import { isCalled } from '../targets/choice.js';
-import { fix, spelledOut } from '../text/remedy.js';
+import { cancelRolls } from './back-out.js';
 import { check } from './check.js';
 import { refusalToDrain } from './drain.js';
+import { byOwners, foretellReplacements, type Selection } from './roll-owners.js';
 import { askerOf, causeFor, loadTargets, refused } from './targets.js';
 
 /** `exec` comes only from the command line. */
 export type RollRequest = Request & { readonly exec?: string; readonly waitsForReboot?: boolean };
 
-/** A function does not run the roll while it answers. It hands it to an execution. */
-export type Roller = RollHost & { handOver?(key: string, roll: Roll): Promise<void> };
-
 /**
  * Two commands are the same roll if they have the same targets, selector and treatment. The key is a hash, so it does
  * not reveal the command.
  */
-function keyOfRoll({ targets, selector, exec, reboot }: RollRequest): string {
-  const identity = JSON.stringify([targets.toSorted(), selector, exec, ...(reboot ? ['reboot'] : [])]);
+function keyOfRoll(request: RollRequest): string {
+  const { targets, selector, exec } = request;
+  const flags = (['reboot', 'replace', 'outdated'] as const).filter((flag) => request[flag]);
+  const identity = JSON.stringify([targets.toSorted(), selector, exec, ...flags]);
   return createHash('sha256').update(identity).digest('hex').slice(0, 16);
 }
 
@@ -43,24 +41,33 @@ export async function requestRoll(
   ports: Ports,
   observer: Observer,
   request: RollRequest,
-  host: Roller,
+  host: RollHost,
 ): Promise<Report> {
   if (host.isRemote && !ports.config.remoteRolls && !request.dryRun)
     throw new Refused('The functions take no rolls. Set remoteRolls: true, and run install and deploy again.');
   await observer.load({ withMachines: false });
-  if (request.cancel) return cancel(ports, observer, request, host);
+  if (request.cancel) return cancelRolls(ports, observer, request, host);
 
   const key = keyOfRoll(request);
   const terms = termsOf(request, host, await askerOf(ports, request));
-  const opened = await decidingAfresh(ports, observer, () => open(ports, observer, request, terms));
-  if (Array.isArray(opened)) return reportOf({ results: opened });
+  const {
+    roll: opened,
+    refusals,
+    notes,
+  } = await decidingAfresh(ports, observer, () => open(ports, observer, request, terms));
+  if (!opened) return reportOf({ results: refusals, notes });
   const status = statusOfRoll(key, opened, {}, observer.snapshot());
-  if (request.dryRun) return { ...(await foretell(ports, observer, request, opened)), roll: status };
+  if (request.dryRun) {
+    const left = opened.left.flatMap((turn) => nodeOfTurn(turn, observer.nodes.items) ?? []);
+    const forecast = await foretell(ports, observer, request, opened, left);
+    const report = { ...forecast, notes: [...notes, ...(forecast.notes ?? [])], roll: status };
+    return request.replace ? foretellReplacements(ports, observer, left, report) : report;
+  }
 
   await noteStart(ports, key, opened);
   if (host.handOver) {
     await host.handOver(key, opened);
-    return reportOf({ results: [plainResult(targetOfRoll(status.id), 'started', tally(opened))], roll: status });
+    return reportOf({ results: [plainResult(targetOfRoll(status.id), 'started', tally(opened))], roll: status, notes });
   }
   const {
     nodes,
@@ -70,18 +77,19 @@ export async function requestRoll(
   const isExplained = reportOf({ results: nodes }).exitCode === reportOf({ results: [result] }).exitCode;
   return reportOf({
     results: isExplained ? nodes : [...nodes, result],
-    notes: isExplained ? [`${progress}.`] : [],
+    notes: isExplained ? [...notes, `${progress}.`] : notes,
   });
 }
 
 function termsOf(request: RollRequest, { isRemote }: RollHost, asker: Terms['asker']): Terms {
-  const { targets, selector, exec, reboot, force, surge, delay, maxUnavailable = '1' } = request;
-  const treatment = reboot ? 'reboot' : exec ? 'exec' : 'drain';
+  const { targets, selector, exec, reboot, replace, outdated, force, surge, delay, maxUnavailable = '1' } = request;
+  const treatment = replace ? 'replace' : reboot ? 'reboot' : exec ? 'exec' : 'drain';
   const waitsForReboot = reboot || request.waitsForReboot;
   return {
     targets: [...targets],
     selector,
     treatment,
+    outdated,
     waitsForReboot,
     force,
     surge,
@@ -93,7 +101,12 @@ function termsOf(request: RollRequest, { isRemote }: RollHost, asker: Terms['ask
 }
 
 /** Stores the roll, unless that is refused. The write fails if any other roll has been stored since the check. */
-async function open(ports: Ports, observer: Observer, request: RollRequest, terms: Terms): Promise<Roll | Result[]> {
+async function open(
+  ports: Ports,
+  observer: Observer,
+  request: RollRequest,
+  terms: Terms,
+): Promise<Omit<Selection, 'nodes'> & { roll?: Roll }> {
   const { kube } = ports;
   const key = keyOfRoll(request);
   for (;;) {
@@ -107,7 +120,14 @@ async function open(ports: Ports, observer: Observer, request: RollRequest, term
     if (stored) await observer.nodes.refresh();
     // The command may have changed the labels that chose the nodes, or removed a node, so a resumed roll keeps its list.
     const earlier = request.startOver || stored?.isCancelled ? undefined : stored;
-    const chosen = earlier ? [] : (await loadTargets(observer, request)).flatMap(({ node }) => node ?? []);
+    const named = earlier ? [] : (await loadTargets(observer, request)).flatMap(({ node }) => node ?? []);
+    const { nodes: chosen, notes, refusals: unowned } = await byOwners(ports, observer, named, terms);
+    if (unowned.length > 0) return { refusals: unowned, notes };
+    if (named.length > 0 && chosen.length === 0 && !stored)
+      return {
+        refusals: [],
+        notes: [...notes, terms.outdated ? 'No node is known to be outdated.' : 'No node is left to replace.'],
+      };
     const all = observer.nodes.items;
     const roll = earlier
       ? resumedRoll(earlier, terms, all, kube.now())
@@ -115,15 +135,15 @@ async function open(ports: Ports, observer: Observer, request: RollRequest, term
     const nodes = roll.left.flatMap((turn) => nodeOfTurn(turn, all) ?? []);
     refuseIfShared(rolls, key, nodes, ports);
     const refusals = refusalsOf(observer, roll, terms, nodes);
-    if (refusals.length > 0) return refusals;
+    if (refusals.length > 0) return { refusals, notes };
     await checkReboots(ports, terms, nodes);
-    if (request.dryRun) return roll;
+    if (request.dryRun) return { roll, refusals, notes };
     if (!(await swapRoll(kube, rolls, key, roll))) continue;
     if (earlier) {
       const text = `going on with the roll that began at ${isoTime(earlier.startedAt)}: ${tally(roll)}. To begin again instead, add --start-over`;
       say(ports, { kind: 'roll', subject: 'roll', text });
     }
-    return roll;
+    return { roll, refusals, notes };
   }
 }
 
@@ -151,7 +171,9 @@ function refusalsOf(observer: Observer, { left }: Roll, terms: Terms, nodes: rea
     if (readOnly) return [refused(node.name, readOnly, snapshot)];
     // The node that an interrupted roll has left cordoned could make another look like the last one.
     if (comeBack && left.some(({ phase }) => phase)) return [];
-    return refusalToDrain(observer, cause, node, comeBack ? [node] : nodes) ?? [];
+    const refusal = refusalToDrain(observer, cause, node, comeBack ? [node] : nodes);
+    // With its replacement beside it, a node is not the last.
+    return (terms.treatment === 'replace' && refusal?.blockers[0]?.kind === 'last-node' ? undefined : refusal) ?? [];
   });
 }
 
@@ -167,69 +189,16 @@ async function checkReboots({ aws, signal }: Ports, terms: Terms, nodes: readonl
 }
 
 /** Nodes that come back leave one after another, and the others leave for good, so those are judged together. */
-async function foretell(ports: Ports, observer: Observer, { force, surge }: RollRequest, roll: Roll): Promise<Report> {
-  const targets = roll.left
-    .flatMap((turn) => nodeOfTurn(turn, observer.nodes.items) ?? [])
-    .map(({ name }) => `node/${name}`);
-  const together = roll.terms?.treatment === 'drain';
-  return targets.length > 0 ? check(ports, observer, { targets, force, surge, together }) : reportOf({});
-}
-
-async function cancel(ports: Ports, observer: Observer, request: RollRequest, host: Roller): Promise<Report> {
-  const { kube, config } = ports;
-  if (isReportOnly(observer.snapshot().profile)) throw new Refused('The mode is report, so nothing is changed.');
-  const keys = await keysToCancel(observer, await readRolls(kube), request);
-  if (keys.length === 0) return reportOf({ notes: ['No unfinished roll has these nodes.'] });
-  const reports = [];
-  for (const key of keys) {
-    const cancelled = await decidingAfresh(ports, observer, async () => {
-      for (;;) {
-        const rolls = await readRolls(kube);
-        const stored = rolls.byKey.get(key);
-        const next = stored && cancelledRoll(stored);
-        if (!next || (await swapRoll(kube, rolls, key, next.roll))) return next;
-      }
-    });
-    if (!cancelled) continue;
-    const id = idOfRoll(key, cancelled.roll);
-    const { result } = await observing(ports, (own) =>
-      new RollRunner(ports, own, key, { ...host, isRemote: false }, id).run(),
-    );
-    await observer.nodes.refresh();
-    const drained = cancelled.leftDrained
-      .flatMap((turn) => nodeOfTurn(turn, observer.nodes.items) ?? [])
-      .filter(drainCauseOf);
-    const undo = (name: string): string =>
-      spelledOut(
-        [
-          `node/${name} stays cordoned, because its treatment had begun.`,
-          fix('Once it is well', 'drainward', 'undo', name),
-        ],
-        config.reach,
-      ).remedy;
-    const outcome =
-      result.outcome === 'blocked'
-        ? result
-        : plainResult(result.target, 'cancelled', `${counted(cancelled.roll.done, 'node')} had been done`);
-    reports.push({ outcome, notes: drained.map(({ name }) => undo(name)) });
-  }
-  return reportOf({ results: reports.map(({ outcome }) => outcome), notes: reports.flatMap(({ notes }) => notes) });
-}
-
-/** A roll's nodes may have gone or lost their labels, so it is also found by how it was asked for. */
-async function keysToCancel(observer: Observer, { byKey }: Rolls, request: RollRequest): Promise<string[]> {
-  const { targets, selector } = request;
-  const keysWhere = (holds: (roll: Roll) => boolean): string[] =>
-    [...byKey].filter(([, roll]) => holds(roll)).map(([key]) => key);
-  const named = keysWhere(({ terms, left, finished = [] }) =>
-    selector === undefined
-      ? terms?.targets.some((target) => targets.includes(target)) ||
-        [...left, ...finished].some(({ name: node, instanceId }) =>
-          targets.some((target) => isCalled(target, { node, instanceId })),
-        )
-      : terms?.selector === selector,
-  );
-  if (named.length > 0) return named;
-  const nodes = (await loadTargets(observer, request)).flatMap(({ node }) => node ?? []);
-  return keysWhere((roll) => sharesNodes(roll, nodes));
+async function foretell(
+  ports: Ports,
+  observer: Observer,
+  { force, surge, replace }: RollRequest,
+  { terms }: Roll,
+  nodes: readonly Node[],
+): Promise<Report> {
+  const targets = nodes.map(({ name }) => `node/${name}`);
+  const together = terms?.treatment === 'drain';
+  return targets.length > 0
+    ? check(ports, observer, { targets, force, surge, together, isReplaced: replace })
+    : reportOf({});
 }

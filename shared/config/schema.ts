@@ -87,10 +87,26 @@ export const configSchema = z.strictObject({
   machineHook: z.boolean().default(false),
   machineKinds: z.array(z.enum(MACHINE_KIND_NAMES)).max(10).default(['openshift']),
   remoteRolls: z.boolean().default(false),
+  replaceOn: z
+    .array(z.enum(['maintenance', 'rebalance', 'machine-deletion']))
+    .max(10)
+    .default([]),
+  replaceTimeout: duration().prefault('15m'),
 });
 
 /** Durations are in milliseconds. */
 export type ConfigKeys = z.output<typeof configSchema>;
+
+/** Whether the functions carry rolls on: people's, or those that get a cause its replacement. */
+export function carriesRolls({
+  remoteRolls,
+  replaceOn = [],
+}: {
+  remoteRolls?: boolean;
+  replaceOn?: readonly string[];
+}): boolean {
+  return remoteRolls === true || replaceOn.some((kind) => kind !== 'machine-deletion');
+}
 
 /** The flags with which a suggested command reaches the same cluster. A reader with no kubeconfig has none for kubectl. */
 export interface Reach {

@@ -35,6 +35,7 @@ export { underControllerTerms } from './machines/terms.js';
 export { decide, type Remediation } from './remediation.js';
 export { canHavePlace, claimPlace, withUnseenClaims } from './rules/places.js';
 export { recordFaultNotes, whyPaused, whyReadOnly, whyTooNew } from './rules/read-only.js';
+export { machineAwaitingSuccessor } from './rules/replacements.js';
 export { whyRefused } from './rules/safeguards.js';
 export { isGuarded, isNodeInScope, levelOf } from './rules/scope.js';
 export { NEWS_ARRIVES_WITHIN } from './rules/waits.js';

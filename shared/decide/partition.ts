@@ -12,6 +12,7 @@ import { otherDrainer } from './facts/other-drainers.js';
 import { about } from './facts/subject.js';
 import { rivalsBackOutBy } from './rules/last-node.js';
 import { recordFaultNotes } from './rules/read-only.js';
+import { askingForRoll } from './rules/replacements.js';
 import { whyRefused } from './rules/safeguards.js';
 import { whyOutOfScope } from './rules/scope.js';
 import { whyWaiting } from './rules/waits.js';
@@ -57,6 +58,10 @@ export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly 
       parts.push({ notes: [about(snapshot, { kind: 'unsealed', cause: cause.kind }, cause.since)] });
     if (!isWork) continue;
     parts.push({
+      actions:
+        wait?.kind === 'awaiting-replacement' && !policyOf(cause).followsMachine
+          ? askingForRoll(cause, node, snapshot)
+          : [],
       unfinished: [cause.kind],
       blockers: wait ? [wait] : [],
       wakeAt: timersOf(cause, node, snapshot, wait),
@@ -77,6 +82,10 @@ function timersOf(cause: Cause, node: Node, snapshot: Snapshot, wait: Blocker | 
     cause.deadline,
     ...policyOf(cause).turningPoints(cause, node, snapshot),
     wait && 'until' in wait ? wait.until : undefined,
+    // No watch of this runner's sees a MachineSet's new Machine.
+    wait?.kind === 'awaiting-replacement' && wait.until
+      ? snapshot.now + snapshot.config.timings.askOwnerEvery
+      : undefined,
     wait?.kind === 'last-node' ? rivalsBackOutBy(node) : undefined,
   ].filter((time) => time !== undefined);
 }

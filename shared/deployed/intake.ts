@@ -1,6 +1,5 @@
 import { seriesOf } from '../aws/executions.js';
 import { respond } from '../commands/respond.js';
-import { requestRoll } from '../commands/roll.js';
 import { policyOf } from '../decide/index.js';
 import { digest } from '../deployed-names.js';
 import { Failure } from '../errors.js';
@@ -17,7 +16,7 @@ import { tidyAfter } from '../reconcile/tidy.js';
 import { SECOND } from '../time.js';
 import { backoff, sleep } from '../wait.js';
 import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
-import { handOverRoll, hostFor } from './roll-step.js';
+import { hostFor } from './roll-step.js';
 import { checkStack } from './stack-checks.js';
 import { confirmArrival } from './trial.js';
 
@@ -36,15 +35,9 @@ export async function intake(ports: FunctionPorts, payload: unknown): Promise<Re
   if (isRequest(payload)) {
     const answer = async (observer: Observer): Promise<Report> => {
       const request = parseRequest(payload);
-      if (request.action === 'roll') {
-        const host = hostFor(ports, { until: Date.now() + RETRY_FOR, patience: RETRY_FOR });
-        return requestRoll(ports, observer, request, {
-          ...host,
-          handOver: (key, roll) => handOverRoll(ports, key, roll),
-        });
-      }
+      const host = hostFor(ports, { until: Date.now() + RETRY_FOR, patience: RETRY_FOR });
       const [report, checks] = await Promise.all([
-        respond(ports, observer, { ...request, action: request.action }, (tasks) => launchAll(ports, observer, tasks)),
+        respond(ports, observer, request, (tasks) => launchAll(ports, observer, tasks), host),
         request.action === 'doctor' && checkStack(ports),
       ]);
       return checks ? reportOf({ checks: [...(report.checks ?? []), ...checks] }) : report;

@@ -1,9 +1,11 @@
 import { hasCode } from '../aws/calls.js';
+import { carriesRolls } from '../config/schema.js';
 import { isReportOnly } from '../decide/facts/pause.js';
 import { Failure, messageOf } from '../errors.js';
 import { trialEvent } from '../events/types.js';
 import type { Check } from '../model/check.js';
 import { observing } from '../observe/observer.js';
+import { OWNERS } from '../owners/index.js';
 import { endingsNeeded } from '../setup/checks/aws.js';
 import { failed, ok } from '../setup/checks/check.js';
 import { checkPermissions } from '../setup/checks/cluster.js';
@@ -53,11 +55,12 @@ function callsOf(ports: FunctionPorts, role: Role, trial: string): Record<string
     'autoscaling:DescribeLifecycleHooks': async () => (await aws.autoScaling()).hooks(NO_NAME, signal),
     'autoscaling:RecordLifecycleActionHeartbeat': !isSweep && (() => tryHook(ports, 'heartbeat')),
     'autoscaling:CompleteLifecycleAction': !isSweep && (() => tryHook(ports, 'complete')),
+    'autoscaling:SetDesiredCapacity': !isSweep && carriesRolls(config) && (() => tryGroup(ports)),
     'Elastic Load Balancing': role === 'step' && config.waitForLoadBalancers && (() => tryBalancers(ports)),
     'events:PutEvents': () => bus.put([trialEvent(isSweep ? { cluster: clusterName, trial } : undefined)], signal),
     'states:StartExecution':
-      (role === 'step' || (isSweep && config.remoteRolls)) && (() => executions.echo(`${trial}-${role}`, signal)),
-    'states:DescribeExecution': (isSweep || config.remoteRolls) && (() => executions.describe(trial, signal)),
+      (role === 'step' || (isSweep && carriesRolls(config))) && (() => executions.echo(`${trial}-${role}`, signal)),
+    'states:DescribeExecution': (isSweep || carriesRolls(config)) && (() => executions.describe(trial, signal)),
     'states:ListExecutions': isSweep && (() => executions.running(signal)),
   };
 }
@@ -93,6 +96,13 @@ async function tryHook(
   await autoScaling[call]({ group: group.name, hookName: config.hookName, instanceId: NO_INSTANCE }, signal).catch(
     (error: unknown) => hasCode(error, 'ValidationError') || Promise.reject(error),
   );
+}
+
+async function tryGroup(ports: FunctionPorts): Promise<void> {
+  const [group] = await (await ports.aws.autoScaling()).groupsOfCluster(ports.clusterName, ports.signal);
+  const owner =
+    group && (await OWNERS.group.read(ports, { address: { kind: 'group', name: group.name }, machines: [] }));
+  if (owner) await OWNERS.group.tryRights(ports, owner);
 }
 
 async function tryBalancers({ aws, clusterName, signal }: FunctionPorts): Promise<void> {

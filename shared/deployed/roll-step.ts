@@ -1,16 +1,21 @@
 import * as z from 'zod';
 import { type Series, seriesOf } from '../aws/executions.js';
+import { type Config, carriesRolls } from '../config/schema.js';
 import { digest } from '../deployed-names.js';
 import { messageOf } from '../errors.js';
 import { readRolls } from '../kubernetes/rolls.js';
 import { type Explained, needsAttention } from '../model/blocker.js';
+import type { Node } from '../model/cluster.js';
+import type { Cause } from '../model/record.js';
 import { plainResult } from '../model/result.js';
 import type { Roll } from '../model/roll.js';
 import { subjectOf } from '../model/task.js';
 import { type Observer, observing } from '../observe/observer.js';
 import { say } from '../observe/ports.js';
+import { openForCause } from '../roll/for-cause.js';
 import { targetOfRoll } from '../roll/history.js';
 import type { RollHost } from '../roll/host.js';
+import { hasLostItsCause } from '../roll/pure/opening.js';
 import { idOfRoll, tally } from '../roll/pure/progress.js';
 import { isUnderWay } from '../roll/pure/scene.js';
 import { RollRunner, type RollVerdict } from '../roll/runner.js';
@@ -44,6 +49,7 @@ export function hostFor(ports: FunctionPorts, limits: RollHost['limits']): RollH
   return {
     limits,
     isRemote: true,
+    handOver: (key, roll) => handOverRoll(ports, key, roll),
     async drain(task) {
       await ports.executions.ensure(seriesOf(task), ports.signal);
       return plainResult(subjectOf(task), 'started');
@@ -51,18 +57,34 @@ export function hostFor(ports: FunctionPorts, limits: RollHost['limits']): RollH
   };
 }
 
-export async function handOverRoll(ports: FunctionPorts, key: string, roll: Roll): Promise<void> {
+/** What `replace` does in a function. */
+export async function replaceForCause(ports: FunctionPorts, node: Node, cause: Cause): Promise<void> {
+  const opened = await openForCause(ports, node, cause, true);
+  if (opened?.roll.terms?.isRemote) await handOverRoll(ports, opened.key, opened.roll);
+}
+
+/** A person's roll needs `remoteRolls`, even if `replaceOn` has given the functions the same rights. */
+function isAllowed({ terms, isCancelled }: Roll, config: Config): boolean {
+  return terms?.cause || isCancelled ? carriesRolls(config) : config.remoteRolls;
+}
+
+async function handOverRoll(ports: FunctionPorts, key: string, roll: Roll): Promise<void> {
   const id = idOfRoll(key, roll);
   const { isNew } = await ports.executions.ensure(rollSeries({ key, id }), ports.signal);
   if (isNew) await announce(ports, 'started', plainResult(targetOfRoll(id), 'started', tally(roll)));
 }
 
 /** For the sweep: gives an execution to each roll that has lost its own, and names those. */
-export async function reviveRolls({ kube, config, executions, signal }: FunctionPorts): Promise<string[]> {
-  if (!config.remoteRolls) return [];
-  const hasWork = ({ terms, left }: Roll): boolean =>
-    terms?.isRemote === true && (left.some(isUnderWay) || !left.some(({ stop }) => stop));
-  const rolls = [...(await readRolls(kube)).byKey].filter(([, roll]) => hasWork(roll));
+export async function reviveRolls(
+  { kube, config, executions, signal }: FunctionPorts,
+  observer: Observer,
+): Promise<string[]> {
+  if (!carriesRolls(config)) return [];
+  const hasWork = (roll: Roll): boolean =>
+    roll.left.some(isUnderWay) || !roll.left.some(({ stop }) => stop) || hasLostItsCause(roll, observer.nodes.items);
+  const rolls = [...(await readRolls(kube)).byKey].filter(
+    ([, roll]) => roll.terms?.isRemote && isAllowed(roll, config) && hasWork(roll),
+  );
   const isRunning = rolls.length > 0 ? await executions.running(signal) : undefined;
   const lost = rolls
     .map(([key, roll]) => ({ key, id: idOfRoll(key, roll) }))
@@ -80,10 +102,15 @@ export async function rollStep(
   const { config, kube } = ports;
   const { key, id } = rolling.roll;
   const target = targetOfRoll(id);
-  if (!config.remoteRolls) {
+  const stored = config.remoteRolls ? undefined : (await readRolls(kube).catch(() => undefined))?.byKey.get(key);
+  if (stored ? !isAllowed(stored, config) : !carriesRolls(config)) {
     await announceEnd(
       ports,
-      plainResult(target, 'failed', 'remoteRolls has been turned off, so it must be run by hand'),
+      plainResult(
+        target,
+        'failed',
+        'the key that allowed it has been turned off, so it must be run or cancelled by hand',
+      ),
     );
     return { ...rolling, done: true, waitSeconds: 0 };
   }

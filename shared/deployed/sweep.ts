@@ -42,7 +42,7 @@ export function sweep(ports: FunctionPorts, until: number): Promise<Report> {
     const [scanned, guards, revived = []] = await Promise.all([
       scanAndTell(ports, observer),
       keepGuards(ports, observer, { until }),
-      reviveRolls(ports).catch((error: unknown) => void problems.push(messageOf(error))),
+      reviveRolls(ports, observer).catch((error: unknown) => void problems.push(messageOf(error))),
     ]);
     problems.push(...scanned.problems, ...guards.problems);
     ports.measure(METRICS.sweeps, 1);

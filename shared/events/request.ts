@@ -31,6 +31,8 @@ const requestSchema = z.strictObject({
   takeOver: z.boolean().optional(),
   dryRun: z.boolean().optional(),
   reboot: z.boolean().optional(),
+  replace: z.boolean().optional(),
+  outdated: z.boolean().optional(),
   maxUnavailable: z.union([z.string(), z.number().transform(String)]).optional(),
   delay: duration().optional(),
   startOver: z.boolean().optional(),
@@ -57,6 +59,8 @@ export interface Request extends Choice {
   readonly takeOver?: boolean;
   readonly dryRun?: boolean;
   readonly reboot?: boolean;
+  readonly replace?: boolean;
+  readonly outdated?: boolean;
   readonly maxUnavailable?: string;
   readonly delay?: number;
   readonly startOver?: boolean;
@@ -71,6 +75,8 @@ const ROLL_TERMS = [
   'force',
   'surge',
   'reboot',
+  'replace',
+  'outdated',
   'maxUnavailable',
   'delay',
   'startOver',
@@ -116,6 +122,7 @@ function checkRoll(options: Partial<Request>): void {
     throw new BadInput(
       `--max-unavailable must be a count such as 2, or a share such as 10% (it is ${quoted(maxUnavailable)}).`,
     );
+  if (options.reboot && options.replace) throw new BadInput('--reboot and --replace cannot go together.');
   const stray = cancel && ROLL_TERMS.find((key) => options[key] !== undefined);
   if (stray)
     throw new BadInput(

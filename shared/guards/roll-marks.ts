@@ -1,29 +1,39 @@
-import { rollMarksOf, rollShielding } from '../decide/facts/nodes.js';
+import { rollMarksOf, rollOfMark } from '../decide/facts/nodes.js';
 import { nameOf, type Subject } from '../decide/facts/subject.js';
 import { unless } from '../kubernetes/answer.js';
 import { setRollMarks } from '../kubernetes/nodes.js';
 import { readRolls } from '../kubernetes/rolls.js';
-import { shieldMachine } from '../machines/write.js';
+import { markMachine } from '../machines/write.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { counted } from '../printable.js';
 import { emptyReport, type GuardOptions, type GuardReport, mayGuard } from './report.js';
 
 function rollOf({ node, machine }: Subject): string | undefined {
-  return (node && rollMarksOf(node)?.key) ?? (machine && rollShielding(machine));
+  return (node && rollMarksOf(node)?.key) ?? rollOfMark(machine?.shield) ?? rollOfMark(machine?.deleteMark);
 }
 
-/** Takes a roll's marks off a Node and its Machine, and says whether there were any. */
-export async function removeRollMarks({ kube }: Ports, observer: Observer, subject: Subject): Promise<boolean> {
+/**
+ * Takes a roll's marks off a Node and its Machine, and says whether there were any. While the roll is stored, only it knows
+ * when the mark to be deleted first may go, because without that the Machine's owner could delete another.
+ */
+export async function removeRollMarks(
+  { kube }: Ports,
+  observer: Observer,
+  subject: Subject,
+  { isStray = false } = {},
+): Promise<boolean> {
+  const marks = ['shield', ...(isStray ? (['deleteMark'] as const) : [])] as const;
   for (let hasRemoved = false; ; hasRemoved = true) {
     const node = subject.node && observer.nodes.get(subject.node.uid);
     const machine = subject.machine && observer.machines.get(subject.machine.uid);
+    const mark = marks.find((each) => rollOfMark(machine?.[each]));
     if (node && rollMarksOf(node)) {
       const written = await setRollMarks(kube, node, undefined);
       if (written) observer.nodes.put(written);
       else await observer.reread(node);
-    } else if (machine && rollShielding(machine)) {
-      const written = await shieldMachine(kube, machine, undefined);
+    } else if (machine && mark) {
+      const written = await markMachine(kube, machine, mark, undefined);
       if (written) observer.machines.put(written);
       else await observer.machines.refresh();
     } else return hasRemoved;
@@ -46,7 +56,7 @@ export async function removeStrayRollMarks(
   if (options.isDry && stray.length > 0)
     report.notes.push(`would remove a roll's marks from ${counted(stray.length, 'node')}`);
   for (const subject of stray.filter(({ node }) => mayGuard(observer.snapshot({ node }), options)))
-    if (await removeRollMarks(ports, observer, subject))
+    if (await removeRollMarks(ports, observer, subject, { isStray: true }))
       report.changes.push(`removed a roll's marks from ${nameOf(subject)}`);
   return report;
 }

@@ -42,6 +42,9 @@ export function readClusterApiMachine(wire: WireClusterApiMachine, apiVersion: s
   // The controller counts from when its own drain began, which is after the hooks.
   const drainingSince = drainLimit === 0 ? 0 : timeOf(status?.deletion?.nodeDrainStartTime);
   const set = labels[`${CLUSTER_API.group}/set-name`];
+  const deployment = labels[`${CLUSTER_API.group}/deployment-name`];
+  const { namespace } = wire.metadata ?? {};
+  const ready = conditionOf(conditions, 'Ready');
   return {
     ...readMachineMetadata(wire, apiVersion, [CLUSTER_API.excludeDrain, CLUSTER_API.excludeVolumeWait]),
     ...parseProviderId(spec?.providerID),
@@ -55,8 +58,11 @@ export function readClusterApiMachine(wire: WireClusterApiMachine, apiVersion: s
     waitsEndAt: drainLimit === undefined || drainingSince === undefined ? undefined : drainingSince + drainLimit,
     labels,
     shield: annotations[SHIELDS.machine],
+    deleteMark: annotations[CLUSTER_API.deleteMachine],
+    owner: deployment ? { kind: 'machinedeployment', name: deployment, namespace, apiVersion } : undefined,
+    trouble: ready?.status === 'False' ? ready.message : undefined,
     awsMachine: spec?.infrastructureRef?.kind === 'AWSMachine' ? spec.infrastructureRef.name : undefined,
-    specKey: set && `${wire.metadata?.namespace}/${set}`,
+    specKey: set && `${namespace}/${set}`,
     hasOurHook: CLUSTER_API.ourHook in annotations,
     preDrainHooks: hooks(CLUSTER_API.preDrain),
     preTerminateHooks: hooks(CLUSTER_API.preTerminate),

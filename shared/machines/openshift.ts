@@ -15,15 +15,19 @@ interface WireMachine extends WireObject {
   };
   status?: {
     phase?: string;
+    errorReason?: string;
+    errorMessage?: string;
     nodeRef?: { uid?: string };
     authoritativeAPI?: string;
     conditions?: WireCondition[];
-    providerStatus?: { instanceId?: unknown; instanceState?: unknown };
+    providerStatus?: { instanceId?: unknown; instanceState?: unknown; conditions?: WireCondition[] };
   };
 }
 
 export function readOpenShiftMachine(wire: WireMachine, apiVersion: string): Machine {
-  const { metadata: { labels = {}, annotations = {} } = {}, spec, status } = wire;
+  const { metadata: { labels = {}, annotations = {}, ownerReferences, namespace } = {}, spec, status } = wire;
+  const set = ownerReferences?.find(({ kind, controller }) => kind === 'MachineSet' && controller)?.name;
+  const creation = conditionOf([status?.providerStatus?.conditions ?? []].flat(), 'MachineCreation');
   const provider = parseProviderId(spec?.providerID);
   const reportedId = String(status?.providerStatus?.instanceId);
   const authority = status?.authoritativeAPI ?? spec?.authoritativeAPI;
@@ -43,6 +47,10 @@ export function readOpenShiftMachine(wire: WireMachine, apiVersion: string): Mac
       status?.providerStatus?.instanceState === 'terminated' ||
       conditionOf(status?.conditions, 'InstanceExists')?.status === 'False',
     drainLimit: UPSTREAM.excludeNodeDraining in annotations ? 0 : undefined,
+    owner: set ? { kind: 'machineset', name: set, namespace, apiVersion } : undefined,
+    deleteMark: annotations[UPSTREAM.deleteMachine] || annotations[UPSTREAM.oldDeleteMachine] || undefined,
+    trouble: status?.errorMessage ?? (creation?.status === 'False' ? creation.message : undefined),
+    hasFailed: status?.phase === 'Failed' || (status?.errorReason ?? status?.errorMessage) !== undefined,
     specKey: JSON.stringify(spec?.providerSpec),
     hasOurHook: others.length < preDrain.length,
     otherHookEntries: others,

@@ -5,7 +5,7 @@ import type { WireObject } from '../kubernetes/wire.js';
 import type { Machine } from '../model/cluster.js';
 import type { MachineAction } from '../model/decision.js';
 import { writeMachineRecord } from '../model/record.js';
-import { KEYS, OURS, SHIELDS } from '../names.js';
+import { CLUSTER_API, KEYS, OURS, SHIELDS, UPSTREAM } from '../names.js';
 import { MACHINE_APIS, machinePath } from './apis.js';
 
 type Changes = { annotations?: object; finalizers?: string[]; spec?: object };
@@ -15,9 +15,16 @@ export function patchMachine(kube: Kube, action: MachineAction): Promise<Machine
   return patchAsRead(kube, action.machine, changesOf(action));
 }
 
-/** Keeps Cluster API's health checks away from the Machine for this roll, or without one lets them back. */
-export function shieldMachine(kube: Kube, machine: Machine, key: string | undefined): Promise<Machine | undefined> {
-  return patchAsRead(kube, machine, { annotations: { [SHIELDS.machine]: key ? `${OURS}/${key}` : null } });
+/** Sets one of a roll's marks on the Machine, or without the roll's key takes it off. */
+export function markMachine(
+  kube: Kube,
+  machine: Machine,
+  mark: 'shield' | 'deleteMark',
+  key: string | undefined,
+): Promise<Machine | undefined> {
+  const deleteFirst = machine.kind === 'openshift' ? UPSTREAM.deleteMachine : CLUSTER_API.deleteMachine;
+  const annotation = mark === 'shield' ? SHIELDS.machine : deleteFirst;
+  return patchAsRead(kube, machine, { annotations: { [annotation]: key ? `${OURS}/${key}` : null } });
 }
 
 async function patchAsRead(kube: Kube, machine: Machine, { spec, ...metadata }: Changes): Promise<Machine | undefined> {

@@ -32,8 +32,21 @@ export type SurgeReason =
   | { kind: 'not-put-back'; message: string }
   | { kind: 'surge-given-up' };
 
+export type ReplacingReason =
+  | { kind: 'awaiting-replacement'; message?: string; until?: number }
+  | { kind: 'replacement-unfit'; replacement: string; message: string }
+  | { kind: 'no-owner'; message: string }
+  | { kind: 'owner-at-limit'; limit: 'minimum' | 'maximum'; size: number }
+  | { kind: 'owner-busy'; message: string }
+  | { kind: 'owner-changing'; message?: string }
+  | { kind: 'owner-unread'; message: string }
+  | { kind: 'another-chosen'; other: string }
+  | { kind: 'call-unconfirmed'; until: number }
+  | { kind: 'extra-instance'; owner: string; node: string };
+
 export type Reason =
   | SurgeReason
+  | ReplacingReason
   | { kind: 'not-fenced'; why: FenceObstacle; message?: string }
   | { kind: 'stop-ends-instance' }
   | { kind: 'asking-balancers' }
@@ -125,6 +138,8 @@ const ROUTINE: readonly BlockerKind[] = [
   'just-resumed',
   'put-off',
   'roll-delay',
+  'awaiting-replacement',
+  'call-unconfirmed',
 ];
 
 export function needsAttention(blocker: { kind: BlockerKind }): boolean {

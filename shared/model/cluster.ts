@@ -1,6 +1,7 @@
 import type { MachineKindName } from '../config/schema.js';
 import type { Asker } from './asker.js';
 import type { BalancerReading } from './balancers.js';
+import type { OwnerAddress } from './owner.js';
 import type { KubectlTerms, MachineRecord, NodeRecord, Recorded } from './record.js';
 
 export type Labels = Readonly<Record<string, string>>;
@@ -94,7 +95,11 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly bootId?: string;
   /** The keys on it that keep autoscalers and repairers away, and which roll has set which of them. */
   readonly shields?: readonly string[];
-  readonly shieldedBy?: { readonly key: string; readonly shields: readonly string[] };
+  readonly shieldedBy?: {
+    readonly key: string;
+    readonly shields: readonly string[];
+    readonly hasReplacement?: boolean;
+  };
   readonly allocatable: Resources;
   readonly attachedVolumes: readonly string[];
   /** How many volumes its kubelet last listed as in use. */
@@ -105,10 +110,13 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly claimedBy?: { readonly kind: MachineKindName; readonly name: string };
 }
 
-/** What a roll wants on a Node: shields while it has its turn, or a taint while it awaits that. */
+/** What a roll wants on a Node: shields while it has its turn, and a taint while it is in service but will not stay. */
 export interface RollMarks {
   readonly key: string;
-  readonly kind: 'shields' | 'taint';
+  readonly isShielded?: boolean;
+  readonly isTainted?: boolean;
+  /** Tells a cause that waits for a replacement that it may drain. */
+  readonly hasReplacement?: boolean;
 }
 
 export interface Owner {
@@ -245,6 +253,13 @@ export interface Machine extends Identity, Recorded<MachineRecord> {
   readonly labels?: Labels;
   /** The value of the annotation that keeps Cluster API's health checks away. Ours is `drainward/` and a roll's key. */
   readonly shield?: string;
+  /** The value of the annotation that makes its owner delete it first. Ours has the same form. */
+  readonly deleteMark?: string;
+  /** What would start another Machine in its place. */
+  readonly owner?: OwnerAddress;
+  /** What its controller says is wrong with it. With `hasFailed`, that controller has given up. */
+  readonly trouble?: string;
+  readonly hasFailed?: boolean;
   /** The name of Cluster API's AWSMachine, in the same namespace. */
   readonly awsMachine?: string;
   /** Machines that share this have the same spec, as far as its validation goes. */

@@ -111,8 +111,19 @@ export interface Snapshot {
   readonly stopRefusal?: string;
   /** The reason, if the cluster has refused this runner's `clear-mounts` action. */
   readonly mountsRefusal?: string;
+  /** This runner has had a roll begun, to replace the node. */
+  readonly hasAskedForReplacement?: boolean;
+  /** What the MachineSet of a deleting Machine has started since. It is read only for `replaceOn`. */
+  readonly successors?: readonly Successor[];
   /** `kubectl safe-drain` is the only reason for the drain. `underKubectlTerms` sets this. */
   readonly isKubectlOnly?: boolean;
+}
+
+export interface Successor {
+  readonly machine: Machine;
+  readonly node?: Node;
+  /** The DaemonSets that are Ready on the old node, and not yet on this one. */
+  readonly lacks: readonly string[];
 }
 
 export interface MachineRefusal {
@@ -200,6 +211,7 @@ export type Action =
   | { readonly kind: 'read-claims'; readonly claims: readonly string[] }
   | { readonly kind: 'check-instance' }
   | { readonly kind: 'check-bindings' }
+  | { readonly kind: 'ask-for-replacement'; readonly node: Node; readonly cause: Cause; readonly needsPlace: true }
   | { readonly kind: 'clear-mounts'; readonly node: Node }
   | { readonly kind: 'complete-hook'; readonly group: string }
   | { readonly kind: 'delete-node'; readonly node: Node }
@@ -240,7 +252,7 @@ export function combine(...parts: Partial<Decision>[]): Decision {
 }
 
 /**
- * How a runner treats each kind of action. A `question` only reads what the next decision needs. A `write` is made only
+ * How a runner treats each kind of action. A `question` touches no node, and only brings what a later decision needs. A `write` is made only
  * after the cluster has been read again.
  */
 const ROLES: {
@@ -254,6 +266,7 @@ const ROLES: {
   'read-claims': 'question',
   'check-instance': 'question',
   'check-bindings': 'question',
+  'ask-for-replacement': 'question',
   'update-node': 'write',
   'clear-mounts': 'write',
   'delete-node': 'write',

@@ -18,9 +18,9 @@ const POWERFUL_STATES: Record<CauseKind, readonly Cause['state'][]> = {
 };
 
 /** Whether the cause, if it is believed, may do more than a plain drain may, now or later. */
-export function claimsPowers({ kind, state, deadline, force, kubectl, isRequested }: Cause): boolean {
+export function claimsPowers({ kind, state, deadline, force, kubectl, isRequested, mayReplace }: Cause): boolean {
   if (POWERFUL_STATES[kind].includes(state)) return true;
-  return state === 'open' && Boolean(deadline !== undefined || force || kubectl || isRequested);
+  return state === 'open' && Boolean(deadline !== undefined || force || kubectl || isRequested || mayReplace);
 }
 
 /** Whether the cause claims powers and is believed. */
@@ -35,9 +35,20 @@ export function withoutNewPowers(before: Cause, after: Cause): Cause {
 
 /** All that says which powers a cause has, and from when. */
 export function powersIn(cause: Cause): string {
-  const { kind, occurrence, since, deadline, deadlineSetAt, until, force, kubectl, isRequested } = z.encode(
+  const { kind, occurrence, since, deadline, deadlineSetAt, until, force, kubectl, isRequested, mayReplace } = z.encode(
     causeSchema,
     cause,
   );
-  return JSON.stringify([kind, occurrence, since, deadline, deadlineSetAt, until, force, kubectl, isRequested]);
+  return JSON.stringify([
+    kind,
+    occurrence,
+    since,
+    deadline,
+    deadlineSetAt,
+    until,
+    force,
+    kubectl,
+    isRequested,
+    mayReplace,
+  ]);
 }

@@ -79,6 +79,8 @@ export const causeSchema = extensible({
   surge: z.boolean().optional(),
   kubectl: kubectlTermsSchema.optional(),
   asker: askerSchema.optional(),
+  /** `replaceOn` named this kind when its event came. It is a power, because it leads to a launch and a termination. */
+  mayReplace: z.boolean().optional(),
   /** A person has asked for this fence. */
   isRequested: z.boolean().optional(),
   /** Why EC2 would not stop the instance. */

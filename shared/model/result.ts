@@ -10,6 +10,7 @@ export type Outcome =
   | 'freed'
   | 'finished'
   | 'restored'
+  | 'replaced'
   | 'rolled'
   | 'cancelled'
   | 'scheduled'

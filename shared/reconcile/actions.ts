@@ -29,6 +29,7 @@ const writeToMachine: Handler<MachineAction, Promise<void>> = (action, { machine
 const STEPS: Handlers<Step, Promise<void>> = {
   'read-claims': ({ claims }, { answers }) => answers.readClaims(claims),
   'check-bindings': (_, { answers }) => answers.checkBindings(),
+  'ask-for-replacement': ({ node, cause }, { replacement }) => replacement.ask(node, cause),
   'check-instance': (_, { instance }, snapshot) => instance.check(snapshot),
   'update-node': (action, { writer }, snapshot) => writer.write(action, snapshot),
   'clear-mounts': ({ node }, { writer }, snapshot) => writer.clearMounts(node, snapshot),

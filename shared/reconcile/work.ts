@@ -23,6 +23,7 @@ import { MachineWriter } from './machine-writes.js';
 import { NodeWriter } from './node-writer.js';
 import { ProgressReporter } from './progress-reporter.js';
 import { incomingCauses } from './pure/memory.js';
+import { ReplacementWatch } from './replacement-watch.js';
 import { Rereads } from './rereads.js';
 import { Surger } from './surger.js';
 import type { TaskContext } from './task-context.js';
@@ -45,6 +46,7 @@ export class Work implements TaskContext {
   readonly evictor: Evictor;
   readonly surger: Surger;
   readonly balancers: BalancerWatch;
+  readonly replacement: ReplacementWatch;
 
   constructor(
     readonly ports: Ports,
@@ -65,6 +67,7 @@ export class Work implements TaskContext {
     this.evictor = new Evictor(this, gate);
     this.surger = new Surger(this, gate);
     this.balancers = balancerWatchOf(ports, observer);
+    this.replacement = new ReplacementWatch(ports, observer);
   }
 
   /** Reads what the next decision needs from the cluster and AWS, and gives its snapshot. */
@@ -85,6 +88,7 @@ export class Work implements TaskContext {
     if (node && withContents) await rereads.podsIfInDoubt(node);
     await allInOrder([this.consultAws(), node && withContents && observer.loadContents(node.name)]);
     if (!observer.seesEveryNode && needsEveryNode(this.snapshot(false))) await observer.readEveryNode();
+    await this.replacement.look(this.snapshot(false));
     if (node?.mountCount && isDead(this.instance.proof)) await observer.loadRelease();
     if (withContents) await observer.loadForSurges(this.snapshot(false));
     this.wakeup.clear();
@@ -106,6 +110,7 @@ export class Work implements TaskContext {
       machine: readsMachines(task) ? (subject.machine ?? 'none') : undefined,
       isMachineDeleting: observer.machines.listedAt > 0 ? subject.machine?.deletedAt !== undefined : undefined,
       ...this.machine.learnt,
+      ...this.replacement.learnt,
       contents: node && withContents ? observer.contents(node.name, parts) : undefined,
       proof: this.instance.proof,
       hook: this.hook.state,

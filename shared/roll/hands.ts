@@ -2,8 +2,9 @@ import pLimit from 'p-limit';
 import { Failure, isTransient, messageOf } from '../errors.js';
 import { setRollMarks, updateNode } from '../kubernetes/nodes.js';
 import { readRolls, swapRoll } from '../kubernetes/rolls.js';
-import { shieldMachine } from '../machines/write.js';
+import { markMachine } from '../machines/write.js';
 import type { Node } from '../model/cluster.js';
+import type { OwnerReply } from '../model/owner.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Roll, RollTurn } from '../model/roll.js';
 import { manualTask } from '../model/task.js';
@@ -14,6 +15,7 @@ import { allInOrder, sleep } from '../wait.js';
 import { noteEnd } from './history.js';
 import type { RollHost } from './host.js';
 import type { Lookout } from './lookout.js';
+import { sendToOwner } from './owner-calls.js';
 import { drainCauseOf, type MarkAction, type RollAction, type Treated } from './pure/scene.js';
 
 const MOST_MARKS_AT_ONCE = 8;
@@ -26,6 +28,8 @@ const RENEWALS = 6;
 export class Hands {
   readonly drains = new Map<string, 'running' | Result>();
   readonly treatments = new Map<string, Treated>();
+  readonly replies = new Map<string, OwnerReply & { at: number }>();
+  readonly released = new Set<string>();
   readonly unmarkable = new Set<string>();
   private readonly background = new Set<Promise<unknown>>();
   private readonly denials = new Map<string, number>();
@@ -61,9 +65,9 @@ export class Hands {
       case 'store':
         return this.store(action);
       case 'mark':
-      case 'shield': {
+      case 'mark-machine': {
         const limit = pLimit(MOST_MARKS_AT_ONCE);
-        const marks = others.filter((each) => each.kind === 'mark' || each.kind === 'shield');
+        const marks = others.filter((each) => each.kind === 'mark' || each.kind === 'mark-machine');
         return void (await allInOrder(marks.map((mark) => limit(() => this.mark(mark)))));
       }
       case 'record': {
@@ -81,7 +85,11 @@ export class Hands {
           }),
         );
       case 'drain':
-        return this.drain(action.turn, action.node);
+        return this.drain(action.node);
+      case 'call':
+        return this.call(action.turn);
+      case 'release':
+        return this.release(action);
       case 'treat':
         this.treatments.set(action.turn.uid, 'running');
         return this.leave(this.treat(action.turn, action.node));
@@ -114,7 +122,7 @@ export class Hands {
         const node = await setRollMarks(ports.kube, action.node, action.marks);
         return node ? observer.nodes.put(node) : await observer.reread(action.node);
       }
-      const machine = await shieldMachine(ports.kube, action.machine, action.key);
+      const machine = await markMachine(ports.kube, action.machine, action.mark, action.key);
       return machine ? observer.machines.put(machine) : await observer.machines.refresh();
     } catch (error) {
       if (isTransient(error)) throw error;
@@ -130,7 +138,33 @@ export class Hands {
     }
   }
 
-  private drain({ uid }: RollTurn, node: Node): void {
+  private async call({ uid, replacement }: RollTurn): Promise<void> {
+    if (!replacement?.call) return;
+    const { at } = replacement.call;
+    // Whatever is thrown from here on, the call is not sent a second time.
+    this.replies.set(uid, { kind: 'lost', at });
+    this.replies.set(uid, { ...(await sendToOwner(this.ports, this.observer, replacement, replacement.call)), at });
+    this.lookout.questions.forget(uid);
+  }
+
+  /** A deployed stack would complete the hook too, so a refusal only costs time. */
+  private async release({ group, instanceId }: RollAction & { kind: 'release' }): Promise<void> {
+    const { aws, config, signal } = this.ports;
+    await (await aws.autoScaling())
+      .complete({ group, instanceId, hookName: config.hookName }, signal)
+      .catch((error: unknown) => {
+        if (isTransient(error)) throw error;
+        say(this.ports, {
+          kind: 'warning',
+          subject: instanceId,
+          text: `cannot complete the hook of ${instanceId}: ${messageOf(error)}`,
+        });
+      });
+    this.released.add(instanceId);
+  }
+
+  private drain(node: Node): void {
+    const { uid } = node;
     const cause = drainCauseOf(node);
     if (!cause) return;
     this.drains.set(uid, 'running');
@@ -177,7 +211,7 @@ export class Hands {
   private async reboot({ instanceId = '' }: Node, claimedAt: number): Promise<void> {
     const { aws, kube, config, signal } = this.ports;
     const ec2 = await aws.ec2();
-    if (kube.now() > claimedAt + config.timings.rebootShowsWithin / 4)
+    if (kube.now() > claimedAt + config.timings.callShowsWithin / 4)
       throw new Failure('it was held up for too long', true);
     await ec2.reboot(instanceId, signal);
   }

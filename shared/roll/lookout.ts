@@ -7,6 +7,7 @@ import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { SECOND } from '../time.js';
 import { allInOrder } from '../wait.js';
+import { nodeOfMember } from './pure/replace/index.js';
 import { isUnderWay, nodeOfTurn, type Scene } from './pure/scene.js';
 import { Questions } from './questions.js';
 
@@ -14,7 +15,10 @@ import { Questions } from './questions.js';
 const LONGEST_GAP = 5 * SECOND;
 
 /** The parts of a scene that are the runner's own doing. */
-export type Doings = Pick<Scene, 'mayBegin' | 'drains' | 'treatments' | 'unmarkable'>;
+export type Doings = Pick<
+  Scene,
+  'mayBegin' | 'onlyBacksOut' | 'drains' | 'treatments' | 'replies' | 'released' | 'unmarkable'
+>;
 
 /** Reads what a roll's decision needs from the cluster. It changes nothing. */
 export class Lookout {
@@ -42,11 +46,16 @@ export class Lookout {
     try {
       [this.rolls] = await allInOrder([readRolls(this.ports.kube), observer.load({ withMachines: false })]);
       const turns = this.roll?.left.filter(isUnderWay) ?? [];
-      const nodes = turns.flatMap((turn) => nodeOfTurn(turn, observer.nodes.items) ?? []);
+      const nodes = turns.flatMap((turn) =>
+        [
+          nodeOfTurn(turn, observer.nodes.items),
+          nodeOfMember(turn.replacement?.retiring, observer.nodes.items),
+        ].flatMap((node) => node ?? []),
+      );
       await allInOrder([
         observer.state.refresh(),
         observer.machines.load().catch(unless(403)),
-        ...nodes.map((node) => observer.reread(node)),
+        ...[...new Set(nodes)].map((node) => observer.reread(node)),
       ]);
       if (follows) observer.nodes.follow();
     } catch (error) {
@@ -61,11 +70,13 @@ export class Lookout {
   async scene(doings: Doings, { follows }: { follows: boolean }): Promise<Scene> {
     const { observer, roll, key, runner } = this;
     const turns = roll?.left.filter(isUnderWay) ?? [];
-    const returning = turns.flatMap(
-      (turn) => (turn.phase === 'returning' && nodeOfTurn(turn, observer.nodes.items)?.name) || [],
-    );
+    const watched = turns.flatMap((turn) => {
+      const { phase, replacement } = turn;
+      if (phase === 'launching') return nodeOfMember(replacement?.member, observer.nodes.items)?.name ?? [];
+      return ((phase === 'returning' || phase === 'retiring') && nodeOfTurn(turn, observer.nodes.items)?.name) || [];
+    });
     const namespaces = turns.flatMap(({ moved = [] }) => moved.map(({ workload }) => workload.split('/')[1] ?? ''));
-    const lists = returning.map((name) => observer.pods(name));
+    const lists = watched.map((name) => observer.pods(name));
     const [pods] = await allInOrder([
       observer.workloads.podsIn(namespaces, { follows }),
       ...lists.map((list) => (list.isFollowed ? list.load() : list.refresh())),
@@ -78,8 +89,9 @@ export class Lookout {
       machines: observer.machines.items,
       key,
       roll,
+      otherRolls: [...this.rolls.byKey.values()].filter((other) => other !== roll),
       runner,
-      podsOn: new Map(returning.map((name) => [name, observer.podsOn(name)])),
+      podsOn: new Map(watched.map((name) => [name, observer.podsOn(name)])),
       replicas: groupByWorkload(pods),
       answers: this.questions.answers,
       staleClaims: new Set([...this.claims].filter(([, { watched }]) => watched >= claimLasts).map(([uid]) => uid)),

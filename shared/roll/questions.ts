@@ -1,6 +1,6 @@
 import { isNotSetUp } from '../aws/calls.js';
 import { groupPods } from '../decide/facts/pod-groups.js';
-import { isDaemonSetPod, servesLocalTraffic, workloadOf } from '../decide/facts/pods.js';
+import { isDaemonSetPod, podObject, servesLocalTraffic, workloadOf } from '../decide/facts/pods.js';
 import { groupByWorkload, isServing } from '../decide/facts/replicas.js';
 import { messageOf } from '../errors.js';
 import { unless } from '../kubernetes/answer.js';
@@ -10,11 +10,17 @@ import { listBindings } from '../kubernetes/target-groups.js';
 import { readDrivers } from '../kubernetes/volumes.js';
 import type { Node } from '../model/cluster.js';
 import { NO_CONTENTS } from '../model/decision.js';
+import type { NodeOwner, Unowned } from '../model/owner.js';
 import type { Life, RollTurn } from '../model/roll.js';
 import type { Observer } from '../observe/observer.js';
 import { commonCluster } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
+import { findOwners, readOwner } from '../owners/index.js';
+import { needsNode, readClusterToFit } from '../preview/cluster-to-fit.js';
+import { estimatorFor } from '../preview/pure/fit/index.js';
+import { misfitWords } from '../preview/pure/fit-words.js';
 import { isServicePod } from '../preview/pure/outages.js';
+import { Unread } from '../preview/unread.js';
 import { machineFor } from '../targets/pairing.js';
 import { SECOND } from '../time.js';
 import { allInOrder } from '../wait.js';
@@ -22,8 +28,9 @@ import { lifeOf } from './pure/life.js';
 import { drainCauseOf, type NodeAnswers, type NodeQuestion } from './pure/scene.js';
 
 /** An answer is asked for again after this long. */
-const LASTS: Record<NodeQuestion, number> = {
+const LASTS: Record<Exclude<NodeQuestion, 'owner'>, number> = {
   survey: 10 * SECOND,
+  fit: 10 * SECOND,
   life: 3 * SECOND,
   wanted: 3 * SECOND,
   drivers: SECOND,
@@ -67,10 +74,11 @@ export class Questions {
 
   ask(question: NodeQuestion, turn: RollTurn, node: Node | undefined): Promise<void> {
     const id = `${turn.uid} ${question}`;
+    const lasts = question === 'owner' ? this.ports.config.timings.askOwnerEvery : LASTS[question];
     const asking =
       this.asking.get(id) ??
       this.read(question, turn, node)
-        .then((answer) => void this.known.set(id, { uid: turn.uid, answer, until: Date.now() + LASTS[question] }))
+        .then((answer) => void this.known.set(id, { uid: turn.uid, answer, until: Date.now() + lasts }))
         .finally(() => this.asking.delete(id));
     this.asking.set(id, asking);
     return asking;
@@ -78,6 +86,8 @@ export class Questions {
 
   private async read(question: NodeQuestion, turn: RollTurn, node: Node | undefined): Promise<NodeAnswers> {
     const { kube } = this.ports;
+    if (question === 'owner')
+      return { owner: { readAt: kube.now(), found: await this.ownerOf(turn, node).catch(messageOf) } };
     if (question === 'wanted' || !node) {
       const workloads = turn.moved?.map(({ workload }) => workload) ?? [];
       const counts = await allInOrder(workloads.map((workload) => readWantedReplicas(kube, workload)));
@@ -86,6 +96,8 @@ export class Questions {
     switch (question) {
       case 'survey':
         return { survey: await this.survey(node) };
+      case 'fit':
+        return { fit: await this.fit(node) };
       case 'drivers':
         return { drivers: (await readDrivers(kube, node.name).catch(unless(403))) ?? null };
       case 'balancers':
@@ -95,6 +107,34 @@ export class Questions {
         return { life: { life, heartbeatAt: life.kind === 'unknown' ? await readHeartbeat(kube, node.name) : 0 } };
       }
     }
+  }
+
+  private async ownerOf({ replacement }: RollTurn, node: Node | undefined): Promise<NodeOwner | Unowned> {
+    const { ports, observer } = this;
+    if (replacement) return readOwner(ports, observer, replacement.owner);
+    const found = node && (await findOwners(ports, observer, [node])).get(node.uid);
+    return found ?? { refusal: 'it has gone', isEnding: true };
+  }
+
+  private async fit(node: Node): Promise<NodeAnswers['fit']> {
+    const { observer, ports } = this;
+    const survey = await this.survey(node);
+    const contents = { ...NO_CONTENTS, pods: observer.podsOn(node.name) };
+    const moving = groupPods(observer.snapshot({ node, contents })).leaving.filter(
+      (pod) => needsNode(pod) && isServicePod(pod),
+    );
+    const cluster = await readClusterToFit(ports.kube, observer.nodes.items, moving, new Unread());
+    const { misfits } = estimatorFor(cluster)(moving.map((pod) => ({ pod })));
+    return {
+      moved: survey?.moved,
+      misfits: misfits
+        .filter(({ why }) => why !== 'ordinal')
+        .map((misfit) => ({
+          object: podObject(misfit.pod),
+          message: misfitWords(misfit),
+          fitsNewNode: misfit.where === 'new-node',
+        })),
+    };
   }
 
   /** This must be stored before the first eviction, because it cannot be read afterwards. */

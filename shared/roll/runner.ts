@@ -137,7 +137,7 @@ export class RollRunner {
 
   private async scene(): Promise<Scene> {
     const { lookout, hands, host } = this;
-    const { drains, treatments, unmarkable } = hands;
+    const { drains, treatments, replies, released, unmarkable } = hands;
     const { roll, key } = lookout;
     for (const [uid, treated] of treatments) {
       const isClaimed = roll?.left.some((turn) => turn.uid === uid && turn.claim?.by === lookout.runner);
@@ -147,7 +147,10 @@ export class RollRunner {
     const doings = {
       drains: new Map(drains),
       treatments: new Map(treatments),
+      replies,
+      released,
       unmarkable,
+      onlyBacksOut: host.onlyBacksOut,
       mayBegin: Date.now() < host.limits.until || host.isRemote === true,
     };
     const scene = await lookout.scene(doings, { follows: true });
@@ -192,11 +195,15 @@ export class RollRunner {
     };
     const known = new Set(first?.finished?.map(({ uid }) => uid));
     const finished = (last?.finished ?? []).filter(({ uid }) => !known.has(uid));
-    const done = finished.map(({ name, uid, instanceId, outcome }): Result => {
+    const done = finished.map(({ name, uid, instanceId, outcome, by }): Result => {
       const isOthers = outcome === 'drained' && last?.terms?.treatment !== 'drain';
       const { account, notes = [] } = drainOf(uid);
       return {
-        ...plainResult(name, outcome, isOthers ? "the cordon is not this roll's to lift" : undefined),
+        ...plainResult(
+          name,
+          outcome,
+          isOthers ? "the cordon is not this roll's to lift" : by && `${by.name} has its place`,
+        ),
         instanceId,
         account,
         notes,

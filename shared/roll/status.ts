@@ -9,7 +9,14 @@ import { Lookout } from './lookout.js';
 import { decideRoll } from './pure/index.js';
 import { statusOfRoll } from './pure/progress.js';
 
-const IDLE = { mayBegin: true, drains: new Map(), treatments: new Map(), unmarkable: new Set<string>() };
+const IDLE = {
+  mayBegin: true,
+  drains: new Map(),
+  treatments: new Map(),
+  replies: new Map(),
+  released: new Set<string>(),
+  unmarkable: new Set<string>(),
+};
 
 /** Each unfinished roll, with what its next decision would wait for. Like `status` itself, this does not ask AWS. */
 export async function listRolls(ports: Ports, observer: Observer): Promise<RollStatus[]> {

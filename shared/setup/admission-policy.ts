@@ -61,18 +61,18 @@ function ownerRule(): string {
     "was.kind == 'ReplicaSet' && now.size() == was.size() && now.all(field, field == 'controller' ? now.controller == variables.putsBack : field in was && now[field] == was[field])";
   return `${after} == ${before} || (${IS_SURGE} && ${after}.size() == ${before}.size() && ${before}.all(was, ${after}.exists(now, now == was || (${isFlipped}))))`;
 }
-/** CEL for "this key is one of a roll's shields". Only `remoteRolls` may set one, but one of ours may always be removed. */
-function isShield(keys: readonly string[], path: string, { remoteRolls }: Powers): string {
+/** CEL for "this key is one of a roll's shields". It may be set only by functions that carry rolls on, but one of ours may always be removed. */
+function isShield(keys: readonly string[], path: string, { rolls }: Powers): string {
   const isRemoval = `!(key in ${read('object', path, '{}')}) && '${KEYS.roll}' in ${read('oldObject', 'metadata.annotations', '{}')}`;
-  return `(${IS_NODE} && key in ${list(keys)} && ${remoteRolls ? 'true' : isRemoval})`;
+  return `(${IS_NODE} && key in ${list(keys)} && ${rolls ? 'true' : isRemoval})`;
 }
 
 const isTurnTaint = `taint.key == '${KEYS.awaitsTurn}' && taint.effect == 'PreferNoSchedule'`;
 
-function taintRule({ remoteRolls }: Powers): string {
+function taintRule({ rolls }: Powers): string {
   const others = (object: string): string => `${otherTaints(object)}.filter(taint, !(${isTurnTaint}))`;
   const addsNone = `${read('object', 'spec.taints', '[]')}.all(taint, !(${isTurnTaint}) || taint in ${read('oldObject', 'spec.taints', '[]')})`;
-  return `request.resource.resource != 'nodes' || (${others('object')} == ${others('oldObject')}${remoteRolls ? '' : ` && ${addsNone}`})`;
+  return `request.resource.resource != 'nodes' || (${others('object')} == ${others('oldObject')}${rolls ? '' : ` && ${addsNone}`})`;
 }
 
 const otherTaints = (object: string): string =>
@@ -100,7 +100,7 @@ function finalizerRule({ clusterApi, karpenter }: Powers): string {
 }
 
 function annotationRule(powers: Powers): string {
-  const { clusterApi, karpenter, machineHook, remoteRolls } = powers;
+  const { clusterApi, karpenter, machineHook, rolls } = powers;
   const [now, before] = [read('object', 'metadata.annotations', '{}'), read('oldObject', 'metadata.annotations', '{}')];
   const keysOf = (group: string, keys: readonly string[]): string => `(${isIn(group)} && key in ${list(keys)})`;
   const mayAddHook = clusterApi && machineHook;
@@ -108,7 +108,7 @@ function annotationRule(powers: Powers): string {
     `(${OWN_KEY} && (key != '${KEYS.hash}' || ${IS_SURGE}))`,
     byResource({ pods: [UPSTREAM.enableDaemonSetEviction] }),
     isShield(SHIELDS.annotations, 'metadata.annotations', powers),
-    `(${keysOf(CLUSTER_API.group, [SHIELDS.machine])} && (key in ${before} ? !(key in ${now}) && ${before}[key].startsWith('${OURS}/') : ${remoteRolls}))`,
+    `((${keysOf(CLUSTER_API.group, [SHIELDS.machine, CLUSTER_API.deleteMachine])} || ${keysOf(OPENSHIFT, [UPSTREAM.deleteMachine])}) && (key in ${before} ? !(key in ${now}) && ${before}[key].startsWith('${OURS}/') : ${rolls}))`,
     keysOf(OPENSHIFT, [UPSTREAM.excludeNodeDraining]),
     `(${keysOf(CLUSTER_API.group, [CLUSTER_API.ourHook])} && ${mayAddHook ? 'true' : `!(key in ${now})`})`,
     ...(clusterApi ? [keysOf(CLUSTER_API.group, [CLUSTER_API.excludeDrain, CLUSTER_API.excludeVolumeWait])] : []),
@@ -136,11 +136,15 @@ const updateRules = (powers: Powers): readonly (readonly [message: string, expre
   ],
   ['change only its own annotations', differOnlyIn('metadata.annotations', annotationRule(powers))],
   [
-    "change only a node's cordon and taints, a Machine's hooks, and SR-IOV's disableDrain",
+    "change only a node's cordon and taints, a Machine's hooks, an owner's replicas, and SR-IOV's disableDrain",
     differOnlyIn(
       'spec',
-      `${byResource({ nodes: ['unschedulable', 'taints'], sriovoperatorconfigs: ['disableDrain'] })} || (${isIn(OPENSHIFT)} && key == 'lifecycleHooks')`,
+      `${byResource({ nodes: ['unschedulable', 'taints'], sriovoperatorconfigs: ['disableDrain'], machinesets: ['replicas'], machinedeployments: ['replicas'] })} || (${isIn(OPENSHIFT)} && key == 'lifecycleHooks')`,
     ),
+  ],
+  [
+    'change the number of replicas only by one',
+    `!(request.resource.resource in ['machinesets', 'machinedeployments']) || ${read('object', 'spec.replicas', '1')} - ${read('oldObject', 'spec.replicas', '1')} in [-1, 0, 1]`,
   ],
   ['change only its own hook, and add that only with machineHook', hookRule(powers)],
   ['change only its own taint', taintRule(powers)],
@@ -152,7 +156,7 @@ const updateRules = (powers: Powers): readonly (readonly [message: string, expre
   [
     'change no data but that of its history and its rolls',
     [
-      `(request.name in ${list([HISTORY.name, ...(powers.remoteRolls ? [ROLLS.name] : [])])} || ${unchanged('data')})`,
+      `(request.name in ${list([HISTORY.name, ...(powers.rolls ? [ROLLS.name] : [])])} || ${unchanged('data')})`,
       unchanged('binaryData'),
       unchanged('immutable'),
     ].join(' && '),
@@ -183,8 +187,8 @@ export function admissionPolicySpec(powers: Powers): object {
         rule('', ['nodes', 'pods', 'configmaps']),
         rule('', ['pods'], ['DELETE']),
         rule('', ['nodes'], ['CREATE']),
-        rule(OPENSHIFT, ['machines']),
-        rule(CLUSTER_API.group, ['machines']),
+        rule(OPENSHIFT, ['machines', 'machinesets']),
+        rule(CLUSTER_API.group, ['machines', 'machinedeployments']),
         rule(KARPENTER.group, ['nodeclaims']),
         rule('config.openshift.io', ['clusteroperators']),
         rule('sriovnetwork.openshift.io', ['sriovoperatorconfigs']),

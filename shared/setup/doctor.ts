@@ -1,9 +1,10 @@
 import type { Check } from '../model/check.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { findExtras } from '../owners/extras.js';
 import { counted } from '../printable.js';
 import { checkHooks, checkInstances } from './checks/aws.js';
-import { ok, runCheck } from './checks/check.js';
+import { ok, runCheck, warning } from './checks/check.js';
 import * as cluster from './checks/cluster.js';
 import { checkMachineHook, checkMco, hasHookableMachines } from './checks/machines.js';
 
@@ -34,5 +35,9 @@ export async function doctor(ports: Ports, observer: Observer): Promise<Check[]>
     runCheck('other handlers', () => cluster.checkOtherHandlers(kube)),
     runCheck('brake', () => cluster.checkPause(observer)),
   ]);
-  return [...first, ...rest];
+  const extras = (await findExtras(ports).catch(() => [])).map(({ object, reason, remedy }) => ({
+    name: 'rolls',
+    ...warning(`${object} ${reason}`, remedy),
+  }));
+  return [...first, ...rest, ...extras];
 }

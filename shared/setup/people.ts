@@ -35,7 +35,16 @@ const RIGHTS: readonly Right[] = [
 ];
 
 /** People need the same rights to these resources as the functions do, under the same configuration keys. */
-const SHARED = ['nodes/status', 'machines', 'nodeclaims', 'targetgroupbindings', 'infrastructures', 'clusteroperators'];
+const SHARED = [
+  'nodes/status',
+  'machines',
+  'machinesets',
+  'machinedeployments',
+  'nodeclaims',
+  'targetgroupbindings',
+  'infrastructures',
+  'clusteroperators',
+];
 
 export function rightsOfPeople(powers: Powers): Right[] {
   return [

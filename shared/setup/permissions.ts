@@ -1,4 +1,4 @@
-import type { Config } from '../config/schema.js';
+import { type Config, carriesRolls } from '../config/schema.js';
 import type { Machine, Profile } from '../model/cluster.js';
 import {
   CLUSTER_API,
@@ -30,7 +30,9 @@ export interface Powers {
   readonly machineHook: boolean;
   readonly surge: boolean;
   readonly waitForLoadBalancers: boolean;
-  readonly remoteRolls: boolean;
+  /** `remoteRolls`, or a cause in `replaceOn` that launches. */
+  readonly rolls: boolean;
+  readonly clusterApiRolls: boolean;
   readonly clusterApi: boolean;
   /** Cluster API is on, or one of its Machines still has our hook, which must always be removable. */
   readonly clusterApiHooks: boolean;
@@ -40,17 +42,19 @@ export interface Powers {
 }
 
 export function powersOf(
-  { machineHook, surge, waitForLoadBalancers, remoteRolls, machineKinds }: Config,
+  config: Config,
   machines: readonly Machine[],
   { ignoresOutOfService = false }: Pick<Profile, 'ignoresOutOfService'> = {},
 ): Powers {
+  const { machineHook, surge, waitForLoadBalancers, machineKinds } = config;
   const clusterApi = machineKinds.includes('cluster-api');
   const clusterApiHooks = clusterApi || machines.some(({ kind, hasOurHook }) => kind === 'cluster-api' && hasOurHook);
   return {
     machineHook,
     surge,
     waitForLoadBalancers,
-    remoteRolls,
+    rolls: carriesRolls(config),
+    clusterApiRolls: clusterApi && carriesRolls(config),
     clusterApi,
     clusterApiHooks,
     karpenter: machineKinds.includes('karpenter'),
@@ -158,16 +162,16 @@ export const PERMISSIONS: readonly Permission[] = [
     resource: 'configmaps',
     verbs: ['patch'],
     ...ROLLS,
-    needs: 'remoteRolls',
-    why: "Keep a roll's progress, with remoteRolls",
+    needs: 'rolls',
+    why: "Keep a roll's progress, with remoteRolls or replaceOn",
   },
   {
     group: 'coordination.k8s.io',
     resource: 'leases',
     verbs: ['get'],
     namespace: 'kube-node-lease',
-    needs: 'remoteRolls',
-    why: "Read a node's heartbeat if AWS does not answer, with remoteRolls",
+    needs: 'rolls',
+    why: "Read a node's heartbeat if AWS does not answer, with remoteRolls or replaceOn",
   },
   {
     group: 'policy',
@@ -202,6 +206,28 @@ export const PERMISSIONS: readonly Permission[] = [
     verbs: ['list', 'watch', 'patch'],
     needs: 'clusterApiHooks',
     why: "The same for Cluster API's, with cluster-api in machineKinds or while one has the Machine hook",
+  },
+  {
+    group: 'machine.openshift.io',
+    resource: 'machinesets',
+    verbs: ['get', 'patch'],
+    namespace: MACHINE_NAMESPACE,
+    needs: 'rolls',
+    why: 'Replace a Machine, with remoteRolls or replaceOn',
+  },
+  {
+    group: CLUSTER_API.group,
+    resource: 'machinedeployments',
+    verbs: ['get', 'patch'],
+    needs: 'clusterApiRolls',
+    why: "The same for Cluster API's, if machineKinds has cluster-api too",
+  },
+  {
+    group: CLUSTER_API.group,
+    resource: 'machinesets',
+    verbs: ['list'],
+    needs: 'clusterApiRolls',
+    why: 'Tell which of them are outdated, and whether a rollout is under way',
   },
   ...(
     [

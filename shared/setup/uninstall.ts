@@ -12,6 +12,7 @@ import { MANAGED_BY, STATE } from '../names.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { withoutAffinity } from '../openshift/mco-affinity.js';
+import { findExtras } from '../owners/extras.js';
 import { decideUndo } from '../reconcile/pure/undo.js';
 import { undoSubject } from '../reconcile/undo.js';
 import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
@@ -43,6 +44,8 @@ export async function proposeUninstall(
   await observer.load({ withMachines: true });
   await refuseDuringUpgrade(kube);
   if (!skipsHookCheck) await refuseWhileHooked(ports, observer);
+  const [extra] = await findExtras(ports, { evenIfCarried: true });
+  if (extra) throw new Refused(`${extra.object} ${extra.reason}, and only its roll knows of it. ${extra.remedy}`);
   const guards = await keepGuards(ports, observer, { isRemoving: true, isDry: true });
   if (guards.problems[0]) throw new Failure(guards.problems[0]);
   const unguard = async (): Promise<void> => {

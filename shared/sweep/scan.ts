@@ -27,6 +27,7 @@ import { decidingAfresh, type Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { proofOf } from '../observe/pure/proof.js';
 import { withStorage } from '../observe/storage.js';
+import { findExtras } from '../owners/extras.js';
 import { explainAll } from '../text/blockers.js';
 import { SECOND } from '../time.js';
 import { allInOrder, within } from '../wait.js';
@@ -58,13 +59,14 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
     (what: string) =>
     (error: unknown): undefined =>
       void (isNotSetUp(error) ? result.notes : result.problems).push(`${what} were not checked: ${messageOf(error)}`);
-  const [invalid, lost = [], awsMachines = []] = await Promise.all([
+  const [invalid, lost = [], awsMachines = [], extras = []] = await Promise.all([
     within(WEBHOOK_WAIT, findInvalidMachines(ports.kube, observer).catch(unchecked('the Machines with our hook'))),
     hintsForLostNodes(ports, observer).catch(unchecked('the volumes of deleted Nodes')),
     reportAwsMachines(ports, observer).catch(unchecked('AWSMachines')),
+    findExtras(ports).catch(unchecked('the rolls')),
     readFleet(ports, observer, subjects, fleet).catch(unchecked('instances and hooks')),
   ]);
-  result.findings.push(...awsMachines);
+  result.findings.push(...awsMachines, ...extras);
 
   const { instances, unread } = fleet;
   if (instances) {

@@ -21,6 +21,7 @@ import {
   spelledOut,
   type Words,
 } from './remedy.js';
+import { replacingWords } from './replacing.js';
 import { surgeWords } from './surge.js';
 
 const LONGEST_MESSAGE = 400;
@@ -475,6 +476,17 @@ export function blockerWords(blocker: Blocker, { snapshot, target, objects }: Wo
       ];
     case 'roll-delay':
       return ['waits for the delay between nodes', `Its turn comes at ${isoTime(blocker.until)}.`];
+    case 'awaiting-replacement':
+    case 'replacement-unfit':
+    case 'no-owner':
+    case 'owner-at-limit':
+    case 'owner-busy':
+    case 'owner-changing':
+    case 'owner-unread':
+    case 'another-chosen':
+    case 'call-unconfirmed':
+    case 'extra-instance':
+      return replacingWords(blocker, target);
     case 'out-of-scope':
       return [
         blocker.by === 'causes'

@@ -7,6 +7,7 @@ const OUTCOMES: Record<Outcome, string> = {
   freed: 'is down, and its pods and volumes are free',
   finished: 'is finished: its Machine is gone',
   restored: 'is restored',
+  replaced: 'is replaced',
   rolled: 'is done',
   cancelled: 'is cancelled',
   scheduled: 'has maintenance scheduled; a sweep starts its drain in time',

@@ -85,9 +85,7 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
     ];
     const points = ways
       .flatMap(([how, when], way) => Array.from({ length: writes }, (_, index) => ({ how, when, way, nth: index + 1 })))
-      .filter(({ way, nth }) => IS_WHOLE || (nth + name.length) % ways.length === way)
-      // A warning that was never written down exists only in its event, which Lambda delivers again.
-      .filter(({ when, nth }) => !(flow === 'spot' && when === 'before' && nth === 1));
+      .filter(({ way, nth }) => IS_WHOLE || (nth + name.length) % ways.length === way);
     // At most a fifth of the workers may be silent.
     if (flow === 'fence') await sandbox.nodes.addMany(4 * (points.length + 1));
     const staged = await pLimit(12).map(points, async (point) => ({ ...point, node: await stage() }));
@@ -96,6 +94,13 @@ it.each([...Object.keys(FLOWS), ...Object.keys(VARIANTS)])(
     );
     const crashes = runs.filter(({ hasCrashed }) => hasCrashed).length;
     expect(crashes).toBeGreaterThan(points.length * 0.6);
+
+    // A warning that was never written down exists only in its event, which Lambda delivers again. The first write can
+    // fail by itself, if the kubelet has just changed the Node.
+    const written = (await world.writes()).filter(({ resource, code }) => resource === 'nodes' && code < 300);
+    for (const { node } of flow === 'spot' ? staged : [])
+      if (!written.some(({ name }) => name === node.name))
+        expect(await world.handle(FLOWS.spot(sandbox, node))).toExitWith(0);
 
     expect(await world.cli(['sweep'])).toExitWith(0);
     for (const { node, ...point } of staged) {

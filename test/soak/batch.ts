@@ -109,7 +109,7 @@ export async function runBatch(sandbox, token, seeds) {
   return { injected, failures: [...failures, ...(await brokenRules(sandbox, seeds))] };
 }
 
-export async function brokenRules(sandbox, seeds) {
-  const violations = await checkSafety(sandbox, CHECKER_SETTINGS);
+export async function brokenRules(sandbox, seeds, settings = {}) {
+  const violations = await checkSafety(sandbox, { ...CHECKER_SETTINGS, ...settings });
   return violations.map(({ rule, what }) => `seeds ${seeds[0]} to ${seeds.at(-1)}: ${rule}: ${what}`);
 }

@@ -3,6 +3,7 @@ import { Sandbox } from '../../sandbox/index.js';
 import { chunks } from '../../shared/wait.js';
 import { FLOW_SANDBOX } from '../support/flows.js';
 import { runBatch } from './batch.js';
+import { runReplacements } from './replacements.js';
 import { runRolls } from './rolls.js';
 
 const { values } = parseArgs({
@@ -10,16 +11,18 @@ const { values } = parseArgs({
     seed: { type: 'string', default: '1' },
     count: { type: 'string', default: '1000' },
     rolls: { type: 'boolean' },
+    replacements: { type: 'boolean' },
   },
 });
-const [run, batch, what] = values.rolls ? [runRolls, 10, 'rolls'] : [runBatch, 40, 'remediations'];
+const what = ['rolls', 'replacements'].find((flag) => values[flag]) ?? 'remediations';
+const [run, batch] = { rolls: [runRolls, 10], replacements: [runReplacements, 14], remediations: [runBatch, 40] }[what];
 const [first, count] = [Number(values.seed), Number(values.count)];
 if (![first, count].every((number) => Number.isInteger(number) && number > 0)) {
-  console.error('Usage: npm run soak -- [--rolls] [--seed FIRST] [--count N]');
+  console.error('Usage: npm run soak -- [--rolls | --replacements] [--seed FIRST] [--count N]');
   process.exit(2);
 }
 
-const sandbox = await Sandbox.start(FLOW_SANDBOX);
+const sandbox = await Sandbox.start({ ...FLOW_SANDBOX, owners: true });
 const faults = {};
 let failed = 0;
 try {
@@ -38,6 +41,9 @@ try {
   await sandbox.stop();
 }
 const total = Object.values(faults).reduce((sum, times) => sum + times, 0);
-console.log(`${count} ${what}, ${total} faults ${JSON.stringify(faults)}, ${failed} failures`);
-if (failed > 0) console.log(`To run one again: npm run soak -- ${values.rolls ? '--rolls ' : ''}--seed SEED --count 1`);
+console.log(
+  `${count} seeds of ${what}, ${total} faults and other events ${JSON.stringify(faults)}, ${failed} failures`,
+);
+if (failed > 0)
+  console.log(`To run one again: npm run soak -- ${values[what] ? `--${what} ` : ''}--seed SEED --count 1`);
 process.exit(failed > 0 ? 1 : 0);

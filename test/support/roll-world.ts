@@ -136,12 +136,12 @@ export class RollWorld {
     if (kind === 'store') this.roll = action.roll;
     if (kind === 'record' || kind === 'restore') this.put(afterUpdate(action.update));
     if (kind === 'record') runner.drains.delete(action.update.node.uid);
-    if (kind === 'drain') runner.drains.set(turn.uid, 'running');
+    if (kind === 'drain') runner.drains.set(node.uid, 'running');
     if (kind === 'ask') runner.answers.set(turn.uid, this.answersAbout(turn.name));
     if (kind === 'mark') {
-      const { key, kind: wanted } = action.marks ?? {};
-      const taints = wanted === 'taint' ? [{ key: KEYS.awaitsTurn, value: key, effect: 'PreferNoSchedule' }] : [];
-      this.put({ ...node, taints, shieldedBy: wanted === 'shields' ? { key, shields: [] } : undefined });
+      const { key, isTainted, isShielded } = action.marks ?? {};
+      const taints = isTainted ? [{ key: KEYS.awaitsTurn, value: key, effect: 'PreferNoSchedule' }] : [];
+      this.put({ ...node, taints, shieldedBy: isShielded ? { key, shields: [] } : undefined });
     }
     if (kind === 'treat') {
       const hidden = this.hidden.get(node.name);
@@ -220,6 +220,7 @@ export class RollWorld {
       machines: [],
       key: 'key',
       roll: this.roll,
+      otherRolls: [],
       podsOn: new Map([...this.hidden].map(([name, hidden]) => [name, [daemonOf(hidden)]])),
       replicas: new Map([[WEB, this.replicas()]]),
       runner: id,

@@ -12,7 +12,7 @@ import { Kube } from '../../shared/kubernetes/client.js';
 import { Transport } from '../../shared/kubernetes/transport.js';
 import { errorReport, reportOf } from '../../shared/model/report.js';
 import { observing } from '../../shared/observe/observer.js';
-import { drainHere } from '../../shared/roll/host.js';
+import { hostHere } from '../../shared/roll/host.js';
 import { timingsInForce } from './timings.js';
 
 /** A proxy for the cluster and one for AWS, which `decide` governs together. */
@@ -53,9 +53,7 @@ export function inProcess(sandbox, { token, config, proxies, silenceLimit = unde
         reportOf({ results: await new Intake(ports, observer).handle(parseEvents(event), dispatch) }),
       ),
     roll: (request, exec) =>
-      run((observer, _, limits) =>
-        requestRoll(ports, observer, request, { limits, exec, drain: (task) => drainHere(ports, task, limits) }),
-      ),
+      run((observer, _, limits) => requestRoll(ports, observer, request, { ...hostHere(ports, limits), exec })),
     sweep: () => run((observer, dispatch, { until }) => sweepHere(ports, observer, until, dispatch)),
     kill() {
       killed.abort();

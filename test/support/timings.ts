@@ -16,7 +16,9 @@ const QUICK_TIMINGS = {
   rollTellsAfter: 500,
   rollAnnouncesAfter: 2000,
   claimLasts: 3000,
-  rebootShowsWithin: 8000,
+  callShowsWithin: 8000,
+  askOwnerEvery: 300,
+  launchAgainAfter: 1000,
 };
 
 /** The simulated kubelets keep the real order of events. Some tests need a Node that stays Ready while it is terminated. */

@@ -1,5 +1,5 @@
 import type { Fleet } from '../fleet.js';
-import { AwsError, type Group, groupArn, type Instance, type LifecycleAction } from '../model.js';
+import { AwsError, type Group, groupArn, type Instance, type LifecycleAction, type Scaling } from '../model.js';
 import { awsQuery, type Input } from '../protocols.js';
 import { list, page, type Service, tagFacts } from './service.js';
 
@@ -35,6 +35,30 @@ export function autoScaling(fleet: Fleet, limits: { pageSize: number }): Service
         };
       },
       DescribeLifecycleHooks: (input) => describeHooks(fleet, input),
+      DescribeInstanceRefreshes(input) {
+        const Status = groupIn(fleet, input).scaling?.refresh;
+        return { InstanceRefreshes: Status ? [{ Status }] : [] };
+      },
+      DescribeScalingActivities: (input) => ({
+        Activities: pageOf([...(groupIn(fleet, input).scaling?.activities ?? [])], input, 100).items,
+      }),
+      LaunchInstances(input) {
+        const [zone, ...others] = list(input.AvailabilityZones);
+        if (!zone || others.length > 0 || input.RequestedCapacity !== '1')
+          throw invalid('The stand-in launches one instance, in one zone');
+        return scalingOf(groupIn(fleet, input)).launchNow(zone, String(input.ClientToken));
+      },
+      SetDesiredCapacity(input) {
+        scalingOf(groupIn(fleet, input)).resize(Number(input.DesiredCapacity));
+        return {};
+      },
+      TerminateInstanceInAutoScalingGroup(input) {
+        const instance = members(fleet).find(({ id }) => id === input.InstanceId);
+        if (!instance) throw invalid(`No managed instance found for instance ID: ${input.InstanceId}`);
+        const group = groupIn(fleet, { AutoScalingGroupName: instance.group });
+        scalingOf(group).retire(instance, input.ShouldDecrementDesiredCapacity === 'true');
+        return {};
+      },
       RecordLifecycleActionHeartbeat(input) {
         fleet.heartbeat(openAction(fleet, input));
         return {};
@@ -53,12 +77,25 @@ function invalid(message: string): AwsError {
   return new AwsError('ValidationError', message);
 }
 
+function groupIn(fleet: Fleet, { AutoScalingGroupName: name }: Input): Group {
+  const group = fleet.groups.get(String(name));
+  if (!group) throw invalid(`Group ${name} not found`);
+  return group;
+}
+
+function scalingOf({ scaling }: Group): Scaling {
+  if (!scaling) throw invalid("The group's size is fixed at its minimum and its maximum");
+  return scaling;
+}
+
 function members(fleet: Fleet): Instance[] {
   return [...fleet.instances.values()].filter(({ lifecycleState }) => lifecycleState);
 }
 
-function member({ id, zone, lifecycleState }: Instance): Input {
+function member({ id, zone, type, lifecycleState, launchedWith }: Instance): Input {
   return {
+    ...launchedWith,
+    InstanceType: type,
     InstanceId: id,
     AvailabilityZone: zone,
     LifecycleState: lifecycleState,
@@ -77,21 +114,21 @@ function matchingGroups(fleet: Fleet, input: Input): Group[] {
     .filter(({ tags }) => filters.every(({ name, values }) => tagFacts(name, tags)?.some((it) => values.includes(it))));
 }
 
-function describeGroup(fleet: Fleet, { name, tags }: Group): Input {
+function describeGroup(fleet: Fleet, { name, tags, scaling }: Group): Input {
   // A warm pool's instances are not listed with their group.
   const inGroup = members(fleet).filter((each) => each.group === name && !each.lifecycleState?.startsWith('Warmed'));
+  const size = inGroup.filter(({ lifecycleState }) => lifecycleState === 'InService').length;
   return {
     AutoScalingGroupName: name,
     AutoScalingGroupARN: groupArn(name),
-    DesiredCapacity: inGroup.filter(({ lifecycleState }) => lifecycleState === 'InService').length,
+    ...(scaling?.describe() ?? { DesiredCapacity: size, MinSize: size, MaxSize: size }),
     Instances: inGroup.map(member),
     Tags: Object.entries(tags).map(([Key, Value]) => ({ Key, Value, ResourceId: name })),
   };
 }
 
 function describeHooks(fleet: Fleet, input: Input): Input {
-  const group = fleet.groups.get(String(input.AutoScalingGroupName));
-  if (!group) throw invalid(`Group ${input.AutoScalingGroupName} not found`);
+  const group = groupIn(fleet, input);
   const names = list(input.LifecycleHookNames);
   const LifecycleHooks = group.hooks
     .filter(({ name }) => names.length === 0 || names.includes(name))

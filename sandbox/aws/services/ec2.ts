@@ -26,6 +26,14 @@ export function ec2(fleet: Fleet, limits: { pageSize: number }, account: Account
         return describeInstances(fleet, input, limits.pageSize);
       },
       DescribeInstanceTypes: describeInstanceTypes,
+      DescribeLaunchTemplates: (input) => ({
+        launchTemplates: list(input.LaunchTemplateId).map((id) => {
+          const template = account.launchTemplates.get(id);
+          if (!template)
+            throw new AwsError('InvalidLaunchTemplateId.NotFound', `The launch template ${id} does not exist`);
+          return { launchTemplateId: id, latestVersionNumber: template.latest, defaultVersionNumber: template.default };
+        }),
+      }),
       RebootInstances: (input) => rebootInstances(fleet, input),
       StopInstances: (input) => stopInstances(fleet, input),
       TerminateInstances: (input) => terminateInstances(fleet, input),

@@ -41,7 +41,8 @@ export function rebalanceCause({ at }: TriggerOf<'rebalance'>, config: Config, n
   // instead.
   const until = at + Math.max(config.rebalanceHold, HOUR);
   if (now >= until) return 'the recommendation has lapsed';
-  return { kind: 'rebalance', occurrence: isoTime(at), state: 'open', since: at, until };
+  const mayReplace = config.replaceOn.includes('rebalance') || undefined;
+  return { kind: 'rebalance', occurrence: isoTime(at), state: 'open', since: at, until, mayReplace };
 }
 
 function lapsesAt(cause: Cause, node: Node, { config }: Snapshot): number | undefined {

@@ -1,4 +1,4 @@
-import type { Machine, Node, Profile, RollMarks, Taint } from '../../model/cluster.js';
+import type { Node, Profile, RollMarks, Taint } from '../../model/cluster.js';
 import type { Cordon } from '../../model/record.js';
 import { KEYS, OURS, UPSTREAM } from '../../names.js';
 import { MINUTE, SECOND } from '../../time.js';
@@ -23,14 +23,21 @@ export function taintsWith(node: Node, isOutOfService: boolean): Taint[] {
 }
 
 export function rollMarksOf(node: Node): RollMarks | undefined {
+  const { shieldedBy } = node;
   const awaited = taintOf(node, KEYS.awaitsTurn);
-  if (node.shieldedBy) return { key: node.shieldedBy.key, kind: 'shields' };
-  return awaited && { key: awaited.value ?? '', kind: 'taint' };
+  if (!shieldedBy && !awaited) return undefined;
+  const key = shieldedBy?.key ?? awaited?.value ?? '';
+  return {
+    key,
+    isShielded: shieldedBy !== undefined,
+    isTainted: awaited !== undefined,
+    hasReplacement: shieldedBy?.hasReplacement,
+  };
 }
 
-/** The key of the roll that has shielded the Machine. */
-export function rollShielding({ shield }: Machine): string | undefined {
-  return shield?.startsWith(`${OURS}/`) ? shield.slice(OURS.length + 1) : undefined;
+/** The key of the roll that has set this mark on a Machine. */
+export function rollOfMark(mark: string | undefined): string | undefined {
+  return mark?.startsWith(`${OURS}/`) ? mark.slice(OURS.length + 1) : undefined;
 }
 
 export function hasOurExclusion(node: Node): boolean {
@@ -98,3 +105,11 @@ export const SETTLE = 2 * SECOND;
 
 /** A kubelet whose Node is deleted can register it again, with its pods still running. Kubernetes gives it about this long. */
 export const REGISTERS_WITHIN = MINUTE;
+
+/** A DaemonSet that has made no pod on a Ready node for this long wants none there. */
+export const DAEMON_APPEARS_WITHIN = MINUTE;
+
+/** The keys of the taints that would keep the old node's pods off its replacement. */
+export function newTaints(old: Node, fresh: Node): string[] {
+  return fresh.taints.flatMap(({ key, effect }) => (effect === 'PreferNoSchedule' || taintOf(old, key) ? [] : key));
+}

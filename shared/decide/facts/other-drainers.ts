@@ -17,7 +17,7 @@ export function otherDrainer(node: Node): 'karpenter' | 'node-group' | undefined
  * A node group update cannot be told from its cordon if we have cordoned the node too, so this looks for its label or
  * taint.
  */
-function isInNodeGroupUpdate(node: Node): boolean {
+export function isInNodeGroupUpdate(node: Node): boolean {
   const isMarked =
     node.labels[UPSTREAM.excludeFromBalancers] === 'true' || taintOf(node, UPSTREAM.nodeGroup) !== undefined;
   return UPSTREAM.nodeGroup in node.labels && isMarked;

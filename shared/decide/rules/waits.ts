@@ -10,6 +10,7 @@ import { about } from '../facts/subject.js';
 import { machineHold } from '../machines/rungs.js';
 import { asLastNode } from './last-node.js';
 import { canHavePlace } from './places.js';
+import { awaitsRoll, whyAwaitingSuccessor } from './replacements.js';
 
 /** After a pause ends, a cancellation that arrived during it may take this long to be written on the Node. */
 export const NEWS_ARRIVES_WITHIN = 15 * SECOND;
@@ -24,7 +25,8 @@ export function whyWaiting(cause: Cause, node: Node, snapshot: Snapshot): Blocke
     policy.ownWait(cause, snapshot) ??
     (waitsAsLast ? { kind: 'last-node' } : undefined) ??
     (cause.isUnsealed ? whyNotByChoice(node, snapshot) : undefined) ??
-    (isVoluntary(cause, snapshot) ? whyNotVolunteer(node, snapshot) : undefined);
+    (policy.followsMachine ? whyAwaitingSuccessor(node, snapshot) : undefined) ??
+    (isVoluntary(cause, snapshot) ? whyNotVolunteer(cause, node, snapshot) : undefined);
   return hold ?? (reason && about(snapshot, reason, cause.since));
 }
 
@@ -34,13 +36,14 @@ function whyNotByChoice(node: Node, snapshot: Snapshot): Reason | undefined {
   return asLastNode(node, snapshot) && { kind: 'last-node' };
 }
 
-function whyNotVolunteer(node: Node, snapshot: Snapshot): Reason | undefined {
+function whyNotVolunteer(cause: Cause, node: Node, snapshot: Snapshot): Reason | undefined {
   const reason = whyNotByChoice(node, snapshot);
   if (reason) return reason;
   if (node.isUpdating) return { kind: 'node-updating' };
   // A person who has drained the node has overruled its opt-out.
   if (node.refusesDisruption && !isDrainedByHand(node)) return { kind: 'node-do-not-disrupt' };
-  return hasBegunToDrain(node) || canHavePlace(node, snapshot) ? undefined : { kind: 'no-place' };
+  if (!hasBegunToDrain(node) && !canHavePlace(node, snapshot)) return { kind: 'no-place' };
+  return awaitsRoll(cause, node, snapshot) ? { kind: 'awaiting-replacement' } : undefined;
 }
 
 /**

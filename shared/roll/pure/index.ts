@@ -1,24 +1,26 @@
-// The one decision of a roll. `turn.ts` decides for each node that has its turn, and this file for the pool.
+// The one decision of a roll. `turn.ts` or `replace/` decides for each node that has its turn, and this file for the pool.
 
-import { isSchedulable, leavesNoNode, rollMarksOf, rollShielding } from '../../decide/facts/nodes.js';
+import { isSchedulable, leavesNoNode } from '../../decide/facts/nodes.js';
 import { about } from '../../decide/facts/subject.js';
-import { whyPaused, whyReadOnly } from '../../decide/index.js';
 import { groupBy } from '../../group.js';
 import type { Blocker } from '../../model/blocker.js';
-import type { Node, RollMarks } from '../../model/cluster.js';
+import type { Node } from '../../model/cluster.js';
 import type { RollStep, RollTurn } from '../../model/roll.js';
-import { machineFor } from '../../targets/pairing.js';
+import { markActions } from './marks.js';
+import { cancelledRoll, hasLostItsCause } from './opening.js';
 import { mostAtOnce } from './progress.js';
+import { decideReplacing } from './replace/index.js';
 import {
+  type Finder,
   isUnderWay,
   lapsedTurns,
-  type MarkAction,
   nodeOfTurn,
   type OpenScene,
   type RollAction,
   type Scene,
   storing,
   type TurnDecision,
+  whyHeld,
 } from './scene.js';
 import { decideTurn, resultOfTreatment } from './turn.js';
 
@@ -48,14 +50,16 @@ export function decideRoll(given: Scene): RollDecision {
     };
 
   const scene = given as OpenScene;
-  const turns = new Map(
-    roll.left.filter(isUnderWay).map((turn) => [turn, decideUnlessHeld(turn, nodeOf(turn), scene)]),
-  );
-  const isBusy = turns.size > 0;
-  const next = nextTurn(scene, nodeOf);
+  const { onlyBacksOut } = scene;
+  const decideFor = roll.terms.treatment === 'replace' ? decideReplacing : decideUnlessHeld;
+  const own = roll.left.filter((turn) => isUnderWay(turn) && (!onlyBacksOut || roll.isCancelled || turn.backOut));
+  const turns = new Map(own.map((turn) => [turn, decideFor(turn, nodeOf(turn), scene)]));
+  const isBusy = [...turns.values()].some(({ isStuck }) => !(isStuck && onlyBacksOut));
+  const next = onlyBacksOut ? undefined : nextTurn(scene, nodeOf);
   if (next) turns.set(...next);
   const ending: RollAction[] = roll.left.length === 0 ? [{ kind: 'store', roll: undefined }] : [];
   const actions = [
+    ...(hasLostItsCause(roll, scene.cluster.nodes) ? [{ kind: 'store', roll: cancelledRoll(roll).roll } as const] : []),
     ...lapses(scene, nodeOf),
     ...marks,
     ...[...turns.values()].flatMap((turn) => turn.actions ?? []),
@@ -70,16 +74,10 @@ export function decideRoll(given: Scene): RollDecision {
   };
 }
 
-type Finder = (turn: Pick<RollTurn, 'uid' | 'name' | 'instanceId'>) => Node | undefined;
-
 /** A pool may have thousands of nodes, so they are not searched once for each turn. */
 function finder(nodes: readonly Node[]): Finder {
   const byInstance = groupBy(nodes, ({ instanceId, name }) => instanceId ?? name);
   return (turn) => nodeOfTurn(turn, byInstance.get(turn.instanceId ?? turn.name) ?? []);
-}
-
-function whyHeld(node: Node | undefined, { cluster }: Scene): Blocker | undefined {
-  return whyReadOnly({ ...cluster, node }) ?? whyPaused({ ...cluster, node });
 }
 
 /** A pause holds neither a cancellation nor a stop, as it does not hold `undo`. */
@@ -113,7 +111,15 @@ function lapses(scene: OpenScene, nodeOf: Finder): RollAction[] {
 function nextTurn(scene: OpenScene, nodeOf: Finder): [RollTurn, TurnDecision] | undefined {
   const { roll, cluster } = scene;
   const out = roll.left.filter(({ phase }) => phase);
-  if (roll.left.some(({ stop }) => stop) || out.length >= mostAtOnce(roll)) return undefined;
+  const replaces = roll.terms.treatment === 'replace';
+  // A bad image must cost only one instance.
+  const isProven =
+    roll.finished?.some(({ outcome }) => outcome === 'replaced') || out.some(({ replacement }) => replacement?.isWhole);
+  if (
+    roll.left.some(({ stop, backOut }) => stop ?? backOut?.stop) ||
+    out.length >= (replaces && !isProven ? 1 : mostAtOnce(roll))
+  )
+    return undefined;
   const turn = roll.left.find(({ phase, zone }) => !phase && out.every((other) => other.zone === zone));
   if (!turn) return undefined;
   const waiting = (blocker?: Blocker, wakeAt?: number): [RollTurn, TurnDecision] => [
@@ -126,44 +132,24 @@ function nextTurn(scene: OpenScene, nodeOf: Finder): [RollTurn, TurnDecision] | 
   if (hold || !scene.mayBegin) return waiting(hold);
   const begin = (news: Partial<RollTurn>): [RollTurn, TurnDecision] => [
     turn,
-    { step: 'draining', actions: [storing(roll, turn, { ...news, phase: 'starting', beganAt: cluster.now })] },
+    {
+      step: replaces ? 'launching' : 'draining',
+      actions: [storing(roll, turn, { ...news, phase: replaces ? 'launching' : 'starting', beganAt: cluster.now })],
+    },
   ];
   if (!node) return begin({});
 
   const until = (roll.lastDoneAt ?? Number.NEGATIVE_INFINITY) + (roll.terms.delay ?? 0);
   if (cluster.now < until) return waiting(about(snapshot, { kind: 'roll-delay', until }, roll.lastDoneAt), until);
   // Whatever --max-unavailable allows, one node stays in service.
-  if (isSchedulable(node) && leavesNoNode([node, ...out.flatMap((other) => nodeOf(other) ?? [])], cluster.nodes))
+  if (
+    !replaces &&
+    isSchedulable(node) &&
+    leavesNoNode([node, ...out.flatMap((other) => nodeOf(other) ?? [])], cluster.nodes)
+  )
     return waiting(out.length === 0 ? about(snapshot, { kind: 'last-node' }) : undefined);
   const survey = scene.answers.get(turn.uid)?.survey;
   return survey
     ? begin(survey)
     : [turn, { step: 'waiting', actions: [{ kind: 'ask', question: 'survey', turn, node }] }];
-}
-
-/** The writes that give each Node and Machine the marks that it should have now. Taking marks away is always allowed. */
-function markActions(scene: Scene, nodeOf: Finder): MarkAction[] {
-  const { key, roll, cluster, machines, unmarkable } = scene;
-  const wanted = new Map<Node | undefined, RollMarks['kind']>();
-  for (const turn of roll?.terms && !roll.isCancelled ? roll.left : []) {
-    if (turn.stop?.outcome === 'undone') continue;
-    if (turn.phase) wanted.set(nodeOf(turn), 'shields');
-    else if (roll?.terms?.treatment === 'drain') wanted.set(nodeOf(turn), 'taint');
-  }
-  const onNodes = cluster.nodes.flatMap((node): MarkAction[] => {
-    const [kind, present] = [wanted.get(node), rollMarksOf(node)];
-    const own = present?.key === key ? present.kind : undefined;
-    if (kind === own || unmarkable.has(node.uid) || (kind && whyHeld(node, scene))) return [];
-    return [{ kind: 'mark', node, marks: kind && { key, kind } }];
-  });
-  const shielded = [...wanted].flatMap(([node, kind]) =>
-    node && kind === 'shields' ? [{ node, machine: machineFor(node, machines) }] : [],
-  );
-  const onMachines = machines.flatMap((machine): MarkAction[] => {
-    if (machine.kind !== 'cluster-api' || unmarkable.has(machine.uid)) return [];
-    const { node } = shielded.find((each) => each.machine === machine) ?? {};
-    if (node) return machine.shield === undefined && !whyHeld(node, scene) ? [{ kind: 'shield', machine, key }] : [];
-    return rollShielding(machine) === key ? [{ kind: 'shield', machine, key: undefined }] : [];
-  });
-  return [...onNodes, ...onMachines];
 }

@@ -1,11 +1,11 @@
 import { groupBy } from '../../group.js';
 import type { Node } from '../../model/cluster.js';
 import type { Roll, RollTurn, Terms } from '../../model/roll.js';
-import { drainCauseOf, lapsedTurns, nodeOfTurn } from './scene.js';
+import { causeOfRoll, drainCauseOf, lapsedTurns, nodeOfTurn } from './scene.js';
 
 // What a person's command makes of the stored roll, before the decisions take over.
 
-function waitingTurn({
+export function waitingTurn({
   name,
   uid,
   instanceId,
@@ -24,6 +24,8 @@ export function newRoll(
 ): Roll {
   const begun = (earlier ? resumedRoll(earlier, terms, nodes, now).left : []).flatMap((turn): RollTurn[] => {
     const node = nodeOfTurn(turn, nodes);
+    if (earlier?.isCancelled && turn.replacement) return [{ ...turn, backOut: { at: now } }];
+    if (earlier?.isCancelled && terms.treatment === 'replace') return [];
     if (earlier?.isCancelled) return node && drainCauseOf(node) ? [{ ...turn, phase: 'starting' }] : [];
     // Starting over is the way out of a wait for something that will never be back.
     const before = turn.before && { ...turn.before, daemons: [], drivers: [], balancers: [] };
@@ -43,7 +45,15 @@ export function resumedRoll(roll: Roll, terms: Terms, nodes: readonly Node[], no
     const isDrainedAgain = stop?.outcome === 'undone' && node !== undefined && drainCauseOf(node) !== undefined;
     const before = stored.before && isDrainedAgain ? { ...stored.before, keepsDrain: true } : stored.before;
     const turn = { ...stored, before, zone: stored.zone ?? node?.zone } as RollTurn;
-    const { phase } = turn;
+    const { phase, replacement, backOut } = turn;
+    if (terms.treatment === 'replace') {
+      const isUngrown = replacement && replacement.grownAt === undefined && !replacement.call;
+      return {
+        ...turn,
+        backOut: backOut && { ...backOut, stop: undefined },
+        replacement: isUngrown ? undefined : replacement,
+      };
+    }
     // A claimed command may be running still, whatever has become of its node.
     if (!phase || (turn.claim && terms.treatment === 'exec')) return turn;
     // Version 1 kept no times.
@@ -74,19 +84,50 @@ export function resumedRoll(roll: Roll, terms: Terms, nodes: readonly Node[], no
  * Keeps only the turns whose nodes are to be put back. A node whose treatment has begun may be rebooting or half
  * changed, so it is left drained.
  */
-export function cancelledRoll(roll: Roll): { roll: Roll; leftDrained: RollTurn[] } {
+export function cancelledRoll(roll: Roll, isRemote?: boolean): { roll: Roll; leftDrained: RollTurn[] } {
   // A drain of a node that has been undone is somebody else's.
   const begun = roll.left.filter(({ phase, stop }) => phase && stop?.outcome !== 'undone');
   const leftDrained = begun.filter(({ bootId, treatedAt }) => (bootId ?? treatedAt) !== undefined);
   const left = begun
     .filter((turn) => !leftDrained.includes(turn))
-    .map((turn): RollTurn => ({ ...turn, phase: 'returning', stop: undefined }));
+    .map(
+      (turn): RollTurn => ({
+        ...turn,
+        phase: roll.terms?.treatment === 'replace' ? turn.phase : 'returning',
+        stop: undefined,
+      }),
+    );
   const terms = roll.terms ?? { targets: [], treatment: 'drain', maxUnavailable: '1' };
-  return { roll: { ...roll, version: 2, terms, isCancelled: true, left }, leftDrained };
+  return {
+    roll: { ...roll, version: 2, terms: { ...terms, isRemote: terms.isRemote || isRemote }, isCancelled: true, left },
+    leftDrained,
+  };
 }
 
-/** Whether the roll has any of these nodes, done or not. */
+/** Whether a cause has asked for the roll, and has ended before its node was retired. */
+export function hasLostItsCause({ terms, left, isCancelled }: Roll, nodes: readonly Node[]): boolean {
+  if (!terms?.cause || isCancelled) return false;
+  return left.some((turn) => {
+    const node = nodeOfTurn(turn, nodes);
+    const isTooLate = turn.replacement?.call !== undefined || turn.replacement?.shrunkAt !== undefined;
+    return node ? !isTooLate && !causeOfRoll(terms, node) : turn.stop !== undefined;
+  });
+}
+
+/** Makes the turns of these nodes take their extra instances back. Returns undefined if none of them is being replaced. */
+export function undoneRoll(roll: Roll, nodes: readonly Node[], now: number): Roll | undefined {
+  const isUndone = (turn: RollTurn): boolean => turn.phase !== undefined && nodeOfTurn(turn, nodes) !== undefined;
+  if (roll.terms?.treatment !== 'replace' || !roll.left.some(isUndone)) return undefined;
+  const backOut = { at: now, stop: { outcome: 'undone' } } as const;
+  return { ...roll, left: roll.left.map((turn) => (isUndone(turn) ? { ...turn, stop: undefined, backOut } : turn)) };
+}
+
+/** Whether the roll has any of these nodes, done or not. A replacement counts until its turn is over. */
 export function sharesNodes({ left, finished = [] }: Roll, nodes: readonly Node[]): boolean {
   const ids = new Set(nodes.flatMap(({ uid, instanceId }) => [uid, instanceId ?? uid]));
-  return [...left, ...finished].some(({ uid, instanceId }) => ids.has(uid) || ids.has(instanceId ?? uid));
+  const extras = left.flatMap(({ replacement }) => replacement?.member?.instanceId ?? []);
+  return (
+    [...left, ...finished].some(({ uid, instanceId }) => ids.has(uid) || ids.has(instanceId ?? uid)) ||
+    extras.some((id) => ids.has(id))
+  );
 }

@@ -1,7 +1,8 @@
 import { formatDuration } from '../../config/duration.js';
 import type { Reach } from '../../config/schema.js';
 import type { Explained } from '../../model/blocker.js';
-import type { Roll, RollStatus, RollStep, RollTurn, Terms } from '../../model/roll.js';
+import { ownerObject } from '../../model/owner.js';
+import { extraOf, type Roll, type RollStatus, type RollStep, type RollTurn, type Terms } from '../../model/roll.js';
 import { counted, isoTime, shellWord } from '../../printable.js';
 import { SECOND } from '../../time.js';
 
@@ -36,10 +37,11 @@ function commandFor(
 /** `COMMAND` stands for the text of `--exec`. */
 export function commandsFor({ terms, left }: Roll, reach: Reach): Pick<RollStatus, 'resume' | 'cancel'> {
   const cancel = commandFor(terms, left, ['--cancel'], reach);
-  if (!terms || (terms.treatment === 'exec' && !reach.kubectl)) return { cancel };
+  if (!terms || terms.cause || (terms.treatment === 'exec' && !reach.kubectl)) return { cancel };
   const flags = [
-    { drain: [], reboot: ['--reboot'], exec: ['--exec', 'COMMAND'] }[terms.treatment],
+    { drain: [], reboot: ['--reboot'], replace: ['--replace'], exec: ['--exec', 'COMMAND'] }[terms.treatment],
     terms.treatment === 'exec' && terms.waitsForReboot ? ['--wait-for-reboot'] : [],
+    terms.outdated ? ['--outdated'] : [],
     terms.maxUnavailable === '1' ? [] : ['--max-unavailable', terms.maxUnavailable],
     terms.delay ? ['--delay', formatDuration(terms.delay)] : [],
     terms.force ? ['--force'] : [],
@@ -71,11 +73,13 @@ export function statusOfRoll(
     updatedAt: isoTime(roll.updatedAt),
     ...roll.terms?.asker,
     done: roll.done,
-    left: roll.left.map(({ uid, name, zone, phase, beganAt, stop }) => ({
+    left: roll.left.map(({ uid, name, zone, phase, beganAt, stop, replacement }) => ({
       name,
       zone,
       step: steps?.get(uid) ?? (stop ? 'stopped' : phase ? 'draining' : 'waiting'),
       since: beganAt === undefined ? undefined : isoTime(beganAt),
+      owner: replacement && ownerObject(replacement.owner),
+      extra: replacement && extraOf(replacement),
       ...stop,
     })),
     secondsLeft: secondsLeftOf(roll, now),

@@ -1,8 +1,10 @@
-import { isDrainedByHand, isLive, isManual, recordedCauses } from '../../decide/facts/causes.js';
+import { isDrainedByHand, isLive, isManual, recordedCauses, wasUncordoned } from '../../decide/facts/causes.js';
 import { liveliest } from '../../decide/facts/twins.js';
+import { whyPaused, whyReadOnly } from '../../decide/index.js';
 import type { Blocker } from '../../model/blocker.js';
 import type { Machine, Node, Pod, RollMarks } from '../../model/cluster.js';
 import type { NodeUpdate, Snapshot } from '../../model/decision.js';
+import type { NodeOwner, OwnerReply, Unowned } from '../../model/owner.js';
 import type { Cause } from '../../model/record.js';
 import type { Result } from '../../model/result.js';
 import type { FinishedTurn, Life, Roll, RollStep, RollTurn, Terms } from '../../model/roll.js';
@@ -18,6 +20,13 @@ export interface NodeAnswers {
   readonly drivers?: readonly string[] | null;
   /** The node's state in each balancer that lists it, or why they cannot be asked. */
   readonly balancers?: ReadonlyMap<string, string> | string;
+  /** A text says why the owner cannot be read. `readAt` is when the reading began. */
+  readonly owner?: { readonly found: NodeOwner | Unowned | string; readonly readAt: number };
+  /** What would move if the node were drained now, and which pods would then have no node. */
+  readonly fit?: {
+    readonly moved: RollTurn['moved'];
+    readonly misfits: readonly { readonly object: string; readonly message: string; readonly fitsNewNode: boolean }[];
+  };
 }
 export type NodeQuestion = keyof NodeAnswers;
 
@@ -31,6 +40,7 @@ export interface Scene {
   readonly key: string;
   /** Missing once it has ended. */
   readonly roll: Roll | undefined;
+  readonly otherRolls: readonly Roll[];
   /** By node name, and by workload. They are there for the turns that are under way. */
   readonly podsOn: ReadonlyMap<string, readonly Pod[]>;
   readonly replicas: ReadonlyMap<string, readonly Pod[]>;
@@ -38,7 +48,14 @@ export interface Scene {
   readonly runner: string;
   /** False once the runner's time is up. It then begins no turn and no treatment. */
   readonly mayBegin: boolean;
+  /** The runner of an `undo` or a cancellation carries no other turn on, and waits for nothing that only a person can mend. */
+  readonly onlyBacksOut?: boolean;
+  /** By the UID of the Node. */
   readonly drains: ReadonlyMap<string, 'running' | Result>;
+  /** The answer to this runner's call that was stored at that time. */
+  readonly replies: ReadonlyMap<string, OwnerReply & { readonly at: number }>;
+  /** The instances whose lifecycle hook this runner has completed. */
+  readonly released: ReadonlySet<string>;
   readonly treatments: ReadonlyMap<string, Treated>;
   /** The turns whose claim this runner has watched go unrenewed for long enough. */
   readonly staleClaims: ReadonlySet<string>;
@@ -51,14 +68,22 @@ export type OpenScene = Scene & { readonly roll: Roll & { readonly terms: Terms 
 
 export type MarkAction =
   | { readonly kind: 'mark'; readonly node: Node; readonly marks: RollMarks | undefined }
-  | { readonly kind: 'shield'; readonly machine: Machine; readonly key: string | undefined };
+  | {
+      readonly kind: 'mark-machine';
+      readonly machine: Machine;
+      readonly mark: 'shield' | 'deleteMark';
+      readonly key: string | undefined;
+    };
 
 export type RollAction =
   /** Without a roll, this ends it. `text` is said once it is stored. */
   | { readonly kind: 'store'; readonly roll: Roll | undefined; readonly about?: string; readonly text?: string }
   | MarkAction
   | { readonly kind: 'record' | 'restore'; readonly update: NodeUpdate }
-  | { readonly kind: 'drain' | 'treat'; readonly turn: RollTurn; readonly node: Node }
+  | { readonly kind: 'drain'; readonly node: Node }
+  | { readonly kind: 'treat'; readonly turn: RollTurn; readonly node: Node }
+  | { readonly kind: 'call'; readonly turn: RollTurn }
+  | { readonly kind: 'release'; readonly group: string; readonly instanceId: string }
   | { readonly kind: 'ask'; readonly question: NodeQuestion; readonly turn: RollTurn; readonly node: Node | undefined };
 
 /** What one turn comes to. */
@@ -67,6 +92,14 @@ export interface TurnDecision {
   readonly actions?: readonly RollAction[];
   readonly blockers?: readonly Blocker[];
   readonly wakeAt?: number;
+  /** Only a person can end the wait. */
+  readonly isStuck?: boolean;
+}
+
+export type Finder = (turn: Pick<RollTurn, 'uid' | 'name' | 'instanceId'>) => Node | undefined;
+
+export function whyHeld(node: Node | undefined, { cluster }: Scene): Blocker | undefined {
+  return whyReadOnly({ ...cluster, node }) ?? whyPaused({ ...cluster, node });
 }
 
 /** The turn's Node, or the one that its instance has registered since. */
@@ -81,10 +114,18 @@ export function nodeOfTurn(
 
 /** A roll drains a node as `drain` does, with the same cause. */
 export function drainCauseOf(node: Node): Cause | undefined {
-  const isLifted = node.record?.cordon !== undefined && !node.isCordoned;
-  return isLifted
+  return wasUncordoned(node)
     ? undefined
     : recordedCauses(node).find((cause) => isManual(cause) && !cause.kubectl && isLive(cause));
+}
+
+/** The cause under which the roll's node is drained: the one that has asked for the roll, or else a manual one. */
+export function causeOfRoll({ cause: wanted }: Terms, node: Node): Cause | undefined {
+  if (!wanted) return drainCauseOf(node);
+  const isIt = ({ kind, occurrence }: Cause): boolean => kind === wanted.kind && occurrence === wanted.occurrence;
+  return wasUncordoned(node)
+    ? undefined
+    : recordedCauses(node).find((cause) => isIt(cause) && isLive(cause) && !cause.isPutOff);
 }
 
 /** In a roll that only drains, the finished turns whose nodes are no longer drained. */

@@ -1,18 +1,11 @@
-import { isOpen } from '../../decide/facts/causes.js';
-import { afterUpdate, updateFor } from '../../decide/facts/marks.js';
-import { isOurTaint, REGISTERS_WITHIN, standingCordon } from '../../decide/facts/nodes.js';
-import { decide, manualCause, refreshCauses } from '../../decide/index.js';
-import type { Reason } from '../../model/blocker.js';
+import { REGISTERS_WITHIN } from '../../decide/facts/nodes.js';
 import type { Node } from '../../model/cluster.js';
-import type { NodeUpdate, Snapshot } from '../../model/decision.js';
-import type { FinishedTurn, RollStep, RollTurn } from '../../model/roll.js';
-import { decideEndOfDrain } from '../../reconcile/pure/undo.js';
-import { machineFor } from '../../targets/pairing.js';
+import type { RollStep, RollTurn } from '../../model/roll.js';
 import { MINUTE } from '../../time.js';
 import { whyNotAlive } from './life.js';
-import { tally } from './progress.js';
-import { drainCauseOf, type OpenScene, type RollAction, storing, type TurnDecision } from './scene.js';
-import { hasRebooted, type Lack, lackOfNode, lackOfPods } from './whole.js';
+import { drainCauseOf, type OpenScene, storing, type TurnDecision } from './scene.js';
+import { draining, finishTurn, recording, restoring, waitFor, waitWhile } from './steps.js';
+import { hasRebooted, lackOfNode, lackOfPods } from './whole.js';
 
 const FINDS_ROOM_WITHIN = MINUTE;
 
@@ -23,7 +16,8 @@ interface Turning {
   readonly node: Node;
 }
 
-const PHASES: Record<NonNullable<RollTurn['phase']>, (turning: Turning) => TurnDecision> = {
+/** The other phases belong to `replace/`. */
+const PHASES: Partial<Record<NonNullable<RollTurn['phase']>, (turning: Turning) => TurnDecision>> = {
   starting: recordCause,
   draining: drain,
   running: treat,
@@ -54,7 +48,7 @@ export function decideTurn(turn: RollTurn, node: Node | undefined, scene: OpenSc
     return change('returning', { ...renamed, phase: 'returning', backAt: scene.cluster.now });
   }
   const isHeld = phase === 'starting' || phase === 'returning' || node.uid !== turn.uid || drainCauseOf(node);
-  return isHeld ? PHASES[phase]({ scene, turn, node }) : stopForUndo(turn, scene);
+  return isHeld ? (PHASES[phase] ?? recordCause)({ scene, turn, node }) : stopForUndo(turn, scene);
 }
 
 /** What this runner's own command has come to must be stored whatever else holds, even during a pause. */
@@ -71,44 +65,22 @@ export function resultOfTreatment(turn: RollTurn, scene: OpenScene): TurnDecisio
   return { step: 'running', actions: [storing(scene.roll, turn, { ...news, claim: undefined })] };
 }
 
-function stopForUndo(turn: RollTurn, { roll, drains }: OpenScene): TurnDecision {
+function stopForUndo(turn: RollTurn, { roll, drains, cluster }: OpenScene): TurnDecision {
   const result = drains.get(turn.uid);
   if (result === 'running') return { step: 'draining' };
   const refusal = result?.outcome === 'refused' ? result.notes[0] : undefined;
   const stop = refusal
     ? ({ outcome: 'refused', message: `${refusal.object} ${refusal.reason}` } as const)
     : ({ outcome: 'undone' } as const);
-  return { step: 'stopped', actions: [storing(roll, turn, { stop, claim: undefined })] };
-}
-
-function waitFor(step: RollStep, reason: Reason, { name, beganAt = 0 }: RollTurn, wakeAt?: number): TurnDecision {
-  return { step, blockers: [{ ...reason, object: `node/${name}`, since: beganAt }], wakeAt };
-}
-
-function waitWhile(step: RollStep, lacks: readonly Lack[], turn: RollTurn, node?: Node): TurnDecision | undefined {
-  const blockers = lacks.flatMap((lack) => lack.blockers);
-  const actions = lacks.flatMap(({ questions }) =>
-    questions.map((question): RollAction => ({ kind: 'ask', question, turn, node })),
-  );
-  return blockers.length + actions.length > 0 ? { step, blockers, actions } : undefined;
-}
-
-function finish(turn: RollTurn, outcome: FinishedTurn['outcome'], { roll, cluster: { now } }: OpenScene): TurnDecision {
-  const { name, uid, instanceId, beganAt = now } = turn;
-  const left = roll.left.filter((each) => each !== turn);
-  if (roll.isCancelled) return { step: 'recovering', actions: [{ kind: 'store', roll: { ...roll, left } }] };
-  const finished = [...(roll.finished ?? []), { name, uid, instanceId, outcome }];
-  const turnTime = Math.round(((roll.turnTime ?? 0) * (finished.length - 1) + now - beganAt) / finished.length);
-  const next = { ...roll, left, finished, done: roll.done + 1, lastDoneAt: now, turnTime };
-  return {
-    step: 'recovering',
-    actions: [{ kind: 'store', roll: next, about: name, text: `done with node/${name}: ${tally(next)}` }],
-  };
+  const news: Partial<RollTurn> = turn.replacement
+    ? { phase: 'launching', backOut: { stop, at: cluster.now } }
+    : { stop, claim: undefined };
+  return { step: 'stopped', actions: [storing(roll, turn, news)] };
 }
 
 function withoutNode(turn: RollTurn, scene: OpenScene): TurnDecision {
   const { roll, cluster } = scene;
-  if (roll.isCancelled) return finish(turn, 'gone', scene);
+  if (roll.isCancelled) return finishTurn(turn, 'gone', scene);
   // After a treatment, a kubelet may register its Node again.
   if (turn.treatedAt !== undefined) {
     if (turn.lostAt === undefined)
@@ -116,48 +88,27 @@ function withoutNode(turn: RollTurn, scene: OpenScene): TurnDecision {
     const until = turn.lostAt + REGISTERS_WITHIN;
     if (cluster.now < until) return waitFor('returning', { kind: 'node-deleted', until }, turn, until);
   }
-  return waitWhile('moving', [lackOfPods(turn, scene)], turn) ?? finish(turn, 'gone', scene);
+  return waitWhile('moving', [lackOfPods(turn, scene)], turn) ?? finishTurn(turn, 'gone', scene);
 }
 
-function snapshotOf({ scene: { cluster, machines }, node }: Turning): Snapshot {
-  const isMachineDeleting = machineFor(node, machines)?.deletedAt !== undefined;
-  return { ...cluster, node, instanceId: node.instanceId, isMachineDeleting };
-}
-
-/** Writes the cause alone. The drain then needs no cause of its own, so a late copy of the roll cannot begin one. */
-function recordCause(turning: Turning): TurnDecision {
-  const { scene, turn, node } = turning;
-  const { roll, cluster } = scene;
-  const { force, asker } = roll.terms;
-  const wanted = manualCause({ force, asker, surge: roll.terms.surge || cluster.config.surge }, cluster.now);
-  const cause = drainCauseOf(node);
-  if (cause && isOpen(cause) && cause.force === wanted.force && cause.surge === wanted.surge)
-    return { step: 'draining', actions: [storing(roll, turn, { phase: 'draining' })] };
-  const marks = { cordon: standingCordon(node), isOutOfService: node.taints.some(isOurTaint) };
-  const causes = refreshCauses({ ...snapshotOf(turning), incoming: [wanted] });
-  const update = updateFor(node, { ...marks, causes, staysCordoned: true });
-  return { step: 'draining', actions: update ? [{ kind: 'record', update }] : [] };
+function recordCause({ scene, turn, node }: Turning): TurnDecision {
+  return { step: 'draining', actions: recording(node, scene) ?? [storing(scene.roll, turn, { phase: 'draining' })] };
 }
 
 function drain({ scene, turn, node }: Turning): TurnDecision {
   const { roll, drains, cluster, runner } = scene;
-  const result = drains.get(turn.uid);
-  if (result === 'running') return { step: 'draining' };
-  if (drainCauseOf(node)?.state !== 'drained') {
-    if (result?.outcome === 'failed')
-      return {
-        step: 'stopped',
-        actions: [storing(roll, turn, { stop: { outcome: 'failed', message: result.message } })],
-      };
+  if (drains.get(node.uid) === 'running' || drainCauseOf(node)?.state !== 'drained') {
+    const actions = draining(node, scene);
+    if (Array.isArray(actions)) return { step: 'draining', actions };
     return {
-      step: 'draining',
-      actions: result?.outcome === 'started' || result?.outcome === 'blocked' ? [] : [{ kind: 'drain', turn, node }],
+      step: 'stopped',
+      actions: [storing(roll, turn, { stop: { outcome: 'failed', message: actions.failure } })],
     };
   }
 
   const { treatment } = roll.terms;
   if (treatment === 'drain')
-    return waitWhile('moving', [lackOfPods(turn, scene)], turn, node) ?? finish(turn, 'drained', scene);
+    return waitWhile('moving', [lackOfPods(turn, scene)], turn, node) ?? finishTurn(turn, 'drained', scene);
   // A reboot that was thought lost may have come late.
   if (treatment === 'reboot' && hasRebooted(node, turn))
     return { step: 'returning', actions: [storing(roll, turn, { phase: 'ran', ranAt: cluster.now })] };
@@ -185,7 +136,7 @@ function treat({ scene, turn, node }: Turning): TurnDecision {
   });
   // Whoever treated the node was interrupted. Only a reboot proves that it did its work, so otherwise that is done again.
   if (node.uid !== turn.uid || (waitsForReboot && hasRebooted(node, turn))) return goOn('ran');
-  const showsBy = (turn.treatedAt ?? 0) + cluster.config.timings.rebootShowsWithin;
+  const showsBy = (turn.treatedAt ?? 0) + cluster.config.timings.callShowsWithin;
   if (treatment === 'reboot' && cluster.now < showsBy)
     return waitFor('returning', { kind: 'node-not-back', awaits: 'reboot' }, turn, showsBy);
   return whileNotAlive({ scene, turn, node }, false) ?? goOn('starting');
@@ -217,13 +168,13 @@ function awaitLife(turning: Turning): TurnDecision {
 function putBack(turning: Turning): TurnDecision {
   const { scene, turn, node } = turning;
   const { isCancelled } = scene.roll;
-  const { update, blockers } = turn.before?.keepsDrain ? { update: undefined, blockers: [] } : restoring(turning);
+  const { update, blockers } = turn.before?.keepsDrain ? { update: undefined, blockers: [] } : restoring(node, scene);
   if (update) {
     // Time may have passed since the evidence that led here. A node that nothing was done to needs none, as for `undo`.
     const doubt = isCancelled ? undefined : whileNotAlive(turning, false);
     return doubt ?? { step: 'returning', actions: [{ kind: 'restore', update }] };
   }
-  if (isCancelled) return finish(turn, 'restored', scene);
+  if (isCancelled) return finishTurn(turn, 'restored', scene);
   if (blockers.length > 0) return { step: 'returning', blockers };
   if (!node.isReady) return waitFor('returning', { kind: 'node-not-back', awaits: 'ready' }, turn);
   const lacks = [lackOfNode(turn, node, scene), lackOfPods(turn, scene)];
@@ -238,19 +189,7 @@ function putBack(turning: Turning): TurnDecision {
     const stop = { outcome: 'failed', message: 'its pods have no room while the roll is stopped' } as const;
     return { step: 'stopped', actions: [storing(scene.roll, turn, { stop })] };
   }
-  return waitWhile('recovering', lacks, turn, node) ?? finish(turn, node.isCordoned ? 'drained' : 'restored', scene);
-}
-
-/** The one write that ends the roll's drain, and uncordons the node unless something else holds it. */
-function restoring(turning: Turning): { update?: NodeUpdate; blockers: NonNullable<TurnDecision['blockers']> } {
-  const { node } = turning;
-  const ended = decideEndOfDrain(node, { staysCordoned: false });
-  const { actions, blockers, unfinished } = decide({ ...snapshotOf(turning), node: ended ? afterUpdate(ended) : node });
-  const lifted = actions.find(
-    (action): action is NodeUpdate => action.kind === 'update-node' && !action.record?.cordon,
+  return (
+    waitWhile('recovering', lacks, turn, node) ?? finishTurn(turn, node.isCordoned ? 'drained' : 'restored', scene)
   );
-  return {
-    update: lifted ? { ...ended, ...lifted, node, exclude: lifted.exclude ?? ended?.exclude } : ended,
-    blockers: unfinished.includes('restore') ? blockers : [],
-  };
 }

@@ -1,13 +1,11 @@
+import { DAEMON_APPEARS_WITHIN, newTaints } from '../../decide/facts/nodes.js';
 import { hasExited, isDaemonSetPod, workloadOf } from '../../decide/facts/pods.js';
 import { isServing } from '../../decide/facts/replicas.js';
 import type { Blocker } from '../../model/blocker.js';
 import type { Node, Pod } from '../../model/cluster.js';
 import type { RollTurn } from '../../model/roll.js';
-import { MINUTE, SECOND } from '../../time.js';
+import { SECOND } from '../../time.js';
 import type { NodeQuestion, Scene } from './scene.js';
-
-/** A DaemonSet that has made no pod on the node for this long no longer wants one there. */
-const DAEMON_APPEARS_WITHIN = MINUTE;
 
 /** What a turn still waits for, and what must be asked to know that. It is content if both are empty. */
 export interface Lack {
@@ -57,6 +55,26 @@ export function lackOfPods(
 
 /** What a node that is back lacks of what it had before its turn. */
 export function lackOfNode(turn: RollTurn, node: Node, scene: Scene): Lack {
+  const { lacks, questions } = missingOn(turn, node, scene);
+  const since = turn.backAt ?? scene.cluster.now;
+  const blocker = { kind: 'node-not-whole', object: `node/${node.name}`, since, lacks: lacks.join(', ') } as const;
+  return { blockers: lacks.length > 0 ? [blocker] : [], questions };
+}
+
+interface Missing {
+  readonly lacks: string[];
+  readonly questions: NodeQuestion[];
+}
+
+/** A new Node is often tainted until its daemons have set it up. */
+export function lackOfReplacement(turn: RollTurn, { old, fresh }: { old: Node; fresh: Node }, scene: Scene): Missing {
+  if (!fresh.isReady || fresh.isCordoned)
+    return { lacks: [fresh.isReady ? 'an uncordon' : 'a Ready Node'], questions: [] };
+  const { lacks, questions } = missingOn(turn, fresh, scene);
+  return { lacks: [...newTaints(old, fresh).map((key) => `the removal of the taint ${key}`), ...lacks], questions };
+}
+
+function missingOn(turn: RollTurn, node: Node, scene: Scene): Missing {
   const { daemons = [], drivers = [], balancers = [], mayTurnUnhealthy } = turn.before ?? {};
   const answers = scene.answers.get(turn.uid) ?? {};
   const awaitedBalancers = node.isCordoned ? [] : balancers;
@@ -72,10 +90,8 @@ export function lackOfNode(turn: RollTurn, node: Node, scene: Scene): Lack {
       ? [`the word of its load balancers, which cannot be asked: ${states}`]
       : awaitedBalancers.filter((name) => states && !isBack(states.get(name))).map((name) => `its health in ${name}`)),
   ];
-  const since = turn.backAt ?? scene.cluster.now;
   return {
-    blockers:
-      lacks.length > 0 ? [{ kind: 'node-not-whole', object: `node/${node.name}`, since, lacks: lacks.join(', ') }] : [],
+    lacks,
     questions: [
       ...(drivers.length > 0 && answers.drivers === undefined ? (['drivers'] as const) : []),
       ...(awaitedBalancers.length > 0 && !states ? (['balancers'] as const) : []),

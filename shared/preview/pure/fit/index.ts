@@ -42,7 +42,7 @@ export interface Fit {
 export type Estimate = (moves: readonly Move[], alsoLeaving?: readonly string[]) => Fit;
 
 /** Make one estimator for many estimates, because they share its indexes. */
-export function estimatorFor(cluster: ClusterToFit): Estimate {
+export function estimatorFor(cluster: ClusterToFit, { isReplaced = false }: { isReplaced?: boolean } = {}): Estimate {
   const census = new Census(cluster);
   const placer = new Placer(census);
   let autoscalers: ClusterToFit['pods'] | undefined;
@@ -51,8 +51,8 @@ export function estimatorFor(cluster: ClusterToFit): Estimate {
     const names = [...alsoLeaving, ...moves.map(({ pod }) => pod.node)];
     const leaving = new Set(names.flatMap((node) => census.nodeOf({ node }) ?? []));
     const empty = new Layout(census, leaving);
-    const { misfits, stalls } = outcomeOf(new Search(placer, moves, empty), placer);
-    if (!stalls.some(({ cause }) => cause)) return { misfits, stalls, awaitingNodes: [] };
+    const { misfits, stalls } = outcomeOf(new Search(placer, moves, empty, () => isReplaced), placer);
+    if (isReplaced || !stalls.some(({ cause }) => cause)) return { misfits, stalls, awaitingNodes: [] };
 
     autoscalers ??= autoscalersAmong(census.pods);
     // An autoscaler that is left Pending itself adds nothing.

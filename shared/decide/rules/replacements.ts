@@ -1,0 +1,48 @@
+import type { Reason } from '../../model/blocker.js';
+import type { Machine, Node } from '../../model/cluster.js';
+import { type Action, machineOf, type Snapshot } from '../../model/decision.js';
+import { hasPowers } from '../../model/powers.js';
+import type { Cause } from '../../model/record.js';
+import { machineObject } from '../facts/machine-kinds.js';
+import { hasBegunToDrain, newTaints } from '../facts/nodes.js';
+
+// `replaceOn`: a cause lets its node stay in service until another is there.
+
+/**
+ * A voluntary cause waits for a roll to get it a replacement. That touches instances, so a record that a kubelet may have
+ * written only drains.
+ */
+export function awaitsRoll(cause: Cause, node: Node, { config }: Snapshot): boolean {
+  const isWanted = config.replaceOn.some((kind) => kind === cause.kind) && hasPowers(cause);
+  return isWanted && !hasBegunToDrain(node) && !node.shieldedBy?.hasReplacement;
+}
+
+export function askingForRoll(cause: Cause, node: Node, { hasAskedForReplacement }: Snapshot): Action[] {
+  return hasAskedForReplacement ? [] : [{ kind: 'ask-for-replacement', node, cause, needsPlace: true }];
+}
+
+/** The Machine, if its deletion may wait for a successor. Cluster API starts none until the Machine has gone. */
+export function machineAwaitingSuccessor(snapshot: Snapshot): (Machine & { deletedAt: number }) | undefined {
+  const { node, config, now } = snapshot;
+  const machine = machineOf(snapshot);
+  if (!node || !config.replaceOn.includes('machine-deletion') || machine?.owner?.kind !== 'machineset')
+    return undefined;
+  const { deletedAt, hasOurHook, record } = machine;
+  const mayWait = hasOurHook && record?.requestedAt === undefined && !hasBegunToDrain(node);
+  return mayWait && deletedAt !== undefined && now < deletedAt + config.replaceTimeout
+    ? { ...machine, deletedAt }
+    : undefined;
+}
+
+export function whyAwaitingSuccessor(node: Node, snapshot: Snapshot): Reason | undefined {
+  const { now, config, successors } = snapshot;
+  const machine = machineAwaitingSuccessor(snapshot);
+  if (!machine) return undefined;
+  const until = machine.deletedAt + config.replaceTimeout;
+  const mayAppear = successors?.length === 0 && now < machine.deletedAt + config.timings.successorAppearsWithin;
+  if (!successors || mayAppear) return { kind: 'awaiting-replacement', until };
+  const starting = successors.find(
+    ({ node: fresh, lacks }) => !fresh?.isReady || lacks.length > 0 || newTaints(node, fresh).length > 0,
+  );
+  return starting && { kind: 'awaiting-replacement', message: `${machineObject(starting.machine)} is starting`, until };
+}

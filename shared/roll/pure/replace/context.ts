@@ -1,0 +1,107 @@
+import { liveliest } from '../../../decide/facts/twins.js';
+import type { Reason } from '../../../model/blocker.js';
+import type { Node } from '../../../model/cluster.js';
+import { liveMembers, type Member, type NodeOwner, ownerObject } from '../../../model/owner.js';
+import type { Replacement, RollStep, RollTurn } from '../../../model/roll.js';
+import { type OpenScene, storing, type TurnDecision } from '../scene.js';
+
+/** One node's turn in a roll that replaces. */
+export interface Replacing {
+  readonly scene: OpenScene;
+  readonly turn: RollTurn;
+  readonly node: Node | undefined;
+}
+
+export function isBackingOut({ scene, turn }: Replacing): boolean {
+  return turn.backOut !== undefined || scene.roll.isCancelled === true;
+}
+
+export function stepOf(it: Replacing): RollStep {
+  const { phase, replacement } = it.turn;
+  if (isBackingOut(it) && !(replacement?.shrunkAt && isRetiringOld(it.turn))) return 'backing-out';
+  return phase === 'retiring' ? 'retiring' : 'launching';
+}
+
+export function isRetiringOld({ replacement, instanceId }: RollTurn): boolean {
+  return replacement?.retiring !== undefined && replacement.retiring.instanceId === instanceId;
+}
+
+export function change(it: Replacing, news: Partial<RollTurn>, text?: string): TurnDecision {
+  return { step: stepOf(it), actions: [storing(it.scene.roll, it.turn, news, text)] };
+}
+
+export function note(it: Replacing, news: Partial<Replacement>, text?: string): TurnDecision {
+  const { replacement } = it.turn;
+  return change(it, { replacement: replacement && { ...replacement, ...news } }, text);
+}
+
+/** Begins to take the extra instance back. The old node is left as it is. */
+export function backOutTo(
+  it: Replacing,
+  end: Omit<NonNullable<RollTurn['backOut']>, 'at'>,
+  text?: string,
+): TurnDecision {
+  return change(it, { phase: 'launching', backOut: { ...end, at: it.scene.cluster.now } }, text);
+}
+
+export function blockedOn(it: Replacing, object: string, reason: Reason, wakeAt?: number): TurnDecision {
+  return { step: stepOf(it), blockers: [{ ...reason, object, since: it.turn.beganAt ?? 0 }], wakeAt };
+}
+
+/** An owner as it was read after the turn's last call to it. */
+export type Reading = NodeOwner & { readonly readAt: number };
+
+/** Asks about the owner, unless that has been done since the turn last changed it. */
+export function withOwner(it: Replacing, go: (owner: Reading) => TurnDecision): TurnDecision {
+  const { turn, node, scene } = it;
+  const { call, grownAt = 0, shrunkAt = 0 } = turn.replacement ?? {};
+  const { found, readAt = 0 } = scene.answers.get(turn.uid)?.owner ?? {};
+  if (!found || readAt < Math.max(call?.at ?? 0, grownAt, shrunkAt))
+    return { step: stepOf(it), actions: [{ kind: 'ask', question: 'owner', turn, node }] };
+  if (typeof found === 'string')
+    return {
+      ...blockedOn(it, `node/${turn.name}`, { kind: 'owner-unread', message: found }),
+      isStuck: isBackingOut(it),
+    };
+  if ('address' in found) return go({ ...found, readAt });
+  return backOutTo(it, found.isEnding ? { outcome: 'gone' } : { stop: { outcome: 'refused', message: found.refusal } });
+}
+
+/** The replacements that other turns, of any roll, are getting from the same owner. */
+export function peersOf({ scene, turn }: Replacing, { address }: Pick<NodeOwner, 'address'>): Replacement[] {
+  return [scene.roll, ...scene.otherRolls]
+    .flatMap(({ left }) => left.flatMap((other) => (other !== turn && other.replacement) || []))
+    .filter(({ owner }) => ownerObject(owner) === ownerObject(address));
+}
+
+/** Calls to one owner go one at a time, because a group takes no precondition, and so that each one's effect can be told. */
+export function isOwnerInUse(it: Replacing, owner: Pick<NodeOwner, 'address'>): boolean {
+  const { now, config } = it.scene.cluster;
+  return peersOf(it, owner).some(({ call }) => call && now < call.at + config.timings.callShowsWithin);
+}
+
+/** The members that have come since the turn asked for one, and that no turn has taken for its own. */
+export function newcomersOf(it: Replacing, owner: NodeOwner): Member[] {
+  const { replacement, zone } = it.turn;
+  const taken = [it.scene.roll, ...it.scene.otherRolls].flatMap(({ left, finished = [] }) => [
+    ...left.flatMap((turn) => [turn.replacement?.member?.id, turn.replacement?.retiring?.id]),
+    ...finished.map(({ by }) => by?.id),
+  ]);
+  const old = new Set([...(replacement?.known ?? []), ...taken]);
+  const isElsewhere = (member: Member): number => Number(member.zone !== zone);
+  return liveMembers(owner)
+    .filter(({ id }) => !old.has(id))
+    .sort((a, b) => isElsewhere(a) - isElsewhere(b));
+}
+
+export function oldMemberOf({ instanceId }: RollTurn, owner: NodeOwner): Member | undefined {
+  return liveMembers(owner).find((member) => member.instanceId === instanceId);
+}
+
+export function nodeOfMember(member: { instanceId?: string } | undefined, nodes: readonly Node[]): Node | undefined {
+  return member?.instanceId ? liveliest(nodes.filter(({ instanceId }) => instanceId === member.instanceId)) : undefined;
+}
+
+export function referenceToMember({ id, name, instanceId }: Member): NonNullable<Replacement['member']> {
+  return { id, name, instanceId };
+}

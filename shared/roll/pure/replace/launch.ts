@@ -1,0 +1,128 @@
+import { formatDuration } from '../../../config/duration.js';
+import { isInNodeGroupUpdate } from '../../../decide/facts/other-drainers.js';
+import type { Node } from '../../../model/cluster.js';
+import { liveMembers, ownerObject } from '../../../model/owner.js';
+import type { Replacement } from '../../../model/roll.js';
+import { wouldUnbalance } from '../capacity.js';
+import type { RollAction, TurnDecision } from '../scene.js';
+import { lackOfReplacement } from '../whole.js';
+import { claimCall, tokenFor } from './calls.js';
+import {
+  backOutTo,
+  blockedOn,
+  change,
+  isOwnerInUse,
+  newcomersOf,
+  nodeOfMember,
+  note,
+  oldMemberOf,
+  peersOf,
+  type Reading,
+  type Replacing,
+  referenceToMember,
+  withOwner,
+} from './context.js';
+
+/** Gets the node a replacement, and lets its drain begin once that is whole. */
+export function launchFirst(it: Replacing, node: Node): TurnDecision {
+  const { replacement } = it.turn;
+  if (replacement?.grownAt === undefined) return withOwner(it, (owner) => grow(it, owner));
+  const fresh = nodeOfMember(replacement.member, it.scene.cluster.nodes);
+  if (replacement.isWhole)
+    return fresh?.isReady && !fresh.isCordoned ? checkFit(it, node, fresh) : note(it, { isWhole: undefined });
+
+  const { lacks, questions } = fresh
+    ? lackOfReplacement(it.turn, { old: node, fresh }, it.scene)
+    : { lacks: ['a Node'], questions: [] };
+  if (fresh && lacks.length + questions.length === 0)
+    return note(it, { isWhole: true }, `node/${fresh.name} is whole, and takes the place of node/${node.name}`);
+  const asks = questions.map((question): RollAction => ({ kind: 'ask', question, turn: it.turn, node: fresh }));
+  if (lacks.length === 0) return { step: 'launching', actions: asks };
+  const waiting = withOwner(it, (owner) => awaitMember(it, replacement, owner, lacks.join(', ')));
+  return { ...waiting, actions: [...asks, ...(waiting.actions ?? [])] };
+}
+
+function grow(it: Replacing, owner: Reading): TurnDecision {
+  const { turn, scene } = it;
+  const { now, config } = scene.cluster;
+  if (owner.refusal) return backOutTo(it, { stop: { outcome: 'refused', message: owner.refusal } });
+  if (!oldMemberOf(turn, owner)) return backOutTo(it, { outcome: 'gone' });
+  if (it.node && isInNodeGroupUpdate(it.node))
+    return blockedOn(it, ownerObject(owner.address), { kind: 'owner-busy', message: 'EKS is updating its node group' });
+  const { since = now, token = tokenFor(it), resizes, trouble } = turn.replacement ?? {};
+  if (now >= since + config.replaceTimeout) return giveUp(it, trouble ?? 'each one that came was removed again');
+  const zone = owner.launchesInZone && !resizes ? turn.zone : undefined;
+  if (zone && wouldUnbalance(owner, zone) && peersOf(it, owner).some(({ grownAt, shrunkAt }) => grownAt && !shrunkAt))
+    return blockedOn(it, ownerObject(owner.address), {
+      kind: 'owner-changing',
+      message: 'one more instance in this zone would make it rebalance',
+    });
+  const known = owner.members.map(({ id }) => id);
+  return claimCall(
+    it,
+    owner,
+    { kind: 'grow', zone },
+    { ...turn.replacement, owner: owner.address, since, token, known },
+  );
+}
+
+/** The owner has been made one larger. This finds out which member that has brought, for as long as it is not whole. */
+function awaitMember(it: Replacing, replacement: Replacement, owner: Reading, lacks: string): TurnDecision {
+  const { now, config } = it.scene.cluster;
+  const { since, grownAt = 0, member: adopted } = replacement;
+  if (!oldMemberOf(it.turn, owner)) return backOutTo(it, { outcome: 'gone' });
+  const listed = owner.members.find(({ id }) => id === adopted?.id);
+  const member = listed?.state === 'live' ? listed : undefined;
+  const wouldShow = owner.readAt >= grownAt + config.timings.callShowsWithin;
+  if (member && member.instanceId !== adopted?.instanceId) return note(it, { member: referenceToMember(member) });
+  if (adopted && !member && (listed || wouldShow)) return note(it, { member: undefined });
+  const [newcomer] = adopted || isOwnerInUse(it, owner) ? [] : newcomersOf(it, owner);
+  if (newcomer)
+    return note(it, { member: referenceToMember(newcomer) }, `${newcomer.name} is to replace node/${it.turn.name}`);
+  // Somebody has removed the extra one together with its place, as the autoscaler does with an empty node.
+  if (!adopted && wouldShow && liveMembers(owner).length >= owner.size)
+    return claimCall(it, owner, { kind: 'forget' }, replacement);
+
+  const trouble = member ? member.trouble : owner.trouble;
+  const state = adopted ? `${adopted.name} still lacks ${lacks}` : `${ownerObject(owner.address)} has started none`;
+  const message = trouble ? `${state}: ${trouble}` : state;
+  const until = since + config.replaceTimeout;
+  if (now >= until || member?.hasFailed) return giveUp(it, message);
+  return blockedOn(it, `node/${it.turn.name}`, { kind: 'awaiting-replacement', message, until }, until);
+}
+
+function giveUp(it: Replacing, why: string): TurnDecision {
+  const limit = formatDuration(it.scene.cluster.config.replaceTimeout);
+  const message = `it stays in service, because it got no whole replacement within ${limit}: ${why}`;
+  return backOutTo(
+    it,
+    { stop: { outcome: 'failed', message } },
+    `giving up on a replacement for node/${it.turn.name}: ${why}`,
+  );
+}
+
+/** The old node's pods may have changed while the new one started, so they are surveyed again. */
+function checkFit(it: Replacing, old: Node, fresh: Node): TurnDecision {
+  const { turn, scene } = it;
+  const { fit } = scene.answers.get(turn.uid) ?? {};
+  if (!fit) return { step: 'launching', actions: [{ kind: 'ask', question: 'fit', turn, node: old }] };
+  // In the same zone, a pod that has lost its room to others gets some from an autoscaler, as in any drain.
+  const misfits = scene.roll.terms.force
+    ? []
+    : fit.misfits.filter(({ fitsNewNode }) => !fitsNewNode || fresh.zone !== old.zone);
+  const blockers = misfits.map(
+    ({ object, message }) =>
+      ({
+        kind: 'replacement-unfit',
+        object,
+        message,
+        replacement: fresh.name,
+        since: turn.beganAt ?? 0,
+      }) as const,
+  );
+  if (blockers.length > 0) return { step: 'launching', blockers };
+  return change(it, {
+    phase: scene.roll.terms.cause ? 'draining' : 'starting',
+    moved: old.isCordoned ? turn.moved : fit.moved,
+  });
+}

@@ -1,0 +1,158 @@
+import { leavesNoNode } from '../../../decide/facts/nodes.js';
+import { liveMembers, type Member, ownerObject } from '../../../model/owner.js';
+import type { Replacement } from '../../../model/roll.js';
+import { waitingTurn } from '../opening.js';
+import { causeOfRoll, drainCauseOf, type TurnDecision, whyHeld } from '../scene.js';
+import { draining, finishTurn, recording, restoring, waitWhile } from '../steps.js';
+import { lackOfPods } from '../whole.js';
+import { claimCall } from './calls.js';
+import {
+  backOutTo,
+  blockedOn,
+  change,
+  isOwnerInUse,
+  isRetiringOld,
+  newcomersOf,
+  nodeOfMember,
+  note,
+  oldMemberOf,
+  peersOf,
+  type Reading,
+  type Replacing,
+  referenceToMember,
+  stepOf,
+  withOwner,
+} from './context.js';
+
+/** Retires the old node, which is drained. */
+export function retireOld(it: Replacing, replacement: Replacement): TurnDecision {
+  return withOwner(it, (owner) => {
+    const old = oldMemberOf(it.turn, owner);
+    if (!old) return backOutTo(it, { outcome: 'gone' });
+    if (liveMembers(owner).some(({ id }) => id === replacement.member?.id)) return retire(it, replacement, owner, old);
+    const again = {
+      ...replacement,
+      since: it.scene.cluster.now,
+      isWhole: undefined,
+      member: undefined,
+      retiring: undefined,
+    };
+    return change(it, { phase: 'launching', replacement: again }, `the replacement of node/${it.turn.name} has gone`);
+  });
+}
+
+/** Keeps the old node if it is still there, and brings the owner back to its size. */
+export function backOut(it: Replacing): TurnDecision {
+  const { scene, turn, node } = it;
+  const { replacement, phase, before } = turn;
+  if (phase !== 'launching') {
+    const isOurs = node && drainCauseOf(node) && !before?.keepsDrain && !scene.roll.terms.cause;
+    const update = isOurs && restoring(node, scene).update;
+    return update ? { step: stepOf(it), actions: [{ kind: 'restore', update }] } : change(it, { phase: 'launching' });
+  }
+  if (replacement?.grownAt === undefined) return endBackOut(it);
+  if (isRetiringOld(turn)) return note(it, { retiring: undefined });
+  const hold = whyHeld(node, scene);
+  if (hold) return { step: stepOf(it), blockers: [hold], isStuck: true };
+  return withOwner(it, (owner) => removeExtra(it, replacement, owner));
+}
+
+function removeExtra(it: Replacing, replacement: Replacement, owner: Reading): TurnDecision {
+  const { turn, scene } = it;
+  const { retiring, member, grownAt = 0 } = replacement;
+  const live = liveMembers(owner);
+  const isShort = live.length < owner.size;
+  const own = live.find(({ id }) => id === member?.id);
+  const spare = newcomersOf(it, owner).at(-1);
+  // If somebody else has ended the old node, its owner starts a substitute. That one goes, so that no pod moves again.
+  const hasOld = oldMemberOf(turn, owner) !== undefined;
+  const chosen = hasOld ? (own ?? spare) : (spare ?? (isShort ? undefined : own));
+  const extra = retiring ? live.find(({ id }) => id === retiring.id) : chosen;
+  if (extra) return retire(it, replacement, owner, extra);
+  if (retiring) return note(it, { retiring: undefined });
+
+  // Lowering the size just as the owner launches would make it end an instance of its own choice.
+  const until = Math.max(grownAt, hasOld ? 0 : (turn.backOut?.at ?? 0)) + scene.cluster.config.timings.callShowsWithin;
+  if (owner.readAt < until)
+    return blockedOn(it, ownerObject(owner.address), { kind: 'call-unconfirmed', until }, until);
+  return claimCall(it, owner, { kind: isShort ? 'shrink' : 'forget' }, replacement);
+}
+
+function retire(it: Replacing, replacement: Replacement, owner: Reading, member: Member): TurnDecision {
+  const { scene } = it;
+  if (!replacement.retiring) {
+    // Two marked Machines would each be the other's rival.
+    const other = owner.tokens && peersOf(it, owner).find(({ retiring, shrunkAt }) => retiring && !shrunkAt)?.retiring;
+    if (other)
+      return blockedOn(it, ownerObject(owner.address), {
+        kind: 'owner-changing',
+        message: `${other.name} is being retired`,
+      });
+    return isOwnerInUse(it, owner) ? { step: stepOf(it) } : note(it, { retiring: referenceToMember(member) });
+  }
+  const drain = isRetiringOld(it.turn) ? undefined : drainExtra(it, member);
+  if (drain) return drain;
+  if (owner.tokens && scene.machines.find(({ uid }) => uid === member.id)?.deleteMark === undefined) {
+    if (!scene.unmarkable.has(member.id)) return { step: stepOf(it) };
+    const stop = { outcome: 'failed', message: `${member.name} cannot be marked to be deleted first` } as const;
+    return change(it, { stop, replacement: { ...replacement, retiring: undefined } });
+  }
+  return claimCall(it, owner, { kind: 'shrink', member }, replacement);
+}
+
+/** Returns undefined once the extra instance has no Node, or a drained one. */
+function drainExtra(it: Replacing, member: Pick<Member, 'instanceId'>): TurnDecision | undefined {
+  const { scene } = it;
+  const extra = nodeOfMember(member, scene.cluster.nodes);
+  const cause = extra && drainCauseOf(extra);
+  if (!extra || (cause?.state === 'drained' && scene.drains.get(extra.uid) !== 'running')) return undefined;
+  if (!cause && leavesNoNode([extra], scene.cluster.nodes))
+    return blockedOn(it, `node/${extra.name}`, { kind: 'last-node' });
+  const actions = cause ? draining(extra, scene) : recording(extra, scene);
+  if (!actions || Array.isArray(actions)) return { step: stepOf(it), actions };
+  return change(it, {
+    stop: { outcome: 'failed', message: `node/${extra.name} could not be drained: ${actions.failure}` },
+  });
+}
+
+/** The owner's size has been lowered. This sees that the right member goes, and lets it past our lifecycle hook. */
+export function awaitEnd(it: Replacing, replacement: Replacement, shrunkAt: number): TurnDecision {
+  const { scene, turn, node } = it;
+  const isOld = isRetiringOld(turn);
+  const end = (): TurnDecision => (isOld ? finishTurn(turn, 'replaced', scene) : endBackOut(it));
+  if (!replacement.retiring) return end();
+  return withOwner(it, (owner) => {
+    const member = owner.members.find(({ id }) => id === replacement.retiring?.id);
+    if (!member || member.state === 'ended' || scene.released.has(member.id)) return end();
+    const hold = whyHeld(node, scene);
+    if (hold) return { step: stepOf(it), blockers: [hold], isStuck: true };
+    if (member.state === 'held') {
+      // A node that has been put back at the last moment is left to the hook's own drain.
+      if (isOld && node && causeOfRoll(scene.roll.terms, node)?.state !== 'drained') return end();
+      const release = { kind: 'release', group: owner.address.name, instanceId: member.id } as const;
+      return (!isOld && drainExtra(it, member)) || { step: stepOf(it), actions: [release] };
+    }
+    const until = shrunkAt + scene.cluster.config.timings.callShowsWithin;
+    if (member.state === 'leaving' || owner.readAt < until || owner.counted > owner.size)
+      return blockedOn(it, ownerObject(owner.address), {
+        kind: 'owner-changing',
+        message: `${member.name} has yet to go`,
+      });
+
+    // Somebody has raised the size again before the owner had acted, so it now wants every member that it has.
+    if (isOld) return change(it, { phase: 'launching', replacement: undefined });
+    const kept = nodeOfMember(member, scene.cluster.nodes);
+    const update = kept && drainCauseOf(kept) && restoring(kept, scene).update;
+    return update ? { step: stepOf(it), actions: [{ kind: 'restore', update }] } : end();
+  });
+}
+
+function endBackOut(it: Replacing): TurnDecision {
+  const { scene, turn } = it;
+  const { roll } = scene;
+  const { outcome, stop } = turn.backOut ?? {};
+  if (roll.isCancelled) return finishTurn(turn, 'restored', scene);
+  if (outcome) return waitWhile('moving', [lackOfPods(turn, scene)], turn) ?? finishTurn(turn, outcome, scene);
+  const left = roll.left.map((each) => (each === turn ? { ...waitingTurn(turn), stop } : each));
+  return { step: 'stopped', actions: [{ kind: 'store', roll: { ...roll, left } }] };
+}
