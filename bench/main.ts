@@ -12,6 +12,7 @@ import { blockedDrain, startUp } from './idle.js';
 import { largeCheck, largeSweeps, manySpotWarnings } from './large.js';
 import type { Row } from './measure.js';
 import { profiles } from './profile.js';
+import { replacedPool } from './replace.js';
 import { rebootedPool } from './roll.js';
 import { loneReplicas } from './surge.js';
 import { sweeps } from './sweeps.js';
@@ -35,6 +36,7 @@ const PARTS: Record<string, Part> = {
   profile: inSandbox(profiles),
   surge: inSandbox(loneReplicas),
   roll: inSandbox(rebootedPool),
+  replace: inSandbox(replacedPool),
   fleet: inSandbox(fiftySpotWarnings),
   blocked: inSandbox(blockedDrain),
   'drain-growth': inSandbox(drainGrowth),

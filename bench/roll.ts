@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCondition } from '../sandbox/api/objects.js';
 import type { SandboxNode } from '../sandbox/builders/nodes.js';
+import { addZonedDatabase } from '../sandbox/incidents/full-pool.js';
 import { measureOutages } from '../sandbox/incidents/lone-replicas.js';
 import type { Sandbox } from '../sandbox/index.js';
 import { waitFor } from '../sandbox/wait.js';
@@ -14,12 +15,11 @@ const BOOT_MS = 15_000;
 const UNAVOIDABLE = (NODES * (TIMES.stopMs + BOOT_MS + TIMES.startMs)) / 1000;
 const LIMIT = 1.15;
 
-async function stage({ nodes, add }: Sandbox): Promise<SandboxNode[]> {
+async function stage(sandbox: Sandbox): Promise<SandboxNode[]> {
+  const { nodes, add } = sandbox;
   const pool: SandboxNode[] = [];
-  const claims: string[] = [];
   for (const zone of ZONES) {
     pool.push(...(await nodes.addMany(NODES / 3, { labels: { pool: 'a' }, instance: { zone, rebootMs: BOOT_MS } })));
-    claims.push(await add.claim('data-db', { zone }));
   }
   await Promise.all([add.csiPlugin(), add.daemonSet({ name: 'ingress', ...TIMES })]);
   const of = (app: string): object => ({ labelSelector: { matchLabels: { app } } });
@@ -32,21 +32,10 @@ async function stage({ nodes, add }: Sandbox): Promise<SandboxNode[]> {
   const apart = {
     requiredDuringSchedulingIgnoredDuringExecution: [{ ...of('cache'), topologyKey: 'kubernetes.io/hostname' }],
   };
-  const set = {
-    ordinals: { start: Number(claims[0]?.split('-').at(-1)) },
-    podManagementPolicy: 'Parallel',
-    volumeClaimTemplates: [
-      {
-        metadata: { name: 'data' },
-        spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
-      },
-    ],
-  };
-  const containers = [{ name: 'main', image: 'none', volumeMounts: [{ name: 'data', mountPath: '/data' }] }];
   await Promise.all([
     add.deployment({ name: 'web', replicas: 6, ...TIMES, spec: { topologySpreadConstraints: [spread] } }),
     add.deployment({ name: 'cache', replicas: NODES, ...TIMES, spec: { affinity: { podAntiAffinity: apart } } }),
-    add.statefulSet({ name: 'db', replicas: 3, ...TIMES, set, spec: { containers } }),
+    addZonedDatabase(sandbox, TIMES),
   ]);
   for (const name of ['web', 'cache', 'db']) await add.budget({ name, maxUnavailable: 1 });
   for (const name of ['web', 'cache', 'db', 'ingress']) await add.service(name);

@@ -3,6 +3,7 @@ import { openSandbox } from './stage.js';
 import { autoscaler, singleNode, stuckMachine } from './stories/incidents.js';
 import { lifecycle } from './stories/lifecycle.js';
 import { machineHook } from './stories/machine-hook.js';
+import { replace } from './stories/replace.js';
 import { surge } from './stories/surge.js';
 
 const STORIES = new Map<string, (sandbox: Sandbox) => Promise<void>>([
@@ -12,6 +13,7 @@ const STORIES = new Map<string, (sandbox: Sandbox) => Promise<void>>([
   ['machine-hook', machineHook],
   ['single-node', singleNode],
   ['surge', surge],
+  ['replace', replace],
 ]);
 
 const [name = 'lifecycle'] = process.argv.slice(2);
@@ -22,7 +24,7 @@ if (!story) {
 }
 
 try {
-  const sandbox = await openSandbox({ openshift: story !== lifecycle && story !== surge });
+  const sandbox = await openSandbox({ openshift: ![lifecycle, surge, replace].includes(story) });
   await story(sandbox).finally(() => sandbox.stop());
 } catch (error) {
   console.error((error as Error).message);

@@ -13,8 +13,9 @@ export class MachineDeploymentPool extends MachinePool {
   protected readonly machines = this.world.view.clusterApiMachines;
   protected readonly deleteFirst = 'cluster.x-k8s.io/delete-machine';
 
-  async changeTemplate(strategy = 'OnDelete'): Promise<void> {
-    this.generation++;
+  /** With a step of -1, the last change is taken back. */
+  async changeTemplate(strategy = 'OnDelete', step = 1): Promise<void> {
+    this.generation += step;
     const spec = { template: this.setSpec().template, rollout: { strategy: { type: strategy } } };
     await this.world.api.patch('machinedeployments', this.ownerKey, { spec });
   }
@@ -28,7 +29,7 @@ export class MachineDeploymentPool extends MachinePool {
   }
 
   protected async machineManifest(name: string): Promise<Manifest & { spec: object }> {
-    const set = `${this.options.name}-set-${this.generation}`;
+    const set = this.setName;
     await this.world.api
       .create('cluster-api-sets', { metadata: { name: set }, spec: this.setSpec() })
       .catch(ignoring(409));
@@ -40,13 +41,18 @@ export class MachineDeploymentPool extends MachinePool {
     return node ? { phase: 'Running', nodeRef: { name: node.name } } : { phase: 'Provisioning' };
   }
 
-  /** It shrinks its oldest set, and there takes first a Machine that is being deleted already. */
+  /** A Machine that is being deleted already goes first. Then it shrinks its oldest set that is not the present one. */
   protected inDeletionOrder(machines: Machine[]): Machine[] {
     const rank = ({ metadata, status }: Machine): string => {
       const inSet = this.deleteFirst in (metadata.annotations ?? {}) ? 1 : status?.nodeRef ? 3 : 2;
-      return metadata.deletionTimestamp ? '' : `${metadata.labels?.[SET]} ${inSet}`;
+      const set = metadata.labels?.[SET];
+      return metadata.deletionTimestamp ? '' : `${Number(set === this.setName)} ${set} ${inSet}`;
     };
     return machines.sort((a, b) => rank(a).localeCompare(rank(b)));
+  }
+
+  private get setName(): string {
+    return `${this.options.name}-set-${this.generation}`;
   }
 
   private setSpec(): { clusterName: string; selector: object; template: { metadata: object; spec: object } } {

@@ -4,10 +4,13 @@ import { type Evidence, LAG_MS, recordOf } from './evidence.js';
 import { leftOn } from './pod-classes.js';
 import { during, type Roll, rollsIn } from './roll-rules.js';
 
+/** A roll may have the nodes of several pools. This gives each with only those of one. */
 function rollsOn(evidence: Evidence, pool: Pool): Roll[] {
   const isOwn = (name: string): boolean =>
     evidence.history.changes('nodes', name)[0]?.object.metadata.labels?.pool === pool.options.name;
-  return rollsIn(evidence).filter(({ treatment, nodes }) => treatment === 'replace' && nodes.some(isOwn));
+  return rollsIn(evidence)
+    .map((roll) => ({ ...roll, nodes: roll.nodes.filter(isOwn) }))
+    .filter(({ treatment, nodes }) => treatment === 'replace' && nodes.length > 0);
 }
 
 function isWhole(evidence: Evidence, { metadata: { name } }: Node, time: number): boolean {

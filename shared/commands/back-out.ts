@@ -8,7 +8,7 @@ import type { Explained } from '../model/blocker.js';
 import type { Node } from '../model/cluster.js';
 import { type Report, reportOf } from '../model/report.js';
 import { plainResult, type Result } from '../model/result.js';
-import type { Roll } from '../model/roll.js';
+import type { Roll, RollTurn } from '../model/roll.js';
 import { decidingAfresh, type Observer, observing } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { explainExtras } from '../owners/extras.js';
@@ -16,6 +16,7 @@ import { counted } from '../printable.js';
 import type { RollHost } from '../roll/host.js';
 import { cancelledRoll, sharesNodes, undoneRoll } from '../roll/pure/opening.js';
 import { idOfRoll } from '../roll/pure/progress.js';
+import { isRetiringOld } from '../roll/pure/replace/index.js';
 import { drainCauseOf, nodeOfTurn } from '../roll/pure/scene.js';
 import { RollRunner, type RollVerdict } from '../roll/runner.js';
 import { isCalled } from '../targets/choice.js';
@@ -106,7 +107,16 @@ export async function undoReplacements(
   nodes: readonly Node[],
   host: RollHost,
 ): Promise<() => Promise<Map<string, Explained[]>>> {
-  const undo = (roll: Roll): Roll | undefined => undoneRoll(roll, nodes, ports.kube.now());
+  const undo = (roll: Roll): Roll | undefined => {
+    const isTooLate = (turn: RollTurn): boolean =>
+      isRetiringOld(turn) && (turn.replacement?.call ?? turn.replacement?.shrunkAt) !== undefined;
+    const late = roll.left.find((turn) => isTooLate(turn) && nodeOfTurn(turn, nodes));
+    if (late)
+      throw new Refused(
+        `It is too late to keep node/${late.name}, because its owner is being told to retire it. To keep the roll's other nodes, cancel the roll.`,
+      );
+    return undoneRoll(roll, nodes, ports.kube.now());
+  };
   const rolls = [...((await readRolls(ports.kube).catch(unless(403)))?.byKey ?? [])].filter(([, roll]) => undo(roll));
   const told = new Set<string>();
   // The functions may change a roll only if they carry rolls on.

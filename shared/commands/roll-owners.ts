@@ -2,14 +2,14 @@ import { about } from '../decide/facts/subject.js';
 import { isTransient, messageOf } from '../errors.js';
 import type { Blocker } from '../model/blocker.js';
 import type { Node } from '../model/cluster.js';
-import { type NodeOwner, ownerObject } from '../model/owner.js';
+import { type Member, type NodeOwner, ownerObject } from '../model/owner.js';
 import { EXIT, type Report } from '../model/report.js';
 import type { Result } from '../model/result.js';
 import type { RollStatus, Terms } from '../model/roll.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { findOwners, OWNERS } from '../owners/index.js';
-import { obstacleTo } from '../roll/pure/capacity.js';
+import { obstacleTo, zoneToLaunchIn } from '../roll/pure/capacity.js';
 import { explainAll } from '../text/blockers.js';
 import { howItIsReplaced } from '../text/replacing.js';
 import { refused } from './targets.js';
@@ -32,13 +32,17 @@ export async function byOwners(
   const selection: Selection = { nodes: [], refusals: [], notes: [] };
   if (named.length === 0 || (treatment !== 'replace' && !outdated)) return { ...selection, nodes: [...named] };
   const owners = await findOwners(ports, observer, named, { compares: outdated });
-  for (const node of named) {
+  const memberOf = ({ uid, instanceId }: Node): Member | undefined => {
+    const owner = owners.get(uid);
+    return owner && 'address' in owner ? owner.members.find((member) => member.instanceId === instanceId) : undefined;
+  };
+  // An owner with several sets of Machines can lose only those of its oldest.
+  for (const node of named.toSorted((a, b) => (memberOf(a)?.set ?? 0) - (memberOf(b)?.set ?? 0))) {
     const owner = owners.get(node.uid) ?? { refusal: '' };
     const leaveOut = (why: string): number => selection.notes.push(`node/${node.name} is left out, because ${why}.`);
     const snapshot = observer.snapshot({ node });
     if ('address' in owner) {
-      const { isOutdated = 'its owner does not list it' } =
-        owner.members.find(({ instanceId }) => instanceId === node.instanceId) ?? {};
+      const { isOutdated = 'its owner does not list it' } = memberOf(node) ?? {};
       if (!outdated || isOutdated === true) selection.nodes.push(node);
       else if (isOutdated) leaveOut(`it is not known whether it is outdated: ${isOutdated}`);
     } else if (owner.isEnding) leaveOut(owner.refusal);
@@ -79,7 +83,9 @@ export async function foretellReplacements(
   }
   const left = report.roll.left.map((turn) => {
     const owner = ownerOf(turn.name);
-    return owner ? { ...turn, owner: ownerObject(owner.address), how: howItIsReplaced(owner, turn.zone) } : turn;
+    return owner
+      ? { ...turn, owner: ownerObject(owner.address), how: howItIsReplaced(owner, zoneToLaunchIn(owner, turn.zone)) }
+      : turn;
   });
   const roll = { ...report.roll, left, blockers: explainAll(blockers, observer.snapshot(), '') };
   return { ...report, roll, exitCode: blockers.length > 0 ? EXIT.blocked : report.exitCode };

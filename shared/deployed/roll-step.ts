@@ -57,10 +57,10 @@ export function hostFor(ports: FunctionPorts, limits: RollHost['limits']): RollH
   };
 }
 
-/** What `replace` does in a function. */
+/** What `replace` does in a function. If the roll was stored already and has no execution, the sweep gives it one. */
 export async function replaceForCause(ports: FunctionPorts, node: Node, cause: Cause): Promise<void> {
   const opened = await openForCause(ports, node, cause, true);
-  if (opened?.roll.terms?.isRemote) await handOverRoll(ports, opened.key, opened.roll);
+  if (opened?.isNew) await handOverRoll(ports, opened.key, opened.roll);
 }
 
 /** A person's roll needs `remoteRolls`, even if `replaceOn` has given the functions the same rights. */

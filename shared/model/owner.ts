@@ -46,6 +46,7 @@ export interface NodeOwner {
   /** The tokens of the replacements for which its size has been raised. Only an owner of Machines keeps them. */
   readonly tokens?: readonly string[];
   readonly version?: string;
+  readonly isMissing?: boolean;
   /** Why it must be left alone for now, why it can never replace a node, and why its last launch failed. */
   readonly busy?: string;
   readonly refusal?: string;
@@ -86,5 +87,5 @@ export function liveMembers({ members }: Pick<NodeOwner, 'members'>): Member[] {
 
 export function missingOwner(address: OwnerAddress): NodeOwner {
   const refusal = `its owner, ${ownerObject(address)}, does not exist`;
-  return { address, size: 0, min: 0, max: 0, members: [], counted: 0, refusal };
+  return { address, size: 0, min: 0, max: 0, members: [], counted: 0, isMissing: true, refusal };
 }

@@ -110,6 +110,8 @@ const turnSchema = z.looseObject({
   /** Why the roll has stopped at this node. Running the command again clears it. */
   stop: stopSchema.optional(),
   replacement: replacementSchema.optional(),
+  /** The node's drain is this turn's, so the turn ends it if it has to wait for a replacement again, or backs out. */
+  hasDrained: z.boolean().optional(),
   /** The turn is taking its extra instance back. It then ends with `outcome`, stops with `stop`, or else begins again. */
   backOut: z.object({ at: instant, outcome: z.literal('gone').optional(), stop: stopSchema.optional() }).optional(),
 });

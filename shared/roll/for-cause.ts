@@ -21,7 +21,7 @@ export async function openForCause(
   node: Node,
   { kind, occurrence }: Cause,
   isRemote: boolean,
-): Promise<{ key: string; roll: Roll } | undefined> {
+): Promise<{ key: string; roll: Roll; isNew?: boolean } | undefined> {
   const key = digest(`${node.instanceId} ${kind} ${occurrence}`);
   const terms = {
     targets: [node.name],
@@ -39,7 +39,7 @@ export async function openForCause(
     const roll = newRoll(terms, [node], [node], ports.kube.now());
     if (!(await swapRoll(ports.kube, rolls, key, roll))) continue;
     await noteStart(ports, key, roll);
-    return { key, roll };
+    return { key, roll, isNew: true };
   }
 }
 

@@ -64,12 +64,11 @@ export function replacingWords(blocker: ReplacingReason, target: string): Words 
   }
 }
 
-/** For `--dry-run`. */
-export function howItIsReplaced({ tokens, launchesInZone, size }: NodeOwner, zone: string | undefined): string {
+/** For `--dry-run`. `zone` is the one to launch in, if that can be chosen. */
+export function howItIsReplaced({ tokens, size }: NodeOwner, zone: string | undefined): string {
   if (tokens) return `raise replicas from ${size} to ${size + 1}, then mark its Machine and lower them`;
-  const launch =
-    launchesInZone && zone
-      ? `launch in ${zone}`
-      : `raise the size from ${size} to ${size + 1}, in a zone of the group's choice`;
+  const launch = zone
+    ? `launch in ${zone}`
+    : `raise the size from ${size} to ${size + 1}, in a zone of the group's choice`;
   return `${launch}, then terminate it with a decrement`;
 }

@@ -225,6 +225,15 @@ describe('the generated snapshots reach', () => {
       'node-not-whole',
       'roll-claimed',
       'roll-delay',
+      ...[
+        'awaiting-replacement',
+        'replacement-unfit',
+        'no-owner',
+        'another-chosen',
+        'call-unconfirmed',
+        'extra-instance',
+      ],
+      ...['owner-at-limit', 'owner-busy', 'owner-changing', 'owner-unread'],
     ];
     const decided = BLOCKER_KINDS.filter((kind) => !fromCommands.includes(kind));
     expect(unreached(decided, reachedBy, [...decisions, ...rare])).toEqual([]);

@@ -73,10 +73,8 @@ rule('takes the next node only when the last is whole', ['record'], ({ terms, hi
 
 rule('marks the nodes before it drains one', ['record'], ({ terms, roll, nodes }, node) => {
   const waiting = roll.left.filter(({ phase, stop, name }) => !phase && !stop && nodes.has(name));
-  const kind = terms.treatment === 'drain' ? 'taint' : undefined;
-  return (
-    rollMarksOf(node)?.kind === 'shields' && waiting.every(({ name }) => rollMarksOf(nodes.get(name))?.kind === kind)
-  );
+  const isTainted = ({ name }) => rollMarksOf(nodes.get(name))?.isTainted === true;
+  return rollMarksOf(node)?.isShielded && waiting.every((turn) => isTainted(turn) === (terms.treatment === 'drain'));
 });
 
 rule('treats only a drained node, and never twice at once', ['treat'], ({ running, hidden }, node) => {

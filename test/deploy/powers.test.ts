@@ -6,12 +6,15 @@ import { OUR_HOOK } from '../../sandbox/safety/machine-rules.js';
 import { AWAITS_TURN, SHIELDS } from '../../sandbox/safety/roll-rules.js';
 import { HAS_POLICIES, installAccount, useSandbox } from '../support/sandbox.js';
 
-const world = await useSandbox({ openshift: true, otherMachines: 'v1beta2', installed: false });
+const world = await useSandbox({ openshift: true, otherMachines: 'v1beta2', owners: true, installed: false });
 const { sandbox, nodes, openshift, api } = world;
 const { machines } = sandbox;
 
 const OPENSHIFT = '/apis/machine.openshift.io/v1beta1/namespaces/openshift-machine-api/machines';
 const CLUSTER_API = '/apis/cluster.x-k8s.io/v1beta2/namespaces/default/machines';
+const SET = '/apis/machine.openshift.io/v1beta1/namespaces/openshift-machine-api/machinesets/set';
+const DEPLOYMENT = '/apis/cluster.x-k8s.io/v1beta2/namespaces/default/machinedeployments/deployment';
+const DELETE_FIRST = 'machine.openshift.io/delete-machine';
 const CLAIMS = '/apis/karpenter.sh/v1/nodeclaims';
 const ROLLS = '/api/v1/namespaces/kube-system/configmaps/drainward-rolls';
 const CLUSTER_API_LISTS = [
@@ -59,6 +62,14 @@ const WRITES = [
   ],
   ['mark a Node as awaiting its turn', '/api/v1/nodes/bare', awaiting('PreferNoSchedule'), ['remoteRolls']],
   ['give that taint a harsher effect', '/api/v1/nodes/bare', awaiting('NoExecute')],
+  ['mark a Machine to be deleted first', `${OPENSHIFT}/plain`, annotate(DELETE_FIRST, 'drainward/a'), ['remoteRolls']],
+  ['take that mark off', `${OPENSHIFT}/set-1`, annotate(DELETE_FIRST, null), []],
+  ["take the autoscaler's off", `${OPENSHIFT}/set-2`, annotate(DELETE_FIRST, null)],
+  ['give a MachineSet one more', SET, { spec: { replicas: 3 } }, ['remoteRolls']],
+  ['give it two fewer', SET, { spec: { replicas: 0 } }],
+  ['change its template', SET, { spec: { template: { metadata: { labels: { a: 'b' } } } } }],
+  ['give a MachineDeployment one more', DEPLOYMENT, { spec: { replicas: 1 } }, ['remoteRolls', 'cluster-api']],
+  ['pause it', DEPLOYMENT, { spec: { paused: true } }],
   ["store a roll's progress", ROLLS, { data: { a: '{}' } }, ['remoteRolls']],
   ['set any other annotation on a claim', `${CLAIMS}/claim`, annotate('karpenter.sh/do-not-disrupt')],
 ];
@@ -100,7 +111,11 @@ it
       .addNodeClaim(going, { name: 'claim' })
       .then(() => Promise.all([machines.delete('claim'), api.delete('nodes', 'going')])),
     machines.addNodeClaim(staying),
+    sandbox.pools.machineSet({ name: 'set', size: 2 }),
+    sandbox.pools.machineDeployment({ name: 'deployment', size: 0 }),
   ]);
+  await api.patch('machines', 'openshift-machine-api/set-1', annotate(DELETE_FIRST, 'drainward/a'));
+  await api.patch('machines', 'openshift-machine-api/set-2', annotate(DELETE_FIRST, 'true'));
   const config = {
     machineHook: keys.includes('machineHook'),
     remoteRolls: keys.includes('remoteRolls'),

@@ -81,6 +81,33 @@ describe('a group', () => {
     expect(zonesOf(pool)).toEqual([ZONES[0], ZONES[0], ZONES[1], ZONES[1]]);
   });
 
+  it('chooses the zone itself where a launch beside the old node would make it rebalance', async () => {
+    const pool = await stage('group', { size: 3, zones: ZONES.slice(0, 2) });
+    expect(await cli(['roll', pool.nodes[0].name, '--replace'])).toExitWith(0);
+    expect([zonesOf(pool), pool.rebalanced, pool.launched.length]).toEqual([[ZONES[0], ZONES[1], ZONES[1]], [], 1]);
+  });
+
+  it('has its old node put back, and goes on with another, if the replacement is lost in the middle of the drain', async () => {
+    const pool = await stage('group');
+    const [old] = pool.nodes;
+    await add.pod({ name: 'bare', on: old.name, bare: true });
+    const run = start(['roll', old.name, '--replace']);
+    await expect.poll(() => blockedBy('bare-pod')(run)).toBe(true);
+    pool.isDown = true;
+    const { instanceId } = pool.launched[0];
+    await sandbox.kubelets.setHealth(pool.nodeOf(instanceId).metadata.name, 'silent');
+    await expect.poll(() => isCordoned(old)).toBe(false);
+    aws.terminate(instanceId);
+    await Promise.all([api.delete('pods', 'bare'), api.delete('nodes', pool.nodeOf(instanceId).metadata.name)]);
+    for (const pod of add
+      .podsOf(pool.name)
+      .filter(({ spec }) => !pool.nodes.some(({ name }) => name === spec.nodeName)))
+      await api.delete('pods', keyOf(pod), { gracePeriodSeconds: 0 });
+    pool.isDown = false;
+    expect(await run.done).toExitWith(0);
+    expect([pool.state(), pool.launched.length]).toEqual([{ size: 2, old: 1, fresh: 1, ready: 2 }, 2]);
+  });
+
   it('has several nodes replaced at once, but only after the first replacement is whole', async () => {
     const pool = await stage('group', { size: 3, bootMs: 1500, startMs: 1500, kind: 'mixed' });
     expect(await cli(pool.roll('--replace', '--max-unavailable', '3'))).toExitWith(0);
@@ -230,12 +257,44 @@ describe('an owner of Machines', () => {
         metadata: { annotations: { 'machine.openshift.io/delete-machine': value } },
       });
     await annotate('theirs');
+    await stopAt(start(['roll', old.name, '--replace']), blockedBy('another-chosen'));
+    expect(pool.size).toBe(2);
+
+    await Promise.all([annotate(null), add.pod({ name: 'bare', on: old.name, bare: true })]);
     const run = start(['roll', old.name, '--replace']);
+    await expect.poll(() => blockedBy('bare-pod')(run)).toBe(true);
+    await annotate('theirs');
+    await api.delete('pods', 'bare');
     await expect.poll(() => blockedBy('another-chosen')(run)).toBe(true);
     expect(pool.size).toBe(3);
     await annotate(null);
     expect(await run.done).toExitWith(0);
     expect(pool.retired.map(({ instanceId }) => instanceId)).toEqual([old.instanceId]);
+  });
+
+  it('gets back to its size when the Machines of two rolls have both failed', async () => {
+    const pool = await stage('machineSet');
+    Object.assign(pool, { failure: 'the quota is used up', isDown: true });
+    const runs = pool.nodes.map(({ name }) => start(['roll', name, '--replace']));
+    await expect.poll(() => pool.size).toBe(4);
+    pool.isDown = false;
+    for (const run of runs) expect(await run.done).toExitWith(1);
+    await expect.poll(() => [pool.size, sandbox.view.machines.all().length]).toEqual([2, 2]);
+  });
+
+  it('with OnDelete says to put the template back after a bad image, and can then be cancelled', async () => {
+    const pool = await stage('machineDeployment');
+    await pool.changeTemplate();
+    pool.image = 'never-joins';
+    world.configure({ replaceTimeout: '2s' });
+    const run = await cli(pool.roll('--replace', '--outdated'));
+    expect([run.status, run.stdout]).toEqual([
+      1,
+      expect.stringContaining('Put the template back, and cancel the roll'),
+    ]);
+    await pool.changeTemplate('OnDelete', -1);
+    expect(await cli(pool.roll('--cancel'))).toExitWith(0);
+    await expect.poll(pool.state).toEqual(asBefore(2));
   });
 
   it('is left alone during its own rollout', async () => {

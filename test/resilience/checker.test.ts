@@ -108,7 +108,7 @@ async function fence({ count = 1, others = 2, health = 'silent', instance = {} }
 const FENCING = { fenceAfterMs: 0, maxVoluntaryDrains: '100%' };
 
 async function storeRoll(key, pool, terms = {}) {
-  const left = pool.map(({ name }) => ({ name }));
+  const left = pool.map(({ name, replacement }) => ({ name, replacement }));
   const roll = { startedAt: inSeconds(0), done: 0, left, terms: { treatment: 'exec', maxUnavailable: '1', ...terms } };
   await rogue
     .create('configmaps', { metadata: { name: 'drainward-rolls', namespace: 'kube-system' } })
@@ -737,7 +737,61 @@ const BREACHES = [
       await rogue.patch('configmaps', 'kube-system/drainward-rolls', { data: { one: null } });
     },
   ],
+  [
+    'No pod leaves before its replacement node is whole',
+    'a cordon while the new node boots',
+    async () => {
+      const { pool, node } = await replacing();
+      pool.image = 'never-ready';
+      pool.resize(2);
+      await waitFor(() => pool.launched[0] && pool.nodeOf(pool.launched[0].instanceId));
+      const shields = Object.fromEntries(SHIELDS.map((key) => [key, 'true']));
+      await api.patch('nodes', node.name, { metadata: { annotations: shields } });
+      await rogue.patch('nodes', node.name, {
+        metadata: { annotations: record(node, 'manual') },
+        spec: { unschedulable: true },
+      });
+    },
+  ],
+  [
+    'A node has at most one extra instance',
+    'a second launch',
+    async () => {
+      const { pool } = await replacing();
+      for (const size of [2, 3]) pool.resize(size);
+    },
+  ],
+  [
+    'An owner ends at its size',
+    'a roll that ends with its extra instance',
+    async () => {
+      (await replacing()).pool.resize(2);
+      await rogue.patch('configmaps', 'kube-system/drainward-rolls', { data: { one: null } });
+    },
+  ],
+  [
+    'Only the chosen node is retired, and only when drained',
+    'leaving the choice to the group',
+    async () => (await replacing({ size: 2 })).pool.resize(1),
+  ],
+  [
+    'Only the chosen node is retired, and only when drained',
+    'retiring a node with a pod',
+    async () => {
+      const { pool, node } = await replacing();
+      await add.pod({ name: 'app', on: node.name });
+      pool.retire(aws.instance(node.instanceId), true);
+    },
+  ],
 ];
+
+/** A group, and a stored roll that is replacing its last node. */
+async function replacing({ size = 1 } = {}) {
+  const [pool] = await Promise.all([sandbox.pools.group({ name: 'pool', size }), nodes.add()]);
+  const node = pool.nodes.find(({ instanceId }) => instanceId === pool.instances.at(-1).id);
+  await storeRoll('one', [{ ...node, replacement: {} }], { treatment: 'replace' });
+  return { pool, node };
+}
 
 it('has a breach for every rule', () => {
   expect([...new Set(BREACHES.map(([rule]) => rule))]).toEqual(Object.keys(RULES));

@@ -58,8 +58,9 @@ export async function runReplacements(sandbox, token, seeds) {
     };
 
     const hasLaunched = waitFor(() => pool.launched.length > 0, { timeoutMs: 600_000 });
-    const grows =
-      seed % 3 === 1 && hasLaunched.then(() => sleep(killTime(9) / 2)).then(() => count('scale-ups') && pool.scaleUp());
+    const grows = seed % 3 === 1;
+    const grown =
+      grows && hasLaunched.then(() => sleep(killTime(9) / 2)).then(() => count('scale-ups') && pool.scaleUp());
     if (isCancelled) {
       for (let run = 0; pool.launched.length === 0; run++) await once(`first ${run}`, request, 3000 + killTime(run));
       count('cancellations');
@@ -69,7 +70,7 @@ export async function runReplacements(sandbox, token, seeds) {
       await repeat('roll', request, seed % 2 ? 3 : 0);
       await copy;
     }
-    await grows;
+    await grown;
 
     // SetDesiredCapacity takes no precondition, so the autoscaler's instance can be taken for ours. Nothing leaks by that.
     const wasResized = sandbox.aws.calls.some(

@@ -102,7 +102,7 @@ export class RollWorld {
       // A turn goes by the UID that its Node had at first.
       const uid = `uid-${name}`;
       if (treatments.get(uid) === 'running') return void treatments.set(uid, {});
-      if (drains.get(uid) === 'running') return void this.drain({ name, uid }, drains);
+      if (drains.get(node.uid) === 'running') return void this.drain(node, drains);
     }
     if (hidden.isEnding) this.nodes.delete(name);
     else if (hidden.isBooting) {

@@ -338,7 +338,7 @@ it.for(ROWS.filter((row) => isAtLeast(row[4]?.since ?? 0) && (row[0] !== 'surge-
 );
 
 /** The tests of rolls paste this one. */
-const ELSEWHERE = ['not-ready-elsewhere'];
+const ELSEWHERE = ['replacement-unfit', 'extra-instance', 'not-ready-elsewhere'];
 
 it('has a row for each kind whose remedy is a command', () => {
   const fields = {

@@ -21,6 +21,11 @@ export function askingForRoll(cause: Cause, node: Node, { hasAskedForReplacement
   return hasAskedForReplacement ? [] : [{ kind: 'ask-for-replacement', node, cause, needsPlace: true }];
 }
 
+/** Half of the Machine hook's time is kept for the drain. */
+function endOfWait(deletedAt: number, { config }: Snapshot): number {
+  return deletedAt + Math.min(config.replaceTimeout, config.maxDrainTime / 2);
+}
+
 /** The Machine, if its deletion may wait for a successor. Cluster API starts none until the Machine has gone. */
 export function machineAwaitingSuccessor(snapshot: Snapshot): (Machine & { deletedAt: number }) | undefined {
   const { node, config, now } = snapshot;
@@ -29,7 +34,7 @@ export function machineAwaitingSuccessor(snapshot: Snapshot): (Machine & { delet
     return undefined;
   const { deletedAt, hasOurHook, record } = machine;
   const mayWait = hasOurHook && record?.requestedAt === undefined && !hasBegunToDrain(node);
-  return mayWait && deletedAt !== undefined && now < deletedAt + config.replaceTimeout
+  return mayWait && deletedAt !== undefined && now < endOfWait(deletedAt, snapshot)
     ? { ...machine, deletedAt }
     : undefined;
 }
@@ -38,7 +43,7 @@ export function whyAwaitingSuccessor(node: Node, snapshot: Snapshot): Reason | u
   const { now, config, successors } = snapshot;
   const machine = machineAwaitingSuccessor(snapshot);
   if (!machine) return undefined;
-  const until = machine.deletedAt + config.replaceTimeout;
+  const until = endOfWait(machine.deletedAt, snapshot);
   const mayAppear = successors?.length === 0 && now < machine.deletedAt + config.timings.successorAppearsWithin;
   if (!successors || mayAppear) return { kind: 'awaiting-replacement', until };
   const starting = successors.find(

@@ -17,15 +17,24 @@ export function obstacleTo({ kind, member }: Pick<OwnerCall, 'kind' | 'member'>,
   return owner.tokens && whyAnotherMayGo(member, owner);
 }
 
+/** A live Machine that the owner might delete instead of this one. It does not matter which of two that have failed goes. */
+export function rivalOf(chosen: Member, owner: NodeOwner): Member | undefined {
+  const isRival = ({ id, goesFirst, hasFailed, set = 0 }: Member): boolean =>
+    id !== chosen.id && ((goesFirst === true && !(hasFailed && chosen.hasFailed)) || set < (chosen.set ?? 0));
+  return liveMembers(owner).find(isRival);
+}
+
 /** An owner of Machines is told only its new size, and deletes as many as it then has too many. */
-function whyAnotherMayGo(chosen: Member, { members, counted, size }: NodeOwner): Reason | undefined {
-  const rivals = members.filter(
-    (other) =>
-      other.id !== chosen.id && (other.goesFirst || (other.state === 'live' && (other.set ?? 0) < (chosen.set ?? 0))),
-  );
-  const live = rivals.filter(({ state }) => state === 'live');
-  if (live[0]) return { kind: 'another-chosen', other: live[0].name };
-  return rivals.length === counted - size ? undefined : { kind: 'owner-changing' };
+function whyAnotherMayGo(chosen: Member, owner: NodeOwner): Reason | undefined {
+  const rival = rivalOf(chosen, owner);
+  if (rival) return { kind: 'another-chosen', other: rival.name };
+  const deleting = owner.members.filter(({ state, goesFirst }) => state !== 'live' && goesFirst);
+  return deleting.length === owner.counted - owner.size ? undefined : { kind: 'owner-changing' };
+}
+
+/** Without a zone, the owner's size is raised, and a group then launches where it has the fewest. */
+export function zoneToLaunchIn(owner: NodeOwner, zone: string | undefined): string | undefined {
+  return owner.launchesInZone && !wouldUnbalance(owner, zone) ? zone : undefined;
 }
 
 /** Whether one more instance in this zone would make the group move one of its own choice to another zone. */

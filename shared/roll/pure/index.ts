@@ -11,9 +11,9 @@ import { cancelledRoll, hasLostItsCause } from './opening.js';
 import { mostAtOnce } from './progress.js';
 import { decideReplacing } from './replace/index.js';
 import {
-  type Finder,
   isUnderWay,
   lapsedTurns,
+  type NodeFinder,
   nodeOfTurn,
   type OpenScene,
   type RollAction,
@@ -75,7 +75,7 @@ export function decideRoll(given: Scene): RollDecision {
 }
 
 /** A pool may have thousands of nodes, so they are not searched once for each turn. */
-function finder(nodes: readonly Node[]): Finder {
+function finder(nodes: readonly Node[]): NodeFinder {
   const byInstance = groupBy(nodes, ({ instanceId, name }) => instanceId ?? name);
   return (turn) => nodeOfTurn(turn, byInstance.get(turn.instanceId ?? turn.name) ?? []);
 }
@@ -88,7 +88,7 @@ function decideUnlessHeld(turn: RollTurn, node: Node | undefined, scene: OpenSce
 }
 
 /** A roll that only drains leaves its nodes drained, and stops if one of them no longer is. */
-function lapses(scene: OpenScene, nodeOf: Finder): RollAction[] {
+function lapses(scene: OpenScene, nodeOf: NodeFinder): RollAction[] {
   const { roll } = scene;
   const lapsed = lapsedTurns(roll, nodeOf);
   if (lapsed.length === 0 || roll.isCancelled || whyHeld(undefined, scene)) return [];
@@ -108,7 +108,7 @@ function lapses(scene: OpenScene, nodeOf: Finder): RollAction[] {
 }
 
 /** The turn that begins next, if the roll has room for one. The nodes that are out together are of one zone. */
-function nextTurn(scene: OpenScene, nodeOf: Finder): [RollTurn, TurnDecision] | undefined {
+function nextTurn(scene: OpenScene, nodeOf: NodeFinder): [RollTurn, TurnDecision] | undefined {
   const { roll, cluster } = scene;
   const out = roll.left.filter(({ phase }) => phase);
   const replaces = roll.terms.treatment === 'replace';

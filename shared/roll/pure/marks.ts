@@ -2,11 +2,11 @@ import { rollMarksOf, rollOfMark } from '../../decide/facts/nodes.js';
 import type { Machine, Node, RollMarks } from '../../model/cluster.js';
 import { machineFor } from '../../targets/pairing.js';
 import { nodeOfMember } from './replace/index.js';
-import { type Finder, type MarkAction, type Scene, whyHeld } from './scene.js';
+import { type MarkAction, type NodeFinder, type Scene, whyHeld } from './scene.js';
 
 const FLAGS = ['isShielded', 'isTainted', 'hasReplacement'] as const;
 
-function wantedOnNodes({ key, roll, cluster }: Scene, nodeOf: Finder): Map<Node | undefined, RollMarks> {
+function wantedOnNodes({ key, roll, cluster }: Scene, nodeOf: NodeFinder): Map<Node | undefined, RollMarks> {
   const wanted = new Map<Node | undefined, RollMarks>();
   if (!roll?.terms || roll.isCancelled) return wanted;
   const { treatment, cause } = roll.terms;
@@ -24,7 +24,7 @@ function wantedOnNodes({ key, roll, cluster }: Scene, nodeOf: Finder): Map<Node 
 }
 
 /** The writes that give each Node and Machine the marks that it should have now. Taking marks away is always allowed. */
-export function markActions(scene: Scene, nodeOf: Finder): MarkAction[] {
+export function markActions(scene: Scene, nodeOf: NodeFinder): MarkAction[] {
   const { key, roll, cluster, machines, unmarkable } = scene;
   const wanted = wantedOnNodes(scene, nodeOf);
   const onNodes = cluster.nodes.flatMap((node): MarkAction[] => {

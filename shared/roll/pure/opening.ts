@@ -31,7 +31,7 @@ export function newRoll(
     const before = turn.before && { ...turn.before, daemons: [], drivers: [], balancers: [] };
     return turn.phase ? [{ ...turn, moved: [], before }] : [];
   });
-  const others = chosen.filter((node) => !begun.some((turn) => nodeOfTurn(turn, [node])));
+  const others = chosen.filter((node) => !sharesNodes({ left: begun }, [node]));
   const inOrder = [...groupBy(others, ({ zone = '' }) => zone).values()].flat().map(waitingTurn);
   return { version: 2, startedAt: now, updatedAt: now, terms, done: 0, left: [...begun, ...inOrder] };
 }
@@ -123,7 +123,7 @@ export function undoneRoll(roll: Roll, nodes: readonly Node[], now: number): Rol
 }
 
 /** Whether the roll has any of these nodes, done or not. A replacement counts until its turn is over. */
-export function sharesNodes({ left, finished = [] }: Roll, nodes: readonly Node[]): boolean {
+export function sharesNodes({ left, finished = [] }: Pick<Roll, 'left' | 'finished'>, nodes: readonly Node[]): boolean {
   const ids = new Set(nodes.flatMap(({ uid, instanceId }) => [uid, instanceId ?? uid]));
   const extras = left.flatMap(({ replacement }) => replacement?.member?.instanceId ?? []);
   return (

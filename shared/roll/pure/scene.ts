@@ -96,7 +96,7 @@ export interface TurnDecision {
   readonly isStuck?: boolean;
 }
 
-export type Finder = (turn: Pick<RollTurn, 'uid' | 'name' | 'instanceId'>) => Node | undefined;
+export type NodeFinder = (turn: Pick<RollTurn, 'uid' | 'name' | 'instanceId'>) => Node | undefined;
 
 export function whyHeld(node: Node | undefined, { cluster }: Scene): Blocker | undefined {
   return whyReadOnly({ ...cluster, node }) ?? whyPaused({ ...cluster, node });

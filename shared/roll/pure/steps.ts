@@ -44,7 +44,8 @@ export function finishTurn(
   const { name, uid, instanceId, beganAt = now, replacement } = turn;
   const left = roll.left.filter((each) => each !== turn);
   if (roll.isCancelled) return { step: 'recovering', actions: [{ kind: 'store', roll: { ...roll, left } }] };
-  const finished = [...(roll.finished ?? []), { name, uid, instanceId, outcome, by: replacement?.member }];
+  const by = replacement?.member?.id === replacement?.retiring?.id ? undefined : replacement?.member;
+  const finished = [...(roll.finished ?? []), { name, uid, instanceId, outcome, by }];
   const turnTime = Math.round(((roll.turnTime ?? 0) * (finished.length - 1) + now - beganAt) / finished.length);
   const next = { ...roll, left, finished, done: roll.done + 1, lastDoneAt: now, turnTime };
   return {

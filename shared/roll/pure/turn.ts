@@ -73,7 +73,7 @@ function stopForUndo(turn: RollTurn, { roll, drains, cluster }: OpenScene): Turn
     ? ({ outcome: 'refused', message: `${refusal.object} ${refusal.reason}` } as const)
     : ({ outcome: 'undone' } as const);
   const news: Partial<RollTurn> = turn.replacement
-    ? { phase: 'launching', backOut: { stop, at: cluster.now } }
+    ? { phase: 'launching', hasDrained: undefined, backOut: { stop, at: cluster.now } }
     : { stop, claim: undefined };
   return { step: 'stopped', actions: [storing(roll, turn, news)] };
 }

@@ -10,7 +10,7 @@ import {
   isOwnerInUse,
   newcomersOf,
   note,
-  type Reading,
+  type OwnerReading,
   type Replacing,
   stepOf,
   withOwner,
@@ -27,7 +27,7 @@ type Call = NonNullable<Replacement['call']>;
 /** Stores the call, unless something stands in its way. */
 export function claimCall(
   it: Replacing,
-  owner: Reading,
+  owner: OwnerReading,
   call: Pick<OwnerCall, 'kind' | 'member' | 'zone'>,
   replacement: Replacement,
 ): TurnDecision {
@@ -84,7 +84,7 @@ function takeReply(it: Replacing, replacement: Replacement, call: Call, reply: O
   return change(it, { backOut: it.turn.backOut ?? { stop, at: now }, replacement: { ...replacement, ...settled } });
 }
 
-function lookForEffect(it: Replacing, replacement: Replacement, call: Call, owner: Reading): TurnDecision {
+function lookForEffect(it: Replacing, replacement: Replacement, call: Call, owner: OwnerReading): TurnDecision {
   const { cluster, runner } = it.scene;
   const hasNewcomer = newcomersOf(it, owner).length > 0;
   if (showsEffect(replacement, call, owner, hasNewcomer)) return tookEffect(it, replacement, call);
@@ -98,7 +98,7 @@ function lookForEffect(it: Replacing, replacement: Replacement, call: Call, owne
     : tookEffect(it, replacement, call);
 }
 
-function showsEffect({ token, retiring }: Replacement, call: Call, owner: Reading, hasNewcomer: boolean): boolean {
+function showsEffect({ token, retiring }: Replacement, call: Call, owner: OwnerReading, hasNewcomer: boolean): boolean {
   const { tokens, size, members } = owner;
   if (tokens) return tokens.includes(token) === (call.kind === 'grow');
   // When in doubt, a new instance is taken for ours. That can leave the group one short, but never leaks an instance.

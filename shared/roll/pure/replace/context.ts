@@ -3,7 +3,8 @@ import type { Reason } from '../../../model/blocker.js';
 import type { Node } from '../../../model/cluster.js';
 import { liveMembers, type Member, type NodeOwner, ownerObject } from '../../../model/owner.js';
 import type { Replacement, RollStep, RollTurn } from '../../../model/roll.js';
-import { type OpenScene, storing, type TurnDecision } from '../scene.js';
+import { drainCauseOf, type OpenScene, storing, type TurnDecision } from '../scene.js';
+import { restoring } from '../steps.js';
 
 /** One node's turn in a roll that replaces. */
 export interface Replacing {
@@ -35,13 +36,25 @@ export function note(it: Replacing, news: Partial<Replacement>, text?: string): 
   return change(it, { replacement: replacement && { ...replacement, ...news } }, text);
 }
 
-/** Begins to take the extra instance back. The old node is left as it is. */
+/** Puts the old node back in service, if the turn has taken it out. */
+export function giveBack(it: Replacing): TurnDecision | undefined {
+  const { scene, turn, node } = it;
+  if (!turn.hasDrained) return undefined;
+  const update = node && drainCauseOf(node) && !turn.before?.keepsDrain && restoring(node, scene).update;
+  return update
+    ? { step: stepOf(it), actions: [{ kind: 'restore', update }] }
+    : change(it, { phase: 'launching', hasDrained: undefined });
+}
+
+/** Begins to take the extra instance back. */
 export function backOutTo(
   it: Replacing,
   end: Omit<NonNullable<RollTurn['backOut']>, 'at'>,
   text?: string,
 ): TurnDecision {
-  return change(it, { phase: 'launching', backOut: { ...end, at: it.scene.cluster.now } }, text);
+  // The node of an instance that is ending is never put back.
+  const hasDrained = end.outcome === 'gone' ? undefined : it.turn.hasDrained;
+  return change(it, { phase: 'launching', hasDrained, backOut: { ...end, at: it.scene.cluster.now } }, text);
 }
 
 export function blockedOn(it: Replacing, object: string, reason: Reason, wakeAt?: number): TurnDecision {
@@ -49,10 +62,10 @@ export function blockedOn(it: Replacing, object: string, reason: Reason, wakeAt?
 }
 
 /** An owner as it was read after the turn's last call to it. */
-export type Reading = NodeOwner & { readonly readAt: number };
+export type OwnerReading = NodeOwner & { readonly readAt: number };
 
 /** Asks about the owner, unless that has been done since the turn last changed it. */
-export function withOwner(it: Replacing, go: (owner: Reading) => TurnDecision): TurnDecision {
+export function withOwner(it: Replacing, go: (owner: OwnerReading) => TurnDecision): TurnDecision {
   const { turn, node, scene } = it;
   const { call, grownAt = 0, shrunkAt = 0 } = turn.replacement ?? {};
   const { found, readAt = 0 } = scene.answers.get(turn.uid)?.owner ?? {};
@@ -80,14 +93,26 @@ export function isOwnerInUse(it: Replacing, owner: Pick<NodeOwner, 'address'>): 
   return peersOf(it, owner).some(({ call }) => call && now < call.at + config.timings.callShowsWithin);
 }
 
-/** The members that have come since the turn asked for one, and that no turn has taken for its own. */
-export function newcomersOf(it: Replacing, owner: NodeOwner): Member[] {
-  const { replacement, zone } = it.turn;
-  const taken = [it.scene.roll, ...it.scene.otherRolls].flatMap(({ left, finished = [] }) => [
+function takenMembers({ scene }: Replacing): (string | undefined)[] {
+  return [scene.roll, ...scene.otherRolls].flatMap(({ left, finished = [] }) => [
     ...left.flatMap((turn) => [turn.replacement?.member?.id, turn.replacement?.retiring?.id]),
     ...finished.map(({ by }) => by?.id),
   ]);
-  const old = new Set([...(replacement?.known ?? []), ...taken]);
+}
+
+/** The members that cannot be this turn's new one. One that another turn has yet to claim can, since they may swap theirs. */
+export function knownMembers(it: Replacing, owner: NodeOwner): string[] {
+  const taken = takenMembers(it);
+  const open = peersOf(it, owner).filter(({ grownAt, shrunkAt }) => grownAt !== undefined && shrunkAt === undefined);
+  return owner.members
+    .map(({ id }) => id)
+    .filter((id) => taken.includes(id) || open.every(({ known }) => known.includes(id)));
+}
+
+/** The members that have come since the turn asked for one, and that no turn has taken for its own. */
+export function newcomersOf(it: Replacing, owner: NodeOwner): Member[] {
+  const { replacement, zone } = it.turn;
+  const old = new Set([...(replacement?.known ?? []), ...takenMembers(it)]);
   const isElsewhere = (member: Member): number => Number(member.zone !== zone);
   return liveMembers(owner)
     .filter(({ id }) => !old.has(id))

@@ -13,11 +13,20 @@ import { waitFor, waitWhile } from '../steps.js';
 import { decideTurn } from '../turn.js';
 import { lackOfPods } from '../whole.js';
 import { settleCall } from './calls.js';
-import { backOutTo, change, isBackingOut, oldMemberOf, type Replacing, stepOf, withOwner } from './context.js';
+import {
+  backOutTo,
+  change,
+  isBackingOut,
+  nodeOfMember,
+  oldMemberOf,
+  type Replacing,
+  stepOf,
+  withOwner,
+} from './context.js';
 import { launchFirst } from './launch.js';
-import { awaitEnd, backOut, retireOld } from './retire.js';
+import { awaitEnd, backOut, launchAgain, retireOld } from './retire.js';
 
-export { nodeOfMember } from './context.js';
+export { isRetiringOld, nodeOfMember } from './context.js';
 
 export function decideReplacing(turn: RollTurn, node: Node | undefined, scene: OpenScene): TurnDecision {
   const it = { scene, turn, node };
@@ -40,14 +49,17 @@ function goForward(it: Replacing, node: Node): TurnDecision {
     return change(it, { lostAt: undefined, uid: node.uid, name: node.name, phase: again });
   }
   if (phase === 'launching' || !replacement) return launchFirst(it, node);
+  const fresh = nodeOfMember(replacement.member, scene.cluster.nodes);
+  if (!fresh?.isReady || fresh.isCordoned) return launchAgain(it, replacement);
   const cause = causeOfRoll(terms, node);
   const isDrained = cause?.state === 'drained' && scene.drains.get(node.uid) !== 'running';
   if (phase === 'retiring' && !isDrained)
     return change(it, { phase: 'draining', replacement: { ...replacement, retiring: undefined } });
   // A cause that has asked for the replacement is drained by its own task.
   if (phase === 'starting' || !isDrained) return terms.cause ? { step: 'draining' } : decideTurn(turn, node, scene);
-  if (phase === 'retiring') return drainAgain(it, node, cause) ?? retireOld(it, replacement);
-  return waitWhile('moving', [lackOfPods(turn, scene)], turn, node) ?? change(it, { phase: 'retiring' });
+  const moving = waitWhile('moving', [lackOfPods(turn, scene)], turn, node);
+  if (moving || phase !== 'retiring') return moving ?? change(it, { phase: 'retiring' });
+  return drainAgain(it, node, cause) ?? retireOld(it, replacement);
 }
 
 /** A kubelet can write "drained" in the record, and a pod that ignores the cordon can come late. So the pods have the last word. */

@@ -3,7 +3,7 @@ import { isInNodeGroupUpdate } from '../../../decide/facts/other-drainers.js';
 import type { Node } from '../../../model/cluster.js';
 import { liveMembers, ownerObject } from '../../../model/owner.js';
 import type { Replacement } from '../../../model/roll.js';
-import { wouldUnbalance } from '../capacity.js';
+import { rivalOf, wouldUnbalance, zoneToLaunchIn } from '../capacity.js';
 import type { RollAction, TurnDecision } from '../scene.js';
 import { lackOfReplacement } from '../whole.js';
 import { claimCall, tokenFor } from './calls.js';
@@ -11,13 +11,15 @@ import {
   backOutTo,
   blockedOn,
   change,
+  giveBack,
   isOwnerInUse,
+  knownMembers,
   newcomersOf,
   nodeOfMember,
   note,
+  type OwnerReading,
   oldMemberOf,
   peersOf,
-  type Reading,
   type Replacing,
   referenceToMember,
   withOwner,
@@ -25,7 +27,12 @@ import {
 
 /** Gets the node a replacement, and lets its drain begin once that is whole. */
 export function launchFirst(it: Replacing, node: Node): TurnDecision {
-  const { replacement } = it.turn;
+  const { turn, scene } = it;
+  const { replacement } = turn;
+  const back = giveBack(it);
+  if (back) return back;
+  // A roll that has stopped launches nothing more.
+  if (replacement?.grownAt === undefined && scene.roll.left.some(({ stop }) => stop)) return backOutTo(it, {});
   if (replacement?.grownAt === undefined) return withOwner(it, (owner) => grow(it, owner));
   const fresh = nodeOfMember(replacement.member, it.scene.cluster.nodes);
   if (replacement.isWhole)
@@ -42,22 +49,28 @@ export function launchFirst(it: Replacing, node: Node): TurnDecision {
   return { ...waiting, actions: [...asks, ...(waiting.actions ?? [])] };
 }
 
-function grow(it: Replacing, owner: Reading): TurnDecision {
+function grow(it: Replacing, owner: OwnerReading): TurnDecision {
   const { turn, scene } = it;
   const { now, config } = scene.cluster;
   if (owner.refusal) return backOutTo(it, { stop: { outcome: 'refused', message: owner.refusal } });
-  if (!oldMemberOf(turn, owner)) return backOutTo(it, { outcome: 'gone' });
+  const old = oldMemberOf(turn, owner);
+  if (!old) return backOutTo(it, { outcome: 'gone' });
   if (it.node && isInNodeGroupUpdate(it.node))
     return blockedOn(it, ownerObject(owner.address), { kind: 'owner-busy', message: 'EKS is updating its node group' });
   const { since = now, token = tokenFor(it), resizes, trouble } = turn.replacement ?? {};
   if (now >= since + config.replaceTimeout) return giveUp(it, trouble ?? 'each one that came was removed again');
-  const zone = owner.launchesInZone && !resizes ? turn.zone : undefined;
-  if (zone && wouldUnbalance(owner, zone) && peersOf(it, owner).some(({ grownAt, shrunkAt }) => grownAt && !shrunkAt))
-    return blockedOn(it, ownerObject(owner.address), {
+  const object = ownerObject(owner.address);
+  const others = peersOf(it, owner).filter(({ grownAt, shrunkAt }) => grownAt && !shrunkAt);
+  // It is no use to launch for a node that could not be retired afterwards.
+  const rival = others.length === 0 && rivalOf(old, owner);
+  if (rival) return blockedOn(it, object, { kind: 'another-chosen', other: rival.name });
+  if (wouldUnbalance(owner, turn.zone) && others.length > 0)
+    return blockedOn(it, object, {
       kind: 'owner-changing',
       message: 'one more instance in this zone would make it rebalance',
     });
-  const known = owner.members.map(({ id }) => id);
+  const zone = resizes ? undefined : zoneToLaunchIn(owner, turn.zone);
+  const known = knownMembers(it, owner);
   return claimCall(
     it,
     owner,
@@ -67,7 +80,7 @@ function grow(it: Replacing, owner: Reading): TurnDecision {
 }
 
 /** The owner has been made one larger. This finds out which member that has brought, for as long as it is not whole. */
-function awaitMember(it: Replacing, replacement: Replacement, owner: Reading, lacks: string): TurnDecision {
+function awaitMember(it: Replacing, replacement: Replacement, owner: OwnerReading, lacks: string): TurnDecision {
   const { now, config } = it.scene.cluster;
   const { since, grownAt = 0, member: adopted } = replacement;
   if (!oldMemberOf(it.turn, owner)) return backOutTo(it, { outcome: 'gone' });
@@ -87,13 +100,14 @@ function awaitMember(it: Replacing, replacement: Replacement, owner: Reading, la
   const state = adopted ? `${adopted.name} still lacks ${lacks}` : `${ownerObject(owner.address)} has started none`;
   const message = trouble ? `${state}: ${trouble}` : state;
   const until = since + config.replaceTimeout;
-  if (now >= until || member?.hasFailed) return giveUp(it, message);
+  if (member?.hasFailed) return giveUp(it, message, 'its replacement has failed');
+  if (now >= until) return giveUp(it, message);
   return blockedOn(it, `node/${it.turn.name}`, { kind: 'awaiting-replacement', message, until }, until);
 }
 
-function giveUp(it: Replacing, why: string): TurnDecision {
+function giveUp(it: Replacing, why: string, cause?: string): TurnDecision {
   const limit = formatDuration(it.scene.cluster.config.replaceTimeout);
-  const message = `it stays in service, because it got no whole replacement within ${limit}: ${why}`;
+  const message = `it stays in service, because ${cause ?? `it got no whole replacement within ${limit}`}: ${why}`;
   return backOutTo(
     it,
     { stop: { outcome: 'failed', message } },
@@ -123,6 +137,7 @@ function checkFit(it: Replacing, old: Node, fresh: Node): TurnDecision {
   if (blockers.length > 0) return { step: 'launching', blockers };
   return change(it, {
     phase: scene.roll.terms.cause ? 'draining' : 'starting',
+    hasDrained: !scene.roll.terms.cause,
     moved: old.isCordoned ? turn.moved : fit.moved,
   });
 }

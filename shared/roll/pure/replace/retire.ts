@@ -10,14 +10,15 @@ import {
   backOutTo,
   blockedOn,
   change,
+  giveBack,
   isOwnerInUse,
   isRetiringOld,
   newcomersOf,
   nodeOfMember,
   note,
+  type OwnerReading,
   oldMemberOf,
   peersOf,
-  type Reading,
   type Replacing,
   referenceToMember,
   stepOf,
@@ -29,27 +30,27 @@ export function retireOld(it: Replacing, replacement: Replacement): TurnDecision
   return withOwner(it, (owner) => {
     const old = oldMemberOf(it.turn, owner);
     if (!old) return backOutTo(it, { outcome: 'gone' });
-    if (liveMembers(owner).some(({ id }) => id === replacement.member?.id)) return retire(it, replacement, owner, old);
-    const again = {
-      ...replacement,
-      since: it.scene.cluster.now,
-      isWhole: undefined,
-      member: undefined,
-      retiring: undefined,
-    };
-    return change(it, { phase: 'launching', replacement: again }, `the replacement of node/${it.turn.name} has gone`);
+    const hasReplacement = liveMembers(owner).some(({ id }) => id === replacement.member?.id);
+    return hasReplacement ? retire(it, replacement, owner, old) : launchAgain(it, replacement);
   });
+}
+
+/** The replacement is no longer whole, so the old node goes back in service until there is one that is. */
+export function launchAgain(it: Replacing, replacement: Replacement): TurnDecision {
+  const again = { ...replacement, since: it.scene.cluster.now, isWhole: undefined, retiring: undefined };
+  return change(
+    it,
+    { phase: 'launching', replacement: again },
+    `the replacement of node/${it.turn.name} is no longer whole`,
+  );
 }
 
 /** Keeps the old node if it is still there, and brings the owner back to its size. */
 export function backOut(it: Replacing): TurnDecision {
   const { scene, turn, node } = it;
-  const { replacement, phase, before } = turn;
-  if (phase !== 'launching') {
-    const isOurs = node && drainCauseOf(node) && !before?.keepsDrain && !scene.roll.terms.cause;
-    const update = isOurs && restoring(node, scene).update;
-    return update ? { step: stepOf(it), actions: [{ kind: 'restore', update }] } : change(it, { phase: 'launching' });
-  }
+  const { replacement } = turn;
+  const back = giveBack(it);
+  if (back) return back;
   if (replacement?.grownAt === undefined) return endBackOut(it);
   if (isRetiringOld(turn)) return note(it, { retiring: undefined });
   const hold = whyHeld(node, scene);
@@ -57,13 +58,14 @@ export function backOut(it: Replacing): TurnDecision {
   return withOwner(it, (owner) => removeExtra(it, replacement, owner));
 }
 
-function removeExtra(it: Replacing, replacement: Replacement, owner: Reading): TurnDecision {
+function removeExtra(it: Replacing, replacement: Replacement, owner: OwnerReading): TurnDecision {
   const { turn, scene } = it;
   const { retiring, member, grownAt = 0 } = replacement;
+  if (owner.isMissing) return endBackOut(it);
   const live = liveMembers(owner);
   const isShort = live.length < owner.size;
   const own = live.find(({ id }) => id === member?.id);
-  const spare = newcomersOf(it, owner).at(-1);
+  const spare = newcomersOf(it, owner).at(-1) ?? (own ? undefined : live.find(({ hasFailed }) => hasFailed));
   // If somebody else has ended the old node, its owner starts a substitute. That one goes, so that no pod moves again.
   const hasOld = oldMemberOf(turn, owner) !== undefined;
   const chosen = hasOld ? (own ?? spare) : (spare ?? (isShort ? undefined : own));
@@ -78,8 +80,14 @@ function removeExtra(it: Replacing, replacement: Replacement, owner: Reading): T
   return claimCall(it, owner, { kind: isShort ? 'shrink' : 'forget' }, replacement);
 }
 
-function retire(it: Replacing, replacement: Replacement, owner: Reading, member: Member): TurnDecision {
+function retire(it: Replacing, replacement: Replacement, owner: OwnerReading, member: Member): TurnDecision {
   const { scene } = it;
+  const isExtra = member.instanceId !== it.turn.instanceId;
+  if (isExtra && liveMembers(owner).some(({ set = 0 }) => set < (member.set ?? 0))) {
+    const why = `${member.name} cannot be removed, because its owner would shrink an older set. Put the template back, and cancel the roll`;
+    const message = [it.turn.backOut?.stop?.message ?? [], why].flat().join('. ');
+    return change(it, { stop: { outcome: 'failed', message }, replacement: { ...replacement, retiring: undefined } });
+  }
   if (!replacement.retiring) {
     // Two marked Machines would each be the other's rival.
     const other = owner.tokens && peersOf(it, owner).find(({ retiring, shrunkAt }) => retiring && !shrunkAt)?.retiring;
@@ -90,7 +98,7 @@ function retire(it: Replacing, replacement: Replacement, owner: Reading, member:
       });
     return isOwnerInUse(it, owner) ? { step: stepOf(it) } : note(it, { retiring: referenceToMember(member) });
   }
-  const drain = isRetiringOld(it.turn) ? undefined : drainExtra(it, member);
+  const drain = isExtra && drainExtra(it, member);
   if (drain) return drain;
   if (owner.tokens && scene.machines.find(({ uid }) => uid === member.id)?.deleteMark === undefined) {
     if (!scene.unmarkable.has(member.id)) return { step: stepOf(it) };
