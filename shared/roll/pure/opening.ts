@@ -22,7 +22,11 @@ export function newRoll(
   now: number,
   earlier?: Roll,
 ): Roll {
-  const begun = (earlier ? resumedRoll(earlier, terms, nodes, now).left : []).flatMap((turn): RollTurn[] => {
+  const taken = earlier?.finished?.flatMap(({ by }) => by?.id ?? []) ?? [];
+  const begun = (earlier ? resumedRoll(earlier, terms, nodes, now).left : []).flatMap((stored): RollTurn[] => {
+    // The finished turns are forgotten, but their replacements must not be taken for another's.
+    const replacement = stored.replacement && { ...stored.replacement, known: [...stored.replacement.known, ...taken] };
+    const turn = { ...stored, replacement };
     const node = nodeOfTurn(turn, nodes);
     if (earlier?.isCancelled && turn.replacement) return [{ ...turn, backOut: { at: now } }];
     if (earlier?.isCancelled && terms.treatment === 'replace') return [];
@@ -47,7 +51,7 @@ export function resumedRoll(roll: Roll, terms: Terms, nodes: readonly Node[], no
     const turn = { ...stored, before, zone: stored.zone ?? node?.zone } as RollTurn;
     const { phase, replacement, backOut } = turn;
     if (terms.treatment === 'replace') {
-      const isUngrown = replacement && replacement.grownAt === undefined && !replacement.call;
+      const isUngrown = replacement && replacement.grownAt === undefined && !replacement.call && !replacement.member;
       return {
         ...turn,
         backOut: backOut && { ...backOut, stop: undefined },

@@ -1,3 +1,4 @@
+import { recordedCauses } from '../../../decide/facts/causes.js';
 import { type OwnerCall, type OwnerReply, ownerObject } from '../../../model/owner.js';
 import type { Replacement } from '../../../model/roll.js';
 import { HOUR } from '../../../time.js';
@@ -8,9 +9,12 @@ import {
   change,
   isBackingOut,
   isOwnerInUse,
+  isRetiringOld,
   newcomersOf,
+  nodeOfMember,
   note,
   type OwnerReading,
+  peersOf,
   type Replacing,
   stepOf,
   withOwner,
@@ -51,8 +55,11 @@ export function settleCall(it: Replacing, replacement: Replacement, call: Call):
   const reply = known?.at === call.at ? known : undefined;
   if (call.by === scene.runner && !reply) {
     const hold = whyHeld(node, scene);
+    const leaving = nodeOfMember(replacement.retiring, scene.cluster.nodes);
     const isUnwanted =
-      isBackingOut(it) && (call.kind === 'grow' || replacement.retiring?.instanceId === turn.instanceId);
+      (isBackingOut(it) && (call.kind === 'grow' || isRetiringOld(turn))) ||
+      (leaving !== undefined &&
+        !recordedCauses(leaving).some(({ state }) => state === 'drained' && leaving.isCordoned));
     if (!call.isRepeat && (hold || isUnwanted)) return note(it, { call: undefined });
     return hold ? { step: stepOf(it), blockers: [hold] } : { step: stepOf(it), actions: [{ kind: 'call', turn }] };
   }
@@ -86,7 +93,9 @@ function takeReply(it: Replacing, replacement: Replacement, call: Call, reply: O
 
 function lookForEffect(it: Replacing, replacement: Replacement, call: Call, owner: OwnerReading): TurnDecision {
   const { cluster, runner } = it.scene;
-  const hasNewcomer = newcomersOf(it, owner).length > 0;
+  const expected = peersOf(it, owner).filter(({ grownAt, shrunkAt, member }) => grownAt && !shrunkAt && !member).length;
+  // The same token can be sent again at no risk, so for that any newcomer is reason enough.
+  const hasNewcomer = newcomersOf(it, owner).length > (call.zone ? 0 : expected);
   if (showsEffect(replacement, call, owner, hasNewcomer)) return tookEffect(it, replacement, call);
   const until = call.at + cluster.config.timings.callShowsWithin;
   if (owner.readAt < until)
@@ -120,7 +129,7 @@ function tookEffect(it: Replacing, replacement: Replacement, { kind }: Call, ins
       retiring ? `retiring ${retiring.name} from ${owner}` : `lowered the size of ${owner} again`,
     );
   }
-  const member = instanceId ? { id: instanceId, name: instanceId, instanceId } : undefined;
+  const member = instanceId ? { id: instanceId, name: instanceId, instanceId } : replacement.member;
   const text = instanceId ? `launched ${instanceId} in ${owner}` : `raised the size of ${owner} by one`;
   return note(it, { ...settled, grownAt: now, member }, `${text}, to replace node/${it.turn.name}`);
 }

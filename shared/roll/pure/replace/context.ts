@@ -61,15 +61,18 @@ export function blockedOn(it: Replacing, object: string, reason: Reason, wakeAt?
   return { step: stepOf(it), blockers: [{ ...reason, object, since: it.turn.beganAt ?? 0 }], wakeAt };
 }
 
-/** An owner as it was read after the turn's last call to it. */
+/** An owner as it was read after the last call to it. */
 export type OwnerReading = NodeOwner & { readonly readAt: number };
 
-/** Asks about the owner, unless that has been done since the turn last changed it. */
+/** Asks about the owner, unless that has been done since a turn last changed it. */
 export function withOwner(it: Replacing, go: (owner: OwnerReading) => TurnDecision): TurnDecision {
   const { turn, node, scene } = it;
-  const { call, grownAt = 0, shrunkAt = 0 } = turn.replacement ?? {};
   const { found, readAt = 0 } = scene.answers.get(turn.uid)?.owner ?? {};
-  if (!found || readAt < Math.max(call?.at ?? 0, grownAt, shrunkAt))
+  const peers = typeof found === 'object' && 'address' in found ? peersOf(it, found) : [];
+  const changes = [turn.replacement ?? [], peers]
+    .flat()
+    .flatMap(({ grownAt = 0, shrunkAt = 0 }) => [grownAt, shrunkAt]);
+  if (!found || readAt < Math.max(turn.replacement?.call?.at ?? 0, ...changes))
     return { step: stepOf(it), actions: [{ kind: 'ask', question: 'owner', turn, node }] };
   if (typeof found === 'string')
     return {

@@ -93,7 +93,7 @@ function awaitMember(it: Replacing, replacement: Replacement, owner: OwnerReadin
   if (newcomer)
     return note(it, { member: referenceToMember(newcomer) }, `${newcomer.name} is to replace node/${it.turn.name}`);
   // Somebody has removed the extra one together with its place, as the autoscaler does with an empty node.
-  if (!adopted && wouldShow && liveMembers(owner).length >= owner.size)
+  if (!adopted && wouldShow && liveMembers(owner).length >= owner.size && !isKeepingOneTooMany(it, owner))
     return claimCall(it, owner, { kind: 'forget' }, replacement);
 
   const trouble = member ? member.trouble : owner.trouble;
@@ -103,6 +103,14 @@ function awaitMember(it: Replacing, replacement: Replacement, owner: OwnerReadin
   if (member?.hasFailed) return giveUp(it, message, 'its replacement has failed');
   if (now >= until) return giveUp(it, message);
   return blockedOn(it, `node/${it.turn.name}`, { kind: 'awaiting-replacement', message, until }, until);
+}
+
+/** A member that another turn has retired in vain stands in the place of the one that is missing. */
+function isKeepingOneTooMany(it: Replacing, owner: OwnerReading): boolean {
+  const isLive = (id: string | undefined): boolean => liveMembers(owner).some((member) => member.id === id);
+  return peersOf(it, owner).some(({ grownAt, shrunkAt, retiring, member }) =>
+    shrunkAt ? isLive(retiring?.id) : member && !grownAt,
+  );
 }
 
 function giveUp(it: Replacing, why: string, cause?: string): TurnDecision {

@@ -5,7 +5,7 @@ import { waitingTurn } from '../opening.js';
 import { causeOfRoll, drainCauseOf, type TurnDecision, whyHeld } from '../scene.js';
 import { draining, finishTurn, recording, restoring, waitWhile } from '../steps.js';
 import { lackOfPods } from '../whole.js';
-import { claimCall } from './calls.js';
+import { claimCall, tokenFor } from './calls.js';
 import {
   backOutTo,
   blockedOn,
@@ -147,8 +147,15 @@ export function awaitEnd(it: Replacing, replacement: Replacement, shrunkAt: numb
         message: `${member.name} has yet to go`,
       });
 
-    // Somebody has raised the size again before the owner had acted, so it now wants every member that it has.
-    if (isOld) return change(it, { phase: 'launching', replacement: undefined });
+    // The size rose again, or another member went, before the owner had acted. So it is raised and lowered once more.
+    const again = {
+      grownAt: undefined,
+      shrunkAt: undefined,
+      retiring: undefined,
+      since: scene.cluster.now,
+      token: tokenFor(it),
+    };
+    if (isOld) return change(it, { phase: 'launching', replacement: { ...replacement, ...again } });
     const kept = nodeOfMember(member, scene.cluster.nodes);
     const update = kept && drainCauseOf(kept) && restoring(kept, scene).update;
     return update ? { step: stepOf(it), actions: [{ kind: 'restore', update }] } : end();
