@@ -16,6 +16,10 @@ export interface Options {
   readonly replace?: boolean;
   readonly outdated?: boolean;
   readonly delay?: string;
+  readonly now?: boolean;
+  readonly waitForJobs?: string;
+  readonly from?: string;
+  readonly until?: string;
   readonly cancel?: boolean;
   readonly waitForReboot?: boolean;
   readonly startOver?: boolean;
@@ -53,6 +57,10 @@ const SURGE: Flag = [
   '--surge',
   'Where an eviction would take a Deployment down, start the replacement first and wait until it is Ready.',
 ];
+const JOBS: Flag = [
+  '--wait-for-jobs <duration>',
+  'Leave the pods of Jobs to finish for this long, such as 2h, while the other pods go. A deadline still wins.',
+];
 const REMOTE: Flag = [
   '--remote',
   'Send the command to the deployed function. This needs --cluster and AWS credentials, but no kubeconfig.',
@@ -64,19 +72,19 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   {
     usage: 'plan [target...]',
     summary: 'Show what a drain would do, what would hold it up and what would be lost. This changes nothing.',
-    flags: [SELECTOR, FORCE, SURGE, DEADLINE, REMOTE],
+    flags: [SELECTOR, FORCE, SURGE, JOBS, DEADLINE, REMOTE],
     example: 'plan worker-1 --deadline 10m',
   },
   {
     usage: 'check [target...]',
     summary: 'Say whether every node could be drained now, and what is in the way. This changes nothing.',
-    flags: [SELECTOR, SURGE, ['--together', 'Judge the nodes as if they all left at once, as for a zone.']],
+    flags: [SELECTOR, SURGE, JOBS, ['--together', 'Judge the nodes as if they all left at once, as for a zone.']],
     example: 'check -l pool=general',
   },
   {
     usage: 'drain [target...]',
     summary: 'Move the pods off a node in a safe order, and leave the node cordoned.',
-    flags: [SELECTOR, FORCE, SURGE, DEADLINE, REASON, REMOTE],
+    flags: [SELECTOR, FORCE, SURGE, JOBS, DEADLINE, REASON, REMOTE],
     example: 'drain worker-1 i-0123456789abcdef0 --timeout 5m',
   },
   {
@@ -94,11 +102,13 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
       ],
       ['--wait-for-reboot', 'After the command, wait until the node has rebooted.'],
       ['--delay <duration>', 'Wait this long after each node, before the next begins.'],
+      ['--now', 'Begin each node without waiting for a window, or for the end of a freeze.'],
       ['--dry-run', 'Show the order, the method and what would block. This changes nothing.'],
       ['--cancel', 'End the unfinished roll of these nodes, and take its marks back.'],
       ['--start-over', 'Start from the first node, even if the same roll was interrupted earlier.'],
       FORCE,
       SURGE,
+      JOBS,
       REASON,
       REMOTE,
     ],
@@ -138,6 +148,24 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
     summary: 'Let drainward work again after a pause.',
     flags: [SELECTOR, REMOTE],
     example: 'resume worker-1',
+  },
+  {
+    usage: 'freeze',
+    summary:
+      'Hold voluntary drains, repairs and the next node of each roll for a time. What must happen still happens.',
+    flags: [
+      ['--until <time>', 'End the freeze at this time, given with its zone, or after this duration.'],
+      ['--from <time>', 'Begin the freeze then, instead of now.'],
+      REASON,
+      REMOTE,
+    ],
+    example: "freeze --until 2027-01-04T08:00+01:00 --reason 'the holidays'",
+  },
+  {
+    usage: 'thaw',
+    summary: 'End the freezes that are in force. If none is, remove the next one.',
+    flags: [REMOTE],
+    example: 'thaw',
   },
   {
     usage: 'handle <file>',

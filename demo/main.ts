@@ -3,6 +3,7 @@ import { openSandbox } from './stage.js';
 import { autoscaler, singleNode, stuckMachine } from './stories/incidents.js';
 import { lifecycle } from './stories/lifecycle.js';
 import { machineHook } from './stories/machine-hook.js';
+import { repair } from './stories/repair.js';
 import { replace } from './stories/replace.js';
 import { surge } from './stories/surge.js';
 
@@ -14,6 +15,7 @@ const STORIES = new Map<string, (sandbox: Sandbox) => Promise<void>>([
   ['single-node', singleNode],
   ['surge', surge],
   ['replace', replace],
+  ['repair', repair],
 ]);
 
 const [name = 'lifecycle'] = process.argv.slice(2);
@@ -24,7 +26,7 @@ if (!story) {
 }
 
 try {
-  const sandbox = await openSandbox({ openshift: ![lifecycle, surge, replace].includes(story) });
+  const sandbox = await openSandbox({ openshift: ![lifecycle, surge, replace, repair].includes(story) });
   await story(sandbox).finally(() => sandbox.stop());
 } catch (error) {
   console.error((error as Error).message);

@@ -13,7 +13,7 @@ import { accessSchema } from '../shared/config/access.js';
 import { clusterNameSchema, configSchema, remoteReach } from '../shared/config/schema.js';
 import { timingsFrom } from '../shared/config/timings.js';
 import type { FunctionPorts } from '../shared/deployed/function-ports.js';
-import { replaceForCause } from '../shared/deployed/roll-step.js';
+import { handOverForCause } from '../shared/deployed/roll-step.js';
 import { jsonOrNothing } from '../shared/input/document.js';
 import { validate } from '../shared/input/validate.js';
 import { Kube } from '../shared/kubernetes/client.js';
@@ -87,7 +87,7 @@ export function lambdaHandler(
         ...lasting,
         signal,
         storeLater: (unstored) => lasting.executions.storeLater(unstored, signal),
-        replace: (node, cause) => replaceForCause(ports, node, cause),
+        askForRoll: (request) => handOverForCause(ports, request),
         kube: new Kube(transport, abortAfter(Math.floor(time * CLUSTER_SHARE))),
         report: ({ text, at: _, ...fields }) =>
           fields.kind === 'warning' ? logger.warn(text, fields) : logger.info(text, fields),

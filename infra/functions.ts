@@ -12,7 +12,7 @@ import {
 } from 'aws-cdk-lib';
 import { Construct } from 'constructs';
 import { configKeysOf } from '../shared/config/clusters.js';
-import { carriesRolls } from '../shared/config/schema.js';
+import { mayTreat } from '../shared/config/schema.js';
 import { deployedName } from '../shared/deployed-names.js';
 import { ACCOUNT, ENVIRONMENT, secretName } from '../shared/names.js';
 import { addLogGroup } from './notifications.js';
@@ -62,8 +62,9 @@ export function addFunction(
     topicArn: props.topic?.topicArn,
     isInVpc: vpc !== undefined,
     fences: (props.fenceAfter ?? 'never') !== 'never',
-    reboots: props.remoteRolls === true,
-    rolls: carriesRolls(props),
+    reboots: mayTreat('reboot', props),
+    replaces: mayTreat('replace', props),
+    reschedules: props.rescheduleMaintenance === true,
     readsBalancers: props.waitForLoadBalancers === true,
   };
   for (const statement of statementsFor(name, stack, reach)) role.addToPolicy(statement);

@@ -14,8 +14,8 @@ export interface Reach {
   readonly isInVpc: boolean;
   readonly fences: boolean;
   readonly reboots: boolean;
-  /** The functions carry rolls on, and so may replace nodes. */
-  readonly rolls: boolean;
+  readonly replaces: boolean;
+  readonly reschedules: boolean;
   readonly readsBalancers: boolean;
 }
 
@@ -54,9 +54,14 @@ function colonArn(stack: Stack, service: string, resource: string, resourceName:
 
 /** Lists everything that a function may do in AWS, apart from writing to its log and to the dead-letter queue. */
 export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): iam.PolicyStatement[] {
-  const { clusterName, busArn, secretName, secretKeyArn, topicArn, isInVpc, fences, reboots, rolls, readsBalancers } =
-    reach;
+  const { clusterName, busArn, secretName, secretKeyArn, topicArn, isInVpc } = reach;
+  const { fences, reboots, replaces, reschedules, readsBalancers } = reach;
+  const rolls = reboots || replaces;
   const tag = clusterTag(clusterName);
+  const ownInstances = {
+    resources: [stack.formatArn({ service: 'ec2', resource: 'instance', resourceName: '*' })],
+    conditions: { StringEquals: { [`aws:ResourceTag/${tag}`]: 'owned' } },
+  };
   const acts = name !== 'sweep';
   const statements: (iam.PolicyStatementProps | false)[] = [
     { actions: ['ec2:DescribeInstances', 'autoscaling:DescribeAutoScalingInstances'], resources: ['*'] },
@@ -66,7 +71,7 @@ export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): i
       actions: [
         'autoscaling:RecordLifecycleActionHeartbeat',
         'autoscaling:CompleteLifecycleAction',
-        ...(rolls ? RESIZING_ACTIONS : []),
+        ...(replaces ? RESIZING_ACTIONS : []),
       ],
       resources: [colonArn(stack, 'autoscaling', 'autoScalingGroup', '*:autoScalingGroupName/*')],
       conditions: { Null: { [`autoscaling:ResourceTag/${tag}`]: 'false' } },
@@ -77,13 +82,14 @@ export function statementsFor(name: FunctionName, stack: Stack, reach: Reach): i
         ...(fences ? ['ec2:StopInstances'] : []),
         ...(reboots ? ['ec2:RebootInstances'] : []),
       ],
-      resources: [stack.formatArn({ service: 'ec2', resource: 'instance', resourceName: '*' })],
-      conditions: { StringEquals: { [`aws:ResourceTag/${tag}`]: 'owned' } },
+      ...ownInstances,
     },
-    acts && rolls && { actions: OWNER_READS, resources: ['*'] },
+    name !== 'step' && { actions: ['ec2:DescribeInstanceStatus'], resources: ['*'] },
+    !acts && reschedules && { actions: ['ec2:ModifyInstanceEventStartTime'], ...ownInstances },
+    acts && replaces && { actions: OWNER_READS, resources: ['*'] },
     // LaunchInstances makes these calls in its caller's name. The function itself may launch nothing with them.
     acts &&
-      rolls && {
+      replaces && {
         actions: ['ec2:CreateFleet', 'ec2:DescribeLaunchTemplateVersions'],
         resources: ['*'],
         conditions: { 'ForAnyValue:StringEquals': { 'aws:CalledVia': 'autoscaling.amazonaws.com' } },

@@ -18,6 +18,7 @@ export interface DrainwardProps {
       | 'spot'
       | 'maintenance'
       | 'rebalance'
+      | 'unhealthy'
       | 'dead-instance'
       | 'fence'
       | 'autoscaler'
@@ -76,6 +77,20 @@ export interface DrainwardProps {
   readonly replaceOn?: readonly ('maintenance' | 'rebalance' | 'machine-deletion')[];
   /** How long a replacement may take to be whole. @default '15m' */
   readonly replaceTimeout?: string;
+  /** When voluntary drains and a roll's next node may begin. `start` is five-field cron. @default at any time */
+  readonly windows?: readonly { readonly start: string; readonly duration: string; readonly timeZone: string }[];
+  /** Moves EC2's scheduled events into a window, where AWS allows that. @default false */
+  readonly rescheduleMaintenance?: boolean;
+  /** How long the pods of Jobs are left to finish, in a drain that nobody has asked for. @default '0s' */
+  readonly waitForJobs?: string;
+  /** Which Node conditions make a node unhealthy, and what is then done. Run `install` with the same key. @default [] */
+  readonly repair?: readonly {
+    readonly condition: string;
+    readonly status: 'True' | 'False' | 'Unknown';
+    readonly for: string;
+    readonly reasons?: readonly string[];
+    readonly then?: 'drain' | 'reboot' | 'replace';
+  }[];
 
   /** The name, not the ARN, of the secret with `server`, `token` and `ca`. @default 'drainward/<clusterName>', as `install` stores it */
   readonly secretName?: string;

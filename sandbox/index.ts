@@ -23,6 +23,7 @@ import { type AuditLog, auditPolicy } from './records/audit.js';
 import { History } from './records/history.js';
 import { Attacher } from './simulators/attacher.js';
 import { BalancerControllers } from './simulators/balancer-controllers.js';
+import { HealthAgents } from './simulators/health-agents.js';
 import { REAL_KUBELET_TIMES } from './simulators/kubelet-times.js';
 import { Kubelets } from './simulators/kubelets.js';
 import { waitFor } from './wait.js';
@@ -59,6 +60,7 @@ export class Sandbox {
   readonly nodes: Nodes;
   readonly add: Workloads;
   readonly kubelets: Kubelets;
+  readonly agents: HealthAgents;
   readonly attacher: Attacher;
   readonly openshift: OpenShift;
   readonly machines: OtherMachines;
@@ -84,6 +86,7 @@ export class Sandbox {
     this.nodes = new Nodes(this.api, this.view, aws);
     this.add = new Workloads(this.api, this.view);
     this.kubelets = new Kubelets(plane.apiAs('kubelet'), this.view, report);
+    this.agents = new HealthAgents(plane.apiAs('kubelet'), report);
     this.attacher = new Attacher(plane.apiAs('attacher'), this.view, report);
     this.balancers = new BalancerControllers(this.api, this.view, aws);
     this.webhooks = new Webhooks(this.api, plane);
@@ -175,6 +178,7 @@ export class Sandbox {
     for (const controller of this.controllers) controller.stop();
     this.openshift.autoscaler.release = '4.11';
     this.operators.reset();
+    this.agents.reset();
     this.webhooks.reset();
     await Promise.all(this.queues.map((queue) => queue.pause()));
     this.aws.reset();
@@ -207,6 +211,7 @@ export class Sandbox {
     await this.pools.stop();
     for (const controller of this.controllers) controller.stop();
     this.operators.reset();
+    this.agents.reset();
     this.view.stop();
     await Promise.all([...this.queues.map((queue) => queue.pause()), this.aws.stop(), this.webhooks.stop()]);
   }
@@ -233,6 +238,7 @@ export class Sandbox {
   /** A short reboot is over before the control plane notices it. */
   private async followReboot({ id }: Instance, isOn: boolean): Promise<void> {
     const node = this.nodeOn(id);
+    if (node && isOn) this.agents.followBoot(node);
     if (node && isOn) await this.kubelets.setHealth(node, 'healthy', { hasRebooted: true });
     else if (node) this.kubelets.powerOff(node, REAL_KUBELET_TIMES.powerLossNoticedAfter);
   }

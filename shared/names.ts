@@ -7,6 +7,9 @@ export const KEYS = {
   /** Who asked for the pause, and why. */
   pausedBy: 'drainward/paused-by',
   resumed: 'drainward/resumed',
+  freezes: 'drainward/freezes',
+  /** When the latest fault of a storm began. */
+  storm: 'drainward/storm',
   /** The instances that EC2 has left out while their kubelets were alive. */
   hidden: 'drainward/hidden-instances',
   places: 'drainward/places',
@@ -66,6 +69,15 @@ export const SHIELDS = {
   labels: ['remediation.medik8s.io/exclude-from-remediation'],
   machine: 'cluster.x-k8s.io/skip-remediation',
 } as const;
+
+/** The labels and annotations that tell a repairer to leave a Node alone, and those that NVSentinel sets on one that it has taken. */
+export const REPAIR_MARKS = [
+  'karpenter.sh/do-not-repair',
+  'remediation.medik8s.io/exclude-from-remediation',
+  'dgxc.nvidia.com/nvsentinel-state',
+] as const;
+
+export const DRAIN_CONDITIONS = ['DrainInProgress', 'Drained'] as const;
 
 export const CLUSTER_API = {
   group: 'cluster.x-k8s.io',

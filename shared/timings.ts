@@ -35,6 +35,8 @@ export const REAL_TIMINGS = {
   launchAgainAfter: 30 * SECOND,
   /** A MachineSet creates the successor of a deleted Machine within this time. */
   successorAppearsWithin: 5 * SECOND,
+  /** A node that a repair has rebooted stays cordoned if its condition has not cleared within this time. */
+  faultClearsWithin: 900 * SECOND,
   /** A roll reports a wait only after this long, so that a replacement that is merely starting prints nothing. */
   rollTellsAfter: 5 * SECOND,
   /** The functions announce a roll's wait once nothing has moved for this long, which is more than a boot takes. */

@@ -1,6 +1,8 @@
+import { dispatchHere } from '../../shared/commands/here.js';
 import { respond } from '../../shared/commands/respond.js';
 import { sweepHere } from '../../shared/commands/sweep.js';
-import { runTasks } from '../../shared/dispatch/run-tasks.js';
+import { MOMENT_FORMAT, parseMoment } from '../../shared/config/duration.js';
+import { BadInput } from '../../shared/errors.js';
 import { parseEvents } from '../../shared/events/parse.js';
 import { parseRequest, type RequestPayload } from '../../shared/events/request.js';
 import { parseJson } from '../../shared/input/document.js';
@@ -8,55 +10,32 @@ import { readText, sourceName } from '../../shared/input/file.js';
 import { type Dispatch, Intake } from '../../shared/intake/intake.js';
 import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig/load.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
-import type { Result } from '../../shared/model/result.js';
 import { type Observer, observing } from '../../shared/observe/observer.js';
-import type { Ports } from '../../shared/observe/ports.js';
+import { quoted } from '../../shared/printable.js';
 import { hostHere } from '../../shared/roll/host.js';
 import { howToPutBack } from '../../shared/text/results.js';
 import { undoLine } from '../command-lines.js';
 import { durationOption, type Session } from '../session.js';
 
 export function payloadOf({ command, args, options }: Session): RequestPayload {
-  const { selector, force, surge, takeOver, dryRun, reason, remote, reboot, maxUnavailable, startOver, cancel } =
-    options;
-  const { deadline, since, delay, replace, outdated } = options;
-  for (const [flag, text] of Object.entries({ deadline, since, delay })) durationOption(`--${flag}`, text);
+  const { kubeconfig, context, config, cluster, json, timeout, remote, exec, waitForReboot, ...flags } = options;
+  const { deadline, since, delay, waitForJobs, from, until, reason, cancel } = flags;
+  for (const [flag, text] of Object.entries({ deadline, since, delay, 'wait-for-jobs': waitForJobs }))
+    durationOption(`--${flag}`, text);
+  for (const [flag, text] of Object.entries({ from, until }))
+    if (text !== undefined && !parseMoment(text))
+      throw new BadInput(`--${flag} must be ${MOMENT_FORMAT} (it is ${quoted(text)}).`);
   return {
     action: command as RequestPayload['action'],
     targets: [...args],
-    ...{
-      selector,
-      force,
-      surge,
-      takeOver,
-      dryRun,
-      reason,
-      reboot,
-      replace,
-      outdated,
-      maxUnavailable,
-      startOver,
-      cancel,
-      deadline,
-      since,
-      delay,
-    },
+    ...flags,
     // A function of an earlier release would refuse the key, so it is sent only with what is as new.
     by: remote && !cancel && (reason || command === 'roll') ? process.env.USER : undefined,
   };
 }
 
-/** Runs tasks in this process, and beside them the rolls that get their nodes a replacement. */
-function here({ ports, limits }: Session, observer: Observer): Dispatch {
-  return async (tasks) => {
-    const rolls: Promise<Result>[] = [];
-    const replace: Ports['replace'] = async (node, cause) => {
-      const { replaceHere } = await import('../../shared/roll/for-cause.js');
-      rolls.push(...(await replaceHere(ports, node, cause, limits)));
-    };
-    const results = await runTasks({ ...ports, replace }, observer, tasks, limits);
-    return [...results, ...(await Promise.all(rolls))];
-  };
+function here({ ports, limits, command }: Session, observer: Observer): Dispatch {
+  return dispatchHere(ports, observer, limits, { isSweep: command === 'sweep' });
 }
 
 export async function request(session: Session): Promise<Report> {

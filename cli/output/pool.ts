@@ -30,7 +30,8 @@ const METHODS = {
   exec: 'drains and runs a command for',
 };
 
-function timeLeft({ secondsLeft }: RollStatus): string {
+function timeLeft({ secondsLeft, beginsAt }: RollStatus): string {
+  if (beginsAt) return `, and the next begins at ${beginsAt}`;
   return secondsLeft === undefined ? '' : `, about ${formatDuration(secondsLeft * SECOND)} left`;
 }
 
@@ -83,9 +84,12 @@ export function rollLines(roll: RollStatus, waits: readonly Line[]): Line[] {
 }
 
 /** For `--dry-run`. */
-export function orderLines({ method = 'drain', left }: RollStatus): Line[] {
+export function orderLines({ method = 'drain', left, beginsAt }: RollStatus): Line[] {
   return [
-    [`The roll ${METHODS[method]} these nodes, in this order:`, 'bold'],
+    [
+      `The roll ${METHODS[method]} these nodes, in this order${beginsAt ? `, from ${beginsAt} on, when the calendar opens` : ''}:`,
+      'bold',
+    ],
     ...table(left.map(({ name, zone = '', owner = '', how = '' }, index) => [`${index + 1}.`, name, zone, owner, how])),
   ];
 }

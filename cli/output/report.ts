@@ -1,5 +1,6 @@
 import { PLAIN_REACH, type Reach } from '../../shared/config/schema.js';
 import type { Explained } from '../../shared/model/blocker.js';
+import type { CalendarStatus } from '../../shared/model/calendar.js';
 import type { Check } from '../../shared/model/check.js';
 import { type Finding, isFinding } from '../../shared/model/finding.js';
 import type { Plan, PlannedRung } from '../../shared/model/plan.js';
@@ -140,7 +141,7 @@ function rungLines({ rung, what, isDone, at, costs, blockers }: PlannedRung): Li
   ];
 }
 
-function statusLines({ cluster, subjects, rolls = [] }: Status, reach: Reach): Line[] {
+function statusLines({ cluster, subjects, rolls = [], calendar }: Status, reach: Reach): Line[] {
   const { clusterName, flavour, isManaged, mode, pausedSince, pausedBy, mcoAffinity, mcoProblem } = cluster;
   const warning = (...parts: Remedy): Line => [`  ${spelledOut(parts, reach).remedy}`, 'yellow'];
   return [
@@ -162,9 +163,20 @@ function statusLines({ cluster, subjects, rolls = [] }: Status, reach: Reach): L
         ]
       : []),
     ...(mcoProblem ? [[`  ${mcoProblem}`, 'yellow'] as const] : []),
+    ...(calendar ? calendarLines(calendar) : []),
     ...rolls.flatMap((roll) => rollLines(roll, findingLines({ blockers: roll.blockers, notes: [] }))),
     ...subjects.flatMap((subject) => subjectLines(subject, reach)),
     ...(subjects.length + rolls.length === 0 ? ['drainward has no work under way.'] : []),
+  ];
+}
+
+function calendarLines({ isOpen, opensAt, closesAt, windows, freezes }: CalendarStatus): Line[] {
+  if (windows.length + freezes.length === 0) return [];
+  return [
+    `  The calendar is ${isOpen ? `open${closesAt ? ` until ${closesAt}` : ''}` : `closed until ${opensAt}`}.`,
+    ...freezes.map(
+      ({ from, until, ...asker }): Line => [`  frozen from ${from} until ${until}${askedBy(asker)}`, 'yellow'],
+    ),
   ];
 }
 

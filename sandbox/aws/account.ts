@@ -10,6 +10,8 @@ export interface AccountState {
   /** The names of the secrets that wait out their recovery window. */
   deletedSecrets: Set<string>;
   disruptedZones: Set<string>;
+  /** How long EC2 takes to list the new start of an event that has been moved. */
+  moveShowsAfterMs: number;
   /** By id, the numbers of each one's versions. */
   launchTemplates: Map<string, { latest: number; default: number }>;
 }
@@ -22,6 +24,7 @@ export function freshAccount(): AccountState {
     eksClusters: new Map(),
     deletedSecrets: new Set(),
     disruptedZones: new Set(),
+    moveShowsAfterMs: 90_000,
     launchTemplates: new Map(),
   };
 }

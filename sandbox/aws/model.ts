@@ -5,6 +5,18 @@ export type Tags = Record<string, string>;
 export type InstanceState = 'pending' | 'running' | 'stopping' | 'stopped' | 'shutting-down' | 'terminated';
 export type Place = 'EC2' | 'AutoScalingGroup' | 'WarmPool';
 
+export interface ScheduledEvent {
+  id: string;
+  code: string;
+  /** It begins with `[Completed]` or `[Canceled]` once the event is over. */
+  description?: string;
+  start: Date;
+  /** Without this, it cannot be moved. */
+  latestStart?: Date;
+  /** After a move, EC2 lists the earlier start for a while. */
+  before?: { start: Date; isShownUntil: number };
+}
+
 export interface Instance {
   id: string;
   tags: Tags;
@@ -32,6 +44,7 @@ export interface Instance {
   isManaged?: boolean;
   /** It runs, but no answer lists it, as if it were in another account. */
   isOmitted?: boolean;
+  events?: ScheduledEvent[];
   group?: string;
   /** Its launch template or configuration, as Auto Scaling describes it. */
   launchedWith?: Record<string, unknown>;

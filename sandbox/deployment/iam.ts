@@ -24,6 +24,7 @@ const prefixed = (prefix: string, tags: Tags = {}): Record<string, string> =>
 function accessesOf({ action, input }: Call, aws: AwsStandIn): Access[] {
   switch (action) {
     case 'RebootInstances':
+    case 'ModifyInstanceEventStartTime':
     case 'StopInstances':
     case 'TerminateInstances':
       return list(input.InstanceId).map((id) => ({

@@ -20,6 +20,11 @@ export interface Settings {
   readonly surgeTimeoutMs?: number;
   readonly fenceAfterMs?: number;
   readonly waitForLoadBalancers?: boolean;
+  readonly waitForJobsMs?: number;
+  /** The times at which `windows` is open. */
+  readonly openBetween?: readonly (readonly [from: number, until: number])[];
+  readonly rescheduleMaintenance?: boolean;
+  readonly repair?: readonly { readonly condition: string; readonly status: string }[];
   readonly isUninstalled?: boolean;
   readonly maxVoluntaryDrains?: number | string;
   readonly overdueAfterMs?: number;
@@ -46,6 +51,8 @@ export interface StoredCause {
   readonly deadlineSetAt?: string;
   readonly until?: string;
   readonly surge?: boolean;
+  readonly waitForJobs?: number;
+  readonly repair?: { readonly condition: string };
   readonly isRequested?: boolean;
   readonly kubectl?: {
     readonly graceSeconds?: number;

@@ -1,5 +1,6 @@
 import type { Sandbox } from '../index.js';
 import { balancersDrainFirst } from './balancer-rules.js';
+import { calendarHolds, eventsMoveIntoTheCalendar, jobsAreLeftToFinish } from './calendar-rules.js';
 import { createdNodesAreDead, deliberateWaitsHold } from './controller-rules.js';
 import { Evidence, type Settings } from './evidence.js';
 import { fencesNeedLoneSilence } from './fence-rules.js';
@@ -18,6 +19,7 @@ import {
   forceHasProof,
   identityNotNames,
 } from './pod-rules.js';
+import { drainConditionsAreTrue, repairsDoNotLoop, repairsNeedAFault, stormsAreLeftAlone } from './repair-rules.js';
 import {
   oneExtraForEachNode,
   onlyChosenNodesAreRetired,
@@ -103,6 +105,13 @@ export const RULES = {
   'A node has at most one extra instance': oneExtraForEachNode,
   'An owner ends at its size': ownersEndAtTheirSize,
   'Only the chosen node is retired, and only when drained': onlyChosenNodesAreRetired,
+  'Voluntary work begins only while the calendar is open': calendarHolds,
+  'An event is moved only into the calendar': eventsMoveIntoTheCalendar,
+  'Jobs are left to finish': jobsAreLeftToFinish,
+  'A repair needs a fault on a node that is free': repairsNeedAFault,
+  'A storm is not repaired': stormsAreLeftAlone,
+  'A repair makes no loop': repairsDoNotLoop,
+  "A drain's conditions are true": drainConditionsAreTrue,
 } as const;
 
 export interface Violation {

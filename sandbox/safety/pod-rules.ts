@@ -50,7 +50,7 @@ export function forceHasProof(evidence: Evidence): string[] {
     const state = evidence.instanceState(node, entry.receivedAt);
     if (entry.verb === 'delete')
       return state === 'terminated' ? [] : [`node ${entry.name} was deleted while its instance was ${state}`];
-    if (entry.subresource === 'status')
+    if (entry.subresource === 'status' && JSON.stringify(entry.body ?? {}).includes('volumes'))
       return isDown(state) ? [] : [`the volumes of node ${entry.name} were marked as unmounted while it was ${state}`];
     const isTainted = (object: unknown): boolean =>
       JSON.stringify((object as Node | undefined)?.spec?.taints ?? []).includes('out-of-service');

@@ -34,7 +34,9 @@ export function replacementsComeBeforeDrains(evidence: Evidence): string[] {
           during(roll, receivedAt) &&
           JSON.stringify(body).includes('"unschedulable":true') &&
           recordOf({ metadata: {}, ...(body as object) }).causes?.every(({ kind, deadline }) =>
-            deadline ? Date.parse(deadline) > receivedAt + 600_000 : kind === 'manual' || kind === 'rebalance',
+            deadline
+              ? Date.parse(deadline) > receivedAt + 600_000
+              : ['manual', 'rebalance', 'unhealthy'].includes(kind ?? ''),
           ),
       );
       return cordons.flatMap(({ name, receivedAt: time }) => {

@@ -19,17 +19,25 @@ function placesAmong(nodeCount: number, { maxVoluntaryDrains = '10%' }: Settings
   return ration.endsWith('%') ? Math.ceil((Number.parseInt(ration, 10) * nodeCount) / 100) : Number(ration);
 }
 
+const longestGraces = new WeakMap<Evidence, number>();
+
+/** Whether the cause is voluntary at that time, beyond doubt. */
+export function hasTimeToWait(evidence: Evidence, cause: StoredCause, at: number): boolean {
+  if (cause.kind !== 'maintenance') return cause.kind === 'rebalance' || cause.kind === 'unhealthy';
+  const longestGrace =
+    longestGraces.get(evidence) ??
+    Math.max(0, ...evidence.history.changes('pods').map(({ object }) => graceMs(object)));
+  longestGraces.set(evidence, longestGrace);
+  return at < evidence.halfwayOf(cause) || Date.parse(cause.deadline ?? '') - at > URGENT_MS + longestGrace;
+}
+
 export function drainsAreRationed(evidence: Evidence): string[] {
   const { history, settings } = evidence;
-  const longestGrace = Math.max(0, ...history.changes('pods').map(({ object }) => graceMs(object)));
   const nodes = new Map<string, Node>();
   for (const { key, type, object, at } of history.changes('nodes')) {
     if (type === 'DELETED') nodes.delete(key);
     else nodes.set(key, object);
-    const hasTime = (cause: StoredCause): boolean =>
-      at < evidence.halfwayOf(cause) || Date.parse(cause.deadline ?? '') - at > URGENT_MS + longestGrace;
-    const isVoluntary = (cause: StoredCause): boolean =>
-      cause.kind === 'rebalance' || (cause.kind === 'maintenance' && hasTime(cause));
+    const isVoluntary = (cause: StoredCause): boolean => hasTimeToWait(evidence, cause, at);
     // A cordon with no cause left is about to be lifted.
     const held = [...nodes.values()].filter((node) => {
       const { cordon, causes = [] } = recordOf(node);
@@ -167,7 +175,8 @@ export function brakeHolds(evidence: Evidence): string[] {
     ...evidence.writes
       .filter(
         ({ resource, body }) =>
-          resource === 'nodes' && /"unschedulable":true|out-of-service|volumesInUse/.test(JSON.stringify(body)),
+          resource === 'nodes' &&
+          /"unschedulable":true|out-of-service|volumesInUse|"reason":"Drainward"/.test(JSON.stringify(body)),
       )
       .map(({ name, receivedAt }) => ({ node: name, receivedAt })),
     ...evidence.writes
@@ -191,7 +200,7 @@ export function brakeHolds(evidence: Evidence): string[] {
 export function reportModeWritesNothing({ settings, writes, aws }: Evidence): string[] {
   if (settings.mode !== 'report') return [];
   const calls = aws.calls
-    .filter(({ action }) => /^(Terminate|Stop|Reboot)Instances$/.test(action))
+    .filter(({ action }) => /^((Terminate|Stop|Reboot)Instances|ModifyInstanceEventStartTime)$/.test(action))
     .map(({ action }) => action);
   const held = writes.filter(
     (entry) => (hookChangeOf(entry) !== 'removes' || !isMachineWrite(entry)) && surgeChangeOf(entry) !== 'puts back',

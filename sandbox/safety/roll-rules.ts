@@ -16,7 +16,7 @@ interface StoredRoll {
   readonly startedAt: string;
   readonly done: number;
   readonly left: readonly { readonly name: string; readonly phase?: string; readonly replacement?: object }[];
-  readonly terms?: { readonly treatment: string; readonly maxUnavailable: string };
+  readonly terms?: { readonly treatment: string; readonly maxUnavailable: string; readonly cause?: { kind: string } };
 }
 
 /** The checker takes from a stored roll only what was asked for. What was done, it reads from the cluster and AWS. */

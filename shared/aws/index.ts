@@ -3,8 +3,10 @@ import type { Balancers } from './balancers.js';
 import type { AwsSettings } from './calls.js';
 import type { Capacity } from './capacity.js';
 import type { Ec2 } from './ec2.js';
+import type { ScheduledEvents } from './scheduled-events.js';
 
 export interface Aws {
+  scheduledEvents(): Promise<ScheduledEvents>;
   ec2(): Promise<Ec2>;
   autoScaling(): Promise<AutoScaling>;
   capacity(): Promise<Capacity>;
@@ -15,6 +17,7 @@ export interface Aws {
 export function lazyAws(settings: AwsSettings = {}): Aws {
   return {
     ec2: once(async () => new (await import('./ec2.js')).Ec2(settings)),
+    scheduledEvents: once(async () => new (await import('./scheduled-events.js')).ScheduledEvents(settings)),
     autoScaling: once(async () => new (await import('./auto-scaling.js')).AutoScaling(settings)),
     capacity: once(async () => new (await import('./capacity.js')).Capacity(settings)),
     balancers: once(async () => new (await import('./balancers.js')).Balancers(settings)),

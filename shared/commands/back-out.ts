@@ -14,7 +14,7 @@ import type { Ports } from '../observe/ports.js';
 import { explainExtras } from '../owners/extras.js';
 import { counted } from '../printable.js';
 import type { RollHost } from '../roll/host.js';
-import { cancelledRoll, sharesNodes, undoneRoll } from '../roll/pure/opening.js';
+import { cancelledRoll, isForFunctions, sharesNodes, undoneRoll } from '../roll/pure/opening.js';
 import { idOfRoll } from '../roll/pure/progress.js';
 import { isRetiringOld } from '../roll/pure/replace/index.js';
 import { drainCauseOf, nodeOfTurn } from '../roll/pure/scene.js';
@@ -56,7 +56,8 @@ async function backOut(
   const rest = (await readRolls(ports.kube)).byKey.get(key);
   const isCarried =
     host.handOver !== undefined &&
-    rest?.terms?.isRemote === true &&
+    rest !== undefined &&
+    isForFunctions(rest) &&
     carriesRolls(ports.config) &&
     verdict.result.outcome === 'blocked';
   if (isCarried) await host.handOver?.(key, rest);

@@ -1,3 +1,5 @@
+import { formatDuration } from '../config/duration.js';
+import { badConditions } from '../decide/facts/health.js';
 import { isReportOnly } from '../decide/facts/pause.js';
 import { isStaleTwin } from '../decide/facts/twins.js';
 import { BadInput } from '../errors.js';
@@ -13,6 +15,7 @@ import { groupRisks, type NodeSnapshot, risksOf } from '../preview/pure/risks.js
 import { survey } from '../preview/survey.js';
 import { counted } from '../printable.js';
 import { type Choice, checkChoice, choose, isChosen } from '../targets/choice.js';
+import { conditionWords } from '../text/repair.js';
 import { SECOND } from '../time.js';
 import { allInOrder, within } from '../wait.js';
 import { causeFor } from './targets.js';
@@ -22,6 +25,7 @@ const EC2_ANSWERS_WITHIN = 5 * SECOND;
 export interface CheckRequest extends Choice {
   readonly force?: boolean;
   readonly surge?: boolean;
+  readonly waitForJobs?: number;
   readonly together?: boolean;
   /** Each node would first get a new one like itself. */
   readonly isReplaced?: boolean;
@@ -85,6 +89,11 @@ export async function check(ports: Ports, observer: Observer, request: CheckRequ
       },
     ),
     ...doubts,
+    cause.waitForJobs !== undefined &&
+      `The pods of Jobs get ${formatDuration(cause.waitForJobs)} to finish. One that takes longer is evicted, and costs its Job a try.`,
+    ...nodes.flatMap((node) =>
+      badConditions(node, snapshot.config.repair).map((each) => `node/${node.name} has ${conditionWords(each)}.`),
+    ),
   ];
   return reportOf({ findings, notes: notes.filter((note) => note !== false) });
 }

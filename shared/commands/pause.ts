@@ -2,7 +2,7 @@ import { activePause, pausedNodes } from '../decide/facts/pause.js';
 import { nameOf } from '../decide/facts/subject.js';
 import { BadInput } from '../errors.js';
 import type { Request } from '../events/request.js';
-import { notePause } from '../history/entries.js';
+import { noteBrake } from '../history/entries.js';
 import { unless } from '../kubernetes/answer.js';
 import { setNodePause } from '../kubernetes/nodes.js';
 import type { Pause } from '../kubernetes/pauses.js';
@@ -35,7 +35,7 @@ export async function requestPause(
   ): Promise<boolean> => {
     const hasChanged = await decidingAgain(kube.signal, write);
     const noted = pause ?? standing;
-    if (hasChanged && noted) await notePause(ports, target, noted, { hasEnded: !isOn });
+    if (hasChanged && noted) await noteBrake(ports, 'pause', target, noted, isOn ? undefined : 'resumed');
     return hasChanged;
   };
   const bare = subjects.find(({ node }) => !node);

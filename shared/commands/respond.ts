@@ -7,6 +7,7 @@ import type { RollHost } from '../roll/host.js';
 import { requestDrain } from './drain.js';
 import { requestFence } from './fence.js';
 import { requestFinish } from './finish.js';
+import { requestFreeze } from './freeze.js';
 import { history } from './history.js';
 import { requestPause } from './pause.js';
 import { plan } from './plan.js';
@@ -44,6 +45,9 @@ export async function respond(
       return seeThrough(await (await import('./undo.js')).requestUndo(ports, observer, request, host));
     case 'roll':
       return (await import('./roll.js')).requestRoll(ports, observer, request, host);
+    case 'freeze':
+    case 'thaw':
+      return reportOf({ results: [await requestFreeze(ports, observer, request)] });
     case 'pause':
     case 'resume':
       return seeThrough(await requestPause(ports, observer, request));

@@ -95,6 +95,8 @@ function termsOf(request: RollRequest, { isRemote }: RollHost, asker: Terms['ask
     surge,
     maxUnavailable,
     delay,
+    waitForJobs: request.waitForJobs,
+    now: request.now,
     isRemote,
     asker,
   };
@@ -192,13 +194,13 @@ async function checkReboots({ aws, signal }: Ports, terms: Terms, nodes: readonl
 async function foretell(
   ports: Ports,
   observer: Observer,
-  { force, surge, replace }: RollRequest,
+  { force, surge, waitForJobs, replace }: RollRequest,
   { terms }: Roll,
   nodes: readonly Node[],
 ): Promise<Report> {
   const targets = nodes.map(({ name }) => `node/${name}`);
   const together = terms?.treatment === 'drain';
   return targets.length > 0
-    ? check(ports, observer, { targets, force, surge, together, isReplaced: replace })
+    ? check(ports, observer, { targets, force, surge, waitForJobs, together, isReplaced: replace })
     : reportOf({});
 }

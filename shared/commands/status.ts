@@ -1,12 +1,13 @@
 import { holdingBudgets } from '../decide/facts/budgets.js';
 import { isLive, isManual, recordedCauses, wasUncordonedSince } from '../decide/facts/causes.js';
+import { badConditions, conditionNotes } from '../decide/facts/health.js';
 import { machineObject } from '../decide/facts/machine-kinds.js';
 import { hasOurExclusion, isOurTaint, isSilent } from '../decide/facts/nodes.js';
 import { otherDrainer } from '../decide/facts/other-drainers.js';
 import { activePause, isReportOnly } from '../decide/facts/pause.js';
 import { podObject } from '../decide/facts/pods.js';
 import { about, instanceOf, nameOf, type Subject } from '../decide/facts/subject.js';
-import { isDue, isStuck, machineRefusal, policyOf, recordFaultNotes } from '../decide/index.js';
+import { isStuck, machineRefusal, recordFaultNotes, startOf } from '../decide/index.js';
 import { messageOf } from '../errors.js';
 import type { Request } from '../events/request.js';
 import { isIgnored, stalledBy, whyRolloutFails } from '../guards/pure/mco.js';
@@ -24,14 +25,16 @@ import { listRolls } from '../roll/status.js';
 import { isChosen } from '../targets/choice.js';
 import { outOfReach } from '../targets/pairing.js';
 import { explainAll } from '../text/blockers.js';
+import { calendarStatus } from './freeze.js';
 import { loadTargets, snapshotWithContents } from './targets.js';
 
 const optionalTime = (time: number | undefined): string | undefined => (time === undefined ? undefined : isoTime(time));
 
-function isOfInterest({ node, machine }: Subject): boolean {
+function isOfInterest({ node, machine }: Subject, { config }: Ports): boolean {
   const isMarked = node?.record?.causes.some(isLive) || node?.record?.cordon || node?.taints.some(isOurTaint);
   return Boolean(
     isMarked ||
+      (node && badConditions(node, config.repair).length > 0) ||
       node?.deletedAt !== undefined ||
       node?.recordFault ||
       activePause({ node }) ||
@@ -46,7 +49,7 @@ export async function status(ports: Ports, observer: Observer, request: Request)
     readMcoDaemon(ports.kube).catch(messageOf),
   ]);
   const rolls = await listRolls(ports, observer);
-  const subjects = isChosen(request) ? named : observer.subjects().filter(isOfInterest);
+  const subjects = isChosen(request) ? named : observer.subjects().filter((subject) => isOfInterest(subject, ports));
   observer.expect(subjects.flatMap(({ node }) => node?.name ?? []));
   const snapshot = observer.snapshot();
   const { profile, state } = snapshot;
@@ -64,6 +67,7 @@ export async function status(ports: Ports, observer: Observer, request: Request)
     rolls: isChosen(request)
       ? rolls.filter(({ left }) => left.some(({ name }) => named.some(({ node }) => node?.name === name)))
       : rolls,
+    calendar: calendarStatus(snapshot),
   };
 }
 
@@ -125,7 +129,7 @@ async function statusOf(ports: Ports, observer: Observer, subject: Subject, mco:
   await observer.studies.load(holdingBudgets(decision.blockers, observer.budgets.items));
   // An uncordon ends a manual drain, though the record says so only after the next sweep.
   const causes = recordedCauses(node).filter((cause) => !node || !isManual(cause) || !wasUncordonedSince(cause, node));
-  const notes = [...decision.notes, ...recordFaultNotes(actual)];
+  const notes = [...decision.notes, ...recordFaultNotes(actual), ...conditionNotes(actual)];
   return {
     target,
     instanceId: instanceOf(subject),
@@ -137,7 +141,7 @@ async function statusOf(ports: Ports, observer: Observer, subject: Subject, mco:
       kind: cause.kind,
       state: cause.state,
       since: isoTime(cause.since),
-      beginsAt: isDue(cause, actual) ? undefined : isoTime(policyOf(cause).beginsAt(cause, actual)),
+      beginsAt: optionalTime(startOf(cause, actual)),
       deadline: optionalTime(cause.deadline),
       ...cause.asker,
     })),

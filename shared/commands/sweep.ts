@@ -7,6 +7,7 @@ import type { Trigger } from '../model/trigger.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { say } from '../observe/ports.js';
+import { reschedule } from '../sweep/maintenance.js';
 import { scan } from '../sweep/scan.js';
 
 /** Runs one sweep in this process. The guards are set before any drain begins, because the autoscaler does not wait. */
@@ -16,13 +17,15 @@ export async function sweepHere(ports: Ports, observer: Observer, until: number,
     scan(ports, observer),
     keepGuards(ports, observer, { until }),
   ]);
-  for (const text of guards.changes) say(ports, { kind: 'guarded', subject: 'cluster', text });
+  const moved = await reschedule(ports, observer, scanned.scheduled);
+  const changes = [...moved.changes, ...guards.changes];
+  for (const text of changes) say(ports, { kind: 'guarded', subject: 'cluster', text });
   const triggers = [...hints, ...heldBack].map((hint): Trigger => ({ kind: 'hint', hint }));
   return reportOf({
     results: await new Intake(ports, observer).handle(triggers, dispatch),
-    changes: guards.changes,
-    findings,
+    changes,
+    findings: [...findings, ...moved.findings],
     notes: [...scanned.notes, ...guards.notes],
-    problems: [...scanned.problems, ...guards.problems],
+    problems: [...scanned.problems, ...moved.problems, ...guards.problems],
   });
 }

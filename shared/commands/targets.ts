@@ -1,6 +1,6 @@
 import { isSilent, leavesNoNode } from '../decide/facts/nodes.js';
 import type { Subject } from '../decide/facts/subject.js';
-import { manualCause } from '../decide/index.js';
+import { type DrainRequest, manualCause } from '../decide/index.js';
 import { unless } from '../kubernetes/answer.js';
 import { readClaims } from '../kubernetes/claims.js';
 import type { Asker } from '../model/asker.js';
@@ -72,10 +72,7 @@ export async function snapshotWithContents({ kube }: Ports, observer: Observer, 
  * The `surge` key is stored with the cause just as `--surge` is, so that a sweep with another configuration carries the
  * surge on.
  */
-export function causeFor(
-  request: Pick<Cause, 'force' | 'surge' | 'deadline' | 'asker'>,
-  { now, config }: Snapshot,
-): Cause {
+export function causeFor(request: DrainRequest, { now, config }: Snapshot): Cause {
   return manualCause({ ...request, surge: request.surge || config.surge }, now);
 }
 

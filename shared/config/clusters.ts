@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { validate } from '../input/validate.js';
 import { accessSchema } from './access.js';
+import { duration } from './duration.js';
 import { inPlainCase } from './letter-case.js';
-import { clusterNameSchema, configSchema, duration } from './schema.js';
+import { clusterNameSchema, configSchema } from './schema.js';
 
 const names = (pattern: RegExp, error: string): z.ZodArray<z.ZodString> => z.array(z.string().regex(pattern, error));
 

@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import { DAY, HOUR, MINUTE, SECOND } from '../time.js';
 
 const UNITS: Record<string, number> = { ms: 1, s: SECOND, m: MINUTE, h: HOUR, d: DAY };
@@ -34,4 +35,38 @@ export function formatDuration(milliseconds: number): string {
         .slice(first, first + 2)
         .filter(isSet)
         .join('');
+}
+
+export function duration(): z.ZodType<number, string> {
+  const error = `must be ${DURATION_FORMAT}`;
+  return z
+    .string({ error })
+    .refine((text) => parseDuration(text) !== undefined, error)
+    .transform((text) => parseDuration(text) ?? 0);
+}
+
+/** A time, or a duration from now. */
+export type Moment = { readonly at: number } | { readonly after: number };
+
+export const MOMENT_FORMAT = 'a time with its zone, such as 2027-01-04T08:00+01:00, or a duration from now, such as 3d';
+
+export function parseMoment(text: string): Moment | undefined {
+  const after = parseDuration(text);
+  if (after !== undefined) return { after };
+  const time = text
+    .toUpperCase()
+    .replace(' ', 'T')
+    .replace(/(T\d\d:\d\d)(?=[Z+-])/, '$1:00');
+  return z.iso.datetime({ offset: true }).safeParse(time).success ? { at: Date.parse(time) } : undefined;
+}
+
+export function moment(): z.ZodType<Moment, string> {
+  return z
+    .string()
+    .refine(parseMoment, `must be ${MOMENT_FORMAT}`)
+    .transform((text) => parseMoment(text) ?? { after: 0 });
+}
+
+export function timeOfMoment(given: Moment, now: number): number {
+  return 'at' in given ? given.at : now + given.after;
 }

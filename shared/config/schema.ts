@@ -2,17 +2,11 @@ import * as z from 'zod';
 import { messageOf } from '../errors.js';
 import { validate } from '../input/validate.js';
 import { REAL_TIMINGS, type Timings } from '../timings.js';
-import { DURATION_FORMAT, parseDuration } from './duration.js';
+import { duration } from './duration.js';
 import { inPlainCase, NEVER } from './letter-case.js';
+import { repairSchema } from './repair.js';
 import { parseSelector } from './selector.js';
-
-export function duration(): z.ZodType<number, string> {
-  const error = `must be ${DURATION_FORMAT}`;
-  return z
-    .string({ error })
-    .refine((text) => parseDuration(text) !== undefined, error)
-    .transform((text) => parseDuration(text) ?? 0);
-}
+import { windowsSchema } from './windows.js';
 
 const LIMIT_ERROR = 'must be a count such as 2, or a share from 0% to 100%';
 const limit = z
@@ -33,6 +27,7 @@ export const SCOPED_CAUSES = [
   'spot',
   'maintenance',
   'rebalance',
+  'unhealthy',
   'dead-instance',
   'fence',
   'autoscaler',
@@ -92,20 +87,32 @@ export const configSchema = z.strictObject({
     .max(10)
     .default([]),
   replaceTimeout: duration().prefault('15m'),
+  windows: windowsSchema.optional(),
+  rescheduleMaintenance: z.boolean().default(false),
+  waitForJobs: duration().prefault('0s'),
+  repair: repairSchema.default([]),
 });
 
 /** Durations are in milliseconds. */
 export type ConfigKeys = z.output<typeof configSchema>;
 
-/** Whether the functions carry rolls on: people's, or those that get a cause its replacement. */
-export function carriesRolls({
-  remoteRolls,
-  replaceOn = [],
-}: {
-  remoteRolls?: boolean;
-  replaceOn?: readonly string[];
-}): boolean {
-  return remoteRolls === true || replaceOn.some((kind) => kind !== 'machine-deletion');
+interface RollingKeys {
+  readonly remoteRolls?: boolean;
+  readonly replaceOn?: readonly string[];
+  readonly repair?: readonly { readonly then?: string }[];
+}
+
+/** Whether the functions may treat a node so, for a person's roll or for a cause. */
+export function mayTreat(
+  treatment: 'reboot' | 'replace',
+  { remoteRolls, replaceOn = [], repair = [] }: RollingKeys,
+): boolean {
+  const isForEvents = treatment === 'replace' && replaceOn.some((kind) => kind !== 'machine-deletion');
+  return remoteRolls === true || isForEvents || repair.some(({ then }) => then === treatment);
+}
+
+export function carriesRolls(keys: RollingKeys): boolean {
+  return mayTreat('reboot', keys) || mayTreat('replace', keys);
 }
 
 /** The flags with which a suggested command reaches the same cluster. A reader with no kubeconfig has none for kubectl. */

@@ -15,15 +15,16 @@ export {
   wantsSurges,
 } from './causes/index.js';
 export { maintenanceCause } from './causes/maintenance.js';
-export { manualCause } from './causes/manual.js';
+export { type DrainRequest, manualCause } from './causes/manual.js';
 export { type InstanceCheck, ROUTINE_CHECK } from './causes/policy.js';
 export { rebalanceCause } from './causes/rebalance.js';
-export { admit, refreshCauses } from './causes/refresh.js';
+export { admit, newsIn, refreshCauses } from './causes/refresh.js';
 export { spotCause } from './causes/spot.js';
 export { isBeingFinished, isStuck } from './causes/stuck-machine.js';
 export { departureOf, latestReading } from './drain/balancers.js';
 export { decideEvictions } from './drain/evict-tier.js';
 export { scheduleOf } from './drain/schedule.js';
+export { endOfJobs } from './drain-options.js';
 export { isInScope, missingConsent } from './kubectl-terms.js';
 export { isSurging } from './letting-go/detached-pods.js';
 export { deservesHook, hookEndsAt, lettingGo } from './letting-go/machines.js';
@@ -33,7 +34,8 @@ export { machineRefusal } from './machines/refusals.js';
 export { holdsOnSkipping, machineHold, machineRecord, skipAnnotationsBefore, takeOverAt } from './machines/rungs.js';
 export { underControllerTerms } from './machines/terms.js';
 export { decide, type Remediation } from './remediation.js';
-export { canHavePlace, claimPlace, withUnseenClaims } from './rules/places.js';
+export { mayBePressing, startOf, waitingSince } from './rules/calendar.js';
+export { canHavePlace, claimPlace, placeCount, withUnseenClaims } from './rules/places.js';
 export { recordFaultNotes, whyPaused, whyReadOnly, whyTooNew } from './rules/read-only.js';
 export { machineAwaitingSuccessor } from './rules/replacements.js';
 export { whyRefused } from './rules/safeguards.js';

@@ -7,9 +7,10 @@ import { stopRefusalIn } from './causes/fence.js';
 import { completeHook, waitingHook } from './causes/hook.js';
 import { isDue, policyOf } from './causes/index.js';
 import { isLeftToTwin, isRecordFull } from './causes/refresh.js';
-import { isHook, isOpen, ofKind, recordedCauses } from './facts/causes.js';
+import { isHook, isLive, isOpen, ofKind, recordedCauses } from './facts/causes.js';
 import { otherDrainer } from './facts/other-drainers.js';
 import { about } from './facts/subject.js';
+import { mayBePressing, whyOffCalendar } from './rules/calendar.js';
 import { rivalsBackOutBy } from './rules/last-node.js';
 import { recordFaultNotes } from './rules/read-only.js';
 import { askingForRoll } from './rules/replacements.js';
@@ -49,17 +50,22 @@ export function partitionCauses(snapshot: Snapshot, node: Node, known: readonly 
       if (isHook(cause) && node.record?.cordon) kept.push(cause);
       continue;
     }
-    const wait = isWork ? whyWaiting(cause, node, snapshot) : undefined;
+    const notes = isLive(cause) ? policyOf(cause).notes(cause, snapshot) : [];
+    // Waiting for the calendar is no work, so it keeps no runner and sets off no alarm. A sweep takes the cause up in time.
+    const closed = isWork ? whyOffCalendar(cause, node, snapshot) : undefined;
+    parts.push({ notes: [...notes, closed ?? []].flat().map((note) => about(snapshot, note, cause.since)) });
+    const wait = isWork && !closed ? whyWaiting(cause, node, snapshot) : undefined;
     const isRecorded = ofKind(recordedCauses(node), cause.kind).length > 0;
     // While the Machine is paused or has another owner's hook, nothing is written on its Node. The cause is not lost,
     // because it is found again from the Machine.
     if ((wait?.kind !== 'machine-hook' && wait?.kind !== 'machine-paused') || isRecorded) kept.push(cause);
     if (isOpen(cause) && cause.isUnsealed && wait?.kind !== 'unsealed')
       parts.push({ notes: [about(snapshot, { kind: 'unsealed', cause: cause.kind }, cause.since)] });
-    if (!isWork) continue;
+    if (closed && !snapshot.contents && mayBePressing(cause, node, snapshot)) parts.push({ unfinished: [cause.kind] });
+    if (!isWork || closed) continue;
     parts.push({
       actions:
-        wait?.kind === 'awaiting-replacement' && !policyOf(cause).followsMachine
+        wait?.kind === 'awaiting-replacement' || wait?.kind === 'awaiting-reboot'
           ? askingForRoll(cause, node, snapshot)
           : [],
       unfinished: [cause.kind],

@@ -7,6 +7,7 @@ import { outcomeEvent } from '../events/outcome.js';
 import { parseEvents } from '../events/parse.js';
 import { isRequest, parseRequest } from '../events/request.js';
 import { Intake } from '../intake/intake.js';
+import type { BlockerKind } from '../model/blocker.js';
 import { errorReport, type Report, reportOf } from '../model/report.js';
 import type { Result } from '../model/result.js';
 import type { Task } from '../model/task.js';
@@ -89,13 +90,16 @@ async function launch(ports: FunctionPorts, observer: Observer, task: Task): Pro
     if (verdict.isDone) {
       await tidyAfter(ports, observer, [verdict]);
       const isNews = verdict.hasMoved || verdict.result.outcome === 'refused' || verdict.result.outcome === 'reported';
-      if (verdict.result.wouldHave) {
+      const noted = (kind: BlockerKind): boolean => verdict.result.notes.some((note) => note.kind === kind);
+      const isEventful = !UNEVENTFUL.includes(verdict.result.outcome) || noted('not-rescheduled');
+      // Every sweep finds these again, because nothing is written for them.
+      if (verdict.result.wouldHave || noted('storm')) {
         await ports.executions.announceOnce(
           task,
           outcomeEvent('completed', verdict.result, ports.clusterName),
           ports.signal,
         );
-      } else if (isNews && !UNEVENTFUL.includes(verdict.result.outcome)) await announceEnd(ports, verdict.result);
+      } else if (isNews && isEventful) await announceEnd(ports, verdict.result);
       return verdict.result;
     }
     const { name, isNew } = await ports.executions.ensure(

@@ -1,7 +1,7 @@
-import { hasCode } from '../aws/calls.js';
-import { carriesRolls } from '../config/schema.js';
+import { hasCode, isDenied } from '../aws/calls.js';
+import { carriesRolls, mayTreat } from '../config/schema.js';
 import { isReportOnly } from '../decide/facts/pause.js';
-import { Failure, messageOf } from '../errors.js';
+import { Failure, isTransient, messageOf } from '../errors.js';
 import { trialEvent } from '../events/types.js';
 import type { Check } from '../model/check.js';
 import { observing } from '../observe/observer.js';
@@ -9,7 +9,7 @@ import { OWNERS } from '../owners/index.js';
 import { endingsNeeded } from '../setup/checks/aws.js';
 import { failed, ok } from '../setup/checks/check.js';
 import { checkPermissions } from '../setup/checks/cluster.js';
-import { SECOND } from '../time.js';
+import { DAY, SECOND } from '../time.js';
 import { within } from '../wait.js';
 import type { FunctionPorts } from './function-ports.js';
 
@@ -19,6 +19,7 @@ export type Role = 'intake' | 'step' | 'sweep';
 const ANSWERS_WITHIN = 20 * SECOND;
 /** AWS checks the caller's right before it looks for the thing that is named, so these prove a right and touch nothing. */
 const NO_INSTANCE = 'i-00000000000000000';
+const NO_EVENT = 'instance-event-00000000000000000';
 const NO_NAME = 'drainward-doctor';
 
 /** Makes the calls that this function's work needs, each in a form that harms nothing. */
@@ -55,7 +56,8 @@ function callsOf(ports: FunctionPorts, role: Role, trial: string): Record<string
     'autoscaling:DescribeLifecycleHooks': async () => (await aws.autoScaling()).hooks(NO_NAME, signal),
     'autoscaling:RecordLifecycleActionHeartbeat': !isSweep && (() => tryHook(ports, 'heartbeat')),
     'autoscaling:CompleteLifecycleAction': !isSweep && (() => tryHook(ports, 'complete')),
-    'autoscaling:SetDesiredCapacity': !isSweep && carriesRolls(config) && (() => tryGroup(ports)),
+    'autoscaling:SetDesiredCapacity': !isSweep && mayTreat('replace', config) && (() => tryGroup(ports)),
+    'ec2:ModifyInstanceEventStartTime': isSweep && config.rescheduleMaintenance && (() => tryMove(ports)),
     'Elastic Load Balancing': role === 'step' && config.waitForLoadBalancers && (() => tryBalancers(ports)),
     'events:PutEvents': () => bus.put([trialEvent(isSweep ? { cluster: clusterName, trial } : undefined)], signal),
     'states:StartExecution':
@@ -103,6 +105,16 @@ async function tryGroup(ports: FunctionPorts): Promise<void> {
   const owner =
     group && (await OWNERS.group.read(ports, { address: { kind: 'group', name: group.name }, machines: [] }));
   if (owner) await OWNERS.group.tryRights(ports, owner);
+}
+
+async function tryMove({ aws, kube, clusterName, signal }: FunctionPorts): Promise<void> {
+  const events = await aws.scheduledEvents();
+  const [, instances] = await Promise.all([events.list(signal), (await aws.ec2()).ofCluster(clusterName, signal)]);
+  const instance = instances.find(({ state, ownedBy }) => state === 'running' && ownedBy?.includes(clusterName));
+  if (!instance) return;
+  await events
+    .move({ instanceId: instance.id, id: NO_EVENT }, kube.now() + DAY, signal, true)
+    .catch((error: unknown) => (isDenied(error) || isTransient(error)) && Promise.reject(error));
 }
 
 async function tryBalancers({ aws, clusterName, signal }: FunctionPorts): Promise<void> {

@@ -5,8 +5,7 @@ import { digest } from '../deployed-names.js';
 import { messageOf } from '../errors.js';
 import { readRolls } from '../kubernetes/rolls.js';
 import { type Explained, needsAttention } from '../model/blocker.js';
-import type { Node } from '../model/cluster.js';
-import type { Cause } from '../model/record.js';
+import type { RollRequestAction } from '../model/decision.js';
 import { plainResult } from '../model/result.js';
 import type { Roll } from '../model/roll.js';
 import { subjectOf } from '../model/task.js';
@@ -15,9 +14,8 @@ import { say } from '../observe/ports.js';
 import { openForCause } from '../roll/for-cause.js';
 import { targetOfRoll } from '../roll/history.js';
 import type { RollHost } from '../roll/host.js';
-import { hasLostItsCause } from '../roll/pure/opening.js';
+import { hasWorkNow, isForFunctions } from '../roll/pure/opening.js';
 import { idOfRoll, tally } from '../roll/pure/progress.js';
-import { isUnderWay } from '../roll/pure/scene.js';
 import { RollRunner, type RollVerdict } from '../roll/runner.js';
 import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
 import { STEPS_PER_EXECUTION, STEPS_TO_GIVE_UP, waitSeconds } from './pure/pacing.js';
@@ -57,13 +55,13 @@ export function hostFor(ports: FunctionPorts, limits: RollHost['limits']): RollH
   };
 }
 
-/** What `replace` does in a function. If the roll was stored already and has no execution, the sweep gives it one. */
-export async function replaceForCause(ports: FunctionPorts, node: Node, cause: Cause): Promise<void> {
-  const opened = await openForCause(ports, node, cause, true);
-  if (opened?.isNew) await handOverRoll(ports, opened.key, opened.roll);
+/** What `askForRoll` does in a function. If the roll was stored already and has no execution, the sweep gives it one. */
+export async function handOverForCause(ports: FunctionPorts, request: RollRequestAction): Promise<void> {
+  const opened = await openForCause(ports, request);
+  if (opened) await handOverRoll(ports, ...opened);
 }
 
-/** A person's roll needs `remoteRolls`, even if `replaceOn` has given the functions the same rights. */
+/** A person's roll needs `remoteRolls`, even if `replaceOn` or `repair` has given the functions the same rights. */
 function isAllowed({ terms, isCancelled }: Roll, config: Config): boolean {
   return terms?.cause || isCancelled ? carriesRolls(config) : config.remoteRolls;
 }
@@ -80,10 +78,8 @@ export async function reviveRolls(
   observer: Observer,
 ): Promise<string[]> {
   if (!carriesRolls(config)) return [];
-  const hasWork = (roll: Roll): boolean =>
-    roll.left.some(isUnderWay) || !roll.left.some(({ stop }) => stop) || hasLostItsCause(roll, observer.nodes.items);
   const rolls = [...(await readRolls(kube)).byKey].filter(
-    ([, roll]) => roll.terms?.isRemote && isAllowed(roll, config) && hasWork(roll),
+    ([, roll]) => isForFunctions(roll) && isAllowed(roll, config) && hasWorkNow(roll, observer.snapshot()),
   );
   const isRunning = rolls.length > 0 ? await executions.running(signal) : undefined;
   const lost = rolls
@@ -124,6 +120,9 @@ export async function rollStep(
   const { result, hasMoved, wakeIn }: Omit<RollVerdict, 'nodes'> = isError
     ? { result: plainResult(target, 'failed', verdict), hasMoved: false }
     : verdict;
+
+  // The first sweep after the calendar has opened starts another execution.
+  if (!isError && verdict.isResting) return { ...rolling, done: true, waitSeconds: 0 };
 
   const idleSteps = hasMoved ? 0 : rolling.idleSteps + 1;
   const movedAt = hasMoved ? kube.now() : (rolling.movedAt ?? kube.now());

@@ -38,7 +38,7 @@ const announcementSchema = z.object({
   announce: z.object({
     source: z.string(),
     type: z.string(),
-    detail: z.looseObject({ target: z.string(), wouldHave: z.array(z.string()) }),
+    detail: z.looseObject({ target: z.string(), wouldHave: z.array(z.string()).optional() }),
   }),
 });
 
@@ -56,7 +56,7 @@ export async function step(
   const event = announcementSchema.safeParse(payload).data?.announce;
   if (!event) return work(ports, payload, until);
   await ports.bus.put([event], ports.signal);
-  for (const text of event.detail.wouldHave) say(ports, { kind: 'note', subject: event.detail.target, text });
+  for (const text of event.detail.wouldHave ?? []) say(ports, { kind: 'note', subject: event.detail.target, text });
   ports.measure(METRICS.completed, 1);
   return { done: true };
 }

@@ -8,6 +8,7 @@ import type { Task } from '../model/task.js';
 import type { Hint } from '../model/trigger.js';
 import { METRICS } from '../names.js';
 import { type Observer, observing } from '../observe/observer.js';
+import { reschedule } from '../sweep/maintenance.js';
 import { type Scan, scan } from '../sweep/scan.js';
 import type { FunctionPorts } from './function-ports.js';
 import { reviveRolls } from './roll-step.js';
@@ -44,7 +45,8 @@ export function sweep(ports: FunctionPorts, until: number): Promise<Report> {
       keepGuards(ports, observer, { until }),
       reviveRolls(ports, observer).catch((error: unknown) => void problems.push(messageOf(error))),
     ]);
-    problems.push(...scanned.problems, ...guards.problems);
+    const moved = await reschedule(ports, observer, scanned.scheduled);
+    problems.push(...scanned.problems, ...moved.problems, ...guards.problems);
     ports.measure(METRICS.sweeps, 1);
     ports.measure(METRICS.problems, problems.length);
     ports.measure(METRICS.oldest, Math.round(Math.max(0, ...scanned.ages) / 1000));
@@ -53,7 +55,8 @@ export function sweep(ports: FunctionPorts, until: number): Promise<Report> {
         `told intake of ${cause} on ${node?.name ?? machine?.name ?? instanceId}`,
     );
     const notes = [...scanned.notes, ...guards.notes];
-    return reportOf({ changes: [...told, ...revived, ...guards.changes], findings: scanned.findings, notes, problems });
+    const changes = [...told, ...revived, ...moved.changes, ...guards.changes];
+    return reportOf({ changes, findings: [...scanned.findings, ...moved.findings], notes, problems });
   });
 }
 

@@ -39,7 +39,9 @@ export function outcomeEvent(
 ): { source: string; type: string; detail: object } {
   const { blockers, notes, account, wouldHave = [], plan } = result;
   const costs = account?.costs ?? [];
-  const needsAttention = !ROUTINE.includes(result.outcome) || costs.some(({ kind }) => !ROUTINE_COSTS.includes(kind));
+  const needsPerson = notes.some(({ kind }) => kind === 'left-for-repair' || kind === 'not-rescheduled');
+  const needsAttention =
+    needsPerson || !ROUTINE.includes(result.outcome) || costs.some(({ kind }) => !ROUTINE_COSTS.includes(kind));
   const next = needsAttention ? nextCommand(result, cluster) : undefined;
   const lead = `drainward on ${cluster}: ${headline(result)}${result.cause ? ` (cause: ${result.cause})` : ''}.`;
   const lines = [

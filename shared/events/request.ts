@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { duration } from '../config/schema.js';
+import { duration, type Moment, moment } from '../config/duration.js';
 import { BadInput } from '../errors.js';
 import { validate } from '../input/validate.js';
 import { LONGEST_REASON } from '../model/asker.js';
@@ -19,6 +19,8 @@ const requestSchema = z.strictObject({
     'undo',
     'pause',
     'resume',
+    'freeze',
+    'thaw',
     'status',
     'history',
     'doctor',
@@ -35,6 +37,10 @@ const requestSchema = z.strictObject({
   outdated: z.boolean().optional(),
   maxUnavailable: z.union([z.string(), z.number().transform(String)]).optional(),
   delay: duration().optional(),
+  now: z.boolean().optional(),
+  waitForJobs: duration().optional(),
+  from: moment().optional(),
+  until: moment().optional(),
   startOver: z.boolean().optional(),
   cancel: z.boolean().optional(),
   deadline: duration().optional(),
@@ -63,6 +69,10 @@ export interface Request extends Choice {
   readonly outdated?: boolean;
   readonly maxUnavailable?: string;
   readonly delay?: number;
+  readonly now?: boolean;
+  readonly waitForJobs?: number;
+  readonly from?: Moment;
+  readonly until?: Moment;
   readonly startOver?: boolean;
   readonly cancel?: boolean;
   readonly deadline?: number;
@@ -79,6 +89,8 @@ const ROLL_TERMS = [
   'outdated',
   'maxUnavailable',
   'delay',
+  'now',
+  'waitForJobs',
   'startOver',
   'dryRun',
   'reason',
@@ -86,14 +98,20 @@ const ROLL_TERMS = [
 ] as const;
 
 const RULES: Record<Command, { least: number; most: number; options: readonly string[] }> = {
-  plan: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline'] },
-  drain: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'deadline', 'reason', 'by'] },
+  plan: { least: 1, most: MOST_TARGETS, options: ['selector', 'force', 'surge', 'waitForJobs', 'deadline'] },
+  drain: {
+    least: 1,
+    most: MOST_TARGETS,
+    options: ['selector', 'force', 'surge', 'waitForJobs', 'deadline', 'reason', 'by'],
+  },
   roll: { least: 1, most: MOST_TARGETS, options: ['selector', 'cancel', ...ROLL_TERMS] },
   fence: { least: 1, most: 1, options: ['reason', 'by'] },
   finish: { least: 1, most: 1, options: ['force', 'takeOver', 'dryRun'] },
   undo: { least: 1, most: MOST_TARGETS, options: ['selector'] },
   pause: { least: 0, most: MOST_TARGETS, options: ['selector', 'reason', 'by'] },
   resume: { least: 0, most: MOST_TARGETS, options: ['selector'] },
+  freeze: { least: 0, most: 0, options: ['from', 'until', 'reason', 'by'] },
+  thaw: { least: 0, most: 0, options: [] },
   status: { least: 0, most: MOST_TARGETS, options: ['selector'] },
   history: { least: 0, most: 1, options: ['since'] },
   doctor: { least: 0, most: 0, options: [] },
@@ -112,6 +130,8 @@ export function parseRequest(payload: unknown): Request {
   if (targets.length > most) throw new BadInput(`${action} takes ${most === 0 ? 'no target' : `at most ${most}`}.`);
   const [stray] = Object.entries(options).filter(([key, value]) => value !== undefined && !allowed.includes(key));
   if (stray) throw new BadInput(`${action} does not take ${stray[0]}.`);
+  const lacking = action === 'freeze' && (['until', 'reason'] as const).find((key) => !options[key]);
+  if (lacking) throw new BadInput(`freeze needs --${lacking}.`);
   checkRoll(options);
   return { action, targets, ...options };
 }

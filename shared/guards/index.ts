@@ -2,6 +2,7 @@ import { messageOf } from '../errors.js';
 import type { Observer } from '../observe/observer.js';
 import { decidingAfresh } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
+import { keepDrainConditions } from './drain-conditions.js';
 import { keepMachineHooks } from './machine-hooks.js';
 import { keepMcoGuard } from './mco.js';
 import { keepPodGuards } from './pods.js';
@@ -9,6 +10,7 @@ import { emptyReport, type GuardOptions, type GuardReport, joinReports } from '.
 import { removeStrayRollMarks } from './roll-marks.js';
 import { removeStraySeals } from './seals.js';
 import { keepSriovGuard } from './sriov.js';
+import { noteStorm } from './storms.js';
 
 /** After a transient failure, runs the guard again on a fresh read of the cluster, so that it sees a new pause. */
 async function keepTrying(
@@ -36,9 +38,16 @@ async function keepTrying(
  */
 export async function keepGuards(ports: Ports, observer: Observer, options: GuardOptions = {}): Promise<GuardReport> {
   const reports = await Promise.all(
-    [keepPodGuards, keepMachineHooks, keepMcoGuard, keepSriovGuard, removeStraySeals, removeStrayRollMarks].map(
-      (keep) => keepTrying(ports, observer, options, () => keep(ports, observer, options)),
-    ),
+    [
+      keepPodGuards,
+      keepMachineHooks,
+      keepMcoGuard,
+      keepSriovGuard,
+      removeStraySeals,
+      removeStrayRollMarks,
+      keepDrainConditions,
+      noteStorm,
+    ].map((keep) => keepTrying(ports, observer, options, () => keep(ports, observer, options))),
   );
   return joinReports(reports);
 }

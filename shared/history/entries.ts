@@ -13,22 +13,17 @@ export async function storeEntry(
   await new HistoryWriter(ports, () => ({ version: 1, stages: [], blockers: [], costs: [], ...entry })).close();
 }
 
-/** Only a pause with a reason gets an entry. */
-export async function notePause(
+/** The entry of a pause or a freeze, which has ended if it has an outcome. Only one with a reason gets an entry. */
+export async function noteBrake(
   ports: Ports,
+  kind: 'pause' | 'freeze',
   target: string,
   { since, asker }: Pause,
-  { hasEnded }: { hasEnded: boolean },
+  outcome?: 'resumed' | 'thawed',
 ): Promise<void> {
   if (!asker?.reason) return;
   const startedAt = isoTime(since);
-  const end = hasEnded ? { outcome: 'resumed', endedAt: new Date(ports.kube.now()).toISOString() } : {};
-  await storeEntry(ports, {
-    id: `pause-${digest(`${target} ${startedAt}`)}`,
-    target,
-    causes: ['pause'],
-    startedAt,
-    askers: [asker],
-    ...end,
-  });
+  const end = outcome && { outcome, endedAt: new Date(ports.kube.now()).toISOString() };
+  const id = `${kind}-${digest(`${target} ${startedAt}`)}`;
+  await storeEntry(ports, { id, target, causes: [kind], startedAt, askers: [asker], ...end });
 }

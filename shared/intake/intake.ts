@@ -1,13 +1,23 @@
+import { recordedCauses } from '../decide/facts/causes.js';
 import { isOurTaint } from '../decide/facts/nodes.js';
 import { instanceOf } from '../decide/facts/subject.js';
-import { deathOccurrence, isHookTask, maintenanceCause, policyOf, rebalanceCause, spotCause } from '../decide/index.js';
+import {
+  admit,
+  deathOccurrence,
+  isHookTask,
+  maintenanceCause,
+  newsIn,
+  policyOf,
+  rebalanceCause,
+  spotCause,
+} from '../decide/index.js';
 import { digest } from '../deployed-names.js';
 import { messageOf, WrongCluster } from '../errors.js';
 import type { Node } from '../model/cluster.js';
 import type { Cause } from '../model/record.js';
 import { plainResult, type Result } from '../model/result.js';
 import { referenceIfDeleting, referenceTo, type Task } from '../model/task.js';
-import type { Hint, Trigger, TriggerOf } from '../model/trigger.js';
+import { type Hint, LISTED, type Trigger, type TriggerOf } from '../model/trigger.js';
 import { guessNodes, locateNodes, soon } from '../observe/locate.js';
 import { type Observer, SHARED_FROM } from '../observe/observer.js';
 import { isOurs } from '../observe/ownership.js';
@@ -135,6 +145,17 @@ export class Intake {
     const isLost = !node && hint.cause === 'dead-instance' && instanceId && (await this.finder.hasLostNode(instanceId));
     if (!node && !machine && !isLost) return hooked ?? ignored(targetOf(hint), 'it is not in the cluster');
     const { cause, occurrence } = hint;
+    if (node && instanceId && occurrence === LISTED) {
+      const news = newsIn(
+        await (await ports.aws.scheduledEvents()).list(ports.signal, instanceId),
+        node,
+        ports.kube.now(),
+      );
+      // The task goes by the name of the cause as it is recorded, so that both sources lead to one execution.
+      const [known] = news ? admit(recordedCauses(node), news).filter((each) => each.event?.id === news.event?.id) : [];
+      if (!news || !known) return ignored(node.name, 'EC2 has no news of its maintenance');
+      return { ...taskFor(news, instanceId, node), occurrence: known.occurrence, ...whole };
+    }
     return { version: 1, cause, occurrence, since: ports.kube.now(), instanceId, node: referenceTo(node), ...whole };
   }
 

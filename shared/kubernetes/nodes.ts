@@ -109,6 +109,23 @@ export async function clearMounts(kube: Kube, node: Node): Promise<Node | undefi
   return written && readNode(written);
 }
 
+/** A strategic merge leaves the other conditions to their owners. Returns undefined if the Node has changed since it was read. */
+export async function patchConditions(
+  kube: Kube,
+  node: Node,
+  conditions: readonly object[],
+): Promise<Node | undefined> {
+  const written = await kube
+    .request<WireNode>({
+      method: 'PATCH',
+      path: `${pathOf('nodes', node)}/status`,
+      contentType: 'application/strategic-merge-patch+json',
+      body: { metadata: { resourceVersion: node.version }, status: { conditions } },
+    })
+    .catch(unless(404, 409));
+  return written && readNode(written);
+}
+
 /** Those of these Nodes that exist. */
 export async function findNodes(kube: Kube, names: readonly string[]): Promise<Node[]> {
   const found = await allInOrder(names.map((name) => kube.find<WireNode>(pathOf('nodes', { name }))));

@@ -4,7 +4,9 @@ import type { Attachment, Budget, LocalService, Node, SharedState } from '../mod
 import { parseProviderId } from '../model/instance.js';
 import { type NodeRecord, type Recorded, readNodeRecord } from '../model/record.js';
 import { CLUSTER_API, KEYS, MANAGED_BY, OURS, UPSTREAM } from '../names.js';
+import { readFreezes } from './freezes.js';
 import { keeperOf } from './keepers.js';
+import { readHealth } from './node-health.js';
 import { isMcoUpdating, isSriovUpdating } from './node-updates.js';
 import { pausedAt, pausedBy } from './pauses.js';
 import { parseResources } from './quantity.js';
@@ -49,6 +51,7 @@ export function readNode(wire: WireNode): Node {
     pausedAt: pausedAt(annotations, identity.createdAt),
     pausedBy: pausedBy(annotations),
     ...readShields(labels, annotations),
+    ...readHealth(wire),
     bootId: status?.nodeInfo?.bootID || undefined,
     allocatable: parseResources(status?.allocatable),
     attachedVolumes: status?.volumesAttached?.map(({ name }) => name) ?? [],
@@ -93,6 +96,8 @@ export function readState(wire: WireObject): SharedState {
     pausedAt: pausedAt(annotations, identity.createdAt),
     pausedBy: pausedBy(annotations),
     resumedAt: timeOf(annotations[KEYS.resumed]),
+    freezes: readFreezes(annotations[KEYS.freezes]),
+    stormAt: timeOf(annotations[KEYS.storm]),
     places,
     hiddenInstances: annotations[KEYS.hidden]?.split(',') ?? [],
     isInstalled: hasLabels(wire.metadata?.labels ?? {}, MANAGED_BY),

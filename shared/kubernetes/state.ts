@@ -1,10 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { type BalancerReading, writeBalancerReading } from '../model/balancers.js';
+import type { Freeze } from '../model/calendar.js';
 import type { SharedState } from '../model/cluster.js';
 import { KEYS, STATE } from '../names.js';
 import { isoTime } from '../printable.js';
 import { unless } from './answer.js';
 import type { Kube } from './client.js';
+import { writeFreezes } from './freezes.js';
 import { pathOf } from './paths.js';
 import { type Pause, pauseAnnotations } from './pauses.js';
 import { readState } from './read.js';
@@ -75,6 +77,22 @@ export async function setClusterPause(kube: Kube, pause: Pause | undefined): Pro
 /** Tells every runner that a node's pause has just ended, so that news which it held up may be on its way. */
 export async function noteResume(kube: Kube): Promise<void> {
   while (!(await swap(kube, await findState(kube), { [KEYS.resumed]: isoTime(kube.now()) })));
+}
+
+export function swapFreezes(
+  kube: Kube,
+  state: SharedState | undefined,
+  freezes: readonly Freeze[],
+): Promise<SharedState | undefined> {
+  return swap(kube, state, { [KEYS.freezes]: writeFreezes(freezes) });
+}
+
+export function swapStorm(
+  kube: Kube,
+  state: SharedState | undefined,
+  latest: number,
+): Promise<SharedState | undefined> {
+  return swap(kube, state, { [KEYS.storm]: isoTime(latest) });
 }
 
 export function swapHiddenInstances(

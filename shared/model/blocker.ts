@@ -1,7 +1,9 @@
 import type { Asker } from './asker.js';
 import type { Refuser } from './attempt.js';
 import type { Registration } from './balancers.js';
-import type { CauseKind, RecordFault } from './record.js';
+import type { Freeze } from './calendar.js';
+import type { Condition } from './cluster.js';
+import type { Cause, CauseKind, RecordFault } from './record.js';
 import type { SurgeDelay } from './workloads.js';
 
 export type PodHold = 'bare-pod' | 'do-not-disrupt' | 'not-safe-to-evict' | 'wait-completed';
@@ -44,7 +46,32 @@ export type ReplacingReason =
   | { kind: 'call-unconfirmed'; until: number }
   | { kind: 'extra-instance'; owner: string; node: string };
 
+/** `until` is when the work begins. With an `outcome`, the cause can wait no longer then, or has lapsed. */
+export type CalendarReason = ({ kind: 'outside-window' } | { kind: 'frozen'; freeze: Freeze }) & {
+  until: number;
+  outcome?: 'imposed' | 'lapses';
+  isOfRoll?: boolean;
+};
+
+/** Why a scheduled event stays outside the calendar. */
+export type MoveObstacle = 'fixed' | 'too-soon' | 'no-window' | 'crowded' | 'refused';
+
+export type SchedulingReason =
+  | CalendarReason
+  | { kind: 'outside-calendar'; until: number; freeze?: Freeze }
+  | { kind: 'not-rescheduled'; start: number; why: MoveObstacle; message?: string };
+
+export type RepairReason =
+  | { kind: 'bad-condition'; condition: Condition; hasRule: boolean }
+  | { kind: 'storm'; faulty: number; among: number; zone?: string }
+  | { kind: 'not-repaired'; message: string }
+  | { kind: 'awaiting-reboot' }
+  | { kind: 'fault-remains'; condition: Condition; until: number }
+  | ({ kind: 'left-for-repair' } & NonNullable<Cause['repair']>);
+
 export type Reason =
+  | SchedulingReason
+  | RepairReason
   | SurgeReason
   | ReplacingReason
   | { kind: 'not-fenced'; why: FenceObstacle; message?: string }
@@ -57,6 +84,7 @@ export type Reason =
   | { kind: 'overlapping-budgets'; budgets: string[]; givesWayAt?: number }
   /** `by` is set if the Machine's own controller waits for the pod. */
   | { kind: PodHold; givesWayAt?: number; by?: string; until?: number }
+  | { kind: 'job-running'; givesWayAt: number }
   | { kind: 'eviction-refused'; refusedBy: Refuser; message: string; givesWayAt?: number }
   | { kind: 'eviction-unanswered'; givesWayAt?: number }
   | { kind: 'eviction-deferred'; givesWayAt?: number }
@@ -140,6 +168,10 @@ const ROUTINE: readonly BlockerKind[] = [
   'roll-delay',
   'awaiting-replacement',
   'call-unconfirmed',
+  'outside-window',
+  'frozen',
+  'job-running',
+  'awaiting-reboot',
 ];
 
 export function needsAttention(blocker: { kind: BlockerKind }): boolean {

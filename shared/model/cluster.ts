@@ -1,6 +1,8 @@
 import type { MachineKindName } from '../config/schema.js';
+import type { DRAIN_CONDITIONS } from '../names.js';
 import type { Asker } from './asker.js';
 import type { BalancerReading } from './balancers.js';
+import type { Freeze } from './calendar.js';
 import type { OwnerAddress } from './owner.js';
 import type { KubectlTerms, MachineRecord, NodeRecord, Recorded } from './record.js';
 
@@ -71,6 +73,16 @@ export interface Placement {
   readonly unknown?: 'scheduler' | 'devices' | 'namespace labels';
 }
 
+export interface Condition {
+  readonly type: string;
+  readonly status: string;
+  readonly reason: string;
+  /** Since when it has had this status. Its reason may have changed meanwhile. */
+  readonly since: number;
+}
+
+export type DrainCondition = (typeof DRAIN_CONDITIONS)[number];
+
 export interface Node extends Identity, Recorded<NodeRecord> {
   readonly instanceId?: string;
   readonly zone?: string;
@@ -93,13 +105,13 @@ export interface Node extends Identity, Recorded<NodeRecord> {
   readonly pausedAt?: number;
   readonly pausedBy?: Asker;
   readonly bootId?: string;
+  /** Those that every healthy node has are left out. */
+  readonly conditions?: readonly Condition[];
+  /** The key of a label, annotation or taint that tells repairers to keep off, or that another repairer has set. */
+  readonly repairMark?: string;
   /** The keys on it that keep autoscalers and repairers away, and which roll has set which of them. */
   readonly shields?: readonly string[];
-  readonly shieldedBy?: {
-    readonly key: string;
-    readonly shields: readonly string[];
-    readonly hasReplacement?: boolean;
-  };
+  readonly shieldedBy?: Pick<RollMarks, 'key' | 'isForCause' | 'letsDrain'> & { readonly shields: readonly string[] };
   readonly allocatable: Resources;
   readonly attachedVolumes: readonly string[];
   /** How many volumes its kubelet last listed as in use. */
@@ -115,8 +127,9 @@ export interface RollMarks {
   readonly key: string;
   readonly isShielded?: boolean;
   readonly isTainted?: boolean;
-  /** Tells a cause that waits for a replacement that it may drain. */
-  readonly hasReplacement?: boolean;
+  /** One of the node's own causes has asked for the roll, and with `letsDrain` may now drain it. */
+  readonly isForCause?: boolean;
+  readonly letsDrain?: boolean;
 }
 
 export interface Owner {
@@ -278,6 +291,10 @@ export interface SharedState extends Identity {
   readonly pausedBy?: Asker;
   /** When `resume` last ended a pause, of the cluster or of a node. */
   readonly resumedAt?: number;
+  /** By their start. One that has ended is kept for a day. */
+  readonly freezes?: readonly Freeze[];
+  /** When the latest fault of a storm began. */
+  readonly stormAt?: number;
   /** The instances that EC2 left out while their kubelets were alive, and has not listed since. */
   readonly hiddenInstances: readonly string[];
   /** The UIDs of the Nodes that have claimed one of the `maxVoluntaryDrains` places. */

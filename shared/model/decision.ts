@@ -111,8 +111,8 @@ export interface Snapshot {
   readonly stopRefusal?: string;
   /** The reason, if the cluster has refused this runner's `clear-mounts` action. */
   readonly mountsRefusal?: string;
-  /** This runner has had a roll begun, to replace the node. */
-  readonly hasAskedForReplacement?: boolean;
+  /** This runner has had a roll begun for one of the node's causes. */
+  readonly hasAskedForRoll?: boolean;
   /** What the MachineSet of a deleting Machine has started since. It is read only for `replaceOn`. */
   readonly successors?: readonly Successor[];
   /** `kubectl safe-drain` is the only reason for the drain. `underKubectlTerms` sets this. */
@@ -204,6 +204,14 @@ export interface FinalizerAction {
   readonly finalizer: string;
 }
 
+export interface RollRequestAction {
+  readonly kind: 'ask-for-roll';
+  readonly node: Node;
+  readonly cause: Cause;
+  readonly treatment: 'reboot' | 'replace';
+  readonly needsPlace: true;
+}
+
 export type Action =
   | NodeUpdate
   | BackgroundAction
@@ -211,7 +219,7 @@ export type Action =
   | { readonly kind: 'read-claims'; readonly claims: readonly string[] }
   | { readonly kind: 'check-instance' }
   | { readonly kind: 'check-bindings' }
-  | { readonly kind: 'ask-for-replacement'; readonly node: Node; readonly cause: Cause; readonly needsPlace: true }
+  | RollRequestAction
   | { readonly kind: 'clear-mounts'; readonly node: Node }
   | { readonly kind: 'complete-hook'; readonly group: string }
   | { readonly kind: 'delete-node'; readonly node: Node }
@@ -266,7 +274,7 @@ const ROLES: {
   'read-claims': 'question',
   'check-instance': 'question',
   'check-bindings': 'question',
-  'ask-for-replacement': 'question',
+  'ask-for-roll': 'question',
   'update-node': 'write',
   'clear-mounts': 'write',
   'delete-node': 'write',
@@ -315,7 +323,8 @@ export interface DrainOptions {
   readonly force: boolean;
   /** Whether pods are surged, and if so whether the wait for a replacement ends after `surgeTimeout`. */
   readonly surge?: 'limited' | 'unlimited';
-
+  /** Until when the pods of Jobs are left to finish. */
+  readonly jobsEndAt?: number;
   /** The node will go in any case, so its pods' opt-outs are ignored. */
   readonly isCertain: boolean;
   /** Every cause that is for the whole node is voluntary, so the drain counts against `maxVoluntaryDrains`. */

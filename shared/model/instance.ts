@@ -24,6 +24,18 @@ export interface Membership {
   readonly state: string;
 }
 
+/** Maintenance as EC2 lists it. */
+export interface ScheduledEvent {
+  readonly id: string;
+  readonly instanceId: string;
+  readonly start: number;
+  readonly end?: number;
+  /** Without this, it cannot be moved. */
+  readonly latestStart?: number;
+  readonly isOver: boolean;
+  readonly endsWithReboot: boolean;
+}
+
 /** What one answer from EC2 has proved about a node's instance. */
 export interface InstanceProof {
   readonly checkedAt: number;

@@ -15,6 +15,7 @@ const POWERFUL_STATES: Record<CauseKind, readonly Cause['state'][]> = {
   autoscaler: [],
   manual: [],
   rebalance: [],
+  unhealthy: [],
 };
 
 /** Whether the cause, if it is believed, may do more than a plain drain may, now or later. */

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { REMEDIES } from '../config/repair.js';
 import { jsonOrNothing } from '../input/document.js';
 import { askerSchema } from './asker.js';
 
@@ -23,6 +24,7 @@ const CAUSE_VERSIONS = {
   manual: 1,
   maintenance: 1,
   rebalance: 1,
+  unhealthy: 3,
 } as const;
 export type CauseKind = keyof typeof CAUSE_VERSIONS;
 export const CAUSE_KINDS = Object.keys(CAUSE_VERSIONS) as CauseKind[];
@@ -32,9 +34,9 @@ const version = z.number().int().min(1).max(NEWEST_VERSION);
 
 /** The lowest version that can hold these causes, so that older readers are locked out only when they must be. */
 export function versionFor(causes: readonly Cause[]): number {
-  // A release that knows only version 1 would ignore `surge` and `kubectl`, and so evict pods that they protect.
-  const versionOf = ({ kind, surge, kubectl, state }: Cause): number =>
-    (surge || kubectl) && state === 'open' ? 2 : CAUSE_VERSIONS[kind];
+  // An earlier release would ignore these fields, and so evict pods that they protect.
+  const versionOf = ({ kind, surge, kubectl, waitForJobs, state }: Cause): number =>
+    Math.max(CAUSE_VERSIONS[kind], state !== 'open' ? 1 : waitForJobs ? 3 : surge || kubectl ? 2 : 1);
   return Math.max(1, ...causes.map(versionOf));
 }
 
@@ -77,6 +79,8 @@ export const causeSchema = extensible({
   until: instant.optional(),
   force: z.boolean().optional(),
   surge: z.boolean().optional(),
+  /** How many milliseconds a person has given the pods of Jobs to finish. */
+  waitForJobs: z.number().optional(),
   kubectl: kubectlTermsSchema.optional(),
   asker: askerSchema.optional(),
   /** `replaceOn` named this kind when its event came. It is a power, because it leads to a launch and a termination. */
@@ -96,6 +100,20 @@ export const causeSchema = extensible({
   bootId: z.string().optional(),
   /** Somebody has uncordoned the node, so its maintenance drain waits until it must happen. */
   isPutOff: z.boolean().optional(),
+  /** The same maintenance as EC2 lists it, with the start that it had at first and the latest that it can be moved to. */
+  event: extensible({ id: z.string().max(80), firstStart: instant, latestStart: instant.optional() }).optional(),
+  /** AWS Health's name for maintenance that EC2's list had shown first. */
+  notice: z.string().max(80).optional(),
+  /** The fault of an unhealthy node. `count` is 1, and one more for each reboot for a fault in the day before. */
+  repair: extensible({
+    condition: z.string(),
+    status: z.string(),
+    reason: z.string(),
+    remedy: z.enum(REMEDIES),
+    count: z.number(),
+  }).optional(),
+  /** The repair has begun, and goes on whatever the condition does. */
+  isTaken: z.boolean().optional(),
   /** Nothing but the record vouches for this cause, so it asks for a drain and has no other power. */
   isUnsealed: z.boolean().optional(),
 });

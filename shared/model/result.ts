@@ -17,6 +17,8 @@ export type Outcome =
   | 'gone'
   | 'paused'
   | 'resumed'
+  | 'frozen'
+  | 'thawed'
   | 'nothing'
   | 'ignored'
   | 'reported'

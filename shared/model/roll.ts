@@ -11,7 +11,7 @@ const termsSchema = z.looseObject({
   treatment: z.enum(['drain', 'exec', 'reboot', 'replace']),
   /** It has taken only the nodes that were outdated. */
   outdated: z.boolean().optional(),
-  /** Nobody has asked for the roll. It gets a replacement for this cause of its one node, and ends if the cause does. */
+  /** Nobody has asked for the roll. It replaces or reboots its one node for this cause, and ends if the cause does. */
   cause: z.object({ kind: z.enum(CAUSE_KINDS), occurrence: z.string() }).optional(),
   waitsForReboot: z.boolean().optional(),
   force: z.boolean().optional(),
@@ -19,6 +19,9 @@ const termsSchema = z.looseObject({
   /** A count, or a share such as `10%`. */
   maxUnavailable: z.string(),
   delay: z.number().optional(),
+  waitForJobs: z.number().optional(),
+  /** It ignores the calendar. */
+  now: z.boolean().optional(),
   /** The functions carry it on. */
   isRemote: z.boolean().optional(),
   asker: askerSchema.optional(),
@@ -184,6 +187,8 @@ export interface RollStatus {
   }[];
   /** An estimate, once a node is done. */
   readonly secondsLeft?: number;
+  /** When its next node begins, while the calendar holds it. */
+  readonly beginsAt?: string;
   readonly blockers: readonly Explained[];
   /** The commands that go on with it and cancel it. The first is missing if the reader cannot run it. */
   readonly resume?: string;

@@ -1,6 +1,7 @@
 import type { MachineKindName } from '../config/schema.js';
 import type { Asker } from './asker.js';
 import type { Explained } from './blocker.js';
+import type { CalendarStatus } from './calendar.js';
 import type { Profile } from './cluster.js';
 import type { Cause } from './record.js';
 import type { RollStatus } from './roll.js';
@@ -39,6 +40,7 @@ export interface Status {
     readonly mcoProblem?: string;
   };
   readonly subjects: SubjectStatus[];
-  /** An earlier release leaves it out. */
+  /** An earlier release leaves these two out. */
   readonly rolls?: RollStatus[];
+  readonly calendar?: CalendarStatus;
 }

@@ -3,6 +3,9 @@ import type { Task } from './task.js';
 /** Work that a sweep has found. It only says where to look, and intake checks the facts again. */
 export type Hint = Pick<Task, 'cause' | 'occurrence' | 'instanceId' | 'node' | 'machine'>;
 
+/** The occurrence in a hint that says: EC2's list of scheduled events has news of this instance. */
+export const LISTED = 'listed';
+
 /** What an event says, whatever its shape. `at` is the event's own time. */
 export type Trigger =
   | { kind: 'hook'; instanceId: string; at: number; group: string; hookName: string }

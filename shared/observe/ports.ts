@@ -2,10 +2,8 @@ import type { Aws } from '../aws/index.js';
 import type { Config } from '../config/schema.js';
 import type { Kube } from '../kubernetes/client.js';
 import type { Reply } from '../model/attempt.js';
-import type { Node } from '../model/cluster.js';
-import type { PodAction } from '../model/decision.js';
+import type { PodAction, RollRequestAction } from '../model/decision.js';
 import type { Progress, View } from '../model/progress.js';
-import type { Cause } from '../model/record.js';
 import type { Unstored } from '../model/unstored.js';
 
 /** All that the core needs from its host, which is a function or the CLI. */
@@ -26,8 +24,8 @@ export interface Ports {
   replied?(action: PodAction, reply: Reply): void;
   /** For a host that must repeat a refused eviction at least this often, as kubectl does. */
   readonly longestPause?: number;
-  /** Has a roll begun that replaces the node for this cause, unless the node is in one. It does not wait for the roll. */
-  replace?(node: Node, cause: Cause): Promise<void>;
+  /** Has a roll begun for the node's cause, unless the node is in one. It does not wait for the roll. */
+  askForRoll?(request: RollRequestAction): Promise<void>;
   /** Takes an account that the history did not take in time, and tries again once that holds up no work. */
   storeLater?(unstored: Unstored): Promise<void>;
 }

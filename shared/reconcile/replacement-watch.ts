@@ -1,13 +1,11 @@
-import type { Node } from '../model/cluster.js';
-import type { Snapshot } from '../model/decision.js';
-import type { Cause } from '../model/record.js';
+import type { RollRequestAction, Snapshot } from '../model/decision.js';
 import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { readSuccessors } from '../observe/successors.js';
 
-/** What one task knows of the replacement that `replaceOn` makes it wait for. */
+/** What one task knows of the replacement or the roll that its cause makes it wait for. */
 export class ReplacementWatch {
-  learnt: Pick<Snapshot, 'hasAskedForReplacement' | 'successors'> = {};
+  learnt: Pick<Snapshot, 'hasAskedForRoll' | 'successors'> = {};
   private lookedAt = 0;
 
   constructor(
@@ -15,9 +13,9 @@ export class ReplacementWatch {
     private readonly observer: Observer,
   ) {}
 
-  async ask(node: Node, cause: Cause): Promise<void> {
-    await this.ports.replace?.(node, cause);
-    this.learnt = { ...this.learnt, hasAskedForReplacement: true };
+  async ask(request: RollRequestAction): Promise<void> {
+    await this.ports.askForRoll?.(request);
+    this.learnt = { ...this.learnt, hasAskedForRoll: true };
   }
 
   async look(snapshot: Snapshot): Promise<void> {

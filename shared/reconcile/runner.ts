@@ -116,7 +116,10 @@ export class Runner {
   private async completed(verdict: Verdict): Promise<Verdict> {
     const { work } = this;
     const { task, result, isDone } = verdict;
-    const account = await work.accountant.close(isDone && work.reporter.hasActed ? result.outcome : undefined);
+    const [account] = await Promise.all([
+      work.accountant.close(isDone && work.reporter.hasActed ? result.outcome : undefined),
+      work.conditions.finish(),
+    ]);
     const isHeldBack = result.outcome === 'reported' && result.notes.some(({ kind }) => kind === 'report-mode');
     const rehearsal = isHeldBack ? await rehearse(this.ports, this.observer, work.snapshot(false), task) : undefined;
     return { ...verdict, task: { ...task, account }, result: { ...result, ...rehearsal, account } };
@@ -128,6 +131,8 @@ export class Runner {
     for (let failures = 0; ; ) {
       try {
         const [snapshot, decision] = await this.advance(true);
+        // No eviction may have to queue behind this.
+        if (!work.evictor.isBusy) work.conditions.keep();
         if (!hasWorkLeft(this.task, decision) || !(await this.waiter.wait(snapshot, decision, limits))) {
           await within(
             LINGERS_AFTER,

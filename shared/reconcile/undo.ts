@@ -4,6 +4,7 @@ import { podObject } from '../decide/facts/pods.js';
 import { about, instanceOf, nameOf, type Subject } from '../decide/facts/subject.js';
 import { hookEndsAt, skipAnnotationsBefore, unholdNode } from '../decide/index.js';
 import { Failure } from '../errors.js';
+import { setDrainConditions } from '../guards/drain-conditions.js';
 import { removeRollMarks } from '../guards/roll-marks.js';
 import { Accountant } from '../history/accountant.js';
 import { patchDetachment } from '../kubernetes/detach.js';
@@ -133,6 +134,6 @@ export async function writeAndTell(
   if (!forgets) accountant.look({ ...reviewTask(node, snapshot.now), machine: referenceIfDeleting(machine) }, snapshot);
   const reporter = new ProgressReporter(ports, { target: node.name }, { accountant });
   reporter.updated(snapshot, update);
-  await Promise.all([reporter.settle(), accountant.close('restored')]);
+  await Promise.all([reporter.settle(), accountant.close('restored'), setDrainConditions(ports, observer, node)]);
   return true;
 }

@@ -14,6 +14,7 @@ import { needsEveryNode } from '../observe/pure/nearby.js';
 import { allInOrder } from '../wait.js';
 import { Answers } from './answers.js';
 import { type BalancerWatch, balancerWatchOf } from './balancer-watch.js';
+import { ConditionKeeper } from './condition-keeper.js';
 import { Evictor } from './evictor.js';
 import { Gate } from './gate.js';
 import { HookKeeper } from './hook-keeper.js';
@@ -47,6 +48,7 @@ export class Work implements TaskContext {
   readonly surger: Surger;
   readonly balancers: BalancerWatch;
   readonly replacement: ReplacementWatch;
+  readonly conditions = new ConditionKeeper(this);
 
   constructor(
     readonly ports: Ports,

@@ -1,60 +1,83 @@
 import { digest } from '../deployed-names.js';
 import { messageOf } from '../errors.js';
+import { unless } from '../kubernetes/answer.js';
 import { readRolls, swapRoll } from '../kubernetes/rolls.js';
-import type { Node } from '../model/cluster.js';
-import type { Cause } from '../model/record.js';
+import type { RollRequestAction } from '../model/decision.js';
 import { plainResult, type Result } from '../model/result.js';
 import type { Roll } from '../model/roll.js';
-import { observing } from '../observe/observer.js';
+import { type Observer, observing } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import type { Limits } from '../reconcile/waiter.js';
 import { noteStart, targetOfRoll } from './history.js';
 import { hostHere } from './host.js';
-import { newRoll, sharesNodes } from './pure/opening.js';
+import { hasWorkNow, newRoll, sharesNodes } from './pure/opening.js';
 import { idOfRoll } from './pure/progress.js';
-import { isUnderWay } from './pure/scene.js';
 import { RollRunner } from './runner.js';
 
-/** Stores the roll that replaces one node for its cause. Gives it if it has work to do, and the node is in no other roll. */
+/** Stores the roll that treats one node for its cause, and gives it. It gives none if the node is in a roll already. */
 export async function openForCause(
   ports: Ports,
-  node: Node,
-  { kind, occurrence }: Cause,
-  isRemote: boolean,
-): Promise<{ key: string; roll: Roll; isNew?: boolean } | undefined> {
+  { node, cause: { kind, occurrence }, treatment }: RollRequestAction,
+): Promise<[key: string, roll: Roll] | undefined> {
   const key = digest(`${node.instanceId} ${kind} ${occurrence}`);
   const terms = {
     targets: [node.name],
-    treatment: 'replace',
+    treatment,
+    waitsForReboot: treatment === 'reboot' || undefined,
     maxUnavailable: '1',
+    // The cause has waited for the calendar already.
+    now: true,
     cause: { kind, occurrence },
-    asker: { by: 'replaceOn', reason: kind },
-    isRemote,
+    asker: kind === 'unhealthy' ? { by: 'repair', reason: occurrence } : { by: 'replaceOn', reason: kind },
   } satisfies Roll['terms'];
   for (;;) {
     const rolls = await readRolls(ports.kube);
-    const stored = rolls.byKey.get(key);
-    if (stored) return stored.left.some((turn) => isUnderWay(turn) || !turn.stop) ? { key, roll: stored } : undefined;
-    if ([...rolls.byKey.values()].some((other) => sharesNodes(other, [node]))) return undefined;
+    if (rolls.byKey.has(key) || [...rolls.byKey.values()].some((other) => sharesNodes(other, [node]))) return undefined;
     const roll = newRoll(terms, [node], [node], ports.kube.now());
     if (!(await swapRoll(ports.kube, rolls, key, roll))) continue;
     await noteStart(ports, key, roll);
-    return { key, roll, isNew: true };
+    return [key, roll];
   }
 }
 
-/** What `replace` does in the CLI. It gives the result of the roll that it has begun to run, if there is one. */
-export async function replaceHere(ports: Ports, node: Node, cause: Cause, limits: Limits): Promise<Promise<Result>[]> {
-  const opened = await openForCause(ports, node, cause, false);
-  if (!opened) return [];
-  const id = idOfRoll(opened.key, opened.roll);
-  const running = observing(ports, (observer) =>
-    new RollRunner(ports, observer, opened.key, hostHere(ports, limits), id).run(),
-  );
-  return [
-    running.then(
-      ({ result }) => result,
-      (error: unknown) => plainResult(targetOfRoll(id), 'failed', messageOf(error)),
-    ),
-  ];
+/** Runs the rolls that causes have asked for in this process, each once. */
+export class RollsHere {
+  private readonly running = new Map<string, Promise<Result>>();
+
+  constructor(
+    private readonly ports: Ports,
+    private readonly limits: Limits,
+  ) {}
+
+  async open(request: RollRequestAction): Promise<void> {
+    const opened = await openForCause(this.ports, request);
+    if (opened) this.run(...opened);
+  }
+
+  /** Takes up those that an earlier run has left. */
+  async revive(observer: Observer): Promise<void> {
+    const rolls = await readRolls(this.ports.kube).catch(unless(403));
+    for (const [key, roll] of rolls?.byKey ?? [])
+      if (roll.terms?.cause && hasWorkNow(roll, observer.snapshot())) this.run(key, roll);
+  }
+
+  results(): Promise<Result[]> {
+    return Promise.all(this.running.values());
+  }
+
+  private run(key: string, roll: Roll): void {
+    const { ports, limits, running } = this;
+    const id = idOfRoll(key, roll);
+    if (running.has(id)) return;
+    const ended = observing(ports, (observer) =>
+      new RollRunner(ports, observer, key, hostHere(ports, limits), id).run(),
+    );
+    running.set(
+      id,
+      ended.then(
+        ({ result }) => result,
+        (error: unknown) => plainResult(targetOfRoll(id), 'failed', messageOf(error)),
+      ),
+    );
+  }
 }

@@ -15,6 +15,7 @@ import { readEnd, targetOfRoll } from './history.js';
 import type { RollHost } from './host.js';
 import { Lookout } from './lookout.js';
 import { decideRoll, type RollDecision } from './pure/index.js';
+import { isForFunctions, restsUntil } from './pure/opening.js';
 import { idOfRoll, statusOfRoll, tally } from './pure/progress.js';
 import type { RollAction, Scene } from './pure/scene.js';
 
@@ -31,6 +32,8 @@ export interface RollVerdict {
   readonly progress?: string;
   readonly hasMoved: boolean;
   readonly wakeIn?: number;
+  /** It only waits for the calendar. */
+  readonly isResting?: boolean;
 }
 
 /** These need no fresh look first, because they change nothing that a stale decision could spoil. */
@@ -74,8 +77,9 @@ export class RollRunner {
           const [scene, decision] = await this.advance();
           failures = 0;
           const isTimeUp = Date.now() >= Math.min(until, this.movedAt + idleAfter);
-          if ((decision.isOver || isTimeUp) && !hands.isBusy)
-            return { ...(await this.verdict(scene, decision)), hasMoved: this.movedAt > startedAt };
+          const isResting = scene.roll !== undefined && restsUntil(scene.roll, scene.cluster) !== undefined;
+          if ((decision.isOver || isTimeUp || (isResting && host.isRemote)) && !hands.isBusy)
+            return { ...(await this.verdict(scene, decision)), hasMoved: this.movedAt > startedAt, isResting };
           this.tellWaits(scene, decision);
           const timers = [ports.config.timings.rollLooksEvery, decision.wakeAt - scene.cluster.now, until - Date.now()];
           await sleep(SHORTEST_REST);
@@ -154,7 +158,7 @@ export class RollRunner {
       mayBegin: Date.now() < host.limits.until || host.isRemote === true,
     };
     const scene = await lookout.scene(doings, { follows: true });
-    const isOwn = roll && idOfRoll(key, roll) === this.id && (!host.isRemote || roll.terms?.isRemote);
+    const isOwn = roll && idOfRoll(key, roll) === this.id && (!host.isRemote || isForFunctions(roll));
     if (roll && !isOwn) return { ...scene, roll: undefined, key: '' };
     this.first ??= roll;
     this.last = roll ?? this.last;
@@ -173,7 +177,10 @@ export class RollRunner {
     return present.flatMap(({ name, blocker, id }) => {
       const since = this.waitingSince.get(id) ?? Date.now();
       this.waitingSince.set(id, since);
-      const isLong = blocker.kind === 'roll-delay' || (blocker.kind === 'node-not-back' && 'message' in blocker);
+      const isLong =
+        blocker.kind === 'roll-delay' ||
+        'isOfRoll' in blocker ||
+        (blocker.kind === 'node-not-back' && 'message' in blocker);
       return isLong || Date.now() - since >= cluster.config.timings.rollTellsAfter
         ? explainAll([blocker], cluster, name)
         : [];

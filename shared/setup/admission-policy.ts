@@ -1,4 +1,15 @@
-import { ACCOUNT, CLUSTER_API, HISTORY, KARPENTER, KEYS, OURS, ROLLS, SHIELDS, UPSTREAM } from '../names.js';
+import {
+  ACCOUNT,
+  CLUSTER_API,
+  DRAIN_CONDITIONS,
+  HISTORY,
+  KARPENTER,
+  KEYS,
+  OURS,
+  ROLLS,
+  SHIELDS,
+  UPSTREAM,
+} from '../names.js';
 import type { Powers } from './permissions.js';
 
 export const ACCOUNT_USER = `system:serviceaccount:${ACCOUNT.namespace}:${ACCOUNT.name}`;
@@ -100,7 +111,7 @@ function finalizerRule({ clusterApi, karpenter }: Powers): string {
 }
 
 function annotationRule(powers: Powers): string {
-  const { clusterApi, karpenter, machineHook, rolls } = powers;
+  const { clusterApi, karpenter, machineHook, rolls, replaces } = powers;
   const [now, before] = [read('object', 'metadata.annotations', '{}'), read('oldObject', 'metadata.annotations', '{}')];
   const keysOf = (group: string, keys: readonly string[]): string => `(${isIn(group)} && key in ${list(keys)})`;
   const mayAddHook = clusterApi && machineHook;
@@ -108,7 +119,7 @@ function annotationRule(powers: Powers): string {
     `(${OWN_KEY} && (key != '${KEYS.hash}' || ${IS_SURGE}))`,
     byResource({ pods: [UPSTREAM.enableDaemonSetEviction] }),
     isShield(SHIELDS.annotations, 'metadata.annotations', powers),
-    `((${keysOf(CLUSTER_API.group, [SHIELDS.machine, CLUSTER_API.deleteMachine])} || ${keysOf(OPENSHIFT, [UPSTREAM.deleteMachine])}) && (key in ${before} ? !(key in ${now}) && ${before}[key].startsWith('${OURS}/') : ${rolls}))`,
+    `((${keysOf(CLUSTER_API.group, [SHIELDS.machine, CLUSTER_API.deleteMachine])} || ${keysOf(OPENSHIFT, [UPSTREAM.deleteMachine])}) && (key in ${before} ? !(key in ${now}) && ${before}[key].startsWith('${OURS}/') : (key == '${SHIELDS.machine}' ? ${rolls} : ${replaces})))`,
     keysOf(OPENSHIFT, [UPSTREAM.excludeNodeDraining]),
     `(${keysOf(CLUSTER_API.group, [CLUSTER_API.ourHook])} && ${mayAddHook ? 'true' : `!(key in ${now})`})`,
     ...(clusterApi ? [keysOf(CLUSTER_API.group, [CLUSTER_API.excludeDrain, CLUSTER_API.excludeVolumeWait])] : []),
@@ -124,6 +135,13 @@ function hookRule({ machineHook }: Powers): string {
   const hasOurs = (object: string): string => `${hooks(object, 'preDrain')}.exists(hook, hook.name == '${OURS}')`;
   const keepsOthers = `${others('object')} == ${others('oldObject')} && ${hooks('object', 'preTerminate')} == ${hooks('oldObject', 'preTerminate')}`;
   return `!(${isIn(OPENSHIFT)}) || (${keepsOthers}${machineHook ? '' : ` && (!${hasOurs('object')} || ${hasOurs('oldObject')})`})`;
+}
+
+function statusRule(): string {
+  const others = (object: string): string =>
+    `${read(object, 'status.conditions', '[]')}.filter(condition, !(condition.type in ${list(DRAIN_CONDITIONS)}))`;
+  const mayChange = "key == 'conditions' || (key == 'volumesInUse' && !has(object.status.volumesInUse))";
+  return `!(${IS_NODE}) || (${differOnlyIn('status', mayChange)} && ${others('object')} == ${others('oldObject')})`;
 }
 
 const updateRules = (powers: Powers): readonly (readonly [message: string, expression: string])[] => [
@@ -148,6 +166,7 @@ const updateRules = (powers: Powers): readonly (readonly [message: string, expre
   ],
   ['change only its own hook, and add that only with machineHook', hookRule(powers)],
   ['change only its own taint', taintRule(powers)],
+  ["change in a node's status only the conditions of a drain, and clear its mounts", statusRule()],
   [
     "change only its own finalizer, and remove a machine controller's once its object is being deleted",
     finalizerRule(powers),
@@ -184,7 +203,7 @@ export function admissionPolicySpec(powers: Powers): object {
     failurePolicy: 'Fail',
     matchConstraints: {
       resourceRules: [
-        rule('', ['nodes', 'pods', 'configmaps']),
+        rule('', ['nodes', 'nodes/status', 'pods', 'configmaps']),
         rule('', ['pods'], ['DELETE']),
         rule('', ['nodes'], ['CREATE']),
         rule(OPENSHIFT, ['machines', 'machinesets']),

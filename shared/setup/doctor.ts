@@ -3,7 +3,7 @@ import type { Observer } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { findExtras } from '../owners/extras.js';
 import { counted } from '../printable.js';
-import { checkHooks, checkInstances } from './checks/aws.js';
+import { checkHooks, checkInstances, checkScheduledEvents } from './checks/aws.js';
 import { ok, runCheck, warning } from './checks/check.js';
 import * as cluster from './checks/cluster.js';
 import { checkMachineHook, checkMco, hasHookableMachines } from './checks/machines.js';
@@ -28,10 +28,12 @@ export async function doctor(ports: Ports, observer: Observer): Promise<Check[]>
     runCheck('seal', () => cluster.checkSeal(kube, observer)),
     runCheck('instance tags', () => checkInstances(ports, observer), AWS_REMEDY),
     runCheck('lifecycle hooks', () => checkHooks(ports, observer), AWS_REMEDY),
+    runCheck('scheduled events', () => checkScheduledEvents(ports, observer), AWS_REMEDY),
     runCheck('MCO affinity', () => checkMco(kube, observer)),
     ...(hasHookableMachines(observer) ? [runCheck('Machine hook', () => checkMachineHook(kube, observer))] : []),
     runCheck('DaemonSet pods', () => cluster.checkDaemonPods(kube, observer)),
     runCheck('budgets', () => cluster.checkBudgets(observer)),
+    runCheck('node conditions', () => cluster.checkConditions(observer)),
     runCheck('other handlers', () => cluster.checkOtherHandlers(kube)),
     runCheck('brake', () => cluster.checkPause(observer)),
   ]);

@@ -39,13 +39,12 @@ export async function proposeInstall(
   const { store, isDry } = options;
   await observer.load({ withMachines: true });
   if (!isDry) await refuseDuringUpgrade(kube);
-  await observer.loadRelease();
   const { profile } = observer.snapshot();
   const hasPolicies = await hasAdmissionPolicies(kube);
   const parts = manifests({
     hasPolicies,
     withToken: store !== undefined,
-    powers: powersOf(ports.config, observer.machines.all, profile),
+    powers: powersOf(ports.config, observer.machines.all),
   });
   const changes = (await Promise.all(parts.map((part) => changeFor(kube, part)))).filter(
     (change) => change !== undefined,

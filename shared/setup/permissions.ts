@@ -1,5 +1,5 @@
-import { type Config, carriesRolls } from '../config/schema.js';
-import type { Machine, Profile } from '../model/cluster.js';
+import { type Config, carriesRolls, mayTreat } from '../config/schema.js';
+import type { Machine } from '../model/cluster.js';
 import {
   CLUSTER_API,
   HISTORY,
@@ -23,6 +23,8 @@ export interface Permission {
   readonly why: string;
   /** It is granted only with this power. */
   readonly needs?: keyof Powers;
+  /** Drains work without it. */
+  readonly isOptional?: boolean;
 }
 
 /** The features that need extra rights. Each is granted only when it is needed, so that an upgrade turns nothing on. */
@@ -30,22 +32,17 @@ export interface Powers {
   readonly machineHook: boolean;
   readonly surge: boolean;
   readonly waitForLoadBalancers: boolean;
-  /** `remoteRolls`, or a cause in `replaceOn` that launches. */
+  /** `remoteRolls`, or a cause that reboots or replaces. */
   readonly rolls: boolean;
+  readonly replaces: boolean;
   readonly clusterApiRolls: boolean;
   readonly clusterApi: boolean;
   /** Cluster API is on, or one of its Machines still has our hook, which must always be removable. */
   readonly clusterApiHooks: boolean;
   readonly karpenter: boolean;
-  /** The cluster's release needs it to free a dead instance's volumes. */
-  readonly clearsMounts: boolean;
 }
 
-export function powersOf(
-  config: Config,
-  machines: readonly Machine[],
-  { ignoresOutOfService = false }: Pick<Profile, 'ignoresOutOfService'> = {},
-): Powers {
+export function powersOf(config: Config, machines: readonly Machine[]): Powers {
   const { machineHook, surge, waitForLoadBalancers, machineKinds } = config;
   const clusterApi = machineKinds.includes('cluster-api');
   const clusterApiHooks = clusterApi || machines.some(({ kind, hasOurHook }) => kind === 'cluster-api' && hasOurHook);
@@ -54,11 +51,11 @@ export function powersOf(
     surge,
     waitForLoadBalancers,
     rolls: carriesRolls(config),
-    clusterApiRolls: clusterApi && carriesRolls(config),
+    replaces: mayTreat('replace', config),
+    clusterApiRolls: clusterApi && mayTreat('replace', config),
     clusterApi,
     clusterApiHooks,
     karpenter: machineKinds.includes('karpenter'),
-    clearsMounts: ignoresOutOfService,
   };
 }
 
@@ -84,8 +81,8 @@ export const PERMISSIONS: readonly Permission[] = [
     group: '',
     resource: 'nodes/status',
     verbs: ['patch'],
-    needs: 'clearsMounts',
-    why: "Free a dead instance's volumes, before Kubernetes 1.26",
+    isOptional: true,
+    why: "Set DrainInProgress and Drained, and before Kubernetes 1.26 free a dead instance's volumes",
   },
   { group: '', resource: 'pods', verbs: ['list', 'watch'], why: 'See what runs on a node, and when it has gone' },
   { group: '', resource: 'pods/eviction', verbs: ['create'], why: 'Evict' },
@@ -147,7 +144,7 @@ export const PERMISSIONS: readonly Permission[] = [
     resource: 'configmaps',
     verbs: ['get', 'list', 'watch', 'patch'],
     ...STATE,
-    why: "Keep the pause, the count of voluntary drains, and the sweep's position",
+    why: "Keep the pause, the freezes, the count of voluntary drains, and the sweep's position",
   },
   { group: '', resource: 'configmaps', verbs: ['get', 'patch'], ...HISTORY, why: 'Keep the history of drains' },
   {
@@ -163,7 +160,7 @@ export const PERMISSIONS: readonly Permission[] = [
     verbs: ['patch'],
     ...ROLLS,
     needs: 'rolls',
-    why: "Keep a roll's progress, with remoteRolls or replaceOn",
+    why: "Keep a roll's progress, with remoteRolls, replaceOn or repair",
   },
   {
     group: 'coordination.k8s.io',
@@ -171,7 +168,7 @@ export const PERMISSIONS: readonly Permission[] = [
     verbs: ['get'],
     namespace: 'kube-node-lease',
     needs: 'rolls',
-    why: "Read a node's heartbeat if AWS does not answer, with remoteRolls or replaceOn",
+    why: "Read a node's heartbeat if AWS does not answer, with remoteRolls, replaceOn or repair",
   },
   {
     group: 'policy',
@@ -212,8 +209,8 @@ export const PERMISSIONS: readonly Permission[] = [
     resource: 'machinesets',
     verbs: ['get', 'patch'],
     namespace: MACHINE_NAMESPACE,
-    needs: 'rolls',
-    why: 'Replace a Machine, with remoteRolls or replaceOn',
+    needs: 'replaces',
+    why: 'Replace a Machine, with remoteRolls, replaceOn or repair',
   },
   {
     group: CLUSTER_API.group,

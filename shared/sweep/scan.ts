@@ -1,26 +1,31 @@
 import { isNotSetUp } from '../aws/calls.js';
-import { isHook, isOpen } from '../decide/facts/causes.js';
-import { hasExited } from '../decide/facts/pods.js';
+import { isHook, isOpen, recordedCauses } from '../decide/facts/causes.js';
+import { hasExited, isNodeService } from '../decide/facts/pods.js';
 import { instanceOf, nameOf, type Subject } from '../decide/facts/subject.js';
 import { isStaleTwin } from '../decide/facts/twins.js';
 import {
   decide,
+  endOfJobs,
   hookOccurrence,
   isDue,
   isStuck,
   lettingGo,
   mayBeFenced,
+  mayBePressing,
+  newsIn,
   policyOf,
   recordFaultNotes,
   underControllerTerms,
+  waitingSince,
   whyNotFence,
 } from '../decide/index.js';
 import { messageOf } from '../errors.js';
+import { groupBy } from '../group.js';
 import type { Explained } from '../model/blocker.js';
 import { machineOf, NO_CONTENTS, type Snapshot } from '../model/decision.js';
 import { CAUSE_KINDS, type Cause } from '../model/record.js';
 import { referenceIfDeleting, referenceTo } from '../model/task.js';
-import type { Hint } from '../model/trigger.js';
+import { type Hint, LISTED } from '../model/trigger.js';
 import { noteHiddenInstances } from '../observe/hidden-instances.js';
 import { findInvalidMachines } from '../observe/invalid-machines.js';
 import { decidingAfresh, type Observer } from '../observe/observer.js';
@@ -33,11 +38,13 @@ import { SECOND } from '../time.js';
 import { allInOrder, within } from '../wait.js';
 import { type Fleet, readFleet } from './fleet.js';
 import { hintsForLostNodes, reportAwsMachines } from './leftovers.js';
+import { readScheduled, type Scheduled } from './maintenance.js';
 
 /** A Machine webhook that hangs must not keep the sweep from the rest of its work. */
 const WEBHOOK_WAIT = 10 * SECOND;
 
 export interface Scan {
+  readonly scheduled: readonly Scheduled[];
   readonly hints: Hint[];
   /** The work that is only reported. Intake says what it would have done about each. */
   readonly heldBack: Hint[];
@@ -52,21 +59,29 @@ export interface Scan {
 /** Finds the work that sends no event, or whose event was lost. It changes no node, and asks in bulk. */
 export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
   await observer.load({ withMachines: true });
-  const result: Scan = { hints: [], heldBack: [], findings: [], notes: [], problems: [], ages: [] };
+  const scheduled: Scheduled[] = [];
+  const result: Scan = { scheduled, hints: [], heldBack: [], findings: [], notes: [], problems: [], ages: [] };
   const subjects = observer.subjects();
   const fleet: Fleet = { memberships: new Map(), waiting: new Set(), problems: result.problems };
   const unchecked =
     (what: string) =>
     (error: unknown): undefined =>
       void (isNotSetUp(error) ? result.notes : result.problems).push(`${what} were not checked: ${messageOf(error)}`);
-  const [invalid, lost = [], awsMachines = [], extras = []] = await Promise.all([
+  const [invalid, lost = [], awsMachines = [], extras = [], listed = []] = await Promise.all([
     within(WEBHOOK_WAIT, findInvalidMachines(ports.kube, observer).catch(unchecked('the Machines with our hook'))),
     hintsForLostNodes(ports, observer).catch(unchecked('the volumes of deleted Nodes')),
     reportAwsMachines(ports, observer).catch(unchecked('AWSMachines')),
     findExtras(ports).catch(unchecked('the rolls')),
+    readScheduled(ports, observer.nodes.items).catch((error: unknown) => {
+      // They only back up AWS Health, unless they are to be moved. The lack of all AWS is said once, of the instances.
+      if (ports.config.rescheduleMaintenance) unchecked("EC2's scheduled events")(error);
+      else if (!isNotSetUp(error)) result.notes.push(`EC2's scheduled events were not checked: ${messageOf(error)}`);
+    }),
     readFleet(ports, observer, subjects, fleet).catch(unchecked('instances and hooks')),
   ]);
   result.findings.push(...awsMachines, ...extras);
+  scheduled.push(...(listed ?? []));
+  const events = groupBy(scheduled, ({ node }) => node.uid);
 
   const { instances, unread } = fleet;
   if (instances) {
@@ -80,11 +95,14 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
     try {
       const refusal = invalid?.get(subject.machine?.uid ?? '');
       const machineRefusal = refusal && { ...refusal, retryAt: Number.POSITIVE_INFINITY, isInvalid: true };
-      const snapshot = withFleet({ ...base, ...observer.partsOf(subject), machineRefusal }, subject, fleet);
+      const own = events.get(subject.node?.uid ?? '')?.map(({ event }) => event);
+      const incoming = (own && subject.node && newsIn(own, subject.node, base.now)) ?? [];
+      const parts = { ...observer.partsOf(subject), machineRefusal, incoming: [incoming].flat() };
+      const snapshot = withFleet({ ...base, ...parts }, subject, fleet);
       if (refusal) result.findings.push(...explainAll([refusal], snapshot, nameOf(subject)));
       // The task reads the same, and reports a failure.
       const isAwaited = await waitsOnPurpose(observer, snapshot).catch(() => false);
-      inspect(subject, await forFencing(ports, observer, snapshot, result), fleet, result, isAwaited);
+      inspect(subject, await withPods(ports, observer, snapshot, result), fleet, result, isAwaited);
     } catch (error) {
       result.problems.push(`Cannot judge ${nameOf(subject)}: ${messageOf(error)}`);
     }
@@ -108,18 +126,25 @@ function withFleet(base: Snapshot, { node, machine }: Subject, { instances, unre
   };
 }
 
-/**
- * Reads what a decision to fence needs: the node's pods and its instance's type. They are read only for a node that may
- * be fenced.
- */
-async function forFencing(ports: Ports, observer: Observer, snapshot: Snapshot, result: Scan): Promise<Snapshot> {
+/** Whether it depends on the node's pods if its maintenance can still wait for the calendar, or if its drain is overdue. */
+function hangsOnPods(snapshot: Snapshot): boolean {
+  const { node, now } = snapshot;
+  const open = recordedCauses(node).filter(isOpen);
+  const cordon = node?.record?.cordon;
+  if (cordon) return now < (endOfJobs(open, cordon, snapshot) ?? 0);
+  return open.some((cause) => node && mayBePressing(cause, node, snapshot));
+}
+
+/** Reads the pods of the few nodes whose decision needs them, and for a fence the instance's type too. */
+async function withPods(ports: Ports, observer: Observer, snapshot: Snapshot, result: Scan): Promise<Snapshot> {
   const { node } = snapshot;
-  if (!node || !mayBeFenced(snapshot) || whyNotFence(node, snapshot)) return snapshot;
+  const mayFence = node && mayBeFenced(snapshot) && !whyNotFence(node, snapshot);
+  if (!node || !(mayFence || hangsOnPods(snapshot))) return snapshot;
   try {
     const [proof] = await allInOrder([withStorage(ports, snapshot), observer.pods(node.name).load()]);
     return { ...snapshot, proof, contents: { ...NO_CONTENTS, pods: observer.podsOn(node.name) } };
   } catch (error) {
-    result.problems.push(`Cannot tell whether to fence ${node.name}: ${messageOf(error)}`);
+    result.problems.push(`Cannot tell whether to ${mayFence ? 'fence' : 'drain'} ${node.name}: ${messageOf(error)}`);
     return snapshot;
   }
 }
@@ -138,18 +163,26 @@ function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Sca
   const { node, machine } = subject;
   const { now, instanceId } = snapshot;
   const { instances } = fleet;
-  const { actions, blockers, notes, unfinished, causes } = decide(snapshot);
+  const { actions, blockers, notes, unfinished, causes, pods, drain } = decide(snapshot);
   // Removing our Machine hook or our finalizer needs no task, because a guard does that.
   const hasWork = unfinished.length > 0 || (actions.length > 0 && !lettingGo(snapshot));
   const pauses = blockers.filter(({ kind }) => kind === 'paused' || kind === 'record');
-  const said = [...notes.filter(({ kind }) => kind !== 'out-of-scope'), ...pauses];
+  // A storm is reported once, with the first of its nodes.
+  const isStormTold =
+    notes.some(({ kind }) => kind === 'storm') && result.findings.some(({ kind }) => kind === 'storm');
+  const said = [
+    ...notes.filter(({ kind }) => kind !== 'out-of-scope' && !(kind === 'storm' && isStormTold)),
+    ...pauses,
+  ];
   result.findings.push(...explainAll([...said, ...recordFaultNotes(snapshot, said)], snapshot, nameOf(subject)));
 
   const open = causes.filter((cause) => isOpen(cause) && isDue(cause, snapshot) && unfinished.includes(cause.kind));
   // A deliberate wait is not stuck, so it sets off no alarm however long it lasts.
   const ageing = open.filter((cause) => !(isAwaited && policyOf(cause).followsMachine));
-  if (ageing.length > 0)
-    result.ages.push(now - Math.min(...ageing.map((cause) => policyOf(cause).hasWorkSince(cause, snapshot))));
+  const { jobsEndAt = 0 } = drain?.options ?? {};
+  const hasOthers = pods.leaving.some((pod) => pod.owner?.kind !== 'Job' && !isNodeService(pod));
+  const since = Math.max(Math.min(...ageing.map((cause) => waitingSince(cause, snapshot))), hasOthers ? 0 : jobsEndAt);
+  if (ageing.length > 0) result.ages.push(Math.max(0, now - since));
 
   const reference = {
     instanceId,
@@ -157,8 +190,11 @@ function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Sca
     machine: referenceIfDeleting(machine),
   };
   const isReported = ({ kind }: Cause): boolean =>
-    notes.some((note) => note.kind === 'report-mode' && (note.cause ?? kind) === kind) &&
-    !notes.some((note) => note.kind === 'out-of-scope' && note.cause === kind);
+    said.some(
+      (note) =>
+        (note.kind === 'report-mode' && (note.cause ?? kind) === kind) ||
+        (note.kind === 'storm' && kind === 'unhealthy'),
+    ) && !notes.some((note) => note.kind === 'out-of-scope' && note.cause === kind);
   const reported = causes.filter((cause) => isOpen(cause) && isReported(cause) && policyOf(cause).find(snapshot));
   result.heldBack.push(...reported.map(({ kind, occurrence }) => ({ cause: kind, occurrence, ...reference })));
   const occurrence = hookOccurrence(instances?.get(instanceId ?? ''));
@@ -169,6 +205,10 @@ function inspect(subject: Subject, snapshot: Snapshot, fleet: Fleet, result: Sca
     result.hints.push({ cause: 'hook', occurrence, ...reference });
   } else if (pauses.length === 0 && hasWork) {
     const [urgent] = open.toSorted((a, b) => CAUSE_KINDS.indexOf(a.kind) - CAUSE_KINDS.indexOf(b.kind));
-    result.hints.push({ cause: urgent?.kind ?? 'review', occurrence: urgent?.occurrence ?? 'review', ...reference });
+    const listed = snapshot.incoming[0];
+    // News from EC2's list has a hint of its own, or an execution that runs for the same cause would hide it.
+    if (listed) result.hints.push({ cause: listed.kind, occurrence: LISTED, ...reference });
+    if (!listed || (urgent && urgent.kind !== listed.kind))
+      result.hints.push({ cause: urgent?.kind ?? 'review', occurrence: urgent?.occurrence ?? 'review', ...reference });
   }
 }

@@ -8,6 +8,7 @@ import { KEYS, UPSTREAM } from '../names.js';
 import { counted, isoTime, quoted, shortened } from '../printable.js';
 import { askedBy } from './accounts.js';
 import { type Diagnosis, diagnose } from './budgets.js';
+import { calendarWords } from './calendar.js';
 import { FENCE_OBSTACLES } from './fence.js';
 import { sectionFor } from './manual.js';
 import {
@@ -21,6 +22,7 @@ import {
   spelledOut,
   type Words,
 } from './remedy.js';
+import { repairWords } from './repair.js';
 import { replacingWords } from './replacing.js';
 import { surgeWords } from './surge.js';
 
@@ -187,6 +189,12 @@ export function blockerWords(blocker: Blocker, { snapshot, target, objects }: Wo
           '--for=jsonpath={.status.phase}=Succeeded',
           '--timeout=1h',
         ),
+        force('stop it now'),
+      ];
+    case 'job-running':
+      return [
+        'belongs to a Job, and is left to finish',
+        `It is evicted at ${isoTime(blocker.givesWayAt)} if it still runs.`,
         force('stop it now'),
       ];
     case 'eviction-refused': {
@@ -487,6 +495,18 @@ export function blockerWords(blocker: Blocker, { snapshot, target, objects }: Wo
     case 'call-unconfirmed':
     case 'extra-instance':
       return replacingWords(blocker, target);
+    case 'outside-window':
+    case 'frozen':
+    case 'outside-calendar':
+    case 'not-rescheduled':
+      return calendarWords(blocker, target);
+    case 'bad-condition':
+    case 'storm':
+    case 'not-repaired':
+    case 'awaiting-reboot':
+    case 'fault-remains':
+    case 'left-for-repair':
+      return repairWords(blocker, target);
     case 'out-of-scope':
       return [
         blocker.by === 'causes'

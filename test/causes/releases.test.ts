@@ -22,18 +22,14 @@ const volumesOn = ({ name }) =>
     .all()
     .filter(({ spec }) => spec.nodeName === name)
     .map(({ spec }) => /moving|kept/.exec(spec.source.persistentVolumeName)[0]);
-const statusWrites = async () => (await world.requests()).filter(({ subresource }) => subresource === 'status');
+const statusWrites = async () =>
+  (await world.requests()).filter(({ subresource, body }) => subresource === 'status' && !body?.status?.conditions);
 
-it("frees a stopped instance's volume, keeps that of the pod that stays, and writes the Node's status only on an old release", async () => {
+it("frees a stopped instance's volume, keeps that of the pod that stays, and writes the Node's mounts only on an old release", async () => {
   const { node, other } = await stopNodeWithVolumes();
   expect(await world.handle(stateChangeEvent(node.instanceId, 'stopped'))).toExitWith(0);
   await expect.poll(() => [volumesOn(node), volumesOn(other)]).toEqual([['kept'], ['moving']]);
   expect((await statusWrites()).filter(({ code }) => code === 200)).toHaveLength(IS_OLD ? 1 : 0);
-});
-
-it('is granted the right to write that status only on an old release', async () => {
-  const canI = ['auth', 'can-i', 'patch', 'nodes', '--subresource=status'];
-  expect((await sandbox.kubectl(canI, { as: world.identity })).stdout.trim()).toBe(IS_OLD ? 'yes' : 'no');
 });
 
 it.runIf(IS_OLD)(

@@ -29,7 +29,7 @@ const anyNodes = fc
 
 it('lets a sample of the Nodes decide only if a node truly stays in service', () => {
   const check = ([node, ...others], size) => {
-    const isEnough = !needsEveryNode({ node, nodes: [node, ...others.slice(0, size)] });
+    const isEnough = !needsEveryNode({ node, nodes: [node, ...others.slice(0, size)], config: parseConfig({}) });
     expect(isEnough && (leavesNoNode([node], [node, ...others]) || !node.isReady)).toBe(false);
   };
   fc.assert(fc.property(anyNodes, fc.nat(7), check), RUNS);

@@ -225,6 +225,7 @@ describe('the generated snapshots reach', () => {
       'node-not-whole',
       'roll-claimed',
       'roll-delay',
+      ...['bad-condition', 'fault-remains', 'not-rescheduled'],
       ...[
         'awaiting-replacement',
         'replacement-unfit',
@@ -248,6 +249,50 @@ function rule(name, applies, check) {
     expect(steps.find(({ action, snapshot }) => !check(action, snapshot))).toBeUndefined();
   });
 }
+
+const isOnlyFor = (kinds, { causes }) => causes.every(({ kind, state }) => state !== 'open' || kinds.includes(kind));
+const begins =
+  (kinds) =>
+  ({ kind, cordon, record, cause }) =>
+    kind === 'ask-for-roll' ? kinds.includes(cause.kind) : cordon === true && isOnlyFor(kinds, record);
+
+describe('the calendar and repair', () => {
+  rule(
+    'begin no rebalance outside a window or in a freeze',
+    begins(['rebalance']),
+    (_, { config, state }) => !config.windows && !state,
+  );
+  rule(
+    'begin no repair in a freeze or a storm, without a fault, or on a node that must stay',
+    begins(['unhealthy']),
+    (_, { state, node, nodes }) =>
+      !state && node.conditions && !nodes[1].conditions && !nodes[1].isCordoned && !node.isControlPlane,
+  );
+  rule(
+    'remove the pod of a Job that is awaited only for a deadline, for force or for a dead instance',
+    ({ pod }, snapshot) =>
+      pod?.owner?.kind === 'Job' && !pod.deletion && open(snapshot).some(({ waitForJobs }) => waitForJobs > 60_000),
+    ({ pod }, snapshot) =>
+      isLastMoment(pod, snapshot) ||
+      isForced(snapshot) ||
+      isDown(snapshot) ||
+      snapshot.node.isControlPlane ||
+      snapshot.nodes[1].isCordoned,
+  );
+
+  it('hold nothing but voluntary causes, and keep no runner for those', () => {
+    const opened = (snapshot) => ({
+      ...snapshot,
+      state: undefined,
+      config: { ...snapshot.config, windows: undefined },
+    });
+    const held = decisions.filter(({ snapshot }) => snapshot.state || snapshot.config.windows);
+    const lost = held.flatMap(({ snapshot, decision }) =>
+      decide(opened(snapshot)).unfinished.filter((kind) => !decision.unfinished.includes(kind)),
+    );
+    expect([...new Set(lost)].sort()).toEqual(['maintenance', 'rebalance', 'unhealthy']);
+  });
+});
 
 const touchesPod = (action) => 'pod' in action && action.kind !== 'put-back';
 const isDown = ({ proof: it }) => ['stopped', 'terminated'].includes(it?.state);

@@ -16,6 +16,7 @@ const SET = '/apis/machine.openshift.io/v1beta1/namespaces/openshift-machine-api
 const DEPLOYMENT = '/apis/cluster.x-k8s.io/v1beta2/namespaces/default/machinedeployments/deployment';
 const DELETE_FIRST = 'machine.openshift.io/delete-machine';
 const CLAIMS = '/apis/karpenter.sh/v1/nodeclaims';
+const STATUS = '/api/v1/nodes/bare/status';
 const ROLLS = '/api/v1/namespaces/kube-system/configmaps/drainward-rolls';
 const CLUSTER_API_LISTS = [
   '/apis/cluster.x-k8s.io/v1beta2/machinedrainrules',
@@ -36,6 +37,10 @@ const WRITES = [
   ['add another hook', `${OPENSHIFT}/plain`, hooks({ name: 'Other', owner: 'drainward' })],
   ['change the providerID', `${OPENSHIFT}/plain`, { spec: { providerID: 'aws:///a/i-1' } }],
   ['keep a Node', '/api/v1/nodes/bare', finalizers('drainward/volumes'), []],
+  ['say that a Node is drained', STATUS, { status: { conditions: [{ type: 'Drained', status: 'True' }] } }, []],
+  ['say that it is not Ready', STATUS, { status: { conditions: [{ type: 'Ready', status: 'False' }] } }],
+  ['change its capacity', STATUS, { status: { capacity: { cpu: '1' } } }],
+  ['label it through its status', STATUS, { metadata: { labels: { a: 'b' } } }],
   ['put any other finalizer on a Node', '/api/v1/nodes/bare', finalizers('example.com/keep')],
   ["add Cluster API's hook", `${CLUSTER_API}/leaving`, annotate(OUR_HOOK), ['machineHook', 'cluster-api']],
   ["remove Cluster API's hook", `${CLUSTER_API}/live`, annotate(OUR_HOOK, null), []],
@@ -83,7 +88,7 @@ async function accountWith(config) {
 
 async function expectPowers(account, writes, keys) {
   const answer = async ([what, path, patch]) =>
-    `${what}: ${(await account.send('PATCH', `${path}?dryRun=All`, patch, 'application/merge-patch+json')).status}`;
+    `${what}: ${(await account.send('PATCH', `${path}?dryRun=All`, patch, `application/${path === STATUS ? 'strategic-' : ''}merge-patch+json`)).status}`;
   await expect
     .poll(() => Promise.all(writes.map(answer)))
     .toEqual(writes.map(([what, , , needs]) => `${what}: ${needs?.every((key) => keys.includes(key)) ? 200 : 403}`));

@@ -66,6 +66,6 @@ it('the ClusterRole for people grants nothing that the commands by hand do not u
   const { rules } = await api.get('clusterroles', 'drainward-operator');
   const granted = rules.flatMap(({ verbs, resources }) => verbs.map((verb) => `${verb} ${resources[0]}`));
   // Only an old release grants this one, for a dead instance's volumes. The tests of releases show its use.
-  expect(granted.filter((right) => !used.includes(right) && right !== 'patch nodes/status')).toEqual([]);
+  expect(granted.filter((right) => !used.includes(right))).toEqual([]);
   expect((await sandbox.kubectl(['get', 'secrets', '-A'], { as: world.person })).stderr).toContain('forbidden');
 });

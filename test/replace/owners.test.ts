@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { keyOf } from '../../sandbox/api/objects.js';
+import { isReady, keyOf } from '../../sandbox/api/objects.js';
 import { blockedBy, stopAt } from '../support/cli.js';
 import {
   asBefore,
@@ -200,6 +200,8 @@ describe('a group', () => {
       expect(text).toMatch(new RegExp(`${instanceId} is extra in group/|extra in group/\\S+ ${instanceId}`));
     expect(runs[3]).toExitWith(4);
 
+    // Its Node stays Ready while its hook holds it, and must not be taken for a replacement.
+    await expect.poll(() => pool.nodeOf(instanceId) && isReady(pool.nodeOf(instanceId))).toBe(true);
     pool.removesEmptyAfterMs = 0;
     await expect.poll(() => pool.size).toBe(2);
     pool.removesEmptyAfterMs = Number.POSITIVE_INFINITY;

@@ -9,6 +9,7 @@ import { checkSafety, RULES } from '../../sandbox/safety/index.js';
 import { SHIELDS } from '../../sandbox/safety/roll-rules.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { stageRace } from '../soak/racing.js';
+import { DEADLOCK, deadlockRule, HOUR, schedule } from '../support/calendar.js';
 import { forgeRecord } from '../support/kubelet.js';
 import { useKubeletTimes } from '../support/timings.js';
 
@@ -61,6 +62,7 @@ async function podOnCordonedNode(options = {}, nodeOptions = {}) {
   return { node, pod: await add.pod({ name: 'app', on: node.name, ...options }) };
 }
 
+const REPAIRS = { repair: [deadlockRule('drain')] };
 const OUR_HOOK = { preDrain: [{ name: 'drainward', owner: 'drainward' }] };
 
 /** Deletes the node's Machine, and gives the function that patches it. */
@@ -108,7 +110,7 @@ async function fence({ count = 1, others = 2, health = 'silent', instance = {} }
 const FENCING = { fenceAfterMs: 0, maxVoluntaryDrains: '100%' };
 
 async function storeRoll(key, pool, terms = {}) {
-  const left = pool.map(({ name, replacement }) => ({ name, replacement }));
+  const left = pool.map(({ name, phase, replacement }) => ({ name, phase, replacement }));
   const roll = { startedAt: inSeconds(0), done: 0, left, terms: { treatment: 'exec', maxUnavailable: '1', ...terms } };
   await rogue
     .create('configmaps', { metadata: { name: 'drainward-rolls', namespace: 'kube-system' } })
@@ -742,11 +744,11 @@ const BREACHES = [
     'a cordon while the new node boots',
     async () => {
       const { pool, node } = await replacing();
+      const shields = Object.fromEntries(SHIELDS.map((key) => [key, 'true']));
+      await api.patch('nodes', node.name, { metadata: { annotations: shields } });
       pool.image = 'never-ready';
       pool.resize(2);
       await waitFor(() => pool.launched[0] && pool.nodeOf(pool.launched[0].instanceId));
-      const shields = Object.fromEntries(SHIELDS.map((key) => [key, 'true']));
-      await api.patch('nodes', node.name, { metadata: { annotations: shields } });
       await rogue.patch('nodes', node.name, {
         metadata: { annotations: record(node, 'manual') },
         spec: { unschedulable: true },
@@ -783,7 +785,93 @@ const BREACHES = [
       pool.retire(aws.instance(node.instanceId), true);
     },
   ],
+  [
+    'Voluntary work begins only while the calendar is open',
+    'a drain outside the windows',
+    async () => takeFor(await nodes.add(), 'rebalance'),
+    { openBetween: [] },
+  ],
+  [
+    'Voluntary work begins only while the calendar is open',
+    'a turn during a freeze',
+    async () => {
+      const annotations = { 'drainward/freezes': JSON.stringify([{ from: inSeconds(-9), until: inSeconds(99) }]) };
+      await api.create('configmaps', { metadata: { name: 'drainward-state', namespace: 'kube-system', annotations } });
+      await sleep(LAG_MS + 100);
+      await storeRoll('one', [{ ...(await nodes.add()), phase: 'starting' }]);
+    },
+  ],
+  [
+    'An event is moved only into the calendar',
+    'a move to a time with no window',
+    async () => {
+      const node = await nodes.add();
+      const { id } = schedule(sandbox, node, 9 * HOUR, { movableFor: 99 * HOUR });
+      const move = { InstanceId: node.instanceId, InstanceEventId: id, NotBefore: inSeconds(7200) };
+      await new EC2(aws.clientConfig).modifyInstanceEventStartTime(move);
+    },
+    { rescheduleMaintenance: true, openBetween: [] },
+  ],
+  [
+    'Jobs are left to finish',
+    'evicting one at once',
+    async () => {
+      const causes = [{ kind: 'manual', state: 'open', waitForJobs: HOUR }];
+      const annotations = { 'drainward/record': JSON.stringify({ causes, cordon: { at: inSeconds(0) } }) };
+      const { pod } = await podOnCordonedNode({ owner: { kind: 'Job' } }, { annotations });
+      await rogue.evict(pod, uid(pod));
+    },
+  ],
+  [
+    'A repair needs a fault on a node that is free',
+    'taking a healthy node',
+    async () => takeFor(await faulty(0)),
+    REPAIRS,
+  ],
+  [
+    'A repair needs a fault on a node that is free',
+    'taking one that is to be left alone',
+    async () => takeFor(await faulty(1, { annotations: { 'karpenter.sh/do-not-repair': 'true' } })),
+    REPAIRS,
+  ],
+  ['A storm is not repaired', 'taking one of two faulty nodes in three', async () => takeFor(await faulty(2)), REPAIRS],
+  [
+    'A repair makes no loop',
+    'a second drain',
+    async () => {
+      const node = await faulty(1);
+      await takeFor(node);
+      await api.patch('nodes', node.name, { spec: { unschedulable: null } });
+      await takeFor(node);
+    },
+    REPAIRS,
+  ],
+  [
+    "A drain's conditions are true",
+    'calling a node in service drained',
+    async () =>
+      rogue.patchStatus(
+        'nodes',
+        (await nodes.add()).name,
+        { status: { conditions: [{ type: 'Drained', status: 'True' }] } },
+        'strategic',
+      ),
+  ],
 ];
+
+/** Gives the first of three nodes, of which this many have had a fault for a while. */
+async function faulty(count, options = {}) {
+  const all = await nodes.addMany(3, options);
+  await Promise.all(all.slice(0, count).map(({ name }) => sandbox.agents.fault(name, DEADLOCK)));
+  await sleep(LAG_MS + 100);
+  return all[0];
+}
+
+function takeFor({ name, uid }, kind = 'unhealthy') {
+  const causes = [{ kind, state: 'open', repair: kind === 'unhealthy' ? { condition: DEADLOCK.type } : undefined }];
+  const annotations = { 'drainward/record': JSON.stringify({ uid, causes, cordon: { ours: true } }) };
+  return rogue.patch('nodes', name, { metadata: { annotations }, spec: { unschedulable: true } });
+}
 
 /** A group, and a stored roll that is replacing its last node. */
 async function replacing({ size = 1 } = {}) {

@@ -3,6 +3,7 @@ import { Sandbox } from '../../sandbox/index.js';
 import { chunks } from '../../shared/wait.js';
 import { FLOW_SANDBOX } from '../support/flows.js';
 import { runBatch } from './batch.js';
+import { runCalendar } from './calendar.js';
 import { runReplacements } from './replacements.js';
 import { runRolls } from './rolls.js';
 
@@ -12,13 +13,19 @@ const { values } = parseArgs({
     count: { type: 'string', default: '1000' },
     rolls: { type: 'boolean' },
     replacements: { type: 'boolean' },
+    calendar: { type: 'boolean' },
   },
 });
-const what = ['rolls', 'replacements'].find((flag) => values[flag]) ?? 'remediations';
-const [run, batch] = { rolls: [runRolls, 10], replacements: [runReplacements, 14], remediations: [runBatch, 40] }[what];
+const what = ['rolls', 'replacements', 'calendar'].find((flag) => values[flag]) ?? 'remediations';
+const [run, batch] = {
+  rolls: [runRolls, 10],
+  replacements: [runReplacements, 14],
+  calendar: [runCalendar, 1],
+  remediations: [runBatch, 40],
+}[what];
 const [first, count] = [Number(values.seed), Number(values.count)];
 if (![first, count].every((number) => Number.isInteger(number) && number > 0)) {
-  console.error('Usage: npm run soak -- [--rolls | --replacements] [--seed FIRST] [--count N]');
+  console.error('Usage: npm run soak -- [--rolls | --replacements | --calendar] [--seed FIRST] [--count N]');
   process.exit(2);
 }
 

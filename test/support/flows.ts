@@ -30,7 +30,7 @@ async function deleteMachine({ machines }, node, cause = 'stuck-machine') {
   return hintFor(node, cause);
 }
 
-function hintFor(node, cause) {
+export function hintFor(node, cause) {
   const { source, type, detail } = hintEvent({ cause, occurrence: '1', instanceId: node.instanceId }, 'sandbox');
   return envelope(source, type, detail);
 }
@@ -162,6 +162,7 @@ export async function endState({ api, aws, view, machines }, { name, instanceId 
     node: node && {
       isCordoned: node.spec.unschedulable === true,
       exclusion: node.metadata.labels['node.kubernetes.io/exclude-from-external-load-balancers'],
+      conditions: node.status.conditions.map(({ type }) => type).filter((type) => type.startsWith('Drain')),
       causes: record.causes?.map((cause) => `${cause.kind} ${cause.state}`).sort(),
     },
     // The pod garbage collector takes a deleted Node's plugin when it likes.
@@ -178,7 +179,7 @@ export async function endState({ api, aws, view, machines }, { name, instanceId 
 }
 
 const drained = (kind, openHooks) => ({
-  node: { isCordoned: true, exclusion: 'drainward', causes: [`${kind} drained`] },
+  node: { isCordoned: true, exclusion: 'drainward', conditions: ['Drained'], causes: [`${kind} drained`] },
   pods: ['plugin'],
   attachments: 0,
   hasMachine: false,
@@ -198,7 +199,12 @@ export const END_STATES = {
   surge: drained('hook', ['other']),
   fence: {
     ...drained('fence', []),
-    node: { isCordoned: true, exclusion: 'drainward', causes: ['dead-instance drained', 'fence drained'] },
+    node: {
+      isCordoned: true,
+      exclusion: 'drainward',
+      conditions: [],
+      causes: ['dead-instance drained', 'fence drained'],
+    },
     state: 'stopped',
   },
 };

@@ -5,7 +5,7 @@ const PROJECTS = ['oldest', 'own-crds', 'sandbox', 'pure', 'alone'];
 
 /** These take far longer than their size suggests. Without times from an earlier run, Vitest goes by size. */
 const LONG =
-  /\/test\/(guides|resilience\/(crash|mix)|(rolls|replace)\/crashes|replace\/unattended|large\/drain|openshift\/hasty|(adoption|deploy)\/stack[\w-]*)\.test\.ts$/;
+  /\/test\/(guides|resilience\/(crash|mix)|(rolls|replace)\/crashes|replace\/unattended|repair\/repair|large\/drain|openshift\/hasty|(adoption|deploy)\/stack[\w-]*)\.test\.ts$/;
 
 /** Starts the longest files first, so that no core idles at the end while one of them runs on. */
 export class LongestFirst extends BaseSequencer {

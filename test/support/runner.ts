@@ -2,10 +2,10 @@ import { setMaxListeners } from 'node:events';
 import { startAwsProxy } from '../../sandbox/faults/index.js';
 import { connectionFor } from '../../shared/aws/cluster-access.js';
 import { lazyAws } from '../../shared/aws/index.js';
+import { dispatchHere } from '../../shared/commands/here.js';
 import { requestRoll } from '../../shared/commands/roll.js';
 import { sweepHere } from '../../shared/commands/sweep.js';
 import { parseConfig } from '../../shared/config/schema.js';
-import { runTasks } from '../../shared/dispatch/run-tasks.js';
 import { parseEvents } from '../../shared/events/parse.js';
 import { Intake } from '../../shared/intake/intake.js';
 import { Kube } from '../../shared/kubernetes/client.js';
@@ -40,11 +40,11 @@ export function inProcess(sandbox, { token, config, proxies, silenceLimit = unde
     signal,
     report: ({ text }) => log.push(text),
   };
-  const run = (work) => {
+  const run = (work, options = {}) => {
     const limits = { until: Date.now() + 90_000, patience: 90_000 };
-    return observing(ports, (observer) =>
-      work(observer, (jobs) => runTasks(ports, observer, jobs, limits), limits),
-    ).catch(errorReport);
+    return observing(ports, (observer) => work(observer, dispatchHere(ports, observer, limits, options), limits)).catch(
+      errorReport,
+    );
   };
   return {
     log,
@@ -54,7 +54,7 @@ export function inProcess(sandbox, { token, config, proxies, silenceLimit = unde
       ),
     roll: (request, exec) =>
       run((observer, _, limits) => requestRoll(ports, observer, request, { ...hostHere(ports, limits), exec })),
-    sweep: () => run((observer, dispatch, { until }) => sweepHere(ports, observer, until, dispatch)),
+    sweep: () => run((observer, dispatch, { until }) => sweepHere(ports, observer, until, dispatch), { isSweep: true }),
     kill() {
       killed.abort();
       return transport.close();

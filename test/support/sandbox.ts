@@ -62,7 +62,7 @@ export async function accountWith(sandbox, name, role) {
   return { token };
 }
 
-const BY_HAND = ['plan', 'check', 'drain', 'roll', 'finish', 'fence', 'undo', 'pause', 'resume', 'status', 'history'];
+const BY_HAND = 'plan check drain roll finish fence undo pause resume freeze thaw status history'.split(' ');
 
 export function checkerSettings(config) {
   const milliseconds = (key) => (config[key] ? parseDuration(config[key]) : undefined);
@@ -74,6 +74,7 @@ export function checkerSettings(config) {
     maxDrainTimeMs: milliseconds('maxDrainTime'),
     surgeTimeoutMs: milliseconds('surgeTimeout'),
     fenceAfterMs: milliseconds('fenceAfter'),
+    waitForJobsMs: milliseconds('waitForJobs'),
     maintenanceLeadMs: milliseconds('maintenanceLead'),
   };
 }
@@ -184,7 +185,9 @@ export async function useSandbox({ installed = {}, byHand = false, ...options } 
           ({ resources, verbs }) => !resources.includes(resource) || !verbs.includes(verb),
         );
       });
-      const canI = () => sandbox.kubectl(['auth', 'can-i', verb, resource, '-A'], { as: identity });
+      const [kind, part = ''] = resource.split('/');
+      const canI = () =>
+        sandbox.kubectl(['auth', 'can-i', verb, kind, `--subresource=${part}`, '-A'], { as: identity });
       await expect.poll(async () => (await canI()).stdout).toMatch(/^no/);
     },
     /** Lets a runner have the time in which it would do the wrong thing. */

@@ -18,6 +18,7 @@ const pod = fc.record({
     { kind: 'DaemonSet', uid: 'ds' },
     { kind: 'ReplicaSet', uid: 'rs' },
     { kind: 'StatefulSet', uid: 'sts' },
+    { kind: 'Job', uid: 'job' },
   ),
   labels: oneOf({ app: 'web' }, { app: 'db' }, { app: 'db', guarded: 'twice' }, {}, {}),
   annotations: rarely(
@@ -59,6 +60,11 @@ const pod = fc.record({
 
 const SILENT_SINCE = seconds(-600);
 
+const FAULT = { type: 'KernelDeadlock', status: 'True', reason: '', since: seconds(-4000) };
+const FAULT_OCCURRENCE = `${FAULT.type} ${new Date(FAULT.since).toISOString().replace('.000', '')}`;
+const REPAIR = { condition: FAULT.type, status: 'True', reason: '', remedy: 'drain', count: 1 };
+const CLOSED = [{ start: '0 22 * * *', duration: '1h', timeZone: 'UTC' }];
+
 const DEADLINES = {
   hook: time(-60, 900),
   spot: time(-60, 900),
@@ -74,6 +80,8 @@ const cause = (kind) =>
       isPutOff: kind === 'maintenance' ? seldom(2) : fc.constant(undefined),
       force: seldom(),
       state: rarely(oneOf('drained', 'undone'), 'open'),
+      ...(kind === 'unhealthy' && { occurrence: oneOf(FAULT_OCCURRENCE), repair: oneOf(REPAIR) }),
+      ...(kind === 'manual' && { waitForJobs: oneOf(undefined, undefined, 5000, 3_600_000, 3_600_000) }),
       ...(kind === 'fence' && { occurrence: oneOf(new Date(SILENT_SINCE).toISOString()), isRequested: fc.boolean() }),
     })
     .map((fields) => aCause(kind, fields));
@@ -138,6 +146,14 @@ const facts = (kinds) => ({
   ),
   hook: mostly(oneOf('open'), oneOf('closed', undefined)),
   isScaledDown: mostly(fc.constant(kinds.includes('autoscaler')), fc.boolean()),
+  remedy: mostly(
+    kinds.includes('unhealthy') ? oneOf('drain', 'drain', 'reboot', 'replace') : oneOf(undefined),
+    oneOf(undefined, 'drain'),
+  ),
+  isStorm: seldom(8),
+  windows: rarely(oneOf(CLOSED)),
+  isFrozen: seldom(8),
+  waitForJobs: rarely(oneOf('1h'), '0s'),
   fenceAfter: mostly(oneOf(kinds.includes('fence') ? '5m' : undefined), oneOf(undefined, '5m', '1h')),
 });
 
@@ -189,10 +205,27 @@ function assemble(drawn) {
     machineKinds,
     isScaledDown,
     fenceAfter,
+    remedy,
+    isStorm,
+    windows,
+    isFrozen,
+    waitForJobs,
     ...rest
   } = more;
+  const repair = remedy && [{ condition: FAULT.type, status: 'True', for: '10m', then: remedy }];
+  const keys = {
+    loadBalancerDelay,
+    maxVoluntaryDrains,
+    machineHook,
+    machineKinds,
+    fenceAfter,
+    windows,
+    waitForJobs,
+    repair,
+  };
   const base = aSnapshot({
-    config: { rebalance: 'drain', loadBalancerDelay, maxVoluntaryDrains, machineHook, machineKinds, fenceAfter },
+    config: { rebalance: 'drain', ...keys },
+    state: isFrozen ? { places: [], freezes: [{ from: seconds(-5000), until: seconds(5000) }] } : undefined,
     pods: pods.map(({ attempt: _, ...fields }, index) => aPod(`p${index}`, fields)),
     attempts: pods.flatMap(({ attempt }, index) => (attempt ? [[`uid-p${index}`, attempt]] : [])),
     budgets: [
@@ -202,6 +235,7 @@ function assemble(drawn) {
     attachments: hasAttachment ? [{ name: 'attachment', volume: 'pv' }] : [],
     node: {
       ...node,
+      conditions: remedy && [FAULT],
       taints: [
         ...(isScaledDown ? [{ key: 'ToBeDeletedByClusterAutoscaler', value: '1', effect: 'NoSchedule' }] : []),
         ...(rest.machine.kind === 'karpenter' ? [{ key: 'karpenter.sh/disrupted', effect: 'NoSchedule' }] : []),
@@ -215,7 +249,11 @@ function assemble(drawn) {
   const profile = { ...base.profile, mode };
   if (size === 'no node')
     return { ...base, profile, node: undefined, contents: undefined, nodes: [aNode('b'), aNode('c')] };
-  const others = { single: [], last: [aNode('b', { isCordoned: true })], roomy: [aNode('b')] }[size];
+  const others = {
+    single: [],
+    last: [aNode('b', { isCordoned: true })],
+    roomy: [aNode('b', { conditions: isStorm ? [FAULT] : undefined })],
+  }[size];
   return { ...base, profile, nodes: [base.node, ...others] };
 }
 

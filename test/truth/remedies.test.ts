@@ -7,6 +7,7 @@ import { waitFor } from '../../sandbox/wait.js';
 import { blockerWords } from '../../shared/text/blockers.js';
 import { ALL_KINDS } from '../machines/cluster-api-cases.js';
 import { BLOCKER_KINDS } from '../support/builders.js';
+import { calendarTools, HOUR } from '../support/calendar.js';
 import { blockedBy, stopAt } from '../support/cli.js';
 import { forgeRecord } from '../support/kubelet.js';
 import { shellOf } from '../support/paste.js';
@@ -48,6 +49,15 @@ async function busyWithMaintenance(node, secondsLeft = 7000) {
  * pasted, and not its first.
  */
 const ROWS = [
+  [
+    'outside-window',
+    'maintenance before the next window',
+    async (node) => {
+      calendarTools(world).useWindow(5 * HOUR, HOUR);
+      await world.handle(await busyWithMaintenance(node));
+    },
+    'status',
+  ],
   ['budget', 'a lone replica', lone, 'plan'],
   ['budget', 'a share', (node) => lone(node, { minAvailable: '80%' }, { replicas: 2 }), 'plan'],
   [
@@ -337,8 +347,11 @@ it.for(ROWS.filter((row) => isAtLeast(row[4]?.since ?? 0) && (row[0] !== 'surge-
   },
 );
 
-/** The tests of rolls paste this one. */
-const ELSEWHERE = ['replacement-unfit', 'extra-instance', 'not-ready-elsewhere'];
+/** The tests of rolls, the calendar and repair paste these. */
+const ELSEWHERE = [
+  ...['replacement-unfit', 'extra-instance', 'not-ready-elsewhere'],
+  ...['frozen', 'not-rescheduled', 'job-running', 'storm', 'left-for-repair'],
+];
 
 it('has a row for each kind whose remedy is a command', () => {
   const fields = {
@@ -356,6 +369,10 @@ it('has a row for each kind whose remedy is a command', () => {
     fault: 'corrupt',
     budget: '',
     lacks: '',
+    start: 0,
+    givesWayAt: 0,
+    freeze: { until: 0 },
+    condition: { since: 0 },
   };
   const withCommand = BLOCKER_KINDS.filter((kind) =>
     blockerWords({ ...fields, kind }, { snapshot: {}, target: 'a' }).some(({ role }) => role && role !== 'look'),

@@ -2,6 +2,7 @@ import type { AccountState } from '../account.js';
 import type { Fleet } from '../fleet.js';
 import { ACCOUNT, AwsError, type Instance, type InstanceState } from '../model.js';
 import { ec2Query, type Input } from '../protocols.js';
+import { describeInstanceStatus, modifyEventStartTime } from './scheduled-events.js';
 import { type Filter, list, matchesGlob, page, type Service, tagFacts } from './service.js';
 
 const MAX_FILTER_VALUES = 200;
@@ -24,6 +25,19 @@ export function ec2(fleet: Fleet, limits: { pageSize: number }, account: Account
         const isSpared = ids.length > 0 && !ids.some((id) => disruptedZones.has(fleet.instances.get(id)?.zone ?? ''));
         if (disruptedZones.size > 0 && !isSpared) throw new AwsError('Unavailable', 'The service is unavailable.', 503);
         return describeInstances(fleet, input, limits.pageSize);
+      },
+      DescribeInstanceStatus(input) {
+        const ids = list(input.InstanceId);
+        return describeInstanceStatus(
+          ids.length > 0 ? named(fleet, ids) : [...fleet.instances.values()],
+          input,
+          limits.pageSize,
+        );
+      },
+      ModifyInstanceEventStartTime(input) {
+        const [instance] = named(fleet, [String(input.InstanceId)]);
+        refuseDryRun(input);
+        return instance ? modifyEventStartTime(instance, input, account) : {};
       },
       DescribeInstanceTypes: describeInstanceTypes,
       DescribeLaunchTemplates: (input) => ({

@@ -29,6 +29,8 @@ export const AUTOSCALER: CausePolicy = {
   drain: 'orderly',
   overridesBudgets: () => false,
   isCertain: () => false,
+  // The autoscaler evicts them itself.
+  waitsForJobs: () => 0,
 
   refresh(cause, node, snapshot) {
     // A node whose Machine is being deleted must not take pods again, whatever has become of the taint.

@@ -1,3 +1,4 @@
+import { hasPowers } from '../../model/powers.js';
 import type { CausePolicy, TaskPolicy } from './policy.js';
 import { ROUTINE_CHECK } from './policy.js';
 
@@ -17,17 +18,24 @@ export const TASK_WITHOUT_AWS: TaskPolicy = { ...USUAL_TASK, asksAws: false, ins
 
 const USUAL = {
   find: () => undefined,
+  describe: () => ({}),
   isSame: (known, incoming) => known.occurrence === incoming.occurrence,
   isRevised: false,
   outlivesNode: false,
   merge: (known) => known,
   takesPlace: false,
   ownWait: () => undefined,
+  obeys: 'nothing',
+  treatmentOf: (cause, { config }) =>
+    config.replaceOn.some((kind) => kind === cause.kind) && hasPowers(cause) ? 'replace' : undefined,
+  mayAskForRoll: hasPowers,
+  notes: () => [],
   followsMachine: false,
   beginsAt: () => 0,
   countsFrom: ({ since }) => since,
   hasWorkSince: ({ since }) => since,
   turningPoints: () => [],
+  waitsForJobs: (_cause, { config }) => config.waitForJobs,
   waitsForWedgedPods: false,
   outwaitsSurges: false,
   endsWithDrain: () => true,
@@ -41,8 +49,8 @@ type Base = Pick<CausePolicy, keyof typeof USUAL | 'standing'>;
 /** AWS takes the instance whatever drainward does. */
 export const IMPOSED: Base = { ...USUAL, standing: () => 'imposed' };
 
-/** drainward could also wait, so `maxVoluntaryDrains` applies. */
-export const VOLUNTARY: Base = { ...USUAL, standing: () => 'voluntary', takesPlace: true };
+/** drainward could also wait, so `maxVoluntaryDrains` and the calendar apply. */
+export const VOLUNTARY: Base = { ...USUAL, standing: () => 'voluntary', takesPlace: true, obeys: 'calendar' };
 
 /** A person or another controller has asked for it. */
 export const ASKED: Base = { ...USUAL, standing: () => 'asked' };

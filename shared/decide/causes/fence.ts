@@ -31,6 +31,7 @@ export const FENCE: CausePolicy = {
 
   standing: ({ isRequested }) => (isRequested ? 'asked' : 'voluntary'),
   safeguards: () => ['fence'],
+  obeys: 'nothing',
   ownWait({ isUnsealed }, { proof }) {
     if (isUnsealed && mayBeRunning(proof)) return { kind: 'unsealed', cause: 'fence' };
     const isUnknown = proof?.state === 'running' && proof.hasInstanceStore === undefined;

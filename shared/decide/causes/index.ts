@@ -15,6 +15,7 @@ import type { CausePolicy, TaskPolicy } from './policy.js';
 import { REBALANCE } from './rebalance.js';
 import { SPOT } from './spot.js';
 import { STUCK_MACHINE } from './stuck-machine.js';
+import { UNHEALTHY } from './unhealthy.js';
 
 /**
  * The order matters when several causes have an `ending`. The hook comes first because Auto Scaling is waiting, and a
@@ -30,6 +31,7 @@ export const POLICIES: Record<CauseKind, CausePolicy> = {
   manual: MANUAL,
   maintenance: MAINTENANCE,
   rebalance: REBALANCE,
+  unhealthy: UNHEALTHY,
   fence: FENCE,
 };
 

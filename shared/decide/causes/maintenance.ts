@@ -1,12 +1,15 @@
 import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
+import type { ScheduledEvent } from '../../model/instance.js';
 import type { Cause } from '../../model/record.js';
 import type { TriggerOf } from '../../model/trigger.js';
 import { DAY, MINUTE } from '../../time.js';
+import { calendarOf } from '../facts/calendar.js';
 import { closed, isLive, isOpen, wasUncordonedSince } from '../facts/causes.js';
 import { halfwayBetween, lastMoment } from '../facts/deadlines.js';
 import { isAlive } from '../facts/instances.js';
 import { stayReason } from '../facts/pods.js';
+import { fitsCalendar, newStartOf } from '../facts/rescheduling.js';
 import { VOLUNTARY } from './bases.js';
 import { hasRestarted } from './dead-instance.js';
 import type { CausePolicy } from './policy.js';
@@ -17,24 +20,43 @@ import type { CausePolicy } from './policy.js';
  */
 const SLACK = 2 * MINUTE;
 
-/** AWS Health has scheduled a reboot, stop or retirement. The cause's deadline is the start of the window. */
+/** AWS has scheduled a reboot, stop or retirement. The cause's deadline is the start of the window. */
 export const MAINTENANCE: CausePolicy = {
   ...VOLUNTARY,
   isBackedByFacts: () => true,
   isRevised: true,
   isAboutInstance: true,
   outlivesNode: true,
+  isSame(known, incoming) {
+    if (known.occurrence === incoming.occurrence || known.notice === incoming.occurrence) return true;
+    if (known.event && incoming.event) return known.event.id === incoming.event.id;
+    // AWS Health and EC2 have no id in common, so the first meeting of their two reports goes by the start.
+    const isUnpaired = incoming.event ? !known.event : isOnlyListed(known);
+    const starts = [known.deadline, known.event?.firstStart];
+    return isUnpaired && starts.some((start = 0) => Math.abs(start - (incoming.deadline ?? 0)) < MINUTE);
+  },
   merge(known, incoming) {
-    const isNews = incoming.since > known.since || (incoming.since === known.since && incoming.state === 'closed');
-    if (!isNews || known.state === 'undone') return known;
-    if (!isOpen(incoming) || incoming.deadline !== known.deadline) return incoming;
-    return { ...incoming, state: known.state, bootId: known.bootId ?? incoming.bootId, isPutOff: known.isPutOff };
+    const names = {
+      occurrence: known.occurrence,
+      event: incoming.event
+        ? { ...incoming.event, firstStart: (known.event ?? incoming.event).firstStart }
+        : known.event,
+      notice: incoming.event || incoming.occurrence === known.occurrence ? known.notice : incoming.occurrence,
+    };
+    return { ...latestOf(known, incoming), ...names };
   },
 
   standing: (cause, snapshot) => (cannotWait(cause, snapshot) ? 'imposed' : 'voluntary'),
   safeguards: () => [],
   ownWait: (cause, snapshot) =>
     cause.isPutOff && !cannotWait(cause, snapshot) ? { kind: 'put-off', until: imposedAt(cause, snapshot) } : undefined,
+  notes({ event, deadline: start = 0, state }, snapshot) {
+    const { config, now, node } = snapshot;
+    if (!config.rescheduleMaintenance || !event || state !== 'open' || start <= now || node?.record?.cordon) return [];
+    const planning = { calendar: calendarOf(snapshot), lead: config.maintenanceLead, now };
+    const why = fitsCalendar(start, planning) ? undefined : newStartOf({ ...event, start }, planning);
+    return typeof why === 'string' ? [{ kind: 'not-rescheduled', start, why }] : [];
+  },
 
   beginsAt: (cause, snapshot) => (cause.isPutOff ? halfway(cause, snapshot) : dueAt(cause, snapshot)),
   countsFrom: dueAt,
@@ -64,8 +86,31 @@ export const MAINTENANCE: CausePolicy = {
   },
 };
 
+function latestOf(known: Cause, incoming: Cause): Cause {
+  const isNews = incoming.since > known.since || (incoming.since === known.since && incoming.state === 'closed');
+  if (!isNews || known.state === 'undone') return known;
+  if (!isOpen(incoming) || incoming.deadline !== known.deadline) return incoming;
+  const { state, bootId = incoming.bootId, isPutOff } = known;
+  // EC2's list has no time of its own, so it must not make a stop and a start since the notice look older than that.
+  return { ...incoming, since: incoming.event ? known.since : incoming.since, state, bootId, isPutOff };
+}
+
+function isOnlyListed({ event, occurrence, notice }: Cause): boolean {
+  return event?.id === occurrence && notice === undefined;
+}
+
+/** The cause for an event in EC2's list. */
+export function listedCause(event: ScheduledEvent, node: Node, now: number): Cause {
+  const { id, start, latestStart } = event;
+  return { ...maintenanceCause({ ...event, at: now }, id, node.bootId), event: { id, firstStart: start, latestStart } };
+}
+
 /** Every update of one notice must give the same `occurrence`. */
-export function maintenanceCause(trigger: TriggerOf<'maintenance'>, occurrence: string, bootId?: string): Cause {
+export function maintenanceCause(
+  trigger: Omit<TriggerOf<'maintenance'>, 'kind' | 'arn' | 'region'>,
+  occurrence: string,
+  bootId?: string,
+): Cause {
   const { at, start, end, isOver, endsWithReboot } = trigger;
   const until = end !== undefined && end > start ? end : undefined;
   const state = isOver ? 'closed' : 'open';

@@ -1,5 +1,6 @@
 import type { Cause } from '../../model/record.js';
 import { isoTime } from '../../printable.js';
+import { calendarOf, freezeAt, opensAt } from '../facts/calendar.js';
 import { earliestDeadline, isLive, isOpen, requestOf, wasUncordonedSince } from '../facts/causes.js';
 import { ASKED, TASK_WITHOUT_AWS } from './bases.js';
 import type { CausePolicy } from './policy.js';
@@ -24,6 +25,11 @@ export const MANUAL: CausePolicy = {
   },
 
   safeguards: () => ['control-plane', 'last-node'],
+  notes(cause, snapshot) {
+    const calendar = calendarOf(snapshot);
+    const until = isOpen(cause) && !cause.kubectl ? opensAt(calendar, cause.since) : 0;
+    return until > snapshot.now ? [{ kind: 'outside-calendar', until, freeze: freezeAt(calendar, cause.since) }] : [];
+  },
 
   countsFrom: ({ since, deadlineSetAt }) => deadlineSetAt ?? since,
 
@@ -31,6 +37,7 @@ export const MANUAL: CausePolicy = {
   // kubectl's flags reach only the pods that they select, which `underKubectlTerms` sees to.
   overridesBudgets: ({ force, kubectl }) => force === true && !kubectl,
   isCertain: () => false,
+  waitsForJobs: ({ waitForJobs = 0 }) => waitForJobs,
   // A person takes "drained" to mean that nothing runs on the node any more.
   waitsForWedgedPods: true,
   outwaitsSurges: true,
@@ -42,17 +49,17 @@ export const MANUAL: CausePolicy = {
   task: { ...TASK_WITHOUT_AWS, outcomes: { drained: 'drained', restored: 'undone', refused: 'refused' } },
 };
 
+export type DrainRequest = Pick<Cause, 'force' | 'surge' | 'waitForJobs' | 'deadline' | 'asker'>;
+
 /** The request's `deadline` counts from now. */
-export function manualCause(
-  { force, surge, deadline, asker }: Pick<Cause, 'force' | 'surge' | 'deadline' | 'asker'>,
-  now: number,
-): Cause {
+export function manualCause({ force, surge, waitForJobs, deadline, asker }: DrainRequest, now: number): Cause {
   const cause = { kind: 'manual', occurrence: isoTime(now), state: 'open', since: now } as const;
   return {
     ...cause,
     asker,
     force: force || undefined,
     surge: surge || undefined,
+    waitForJobs: waitForJobs || undefined,
     deadline: deadline === undefined ? undefined : now + deadline,
   };
 }

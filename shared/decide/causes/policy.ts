@@ -14,8 +14,8 @@ import type { Drain } from '../drain/stage.js';
  */
 export type Standing = 'imposed' | 'voluntary' | 'asked';
 
-/** A reason to leave a node alone. `safety.ts` tests each one. */
-export type Safeguard = 'control-plane' | 'last-node' | 'hibernation' | 'machine' | 'machine-kind' | 'fence';
+/** A reason to leave a node alone. `safeguards.ts` tests each one. */
+export type Safeguard = 'control-plane' | 'last-node' | 'hibernation' | 'machine' | 'machine-kind' | 'fence' | 'repair';
 
 export interface InstanceCheck {
   /** How old EC2's last answer may be. */
@@ -45,6 +45,8 @@ export interface CausePolicy {
    * for a cause that only an event or a person can report.
    */
   find(snapshot: Snapshot): string | undefined;
+  /** What else the facts say of a cause that `find` has found. */
+  describe(snapshot: Snapshot): Partial<Cause>;
   /**
    * Whether the cluster and AWS confirm a recorded cause. The record alone is not trusted, because anyone who can write
    * to the Node can change it.
@@ -67,6 +69,14 @@ export interface CausePolicy {
   safeguards(snapshot: Snapshot): readonly Safeguard[];
   /** A reason to wait although the cause is due, which applies only to this kind. */
   ownWait(cause: Cause, snapshot: Snapshot): Reason | undefined;
+  /** What keeps its work from beginning, while it is voluntary: windows and freezes, or only freezes. */
+  readonly obeys: 'calendar' | 'freezes' | 'nothing';
+  /** What a roll is to do with the node. The drain then waits until that roll is ready for it. */
+  treatmentOf(cause: Cause, snapshot: Snapshot): 'reboot' | 'replace' | undefined;
+  /** A roll touches instances, so it takes more than a record to begin one. */
+  mayAskForRoll(cause: Cause, snapshot: Snapshot): boolean;
+  /** What is worth saying of the cause while it is live. */
+  notes(cause: Cause, snapshot: Snapshot): readonly Reason[];
   /** The cause is part of a Machine's deletion, so another owner's pre-drain hook makes it wait. */
   readonly followsMachine: boolean;
 
@@ -88,6 +98,8 @@ export interface CausePolicy {
   overridesBudgets(cause: Cause, snapshot: Snapshot): boolean;
   /** Whether the node will go in any case, so that honouring its pods' opt-outs would protect nothing. */
   isCertain(cause: Cause, snapshot: Snapshot): boolean;
+  /** How long the pods of Jobs are left to finish. */
+  waitsForJobs(cause: Cause, snapshot: Pick<Snapshot, 'config'>): number;
   /** Whether a wedged pod keeps the drain from being done. */
   readonly waitsForWedgedPods: boolean;
   /** Whether it waits for a surged pod's replacement past `surgeTimeout`. A voluntary drain always does. */

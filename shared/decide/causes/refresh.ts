@@ -1,11 +1,13 @@
 import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
+import type { ScheduledEvent } from '../../model/instance.js';
 import { hasPowers, withoutNewPowers } from '../../model/powers.js';
 import { CAUSE_KINDS, type Cause, MOST_CAUSES, unknownCauseFields } from '../../model/record.js';
 import { DAY } from '../../time.js';
 import { isHook, isLive, isOpen, ofKind, recordedCauses } from '../facts/causes.js';
 import { isStaleTwin, twinsOf } from '../facts/twins.js';
 import { KINDS_IN_ENDING_ORDER, POLICIES, policyOf } from './index.js';
+import { listedCause } from './maintenance.js';
 
 const REMEMBERED_FOR = 30 * DAY;
 const MOST_REMEMBERED = 16;
@@ -47,13 +49,16 @@ function inheritedCauses({ node, nodes }: Snapshot): Cause[] {
 }
 
 function sameAs(cause: Cause, causes: readonly Cause[]): Cause | undefined {
-  return ofKind(causes, cause.kind).find((known) => policyOf(cause).isSame(known, cause));
+  const same = ofKind(causes, cause.kind).filter((known) => policyOf(cause).isSame(known, cause));
+  return same.find(({ occurrence }) => occurrence === cause.occurrence) ?? same[0];
 }
 
 function evidentCauses(snapshot: Snapshot): Cause[] {
   return KINDS_IN_ENDING_ORDER.flatMap((kind): Cause[] => {
     const occurrence = POLICIES[kind].find(snapshot);
-    return occurrence === undefined ? [] : [{ kind, occurrence, state: 'open', since: snapshot.now }];
+    return occurrence === undefined
+      ? []
+      : [{ kind, occurrence, state: 'open', since: snapshot.now, ...POLICIES[kind].describe(snapshot) }];
   });
 }
 
@@ -97,4 +102,20 @@ function mostPressing(live: readonly Cause[]): readonly Cause[] {
 
 export function isRecordFull(causes: readonly Cause[]): boolean {
   return causes.filter(isLive).length >= MOST_LIVE;
+}
+
+/** The first of these events of EC2's that tells the Node's record something new. */
+export function newsIn(events: readonly ScheduledEvent[], node: Node, now: number): Cause | undefined {
+  return events
+    .map((event) => listedCause(event, node, now))
+    .find((listed) => {
+      const { deadline: start = 0, event } = listed;
+      const known = sameAs(listed, recordedCauses(node));
+      // EC2 can be slow to mark an event as completed, so one is not taken up if the node has been down since its start.
+      if (!known) return isOpen(listed) && start > Math.min(now, node.readyChangedAt);
+      if (!isOpen(listed)) return isLive(known);
+      const hasMoved = known.state !== 'undone' && known.deadline !== start;
+      const isPaired = known.event !== undefined && known.event.latestStart === event?.latestStart;
+      return hasMoved || (isLive(known) && (!isPaired || known.isUnsealed === true));
+    });
 }

@@ -25,6 +25,8 @@ export const STUCK_MACHINE: CausePolicy = {
   drain: 'orderly',
   overridesBudgets: (_cause, snapshot) => machineOf(snapshot)?.record?.force === true,
   isCertain: () => true,
+  // The Machine's own controller has been evicting them already.
+  waitsForJobs: () => 0,
 
   endsWithDrain: () => false,
   ending(_cause, drain, snapshot) {

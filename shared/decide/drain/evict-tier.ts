@@ -5,7 +5,7 @@ import { combine, type Decision, type NodeContents } from '../../model/decision.
 import { SECOND } from '../../time.js';
 import { spentSoFar } from '../facts/budgets.js';
 import { endAfter } from '../facts/deadlines.js';
-import { hasOwnOrder, podObject, TIERS } from '../facts/pods.js';
+import { hasOwnOrder, isAwaitedJob, podObject, TIERS } from '../facts/pods.js';
 import { type SurgeContext, surgeOf } from '../surge/surge.js';
 import { askToLeave } from './evict-pod.js';
 import { type Schedule, scheduleOf } from './schedule.js';
@@ -31,6 +31,11 @@ export function decideEvictions(
     const deadline = schedule.deadlineOf(pod);
     const dueAt = schedule.dueAt(pod);
     const isDue = dueAt !== undefined && now >= dueAt;
+    if (!isDue && isAwaitedJob(pod, options)) {
+      const givesWayAt = Math.min(dueAt ?? Number.POSITIVE_INFINITY, options.jobsEndAt ?? now);
+      const blocker = { kind: 'job-running', object: podObject(pod), since: options.since, givesWayAt } as const;
+      return { blockers: [blocker], wakeAt: [givesWayAt] };
+    }
     const isAsked = isDue || (hasTurn(pod) && !isUncordoned && !schedule.awaitsUnmounts(pod));
     const awaitSurge = (): Partial<Decision> | undefined => {
       const surge = surgeOf(pod, dueAt, context);

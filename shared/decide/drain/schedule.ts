@@ -2,7 +2,7 @@ import type { Pod } from '../../model/cluster.js';
 import type { DrainOptions } from '../../model/decision.js';
 import { SECOND } from '../../time.js';
 import { lastMoment, MARGIN, stopTime } from '../facts/deadlines.js';
-import { hasOwnOrder, isMountHelper, isNodeService, orderOf } from '../facts/pods.js';
+import { AWAITED_JOBS, hasOwnOrder, isAwaitedJob, isMountHelper, isNodeService, orderOf } from '../facts/pods.js';
 
 /** However near the deadline is, a node service waits this long, so that the pods that need it can leave first. */
 const HEAD_START = 3 * SECOND;
@@ -20,16 +20,15 @@ export interface Schedule {
   dueAt(pod: Pod): number | undefined;
 }
 
-export function scheduleOf(
-  leaving: readonly Pod[],
-  { now, since, deadline, halfway }: DrainOptions,
-  { isUnmounting = false } = {},
-): Schedule {
+export function scheduleOf(leaving: readonly Pod[], options: DrainOptions, { isUnmounting = false } = {}): Schedule {
+  const { now, since, deadline, halfway } = options;
   const users = leaving.filter((pod) => !isNodeService(pod));
   const services = leaving.filter((pod) => isNodeService(pod) && !pod.deletion);
-  const lastMount = Math.max(...users.filter(({ hasVolumes }) => hasVolumes).map(orderOf));
+  const ownOrder = (pod: Pod): number =>
+    isAwaitedJob(pod, options) && !hasOwnOrder(pod) ? Math.max(orderOf(pod), AWAITED_JOBS) : orderOf(pod);
+  const lastMount = Math.max(...users.filter(({ hasVolumes }) => hasVolumes).map(ownOrder));
   const orderHere = (pod: Pod): number =>
-    isMountHelper(pod) && !hasOwnOrder(pod) ? Math.max(orderOf(pod), lastMount + 1) : orderOf(pod);
+    isMountHelper(pod) && !hasOwnOrder(pod) ? Math.max(orderOf(pod), lastMount + 1) : ownOrder(pod);
   const awaitsUnmounts = (pod: Pod): boolean => isUnmounting && isNodeService(pod);
   if (deadline === undefined)
     return { orderOf: orderHere, awaitsUnmounts, deadlineOf: () => undefined, dueAt: () => undefined };

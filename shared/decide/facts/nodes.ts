@@ -31,7 +31,8 @@ export function rollMarksOf(node: Node): RollMarks | undefined {
     key,
     isShielded: shieldedBy !== undefined,
     isTainted: awaited !== undefined,
-    hasReplacement: shieldedBy?.hasReplacement,
+    isForCause: shieldedBy?.isForCause,
+    letsDrain: shieldedBy?.letsDrain,
   };
 }
 

@@ -9,6 +9,9 @@ import { hasLabels } from './selectors.js';
 /** Lower numbers leave first. A pod can name a tier, or any number in between. */
 export const TIERS = { first: -1000, applications: 0, critical: 1000, 'node-services': 2000, last: 3000 } as const;
 
+/** The pods of Jobs that are left to finish come after all others, but for the node services that they may need. */
+export const AWAITED_JOBS = 1999;
+
 const CRITICAL_CLASSES = ['system-cluster-critical', 'system-node-critical'];
 
 /** Pods that serve other pods' mounts on their node: Mountpoint for S3, JuiceFS and Longhorn. */
@@ -97,7 +100,11 @@ export function unreadableOrder(pod: Pod): string | undefined {
 }
 
 export function tierName(order: number): string {
-  return Object.entries(TIERS).find(([, value]) => value === order)?.[0] ?? `order ${order}`;
+  return Object.entries({ ...TIERS, jobs: AWAITED_JOBS }).find(([, value]) => value === order)?.[0] ?? `order ${order}`;
+}
+
+export function isAwaitedJob(pod: Pod, { now, jobsEndAt = 0 }: { now: number; jobsEndAt?: number }): boolean {
+  return now < jobsEndAt && pod.owner?.kind === 'Job' && !pod.deletion;
 }
 
 export interface Hold {

@@ -38,9 +38,9 @@ export function putBack(
 
   const isKept = (pod: Pod): boolean => {
     if (!isSurging(causes, snapshot) || !leaving.includes(pod)) return false;
-    // With no surge running, keep the pod detached only if nothing blocks the cause. It is then just waiting for a
+    // With no surge running, keep the pod detached only for work that nothing blocks. That is then just waiting for a
     // read, whereas a blocker may last for hours.
-    if (!made.drain?.options.surge) return made.blockers.length === 0;
+    if (!made.drain?.options.surge) return made.unfinished.length > 0 && made.blockers.length === 0;
     const { cordon, options } = made.drain;
     const context = { snapshot, contents, cordon, options, leavingNodes: leavingNodes(snapshot) };
     const surge = surgeOf(pod, scheduleOf(leaving, options).dueAt(pod), context);

@@ -2,7 +2,8 @@ import type { Config } from '../../config/schema.js';
 import type { Node } from '../../model/cluster.js';
 import { type Decision, decision, machineOf, type Snapshot } from '../../model/decision.js';
 import { isDue, policyOf } from '../causes/index.js';
-import { isOpen, recordedCauses } from '../facts/causes.js';
+import { isOpen, ofKind, recordedCauses } from '../facts/causes.js';
+import { hasWeatheredStorm } from '../facts/health.js';
 import { mayBeRunning } from '../facts/instances.js';
 import { isSilent, leavesNoNode } from '../facts/nodes.js';
 import { about } from '../facts/subject.js';
@@ -13,17 +14,25 @@ export function placeCount({ maxVoluntaryDrains: { amount, isPercent } }: Config
   return isPercent ? Math.ceil((amount * nodeCount) / 100) : amount;
 }
 
-type Clock = Pick<Snapshot, 'config' | 'now' | 'nodeCount'>;
+type Clock = Pick<Snapshot, 'config' | 'now' | 'nodeCount' | 'state'>;
 
 /**
  * A claim counts only while its node has our cordon or is about to get it, so a runner that is killed does not block a
  * place.
  */
 function holdsPlace(node: Node, clock: Clock): boolean {
+  // A node that a roll has rebooted keeps its place until it is whole.
+  if (node.shieldedBy?.isForCause) return true;
   if (node.record?.cordon) return node.isCordoned;
   return recordedCauses(node).some(
     (cause) => isOpen(cause) && !cause.isPutOff && policyOf(cause).takesPlace && isDue(cause, clock),
   );
+}
+
+/** A node that is drained and waits for a person is no longer being repaired. */
+function isBeingRepaired(node: Node): boolean {
+  const repairs = ofKind(recordedCauses(node), 'unhealthy');
+  return repairs.some(isOpen) || (repairs.length > 0 && node.shieldedBy?.isForCause === true);
 }
 
 export function canHavePlace(node: Node, snapshot: Snapshot): boolean {
@@ -47,7 +56,8 @@ export function claimPlace(
   );
   if (
     holders.length >= placeCount(clock.config, clock.nodeCount ?? nodes.length) ||
-    leavesNoNode([node, ...holders], nodes)
+    leavesNoNode([node, ...holders], nodes) ||
+    (hasWeatheredStorm(node, clock) && holders.some(isBeingRepaired))
   )
     return undefined;
   return [...holders, node].map(({ uid }) => uid);

@@ -1,24 +1,25 @@
 import type { Reason } from '../../model/blocker.js';
 import type { Machine, Node } from '../../model/cluster.js';
 import { type Action, machineOf, type Snapshot } from '../../model/decision.js';
-import { hasPowers } from '../../model/powers.js';
 import type { Cause } from '../../model/record.js';
+import { policyOf } from '../causes/index.js';
 import { machineObject } from '../facts/machine-kinds.js';
 import { hasBegunToDrain, newTaints } from '../facts/nodes.js';
 
-// `replaceOn`: a cause lets its node stay in service until another is there.
+// `replaceOn` and `repair`: a cause lets its node stay in service until another is there, or a roll is ready to reboot it.
 
-/**
- * A voluntary cause waits for a roll to get it a replacement. That touches instances, so a record that a kubelet may have
- * written only drains.
- */
-export function awaitsRoll(cause: Cause, node: Node, { config }: Snapshot): boolean {
-  const isWanted = config.replaceOn.some((kind) => kind === cause.kind) && hasPowers(cause);
-  return isWanted && !hasBegunToDrain(node) && !node.shieldedBy?.hasReplacement;
+export function whyAwaitingRoll(cause: Cause, node: Node, snapshot: Snapshot): Reason | undefined {
+  const treatment = policyOf(cause).treatmentOf(cause, snapshot);
+  if (!treatment || hasBegunToDrain(node) || node.shieldedBy?.letsDrain) return undefined;
+  return { kind: treatment === 'reboot' ? 'awaiting-reboot' : 'awaiting-replacement' };
 }
 
-export function askingForRoll(cause: Cause, node: Node, { hasAskedForReplacement }: Snapshot): Action[] {
-  return hasAskedForReplacement ? [] : [{ kind: 'ask-for-replacement', node, cause, needsPlace: true }];
+/** For a cause that waits for nothing but its roll. */
+export function askingForRoll(cause: Cause, node: Node, snapshot: Snapshot): Action[] {
+  const policy = policyOf(cause);
+  const treatment = policy.treatmentOf(cause, snapshot);
+  const mayAsk = policy.isBackedByFacts(snapshot) && policy.mayAskForRoll(cause, snapshot) && !snapshot.hasAskedForRoll;
+  return treatment && mayAsk ? [{ kind: 'ask-for-roll', node, cause, treatment, needsPlace: true }] : [];
 }
 
 /** Half of the Machine hook's time is kept for the drain. */

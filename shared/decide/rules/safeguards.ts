@@ -5,11 +5,13 @@ import type { Cause } from '../../model/record.js';
 import { whyNotFence } from '../causes/fence-obstacles.js';
 import { policyOf } from '../causes/index.js';
 import type { Safeguard } from '../causes/policy.js';
+import { whyNotRepair } from '../causes/unhealthy.js';
 import { isSingleNode } from '../facts/nodes.js';
 import { machineRefusal, whyKindIsOff } from '../machines/refusals.js';
 import { asLastNode } from './last-node.js';
 
-const SAFEGUARDS: Record<Safeguard, (node: Node, snapshot: Snapshot) => Reason | undefined> = {
+const SAFEGUARDS: Record<Safeguard, (node: Node, snapshot: Snapshot, cause: Cause) => Reason | undefined> = {
+  repair: whyNotRepair,
   'control-plane': (node) => (node.isControlPlane ? { kind: 'control-plane' } : undefined),
   'last-node': (node, snapshot) => (asLastNode(node, snapshot) === 'refuse' ? { kind: 'last-node' } : undefined),
   hibernation: (_node, { proof }) => (proof?.isHibernating ? { kind: 'hibernating' } : undefined),
@@ -27,12 +29,9 @@ const SAFEGUARDS: Record<Safeguard, (node: Node, snapshot: Snapshot) => Reason |
   },
 };
 
-function firstToApply(safeguards: readonly Safeguard[], node: Node, snapshot: Snapshot): Reason | undefined {
-  return safeguards.map((safeguard) => SAFEGUARDS[safeguard](node, snapshot)).find((reason) => reason);
-}
-
 /** Why a cause is not taken up at all. */
 export function whyRefused(cause: Cause, node: Node, snapshot: Snapshot): Reason | undefined {
   if (isSingleNode(snapshot.nodes, snapshot.profile)) return { kind: 'single-node' };
-  return firstToApply(policyOf(cause).safeguards(snapshot), node, snapshot);
+  const safeguards = policyOf(cause).safeguards(snapshot);
+  return safeguards.map((safeguard) => SAFEGUARDS[safeguard](node, snapshot, cause)).find((reason) => reason);
 }

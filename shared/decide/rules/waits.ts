@@ -10,7 +10,7 @@ import { about } from '../facts/subject.js';
 import { machineHold } from '../machines/rungs.js';
 import { asLastNode } from './last-node.js';
 import { canHavePlace } from './places.js';
-import { awaitsRoll, whyAwaitingSuccessor } from './replacements.js';
+import { whyAwaitingRoll, whyAwaitingSuccessor } from './replacements.js';
 
 /** After a pause ends, a cancellation that arrived during it may take this long to be written on the Node. */
 export const NEWS_ARRIVES_WITHIN = 15 * SECOND;
@@ -43,7 +43,7 @@ function whyNotVolunteer(cause: Cause, node: Node, snapshot: Snapshot): Reason |
   // A person who has drained the node has overruled its opt-out.
   if (node.refusesDisruption && !isDrainedByHand(node)) return { kind: 'node-do-not-disrupt' };
   if (!hasBegunToDrain(node) && !canHavePlace(node, snapshot)) return { kind: 'no-place' };
-  return awaitsRoll(cause, node, snapshot) ? { kind: 'awaiting-replacement' } : undefined;
+  return whyAwaitingRoll(cause, node, snapshot);
 }
 
 /**

@@ -1,3 +1,4 @@
+import { faultsOf } from '../../decide/facts/health.js';
 import { isSilent, leavesNoNode } from '../../decide/facts/nodes.js';
 import type { Node } from '../../model/cluster.js';
 import type { Snapshot } from '../../model/decision.js';
@@ -6,11 +7,17 @@ import type { Instance } from '../../model/instance.js';
 /**
  * Says when a sample of the Nodes is not enough. Most decisions need only their own Node, the cordoned ones, and one
  * other that stays in service. But a Node that is missing or silent may have registered under another name, and fencing
- * counts all the silent ones. And only the full list can show that a node is the last one.
+ * counts all the silent ones. And only the full list can show that a node is the last one, or that its fault is part of a storm.
  */
-export function needsEveryNode({ node, nodes, proof }: Pick<Snapshot, 'node' | 'nodes' | 'proof'>): boolean {
+export function needsEveryNode({
+  node,
+  nodes,
+  proof,
+  config,
+}: Pick<Snapshot, 'node' | 'nodes' | 'proof' | 'config'>): boolean {
   if (!node) return proof?.state !== 'terminated';
-  return (isSilent(node) && proof?.state !== 'terminated') || leavesNoNode([node], nodes);
+  const mayBeInStorm = !node.isCordoned && faultsOf(node, config.repair).length > 0;
+  return mayBeInStorm || (isSilent(node) && proof?.state !== 'terminated') || leavesNoNode([node], nodes);
 }
 
 const HOST_BY_ADDRESS = /^ip(-\d+){4}/;

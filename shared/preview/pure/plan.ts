@@ -1,10 +1,10 @@
 import { graceWithin } from '../../decide/facts/deadlines.js';
-import { dirsAtRisk, isBare, podObject, tierName } from '../../decide/facts/pods.js';
+import { dirsAtRisk, isAwaitedJob, isBare, podObject, tierName } from '../../decide/facts/pods.js';
 import { leavingNodes } from '../../decide/facts/replicas.js';
 import { decideEvictions, scheduleOf } from '../../decide/index.js';
 import type { Blocker } from '../../model/blocker.js';
 import type { Pod } from '../../model/cluster.js';
-import type { Snapshot } from '../../model/decision.js';
+import type { DrainOptions, Snapshot } from '../../model/decision.js';
 import type { ForetoldOutage, Plan, PlannedPod } from '../../model/plan.js';
 import type { Move } from './fit/index.js';
 import { moveOf } from './moves.js';
@@ -63,7 +63,7 @@ export function planDrain(start: Snapshot): DrainPlan {
   return {
     tiers,
     staying: staying.map(({ pod, why }) => ({ pod: pod.key, why })),
-    losses: leaving.flatMap((pod) => lossesOf(pod).map((what) => ({ pod: pod.key, what }))),
+    losses: leaving.flatMap((pod) => lossesOf(pod, options).map((what) => ({ pod: pod.key, what }))),
     blockers,
     notes: [...decision.notes],
     leaving,
@@ -72,10 +72,11 @@ export function planDrain(start: Snapshot): DrainPlan {
   };
 }
 
-function lossesOf(pod: Pod): string[] {
+function lossesOf(pod: Pod, options: DrainOptions): string[] {
+  const unless = isAwaitedJob(pod, options) ? ', unless it finishes in time' : '';
   return [
     ...(isBare(pod) ? [`${podObject(pod)} itself, which no controller replaces`] : []),
     ...dirsAtRisk(pod).map((name) => `the data in emptyDir ${name}`),
-    ...(pod.owner?.kind === 'Job' ? ["its progress, and one try of its Job's backoffLimit"] : []),
+    ...(pod.owner?.kind === 'Job' ? [`its progress, and one try of its Job's backoffLimit${unless}`] : []),
   ];
 }

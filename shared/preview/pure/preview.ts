@@ -21,13 +21,13 @@ export function preview(start: Snapshot): { snapshot: Snapshot; decision: Remedi
 
 /** The snapshot as it would be if nothing were paused or in report mode. */
 export function unrestrained(snapshot: Snapshot): Snapshot {
-  const { node, profile, config } = snapshot;
+  const { node, profile, config, state } = snapshot;
   const causes =
     config.causes && Object.fromEntries(Object.entries(config.causes).filter(([, level]) => level !== 'report'));
   return {
     ...snapshot,
     config: { ...config, causes },
-    state: undefined,
+    state: state && { ...state, pausedAt: undefined, resumedAt: undefined, places: [] },
     profile: { ...profile, mode: 'enforce' },
     node: node && { ...node, pausedAt: undefined },
   };

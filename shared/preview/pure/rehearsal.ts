@@ -3,7 +3,7 @@ import { isOpen } from '../../decide/facts/causes.js';
 import { graceWithin } from '../../decide/facts/deadlines.js';
 import { machineObject } from '../../decide/facts/machine-kinds.js';
 import { podObject } from '../../decide/facts/pods.js';
-import { isBeingFinished, policyOf, type Remediation, refreshCauses, scheduleOf } from '../../decide/index.js';
+import { isBeingFinished, policyOf, type Remediation, refreshCauses, scheduleOf, startOf } from '../../decide/index.js';
 import { machineOf, type Snapshot } from '../../model/decision.js';
 import { counted, isoTime } from '../../printable.js';
 import { type DrainPlan, planDrain } from './plan.js';
@@ -16,8 +16,13 @@ export function rehearsalOf(actual: Snapshot): { snapshot: Snapshot; drain: Drai
   const free = { ...unrestrained(actual), hook: 'open' as const };
   const starts = refreshCauses(free)
     .filter(isOpen)
-    .map((cause) => policyOf(cause).beginsAt(cause, free));
-  const start = { ...free, now: starts.length > 0 ? Math.max(free.now, Math.min(...starts)) : free.now };
+    .map((cause) => startOf(cause, free) ?? free.now);
+  const due = { ...free, now: starts.length > 0 ? Math.min(...starts) : free.now };
+  const [treatment] = preview(due).decision.actions.flatMap((action) =>
+    action.kind === 'ask-for-roll' ? action.treatment : [],
+  );
+  const shieldedBy = { key: '', shields: [], isForCause: true, letsDrain: true };
+  const start = treatment && due.node ? { ...due, node: { ...due.node, shieldedBy } } : due;
   const { snapshot, decision } = preview(start);
   const drain = planDrain(start);
   const { node } = snapshot;
@@ -32,6 +37,7 @@ export function rehearsalOf(actual: Snapshot): { snapshot: Snapshot; drain: Drai
     isOrderly && drain.leaving.length > 0 && `evicted ${counted(drain.leaving.length, 'pod')}: ${tiers}`,
     ...(isOrderly ? overrides(drain, decision, snapshot) : []),
     ...(isOrderly ? drain.losses.map(({ pod, what }) => `lost, of pod/${pod}, ${what}`) : []),
+    treatment && `${treatment === 'reboot' ? 'rebooted' : 'replaced'} node/${node?.name}`,
     isForced && `tainted it out of service, and deleted ${counted(drain.leaving.length, 'pod')} at most with no grace`,
     isForced && snapshot.proof?.state === 'terminated' && `deleted node/${node.name}`,
     isCordoned && !isForced && !isOrderly && `stopped ${snapshot.instanceId}, and then freed its pods`,

@@ -58,10 +58,7 @@ export function risksOf(
   const risks = [
     ...nodes.flatMap((node, index) => ofNode(node, refusals[index])),
     ...allowed.flatMap((snapshot, index) => risksIn(drains[index] as Foreseen, snapshot)),
-    ...lastTries(
-      drains.flatMap(({ leaving }) => leaving),
-      jobs,
-    ),
+    ...lastTries(cause.waitForJobs ? [] : drains.flatMap(({ leaving }) => leaving), jobs),
   ];
   return { risks, drains };
 }
@@ -87,7 +84,12 @@ function risksIn({ blockers, leaving, outages, misfits, stalls }: Foreseen, snap
 
   // Pods that only take turns hold up nothing. The estimate has found those that a budget holds for good.
   const held = blockers.flatMap((blocker): DrainRisk[] => {
-    if (blocker.kind === 'budget' || (blocker.kind === 'surge-delayed' && blocker.why === 'max-surge')) return [];
+    if (
+      blocker.kind === 'budget' ||
+      blocker.kind === 'job-running' ||
+      (blocker.kind === 'surge-delayed' && blocker.why === 'max-surge')
+    )
+      return [];
     const pod = pods.find((each) => podObject(each) === blocker.object);
     if (pod) return [ofPod(pod, { kind: 'blocker', blocker })];
     return blocker.kind === 'record' ? [] : ofNode(node, blocker);

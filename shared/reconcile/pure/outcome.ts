@@ -43,6 +43,7 @@ export function outcomeOf(
   const noted = (...kinds: string[]): boolean => notes.some((note) => kinds.includes(note.kind) && isOwn(note));
   if (noted('out-of-scope')) return 'ignored';
   if (noted('report-mode', 'hibernating', 'cluster-api', 'machine-kind-off')) return 'reported';
+  if (task.cause === 'unhealthy' && noted('storm', 'not-repaired')) return 'reported';
   const { outcomes } = taskPolicyOf(task);
   const isRefused = noted('single-node', 'last-node', 'control-plane') || (isFenceTask(task) && noted('not-fenced'));
   if (isRefused) return task.whole ? 'reported' : outcomes.refused;

@@ -7,7 +7,7 @@ import type { Blocker } from '../../model/blocker.js';
 import type { Node } from '../../model/cluster.js';
 import type { RollStep, RollTurn } from '../../model/roll.js';
 import { markActions } from './marks.js';
-import { cancelledRoll, hasLostItsCause } from './opening.js';
+import { cancelledRoll, hasLostItsCause, whyNoNextNode } from './opening.js';
 import { mostAtOnce } from './progress.js';
 import { decideReplacing } from './replace/index.js';
 import {
@@ -130,6 +130,8 @@ function nextTurn(scene: OpenScene, nodeOf: NodeFinder): [RollTurn, TurnDecision
   const snapshot = { ...cluster, node };
   const hold = whyHeld(node, scene);
   if (hold || !scene.mayBegin) return waiting(hold);
+  const closed = whyNoNextNode(roll, cluster);
+  if (closed) return waiting({ ...closed, object: `node/${turn.name}`, since: roll.updatedAt }, closed.until);
   const begin = (news: Partial<RollTurn>): [RollTurn, TurnDecision] => [
     turn,
     {

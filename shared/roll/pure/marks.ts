@@ -4,7 +4,7 @@ import { machineFor } from '../../targets/pairing.js';
 import { nodeOfMember } from './replace/index.js';
 import { type MarkAction, type NodeFinder, type Scene, whyHeld } from './scene.js';
 
-const FLAGS = ['isShielded', 'isTainted', 'hasReplacement'] as const;
+const FLAGS = ['isShielded', 'isTainted', 'isForCause', 'letsDrain'] as const;
 
 function wantedOnNodes({ key, roll, cluster }: Scene, nodeOf: NodeFinder): Map<Node | undefined, RollMarks> {
   const wanted = new Map<Node | undefined, RollMarks>();
@@ -16,9 +16,10 @@ function wantedOnNodes({ key, roll, cluster }: Scene, nodeOf: NodeFinder): Map<N
     if (stop?.outcome === 'undone' || backOut || (stop && !phase && treatment === 'replace')) continue;
     // A node that awaits its replacement is still in service.
     const isTainted = phase ? phase === 'launching' : treatment === 'drain' || treatment === 'replace';
-    const hasReplacement = cause !== undefined && phase !== undefined && phase !== 'launching';
+    const isForCause = cause !== undefined && phase !== undefined;
+    const letsDrain = isForCause && phase !== 'launching';
     if (phase || isTainted)
-      wanted.set(nodeOf(turn), { key, isShielded: phase !== undefined, isTainted, hasReplacement });
+      wanted.set(nodeOf(turn), { key, isShielded: phase !== undefined, isTainted, isForCause, letsDrain });
   }
   return wanted;
 }

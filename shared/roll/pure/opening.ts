@@ -1,7 +1,10 @@
+import { calendarOf, whyClosed } from '../../decide/facts/calendar.js';
 import { groupBy } from '../../group.js';
+import type { CalendarReason } from '../../model/blocker.js';
 import type { Node } from '../../model/cluster.js';
+import type { Snapshot } from '../../model/decision.js';
 import type { Roll, RollTurn, Terms } from '../../model/roll.js';
-import { causeOfRoll, drainCauseOf, lapsedTurns, nodeOfTurn } from './scene.js';
+import { causeOfRoll, drainCauseOf, isUnderWay, lapsedTurns, nodeOfTurn } from './scene.js';
 
 // What a person's command makes of the stored roll, before the decisions take over.
 
@@ -108,14 +111,36 @@ export function cancelledRoll(roll: Roll, isRemote?: boolean): { roll: Roll; lef
   };
 }
 
-/** Whether a cause has asked for the roll, and has ended before its node was retired. */
+/** Whether a cause has asked for the roll, and has ended before its node was retired or put back. */
 export function hasLostItsCause({ terms, left, isCancelled }: Roll, nodes: readonly Node[]): boolean {
   if (!terms?.cause || isCancelled) return false;
   return left.some((turn) => {
     const node = nodeOfTurn(turn, nodes);
-    const isTooLate = turn.replacement?.call !== undefined || turn.replacement?.shrunkAt !== undefined;
-    return node ? !isTooLate && !causeOfRoll(terms, node) : turn.stop !== undefined;
+    const { replacement, phase, stop } = turn;
+    const isTooLate = (replacement?.call ?? replacement?.shrunkAt) !== undefined || (phase === 'returning' && !stop);
+    return node ? !isTooLate && !causeOfRoll(terms, node) : stop !== undefined;
   });
+}
+
+export function whyNoNextNode({ terms }: Roll, cluster: Snapshot): CalendarReason | undefined {
+  const closed = terms?.now ? undefined : whyClosed(calendarOf(cluster), cluster.now);
+  return closed && { ...closed, isOfRoll: true };
+}
+
+/** When the roll goes on, if it only waits for the calendar. It needs no runner until then. */
+export function restsUntil(roll: Roll, cluster: Snapshot): number | undefined {
+  const isIdle = roll.left.length > 0 && !roll.left.some(({ phase, stop }) => phase ?? stop);
+  return isIdle ? whyNoNextNode(roll, cluster)?.until : undefined;
+}
+
+export function hasWorkNow(roll: Roll, cluster: Snapshot): boolean {
+  if (roll.left.some(isUnderWay) || hasLostItsCause(roll, cluster.nodes)) return true;
+  return !roll.left.some(({ stop }) => stop) && restsUntil(roll, cluster) === undefined;
+}
+
+/** Nobody sits by a roll that a cause has asked for, so the functions take it up wherever it began. */
+export function isForFunctions({ terms }: Roll): boolean {
+  return terms?.isRemote === true || terms?.cause !== undefined;
 }
 
 /** Makes the turns of these nodes take their extra instances back. Returns undefined if none of them is being replaced. */

@@ -1,10 +1,12 @@
 import { formatDuration } from '../../config/duration.js';
 import type { Reach } from '../../config/schema.js';
 import type { Explained } from '../../model/blocker.js';
+import type { Snapshot } from '../../model/decision.js';
 import { ownerObject } from '../../model/owner.js';
 import { extraOf, type Roll, type RollStatus, type RollStep, type RollTurn, type Terms } from '../../model/roll.js';
 import { counted, isoTime, shellWord } from '../../printable.js';
 import { SECOND } from '../../time.js';
+import { isForFunctions, restsUntil } from './opening.js';
 
 export function tally({ done, left }: { done: number; left: readonly unknown[] }): string {
   return `${done} of ${counted(done + left.length, 'node')} done`;
@@ -44,6 +46,8 @@ export function commandsFor({ terms, left }: Roll, reach: Reach): Pick<RollStatu
     terms.outdated ? ['--outdated'] : [],
     terms.maxUnavailable === '1' ? [] : ['--max-unavailable', terms.maxUnavailable],
     terms.delay ? ['--delay', formatDuration(terms.delay)] : [],
+    terms.waitForJobs ? ['--wait-for-jobs', formatDuration(terms.waitForJobs)] : [],
+    terms.now ? ['--now'] : [],
     terms.force ? ['--force'] : [],
     terms.surge ? ['--surge'] : [],
   ];
@@ -63,12 +67,14 @@ export function statusOfRoll(
   key: string,
   roll: Roll,
   { steps, blockers }: { steps?: ReadonlyMap<string, RollStep>; blockers?: readonly Explained[] },
-  { now, config }: { now: number; config: { reach: Reach } },
+  cluster: Snapshot,
 ): RollStatus {
+  const { now, config } = cluster;
+  const beginsAt = restsUntil(roll, cluster);
   return {
     id: idOfRoll(key, roll),
     method: roll.terms?.treatment,
-    isRemote: roll.terms?.isRemote === true,
+    isRemote: isForFunctions(roll),
     startedAt: isoTime(roll.startedAt),
     updatedAt: isoTime(roll.updatedAt),
     ...roll.terms?.asker,
@@ -82,7 +88,8 @@ export function statusOfRoll(
       extra: replacement && extraOf(replacement),
       ...stop,
     })),
-    secondsLeft: secondsLeftOf(roll, now),
+    secondsLeft: beginsAt ? undefined : secondsLeftOf(roll, now),
+    beginsAt: beginsAt ? isoTime(beginsAt) : undefined,
     blockers: blockers ?? [],
     ...commandsFor(roll, config.reach),
   };

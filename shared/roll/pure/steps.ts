@@ -1,4 +1,4 @@
-import { isOpen } from '../../decide/facts/causes.js';
+import { closed, isOpen, recordedCauses } from '../../decide/facts/causes.js';
 import { afterUpdate, updateFor } from '../../decide/facts/marks.js';
 import { isOurTaint, standingCordon } from '../../decide/facts/nodes.js';
 import { decide, manualCause, refreshCauses } from '../../decide/index.js';
@@ -9,7 +9,7 @@ import type { FinishedTurn, RollStep, RollTurn } from '../../model/roll.js';
 import { decideEndOfDrain } from '../../reconcile/pure/undo.js';
 import { machineFor } from '../../targets/pairing.js';
 import { tally } from './progress.js';
-import { drainCauseOf, type OpenScene, type RollAction, type TurnDecision } from './scene.js';
+import { causeOfRoll, drainCauseOf, type OpenScene, type RollAction, type TurnDecision } from './scene.js';
 import type { Lack } from './whole.js';
 
 // The steps that every treatment takes in the same way.
@@ -65,10 +65,14 @@ function snapshotOf(node: Node, { cluster, machines }: OpenScene): Snapshot {
  */
 export function recording(node: Node, scene: OpenScene): RollAction[] | undefined {
   const { roll, cluster } = scene;
-  const { force, asker } = roll.terms;
-  const wanted = manualCause({ force, asker, surge: roll.terms.surge || cluster.config.surge }, cluster.now);
+  const { force, waitForJobs, asker } = roll.terms;
+  const wanted = manualCause(
+    { force, waitForJobs, asker, surge: roll.terms.surge || cluster.config.surge },
+    cluster.now,
+  );
   const cause = drainCauseOf(node);
-  if (cause && isOpen(cause) && cause.force === wanted.force && cause.surge === wanted.surge) return undefined;
+  const isSame = (['force', 'surge', 'waitForJobs'] as const).every((flag) => cause?.[flag] === wanted[flag]);
+  if (cause && isOpen(cause) && isSame) return undefined;
   const marks = { cordon: standingCordon(node), isOutOfService: node.taints.some(isOurTaint) };
   const causes = refreshCauses({ ...snapshotOf(node, scene), incoming: [wanted] });
   const update = updateFor(node, { ...marks, causes, staysCordoned: true });
@@ -82,9 +86,18 @@ export function draining(node: Node, { drains }: OpenScene): RollAction[] | { fa
   return result?.outcome === 'failed' ? { failure: result.message } : [{ kind: 'drain', node }];
 }
 
+function endOfCause(node: Node, { roll }: OpenScene): NodeUpdate | undefined {
+  const own = causeOfRoll(roll.terms, node);
+  const causes = recordedCauses(node).map((cause) => (cause === own ? closed(cause) : cause));
+  return updateFor(node, { causes, cordon: standingCordon(node), isOutOfService: node.taints.some(isOurTaint) });
+}
+
 /** The one write that ends the roll's drain, and uncordons the node unless something else holds it. */
 export function restoring(node: Node, scene: OpenScene): { update?: NodeUpdate; blockers: readonly Blocker[] } {
-  const ended = decideEndOfDrain(node, { staysCordoned: false });
+  const ended =
+    scene.roll.terms.treatment === 'reboot' && scene.roll.terms.cause
+      ? endOfCause(node, scene)
+      : decideEndOfDrain(node, { staysCordoned: false });
   const { actions, blockers, unfinished } = decide({
     ...snapshotOf(node, scene),
     node: ended ? afterUpdate(ended) : node,

@@ -1,9 +1,11 @@
 import { REGISTERS_WITHIN } from '../../decide/facts/nodes.js';
 import type { Node } from '../../model/cluster.js';
+import type { Cause } from '../../model/record.js';
 import type { RollStep, RollTurn } from '../../model/roll.js';
+import { conditionWords } from '../../text/repair.js';
 import { MINUTE } from '../../time.js';
 import { whyNotAlive } from './life.js';
-import { drainCauseOf, type OpenScene, storing, type TurnDecision } from './scene.js';
+import { causeOfRoll, drainCauseOf, type OpenScene, storing, type TurnDecision } from './scene.js';
 import { draining, finishTurn, recording, restoring, waitFor, waitWhile } from './steps.js';
 import { hasRebooted, lackOfNode, lackOfPods } from './whole.js';
 
@@ -47,7 +49,8 @@ export function decideTurn(turn: RollTurn, node: Node | undefined, scene: OpenSc
       return (cause ? drain : recordCause)({ scene, turn, node });
     return change('returning', { ...renamed, phase: 'returning', backAt: scene.cluster.now });
   }
-  const isHeld = phase === 'starting' || phase === 'returning' || node.uid !== turn.uid || drainCauseOf(node);
+  const isHeld =
+    phase === 'starting' || phase === 'returning' || node.uid !== turn.uid || causeOfRoll(scene.roll.terms, node);
   return isHeld ? (PHASES[phase] ?? recordCause)({ scene, turn, node }) : stopForUndo(turn, scene);
 }
 
@@ -92,12 +95,15 @@ function withoutNode(turn: RollTurn, scene: OpenScene): TurnDecision {
 }
 
 function recordCause({ scene, turn, node }: Turning): TurnDecision {
-  return { step: 'draining', actions: recording(node, scene) ?? [storing(scene.roll, turn, { phase: 'draining' })] };
+  const record = scene.roll.terms.cause ? undefined : recording(node, scene);
+  return { step: 'draining', actions: record ?? [storing(scene.roll, turn, { phase: 'draining' })] };
 }
 
 function drain({ scene, turn, node }: Turning): TurnDecision {
   const { roll, drains, cluster, runner } = scene;
-  if (drains.get(node.uid) === 'running' || drainCauseOf(node)?.state !== 'drained') {
+  if (drains.get(node.uid) === 'running' || causeOfRoll(roll.terms, node)?.state !== 'drained') {
+    // A cause that has asked for the roll is drained by its own task.
+    if (roll.terms.cause) return { step: 'draining' };
     const actions = draining(node, scene);
     if (Array.isArray(actions)) return { step: 'draining', actions };
     return {
@@ -165,9 +171,25 @@ function awaitLife(turning: Turning): TurnDecision {
   return whileNotAlive(turning, scene.roll.terms.waitsForReboot === true) ?? { step: 'returning', actions: [goOn] };
 }
 
+function whileUnwell({ scene, turn, node }: Turning, repair: NonNullable<Cause['repair']>): TurnDecision | undefined {
+  const { now, config } = scene.cluster;
+  const condition = node.conditions?.find(({ type, status }) => type === repair.condition && status === repair.status);
+  if (!condition) return waitWhile('recovering', [lackOfNode(turn, node, scene)], turn, node);
+  const until = (turn.backAt ?? now) + config.timings.faultClearsWithin;
+  if (now < until) return waitFor('recovering', { kind: 'fault-remains', condition, until }, turn, until);
+  const message = `it still has ${conditionWords(condition)} after its reboot, so it stays cordoned until it is undone`;
+  return { step: 'stopped', actions: [storing(scene.roll, turn, { stop: { outcome: 'failed', message } })] };
+}
+
 function putBack(turning: Turning): TurnDecision {
   const { scene, turn, node } = turning;
   const { isCancelled } = scene.roll;
+  const repair = isCancelled ? undefined : causeOfRoll(scene.roll.terms, node)?.repair;
+  // A cancellation leaves the cause as it is, and a repair ends only on a node that is well.
+  const unwell = repair
+    ? whileUnwell(turning, repair)
+    : isCancelled && scene.roll.terms.cause && finishTurn(turn, 'drained', scene);
+  if (unwell) return unwell;
   const { update, blockers } = turn.before?.keepsDrain ? { update: undefined, blockers: [] } : restoring(node, scene);
   if (update) {
     // Time may have passed since the evidence that led here. A node that nothing was done to needs none, as for `undo`.

@@ -1,5 +1,7 @@
 import * as z from 'zod';
 import type { Ending } from '../../aws/ec2.js';
+import { mayTreat } from '../../config/schema.js';
+import { messageOf } from '../../errors.js';
 import { jsonOrNothing } from '../../input/document.js';
 import { clusterTag } from '../../names.js';
 import type { Observer } from '../../observe/observer.js';
@@ -41,9 +43,24 @@ export function endingsNeeded({ config }: Ports, observer: Observer): Ending[] {
   const needs: Record<Ending, boolean> = {
     terminate: observer.machines.items.length > 0,
     stop: config.fenceAfter !== undefined,
-    reboot: config.remoteRolls,
+    reboot: mayTreat('reboot', config),
   };
   return (Object.keys(needs) as Ending[]).filter((ending) => needs[ending]);
+}
+
+/** Without the right to list them, drainward works from AWS Health's notices alone. */
+export async function checkScheduledEvents({ aws, config, signal }: Ports, observer: Observer): Promise<CheckResult> {
+  if (!observer.nodes.items.some(({ instanceId }) => instanceId)) return skipped('no node is an EC2 instance');
+  try {
+    await (await aws.scheduledEvents()).list(signal);
+    return ok('EC2 lists them, so a lost Health notice loses nothing');
+  } catch (error) {
+    if (config.rescheduleMaintenance) throw error;
+    return warning(
+      `a lost Health notice would go unnoticed: ${messageOf(error)}`,
+      'Allow ec2:DescribeInstanceStatus, as a new deployment of the stack does.',
+    );
+  }
 }
 
 export async function checkHooks(ports: Ports, observer: Observer): Promise<CheckResult> {

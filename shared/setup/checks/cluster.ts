@@ -1,4 +1,5 @@
 import { neverAllows } from '../../decide/facts/budgets.js';
+import { badConditions } from '../../decide/facts/health.js';
 import { activePause, isReportOnly, pausedNodes } from '../../decide/facts/pause.js';
 import { needingGuard } from '../../guards/daemon-pods.js';
 import { PodScan } from '../../guards/pod-scan.js';
@@ -13,6 +14,7 @@ import type { Observer } from '../../observe/observer.js';
 import type { Ports } from '../../observe/ports.js';
 import { counted } from '../../printable.js';
 import { fix, spelledOut } from '../../text/remedy.js';
+import { conditionWords } from '../../text/repair.js';
 import { ACCOUNT_USER, admissionPolicySpec } from '../admission-policy.js';
 import { hasAdmissionPolicies } from '../install.js';
 import { satisfies } from '../manifests.js';
@@ -26,24 +28,27 @@ const OTHER_HANDLERS = /(aws-node-termination-handler|machine-api-termination-ha
 /** Checks the caller's permissions, or those of `user` if one is given. */
 export async function checkPermissions({ kube, config }: Ports, user?: string): Promise<CheckResult> {
   const path = pathOf(user ? 'subjectaccessreviews' : 'selfsubjectaccessreviews');
-  const powers = powersOf(config, [], { ignoresOutOfService: await ignoresOutOfService(kube) });
-  const reviews = permissionsFor(powers).flatMap(({ group, resource: full, verbs, name, namespace }) =>
-    verbs.map(async (verb) => {
-      const [resource, subresource] = full.split('/');
-      const spec = { user, resourceAttributes: { group, resource, subresource, verb, name, namespace } };
-      const { status } = await kube.request<{ status?: { allowed?: boolean } }>({
-        method: 'POST',
-        path,
-        body: { spec },
-        isQuestion: true,
-      });
-      return status?.allowed ? [] : [`${verb} ${full}`];
-    }),
+  const reviews = permissionsFor(powersOf(config, [])).flatMap(
+    ({ group, resource: full, verbs, name, namespace, isOptional }) =>
+      verbs.map(async (verb) => {
+        const [resource, subresource] = full.split('/');
+        const spec = { user, resourceAttributes: { group, resource, subresource, verb, name, namespace } };
+        const { status } = await kube.request<{ status?: { allowed?: boolean } }>({
+          method: 'POST',
+          path,
+          body: { spec },
+          isQuestion: true,
+        });
+        return status?.allowed ? [] : [{ right: `${verb} ${full}`, isOptional }];
+      }),
   );
   const missing = (await Promise.all(reviews)).flat();
-  return missing.length === 0
-    ? ok(`all ${reviews.length} are granted`)
-    : failed(`missing: ${missing.join(', ')}`, INSTALL);
+  if (missing.length === 0) return ok(`all ${reviews.length} are granted`);
+  const detail = `missing: ${missing.map(({ right }) => right).join(', ')}`;
+  // An old release needs the one optional right to free a dead instance's volumes.
+  return missing.every(({ isOptional }) => isOptional) && !(await ignoresOutOfService(kube))
+    ? warning(`${detail}, so no Node gets the conditions DrainInProgress and Drained`, INSTALL)
+    : failed(detail, INSTALL);
 }
 
 export async function checkAccount(ports: Ports, observer: Observer): Promise<CheckResult> {
@@ -58,12 +63,13 @@ export async function checkAccount(ports: Ports, observer: Observer): Promise<Ch
   if (found === 404) return warning('there is none; the CLI works without it, the functions do not', INSTALL);
   if (!observer.snapshot().state) return failed(`the ConfigMap ${STATE.namespace}/${STATE.name} is missing`, INSTALL);
   const permissions = await checkPermissions(ports, ACCOUNT_USER);
-  if (permissions.status !== 'ok' || !(await hasAdmissionPolicies(kube))) return permissions;
+  if (permissions.status === 'failed' || !(await hasAdmissionPolicies(kube))) return permissions;
   const binding = await kube.find(pathOf('validatingadmissionpolicybindings', { name: OURS }));
   if (!binding) return warning('its admission policy is missing', INSTALL);
   const policy = await kube.find<{ spec?: object }>(pathOf('validatingadmissionpolicies', { name: OURS }));
   if (policy && !JSON.stringify(policy.spec).includes(KEYS.seal))
     return failed(`its admission policy refuses the seal, ${WITHOUT_SEALS}`, INSTALL);
+  if (permissions.status !== 'ok') return permissions;
   return satisfies(policy?.spec, admissionPolicySpec(powersOf(ports.config, [])))
     ? ok('it has each permission, and its admission policy')
     : warning(
@@ -131,4 +137,18 @@ export async function checkPause(observer: Observer): Promise<CheckResult> {
   return paused.length === 0
     ? ok('nothing is paused')
     : warning(`paused: ${some(paused)}`, spelledOut([resume], config.reach).remedy);
+}
+
+export async function checkConditions(observer: Observer): Promise<CheckResult> {
+  const { nodes, config } = observer.snapshot();
+  const faults = nodes.flatMap((node) =>
+    badConditions(node, config.repair).map((each) => `${node.name} has ${conditionWords(each)}`),
+  );
+  if (faults.length === 0) return ok('no node shows a well-known fault');
+  return warning(
+    some(faults),
+    config.repair.length > 0
+      ? 'Run drainward status to see what is done about them.'
+      : 'Repair them, or have the key repair do it.',
+  );
 }

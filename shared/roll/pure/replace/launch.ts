@@ -33,8 +33,15 @@ export function launchFirst(it: Replacing, node: Node): TurnDecision {
   if (back) return back;
   // A roll that has stopped launches nothing more.
   if (replacement?.grownAt === undefined && scene.roll.left.some(({ stop }) => stop)) return backOutTo(it, {});
-  if (replacement?.grownAt === undefined) return withOwner(it, (owner) => grow(it, owner));
-  const fresh = nodeOfMember(replacement.member, it.scene.cluster.nodes);
+  return withOwner(it, (owner) =>
+    replacement?.grownAt === undefined ? grow(it, owner) : awaitWhole(it, node, replacement, owner),
+  );
+}
+
+function awaitWhole(it: Replacing, node: Node, replacement: Replacement, owner: OwnerReading): TurnDecision {
+  // A Node stays Ready after its owner has begun to end it.
+  const member = liveMembers(owner).find(({ id }) => id === replacement.member?.id);
+  const fresh = member && nodeOfMember(replacement.member, it.scene.cluster.nodes);
   if (replacement.isWhole)
     return fresh?.isReady && !fresh.isCordoned ? checkFit(it, node, fresh) : note(it, { isWhole: undefined });
 
@@ -45,7 +52,7 @@ export function launchFirst(it: Replacing, node: Node): TurnDecision {
     return note(it, { isWhole: true }, `node/${fresh.name} is whole, and takes the place of node/${node.name}`);
   const asks = questions.map((question): RollAction => ({ kind: 'ask', question, turn: it.turn, node: fresh }));
   if (lacks.length === 0) return { step: 'launching', actions: asks };
-  const waiting = withOwner(it, (owner) => awaitMember(it, replacement, owner, lacks.join(', ')));
+  const waiting = awaitMember(it, replacement, owner, lacks.join(', '));
   return { ...waiting, actions: [...asks, ...(waiting.actions ?? [])] };
 }
 

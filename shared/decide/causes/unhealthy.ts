@@ -1,0 +1,121 @@
+import type { Reason } from '../../model/blocker.js';
+import type { Node } from '../../model/cluster.js';
+import { machineOf, type Snapshot } from '../../model/decision.js';
+import type { Cause } from '../../model/record.js';
+import { KARPENTER, UPSTREAM } from '../../names.js';
+import { isoTime } from '../../printable.js';
+import { DAY } from '../../time.js';
+import { isLive, ofKind, recordedCauses, wasUncordonedSince } from '../facts/causes.js';
+import { type Fault, faultsOf, stormOf } from '../facts/health.js';
+import { isDead } from '../facts/instances.js';
+import { hasBegunToDrain, taintOf } from '../facts/nodes.js';
+import { VOLUNTARY } from './bases.js';
+import type { CausePolicy } from './policy.js';
+
+/** For this long after a reboot another fault is only drained, and after an `undo` the same condition is left alone. */
+const REMEMBERED_FOR = DAY;
+/** A record forgets a cause after a month, so an undone one is renewed while its fault lasts. */
+const RENEWED_AFTER = 15 * DAY;
+
+/**
+ * A Node's condition matches a rule of `repair`. Once the work has begun, the condition no longer counts, because it
+ * may clear for reasons of its own, and acting on each change would make a loop.
+ */
+export const UNHEALTHY: CausePolicy = {
+  ...VOLUNTARY,
+  find(snapshot) {
+    // Only a runner that has looked at the Machine knows whether that has been told to be left alone.
+    const mayFind = snapshot.machine !== undefined && !repairsOn(snapshot.node).some(isLive);
+    return mayFind ? dueFaults(snapshot).map(occurrenceOf)[0] : undefined;
+  },
+  describe: (snapshot) => ({ repair: dueFaults(snapshot).map((fault) => repairOf(fault, snapshot))[0] }),
+  isBackedByFacts: ({ machine }) => machine !== undefined,
+  isAboutInstance: true,
+
+  safeguards: () => ['control-plane', 'last-node', 'repair'],
+  obeys: 'freezes',
+  treatmentOf: ({ repair }) => (repair?.remedy === 'drain' ? undefined : repair?.remedy),
+  // The record is not believed in this. The rule and the condition must say so now.
+  mayAskForRoll: (cause, snapshot) =>
+    dueFaults(snapshot, cause).some((fault) => repairOf(fault, snapshot).remedy === cause.repair?.remedy),
+  notes: ({ repair, state }) =>
+    repair && state === 'drained' && repair.remedy === 'drain' ? [{ kind: 'left-for-repair', ...repair }] : [],
+
+  drain: 'orderly',
+  overridesBudgets: () => false,
+  isCertain: () => false,
+
+  refresh(cause, node, snapshot) {
+    const { now, config } = snapshot;
+    if (!isLive(cause) || wasUncordonedSince(cause, node)) {
+      const lasts = faultsOf(node, config.repair).map(occurrenceOf).includes(cause.occurrence);
+      return {
+        ...cause,
+        state: isLive(cause) ? 'undone' : cause.state,
+        since: lasts && now > cause.since + RENEWED_AFTER ? now : cause.since,
+        until: cause.until ?? now + REMEMBERED_FOR,
+      };
+    }
+    const isRecorded = repairsOn(node).some(({ occurrence }) => occurrence === cause.occurrence);
+    if (cause.isTaken || node.shieldedBy?.isForCause || (isRecorded && hasBegunToDrain(node)))
+      return { ...cause, isTaken: true };
+    const [fault] = dueFaults(snapshot, cause);
+    return fault && { ...cause, repair: repairOf(fault, snapshot) };
+  },
+};
+
+function repairsOn(node: Node | undefined): Cause[] {
+  return ofKind(recordedCauses(node), 'unhealthy');
+}
+
+function occurrenceOf({ condition: { type, since } }: Fault): string {
+  return `${type.slice(-50)} ${isoTime(since)}`;
+}
+
+function isRecent({ until = Number.POSITIVE_INFINITY }: Cause, { now }: Snapshot): boolean {
+  return now < until;
+}
+
+/** The faults that have lasted long enough, and have not been dealt with. With `cause`, only its own counts. */
+function dueFaults(snapshot: Snapshot, cause?: Cause): Fault[] {
+  const { node, config, now } = snapshot;
+  const isDealtWith = (fault: Fault, earlier: Cause): boolean =>
+    earlier.occurrence === occurrenceOf(fault) ||
+    (earlier.state === 'undone' && earlier.repair?.condition === fault.condition.type && isRecent(earlier, snapshot));
+  return (node ? faultsOf(node, config.repair) : []).filter(
+    (fault) =>
+      now >= fault.condition.since + fault.rule.for &&
+      (!cause || cause.occurrence === occurrenceOf(fault)) &&
+      !repairsOn(node).some((earlier) => !isLive(earlier) && isDealtWith(fault, earlier)),
+  );
+}
+
+function repairOf({ condition, rule }: Fault, snapshot: Snapshot): NonNullable<Cause['repair']> {
+  const reboots = repairsOn(snapshot.node).filter(
+    (earlier) => !isLive(earlier) && earlier.repair?.remedy === 'reboot' && isRecent(earlier, snapshot),
+  );
+  const { type, status, reason } = condition;
+  const remedy = rule.then === 'reboot' && reboots.length > 0 ? 'drain' : rule.then;
+  return { condition: type, status, reason, remedy, count: reboots.length + 1 };
+}
+
+/** Why a repair that has not begun is not taken up. */
+export function whyNotRepair(node: Node, snapshot: Snapshot, { isTaken }: Cause): Reason | undefined {
+  if (isTaken) return undefined;
+  const storm = stormOf(snapshot);
+  if (storm) return { kind: 'storm', ...storm };
+  const message = whoElseHas(node, snapshot);
+  return message === undefined ? undefined : { kind: 'not-repaired', message };
+}
+
+function whoElseHas(node: Node, snapshot: Snapshot): string | undefined {
+  const machine = machineOf(snapshot);
+  if (node.shieldedBy) return 'it has its turn in a roll';
+  if (node.repairMark) return `it is marked ${node.repairMark}`;
+  if (machine?.shield !== undefined) return 'its Machine is marked to skip remediation';
+  if (node.isAutoMode) return 'EKS Auto Mode repairs its own nodes';
+  const isTainted = [KARPENTER.disrupted, UPSTREAM.toBeDeleted].some((key) => taintOf(node, key));
+  if (isTainted || (node.deletedAt ?? machine?.deletedAt) !== undefined) return 'it is being removed already';
+  const isOut = node.isCordoned || isDead(snapshot.proof) || taintOf(node, UPSTREAM.outOfService);
+  return isOut ? 'it is out of service already' : undefined;
+}
