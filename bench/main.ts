@@ -5,6 +5,7 @@ import { parseArgs } from 'node:util';
 import { Sandbox } from '../sandbox/index.js';
 import { build, ROOT } from '../scripts/bundles.js';
 import { chart } from './chart.js';
+import { manyClusters } from './clusters.js';
 import { RACES, race } from './drains.js';
 import { fiftySpotWarnings } from './fleet.js';
 import { drainGrowth, sweepGrowth } from './growth.js';
@@ -38,6 +39,7 @@ const PARTS: Record<string, Part> = {
   roll: inSandbox(rebootedPool),
   replace: inSandbox(replacedPool),
   fleet: inSandbox(fiftySpotWarnings),
+  clusters: inSandbox(manyClusters),
   blocked: inSandbox(blockedDrain),
   'drain-growth': inSandbox(drainGrowth),
   'sweep-growth': inSandbox(sweepGrowth),

@@ -9,6 +9,10 @@ export interface Options {
   readonly json?: boolean;
   readonly timeout?: string;
   readonly remote?: boolean;
+  readonly allClusters?: boolean;
+  readonly out?: string;
+  readonly platform?: string;
+  readonly kubernetesVersion?: string;
   readonly selector?: string;
   readonly maxUnavailable?: string;
   readonly exec?: string;
@@ -65,6 +69,7 @@ const REMOTE: Flag = [
   '--remote',
   'Send the command to the deployed function. This needs --cluster and AWS credentials, but no kubeconfig.',
 ];
+const ALL: Flag = ['--all-clusters', 'Ask every cluster of --config, and print one table with trouble first.'];
 const REASON: Flag = ['--reason <text>', 'Say why. status and history show it, with your name.'];
 const YES: Flag = ['-y, --yes', 'Do not ask for confirmation.'];
 
@@ -78,7 +83,7 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   {
     usage: 'check [target...]',
     summary: 'Say whether every node could be drained now, and what is in the way. This changes nothing.',
-    flags: [SELECTOR, SURGE, JOBS, ['--together', 'Judge the nodes as if they all left at once, as for a zone.']],
+    flags: [SELECTOR, SURGE, JOBS, ['--together', 'Judge the nodes as if they all left at once, as for a zone.'], ALL],
     example: 'check -l pool=general',
   },
   {
@@ -183,19 +188,19 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
   {
     usage: 'status [target...]',
     summary: 'Show the work that is under way, what it waits for, and the Machines that are being deleted.',
-    flags: [SELECTOR, REMOTE],
+    flags: [SELECTOR, ALL, REMOTE],
     example: 'status --json',
   },
   {
     usage: 'history [target]',
     summary: 'Show what drainward did in the past and what it cost, even for nodes that are gone.',
-    flags: [['--since <duration>', 'Look back only this far, such as 12h or 7d.'], REMOTE],
+    flags: [['--since <duration>', 'Look back only this far, such as 12h or 7d.'], ALL, REMOTE],
     example: 'history --since 12h',
   },
   {
     usage: 'doctor',
     summary: 'Check the setup in the cluster and in AWS, and say how to fix each problem.',
-    flags: [REMOTE],
+    flags: [ALL, REMOTE],
     example: 'doctor --cluster prod-x7k2p',
   },
   {
@@ -218,6 +223,20 @@ const COMMANDS: readonly { usage: string; summary: string; flags: readonly Flag[
       YES,
     ],
     example: 'uninstall --yes',
+  },
+  {
+    usage: 'export',
+    summary:
+      'Write a CloudFormation template, a Terraform module and the manifests for each cluster of --config. This needs no cluster and no AWS.',
+    flags: [
+      ['--out <folder>', 'Write them in this folder.'],
+      [
+        '--platform <name>',
+        'Write the manifests for openshift, eks or kubernetes. The default is openshift, unless the entry has eks.',
+      ],
+      ['--kubernetes-version <release>', 'Write the manifests for this release, such as 1.29, instead of the newest.'],
+    ],
+    example: 'export --config clusters.yaml --out exported',
   },
   {
     usage: 'completion <shell>',

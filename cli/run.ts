@@ -4,6 +4,7 @@ import { printableLines, quoted } from '../shared/printable.js';
 import { howToGoOn, reachOf } from './command-lines.js';
 import { handle, request, sweep } from './commands/local.js';
 import { SCRIPTS } from './completion/scripts.js';
+import type { Display } from './output/display.js';
 import { openDisplay } from './output/open-display.js';
 import { renderReport } from './output/report.js';
 import { SIGNALS } from './process.js';
@@ -33,6 +34,14 @@ async function execute(session: Session): Promise<Report> {
   }
 }
 
+async function answer(call: Call, display: Display): Promise<Report> {
+  if (call.command === 'export') return (await import('./commands/export.js')).exportClusters(call);
+  if (call.options.allClusters)
+    return (await import('./commands/all-clusters.js')).askAllClusters(call, display, execute);
+  const session = await openSession(call, display);
+  return execute(session).finally(() => storeBeforeLeaving(session.ports, session.unstored));
+}
+
 /** Runs one command, prints its report, and gives the exit status. */
 export async function run(call: Call): Promise<number> {
   if (call.command === 'completion') return printCompletion(call.args[0] ?? '');
@@ -44,15 +53,7 @@ export async function run(call: Call): Promise<number> {
       process.stderr.write(printableLines(`\nInterrupted.${advice}\n`), () => process.exit(status));
     });
   }
-  const report = await openSession(call, display)
-    .then(async (session) => {
-      try {
-        return await execute(session);
-      } finally {
-        await storeBeforeLeaving(session.ports, session.unstored);
-      }
-    })
-    .catch(errorReport);
+  const report = await answer(call, display).catch(errorReport);
   display.close();
   if (report.error) process.stderr.write(printableLines(`drainward: ${report.error}\n`));
   if (call.options.json) process.stdout.write(`${printableLines(JSON.stringify(report, null, 2))}\n`);

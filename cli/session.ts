@@ -1,6 +1,7 @@
 import { lazyAws } from '../shared/aws/index.js';
+import type { ClusterEntry } from '../shared/config/clusters.js';
 import { DURATION_FORMAT, parseDuration } from '../shared/config/duration.js';
-import { loadConfig } from '../shared/config/load.js';
+import { loadSettings, type Settings } from '../shared/config/load.js';
 import { timingsFrom } from '../shared/config/timings.js';
 import { BadInput } from '../shared/errors.js';
 import { Kube } from '../shared/kubernetes/client.js';
@@ -24,6 +25,7 @@ const WIND_DOWN = 5 * SECOND;
 const PATIENCE = 2 * MINUTE;
 
 export interface Session extends Call {
+  readonly entry?: ClusterEntry;
   readonly ports: Ports;
   readonly limits: Limits;
   readonly display: Display;
@@ -40,10 +42,18 @@ export function durationOption(flag: string, text: string | undefined): number |
 
 /** Checks the options and the configuration. It makes no request, so bad input fails before anything is changed. */
 export async function openSession(call: Call, display: Display): Promise<Session> {
-  const { command, options } = call;
+  return sessionFor(call, display, await loadSettings(call.options.config, call.options));
+}
+
+export function sessionFor(call: Call, display: Display, { entry, config: keys }: Settings): Session {
+  const { command } = call;
+  const options = {
+    ...call.options,
+    context: call.options.context ?? (call.options.remote ? undefined : entry?.context),
+  };
   const timeout = durationOption('--timeout', options.timeout) ?? DEFAULT_TIMEOUTS[command] ?? Number.POSITIVE_INFINITY;
   const config = {
-    ...(await loadConfig(options.config, options.cluster)),
+    ...keys,
     timings: timingsFrom(process.env),
     reach: reachOf(options),
   };
@@ -58,11 +68,19 @@ export async function openSession(call: Call, display: Display): Promise<Session
     config,
     kube,
     whoAsks: async () => (await whoAmI(kube)) ?? process.env.USER,
-    aws: lazyAws(),
+    aws: lazyAws({ region: entry?.region }),
     signal: abortAfter(cutOff + 2 * WIND_DOWN),
     report: (progress) => display.report(progress),
     show: display.show?.bind(display),
     storeLater: async (each) => void unstored.push(each),
   };
-  return { ...call, ports, display, unstored, limits: { until: Date.now() + timeout, patience: PATIENCE } };
+  return {
+    ...call,
+    options,
+    entry,
+    ports,
+    display,
+    unstored,
+    limits: { until: Date.now() + timeout, patience: PATIENCE },
+  };
 }

@@ -44,6 +44,7 @@ export function checkProps(props: DrainwardProps, stack: Stack): z.output<typeof
   const checkable = {
     ...props,
     secretName: known(secretName, 'some'),
+    webhookSecretName: known(props.webhookSecretName, 'some'),
     secretKeyArn: known(props.secretKeyArn, SOME_KEY),
     topicKeyArn: known(props.topicKeyArn, SOME_KEY),
     permissionsBoundaryArn: known(props.permissionsBoundaryArn, 'arn:aws:iam::aws:policy/some'),
@@ -59,6 +60,7 @@ export function checkProps(props: DrainwardProps, stack: Stack): z.output<typeof
     !props.topic &&
       (props.topicKeyArn || props.topicFormat || props.topicGets) &&
       'topicKeyArn, topicFormat and topicGets need a topic',
+    props.webhookFormat && !props.webhookSecretName && 'webhookFormat needs a webhookSecretName',
     elsewhere('topic', props.topic?.topicArn, 'region', stack),
     elsewhere('topic', props.topic?.topicArn, 'account', stack),
     elsewhere('topicKeyArn', props.topicKeyArn, 'region', stack),

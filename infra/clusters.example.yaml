@@ -4,6 +4,9 @@ clusters:
   - clusterName: prod-x7k2p
     topicArn: arn:aws:sns:us-east-1:123456789012:on-call
     topicGets: trouble
+    context: prod
+    webhookSecretName: drainward/slack
+    webhookFormat: slack
 
   # EKS, with a private API server. Where the functions can reach EKS's own API, `eks: {}` is enough.
   - clusterName: batch

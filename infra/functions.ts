@@ -33,7 +33,7 @@ export interface Wiring {
 }
 
 /** The bundles are beside the construct in the package, and under `dist` in a clone. */
-function bundleOf(name: FunctionName): string {
+export function bundleOf(name: FunctionName): string {
   const folders = ['../functions', '../dist/functions'].map((folder) =>
     fileURLToPath(new URL(`${folder}/${name}`, import.meta.url)),
   );

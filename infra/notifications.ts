@@ -40,6 +40,14 @@ function outcomesOf({ clusterName }: DrainwardProps, detail: object = {}): event
   return { source: [SOURCES.outcomes], detail: { cluster: [clusterName], ...detail } };
 }
 
+/** The outcomes that are worth a message. A start is not. */
+export function messagesOf(props: DrainwardProps, detail?: object): events.EventPattern {
+  return {
+    ...outcomesOf(props, detail),
+    detailType: [OUTCOME_TYPES.blocked, OUTCOME_TYPES.completed, OUTCOME_TYPES.failed],
+  };
+}
+
 /** Keeps every outcome, for longer than the cluster's own history does. */
 export function logOutcomes(scope: Construct, props: DrainwardProps, deadLetterQueue: sqs.IQueue): void {
   const stack = Stack.of(scope);
@@ -79,10 +87,7 @@ export function notifyOfOutcomes(
   );
   const rule = new events.Rule(scope, 'notify', {
     eventBus: props.eventBus,
-    eventPattern: {
-      ...outcomesOf(props, props.topicGets === 'trouble' ? { needsAttention: [true] } : {}),
-      detailType: [OUTCOME_TYPES.blocked, OUTCOME_TYPES.completed, OUTCOME_TYPES.failed],
-    },
+    eventPattern: messagesOf(props, props.topicGets === 'trouble' ? { needsAttention: [true] } : {}),
     targets: [new targets.SnsTopic(topic, { message, deadLetterQueue, authorizeUsingRole: true })],
   });
   const key = keyOf(scope, props, topic);

@@ -129,6 +129,10 @@ export interface DrainwardProps {
   readonly topicFormat?: 'text' | 'chat';
   /** The KMS key of an imported topic. @default the topic's own `masterKey` */
   readonly topicKeyArn?: string;
+  /** The name of a secret that holds an https URL. Each outcome that the topic could get is posted there. @default none */
+  readonly webhookSecretName?: string;
+  /** What is posted to that URL. @default 'json' */
+  readonly webhookFormat?: 'json' | 'slack' | 'alertmanager';
   /** The memory of each function. @default 512 */
   readonly memoryMb?: number;
   /** How long the logs are kept. It must be one of the periods that CloudWatch Logs offers. @default 90 */

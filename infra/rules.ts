@@ -14,6 +14,7 @@ import { SOURCES } from '../shared/names.js';
 import { logOutcomes, notifyOfOutcomes } from './notifications.js';
 import type { FunctionName } from './permissions.js';
 import type { DrainwardProps } from './props.js';
+import { postOutcomes } from './webhook.js';
 
 /** Gives the pattern that each rule applies to an event's detail, or `false` if the rule is not needed. */
 function awsDetails(
@@ -76,6 +77,7 @@ export function addRules(
   }
   logOutcomes(scope, props, deadLetterQueue);
   if (topic) notifyOfOutcomes(scope, props, topic, deadLetterQueue);
+  if (props.webhookSecretName) postOutcomes(scope, props, props.webhookSecretName, deadLetterQueue);
   const ruleArns = scope.node.children.flatMap((child) => (child instanceof events.Rule ? child.ruleArn : []));
   deadLetters.addToResourcePolicy(
     new iam.PolicyStatement({

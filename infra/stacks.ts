@@ -1,13 +1,28 @@
-import { type App, aws_ec2 as ec2, aws_events as events, Fn, Stack, aws_sns as sns } from 'aws-cdk-lib';
-import type { ClusterEntry } from '../shared/config/clusters.js';
+import {
+  type App,
+  aws_ec2 as ec2,
+  aws_events as events,
+  Fn,
+  type IStackSynthesizer,
+  Stack,
+  aws_sns as sns,
+} from 'aws-cdk-lib';
+import { type ClusterEntry, labelOf } from '../shared/config/clusters.js';
 import { deployedName } from '../shared/deployed-names.js';
 import { Drainward } from './drainward.js';
 import type { DrainwardProps } from './props.js';
 
 /** Adds a stack for each cluster. It looks nothing up in AWS, so that it can be synthesized offline. */
-export function addStacks(app: App, clusters: readonly ClusterEntry[]): Stack[] {
-  return clusters.map(({ account, region, eventBusName, topicArn, vpc, ...props }) => {
-    const stack = new Stack(app, deployedName(props.clusterName, 'stack'), { env: { account, region } });
+export function addStacks(
+  app: App,
+  clusters: readonly ClusterEntry[],
+  synthesizerFor?: (id: string) => IStackSynthesizer,
+): Stack[] {
+  return clusters.map((entry) => {
+    const { account, region, context: _, eventBusName, topicArn, vpc, ...props } = entry;
+    const id = deployedName(labelOf(entry, clusters), 'stack');
+    const stackName = deployedName(props.clusterName, 'stack');
+    const stack = new Stack(app, id, { stackName, env: { account, region }, synthesizer: synthesizerFor?.(id) });
     new Drainward(stack, 'Drainward', {
       ...props,
       ...(vpc && network(stack, vpc)),

@@ -56,12 +56,13 @@ const BUILDERS: Record<Target, (outdir: string) => Promise<unknown>> = {
       define: { 'import.meta.url': '_moduleUrl' },
       outdir,
     });
-    // This app makes a stack for each entry in a file of clusters, so that people can deploy without a clone.
+    // The app makes a stack for each entry in a file of clusters, and `export` gets the same stacks from the other.
     await esbuild.build({
       ...SELF_CONTAINED,
-      entryPoints: ['infra/app.ts'],
+      entryPoints: ['infra/app.ts', 'infra/standalone.ts'],
       external: ['aws-cdk-lib', 'constructs'],
-      outfile: join(outdir, 'app.mjs'),
+      outExtension: { '.js': '.mjs' },
+      outdir,
     });
     await writeFile(join(outdir, 'package.json'), '{ "type": "commonjs" }\n');
     const all = join(outdir, 'types');

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { Handlers } from '../sandbox/deployment/handlers.js';
 import { executionName } from '../shared/aws/executions.js';
-import { loadConfig } from '../shared/config/load.js';
+import { loadSettings } from '../shared/config/load.js';
 import { parseEvents } from '../shared/events/parse.js';
 import { hintEvent } from '../shared/events/types.js';
 import { readMachineRecord, readNodeRecord, writeMachineRecord, writeNodeRecord } from '../shared/model/record.js';
@@ -11,6 +11,7 @@ import { blockedBy, DIST, stopAt } from './support/cli.js';
 import { useSandbox } from './support/sandbox.js';
 import { timingsEnv } from './support/timings.js';
 
+const loadConfig = async (path, cluster = undefined) => (await loadSettings(path, { cluster })).config;
 const world = await useSandbox({ openshift: true });
 const { sandbox, aws, api, add, nodes, openshift, cli } = world;
 

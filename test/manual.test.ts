@@ -9,6 +9,7 @@ import { CLUSTER_KEYS } from '../shared/config/clusters.js';
 import { configSchema, parseConfig } from '../shared/config/schema.js';
 import { parseYaml } from '../shared/input/document.js';
 import { CAUSE_KINDS } from '../shared/model/record.js';
+import { METRICS } from '../shared/names.js';
 import { PERMISSIONS } from '../shared/setup/permissions.js';
 import { explainAll, sentence } from '../shared/text/blockers.js';
 import { sectionFor } from '../shared/text/manual.js';
@@ -59,6 +60,10 @@ describe('the manual', () => {
         .sort(),
     ).toEqual(CLUSTER_KEYS.toSorted());
     for (const [key] of keys) expect(read('infra/props.ts')).toMatch(new RegExp(`readonly ${key}\\??:`));
+  });
+
+  it('lists every metric', () => {
+    expect(rows(section('docs/deploying.md', 'Metrics')).map(([name]) => name)).toEqual(Object.values(METRICS));
   });
 
   it('has every cause and permission', () => {

@@ -1,6 +1,7 @@
 import { hasCode, isNotSetUp } from '../../shared/aws/calls.js';
 import { invokeIntake } from '../../shared/aws/invoke.js';
 import { Secrets } from '../../shared/aws/secrets.js';
+import type { ClusterEntry } from '../../shared/config/clusters.js';
 import { messageOf } from '../../shared/errors.js';
 import { loadKubeconfig } from '../../shared/kubernetes/kubeconfig/load.js';
 import type { Check } from '../../shared/model/check.js';
@@ -15,24 +16,24 @@ import { doctor as checkBothSides } from '../../shared/setup/doctor.js';
 import type { Session } from '../session.js';
 
 /** Checks the cluster and AWS with the user's own access, and then checks the deployed stack. */
-export async function doctor({ ports, options }: Session): Promise<Report> {
+export async function doctor({ ports, options, entry }: Session): Promise<Report> {
   await loadKubeconfig(options);
   return observing(ports, async (observer) => {
     const checks = await checkBothSides(ports, observer);
     const clusterName = ports.config.clusterName ?? (await findClusterName(ports, observer).catch(() => undefined));
     if (!clusterName) return reportOf({ checks });
     const deployed = await Promise.all([
-      runCheck('stored token', () => checkToken(clusterName)),
-      runCheck('deployment', () => checkFunction(ports, clusterName, checks)),
+      runCheck('stored token', () => checkToken({ ...entry, clusterName })),
+      runCheck('deployment', () => checkFunction(ports, { ...entry, clusterName }, checks)),
     ]);
     return reportOf({ checks: [...checks, ...deployed] });
   });
 }
 
-async function checkToken(clusterName: string): Promise<CheckResult> {
+async function checkToken({ clusterName, region }: ClusterEntry): Promise<CheckResult> {
   const name = secretName(clusterName);
   try {
-    return checkExpiry((await new Secrets().read(name)).token, Date.now());
+    return checkExpiry((await new Secrets({ region }).read(name)).token, Date.now());
   } catch (error) {
     if (hasCode(error, 'ResourceNotFoundException')) return skipped(`there is no secret ${name}, as on EKS`);
     return uncheckable(error);
@@ -40,9 +41,9 @@ async function checkToken(clusterName: string): Promise<CheckResult> {
 }
 
 /** Asks the deployed function to run the checks, because only it can test its own network, token and role. */
-async function checkFunction({ signal }: Ports, clusterName: string, made: readonly Check[]): Promise<CheckResult> {
+async function checkFunction({ signal }: Ports, entry: ClusterEntry, made: readonly Check[]): Promise<CheckResult> {
   try {
-    const { checks = [], error } = await invokeIntake(clusterName, { action: 'doctor' }, signal);
+    const { checks = [], error } = await invokeIntake(entry, { action: 'doctor' }, signal);
     const [first] = checks.filter(({ status }) => status === 'failed');
     if (error) return failed(error, "See the intake function's log.");
     if (first) return failed(`in the function, ${first.name}: ${first.detail}`, first.remedy ?? '');

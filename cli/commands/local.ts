@@ -15,9 +15,10 @@ import { quoted } from '../../shared/printable.js';
 import { hostHere } from '../../shared/roll/host.js';
 import { howToPutBack } from '../../shared/text/results.js';
 import { undoLine } from '../command-lines.js';
+import type { Call } from '../program.js';
 import { durationOption, type Session } from '../session.js';
 
-export function payloadOf({ command, args, options }: Session): RequestPayload {
+export function payloadOf({ command, args, options }: Call): RequestPayload {
   const { kubeconfig, context, config, cluster, json, timeout, remote, exec, waitForReboot, ...flags } = options;
   const { deadline, since, delay, waitForJobs, from, until, reason, cancel } = flags;
   for (const [flag, text] of Object.entries({ deadline, since, delay, 'wait-for-jobs': waitForJobs }))

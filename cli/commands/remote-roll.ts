@@ -1,4 +1,3 @@
-import { invokeIntake } from '../../shared/aws/invoke.js';
 import { isTransient } from '../../shared/errors.js';
 import type { RequestPayload } from '../../shared/events/request.js';
 import { needsAttention } from '../../shared/model/blocker.js';
@@ -13,19 +12,16 @@ import { backoff, sleep } from '../../shared/wait.js';
 import { STEP_WORDS } from '../output/pool.js';
 import type { Session } from '../session.js';
 import { payloadOf } from './local.js';
-import { clusterOf, tellerFor } from './remote.js';
+import { askFunction, tellerFor } from './remote.js';
 
 /** Hands the roll to the functions, and follows it. Nothing depends on this process from then on. */
 export async function remoteRoll(session: Session): Promise<Report> {
-  const { ports, limits, display, options } = session;
-  const clusterName = clusterOf(session);
-  const answer = await invokeIntake(clusterName, payloadOf(session), ports.signal);
+  const { limits, display, options } = session;
+  const answer = await askFunction(session, payloadOf(session));
   if (!answer.roll || options.dryRun) return answer;
 
   const ask = (payload: RequestPayload): Promise<Report | undefined> =>
-    invokeIntake(clusterName, payload, ports.signal).catch((error: unknown) =>
-      isTransient(error) ? undefined : Promise.reject(error),
-    );
+    askFunction(session, payload).catch((error: unknown) => (isTransient(error) ? undefined : Promise.reject(error)));
   const tell = tellerFor(display);
   const { id } = answer.roll;
   const target = targetOfRoll(id);

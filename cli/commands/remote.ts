@@ -1,6 +1,6 @@
 import { invokeIntake } from '../../shared/aws/invoke.js';
 import { BadInput } from '../../shared/errors.js';
-import { parseRequest } from '../../shared/events/request.js';
+import { parseRequest, type RequestPayload } from '../../shared/events/request.js';
 import { EXIT, type Report, reportOf } from '../../shared/model/report.js';
 import type { Result } from '../../shared/model/result.js';
 import type { SubjectStatus } from '../../shared/model/status.js';
@@ -12,8 +12,12 @@ import { backoff, sleep } from '../../shared/wait.js';
 import type { Session } from '../session.js';
 import { payloadOf } from './local.js';
 
-export function clusterOf({ ports: { config } }: Session): string {
-  if (config.clusterName) return config.clusterName;
+export async function askFunction(
+  { ports: { config, signal }, entry }: Session,
+  payload: RequestPayload,
+): Promise<Report> {
+  const { clusterName } = config;
+  if (clusterName) return invokeIntake({ ...entry, clusterName }, payload, signal);
   throw new BadInput('--remote needs the name of the cluster. Give --cluster, or clusterName in --config.');
 }
 
@@ -27,11 +31,10 @@ export function tellerFor(display: Session['display']): (subject: string, text: 
 
 /** Sends the command to the deployed function, and follows the work until it is done or the timeout comes. */
 export async function remote(session: Session): Promise<Report> {
-  const { ports, limits, display } = session;
-  const clusterName = clusterOf(session);
+  const { limits, display } = session;
   const payload = payloadOf(session);
   parseRequest(payload);
-  const report = await invokeIntake(clusterName, payload, ports.signal);
+  const report = await askFunction(session, payload);
   let results = report.results ?? [];
   if (!results.some(isUnderWay)) return report;
 
@@ -42,9 +45,7 @@ export async function remote(session: Session): Promise<Report> {
   for (const result of results) tell(result.target, headline(result));
   for (let poll = 0; results.some(isUnderWay) && Date.now() < limits.until; poll++) {
     await sleep(Math.min(backoff(poll, SECOND, 10 * SECOND), limits.until - Date.now()));
-    results = await Promise.all(
-      results.map((result) => (isUnderWay(result) ? follow(session, clusterName, result) : result)),
-    );
+    results = await Promise.all(results.map((result) => (isUnderWay(result) ? follow(session, result) : result)));
     for (const { target, blockers } of results)
       for (const blocker of blockers) tell(target, `waiting: ${sentence(blocker)}`);
   }
@@ -59,9 +60,9 @@ function isUnderWay({ outcome }: Result): boolean {
   return outcome === 'started';
 }
 
-async function follow({ ports }: Session, clusterName: string, result: Result): Promise<Result> {
+async function follow(session: Session, result: Result): Promise<Result> {
   const target = result.instanceId ?? result.target;
-  const { exitCode, error, status } = await invokeIntake(clusterName, { action: 'status', target }, ports.signal);
+  const { exitCode, error, status } = await askFunction(session, { action: 'status', target });
   const [subject] = status?.subjects ?? [];
   const ended = { ...result, message: undefined, blockers: [] };
   // The function knew this target a moment ago, so if it calls it unknown now, the target has gone.

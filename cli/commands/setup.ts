@@ -1,6 +1,4 @@
 import { createInterface } from 'node:readline/promises';
-import { stringify } from 'yaml';
-import { loadClusterEntry } from '../../shared/config/load.js';
 import { BadInput, Failure } from '../../shared/errors.js';
 import { loadKubeconfig, readPem } from '../../shared/kubernetes/kubeconfig/load.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
@@ -10,6 +8,7 @@ import type { Proposal } from '../../shared/setup/change.js';
 import type { Endpoint } from '../../shared/setup/credentials.js';
 import { proposeInstall } from '../../shared/setup/install.js';
 import { proposeUninstall } from '../../shared/setup/uninstall.js';
+import { manifestsAsYaml } from '../../shared/setup/yaml.js';
 import { decidingAgain } from '../../shared/wait.js';
 import type { Session } from '../session.js';
 
@@ -24,12 +23,7 @@ export async function install(session: Session): Promise<Report> {
     const { manifests, notes } = proposal;
     if (options.json) return reportOf({ manifests, notes });
     process.stderr.write(notes.map((note) => `${printable(note)}\n`).join(''));
-    process.stdout.write("# Apply with --server-side. A DaemonSet here is a patch of the MCO's own: never prune it.\n");
-    process.stdout.write(
-      manifests
-        .map((manifest) => `---\n${stringify(manifest, { aliasDuplicateObjects: false, lineWidth: 0 })}`)
-        .join(''),
-    );
+    process.stdout.write(manifestsAsYaml(manifests));
     return reportOf({});
   });
 }
@@ -44,13 +38,13 @@ export function uninstall(session: Session): Promise<Report> {
   });
 }
 
-async function endpointOf({ options }: Session): Promise<Endpoint> {
+async function endpointOf({ options, entry }: Session): Promise<Endpoint> {
   const { cluster } = await loadKubeconfig(options);
   const { server } = cluster;
   if (!server.startsWith('https://'))
     throw new BadInput(`The functions need an https address, and the kubeconfig gives ${server}.`);
-  const entry = await loadClusterEntry(options.config, options.cluster);
   return {
+    region: entry?.region,
     keyArn: entry?.secretKeyArn,
     server,
     ca: await readPem(cluster['certificate-authority-data'], cluster['certificate-authority']),

@@ -15,6 +15,7 @@ import { fix, fixLocally, type Remedy, spelledOut } from '../../shared/text/reme
 import { headline } from '../../shared/text/results.js';
 import { outageSentence } from '../../shared/text/surge.js';
 import { accountLines, historyLines, type Line } from './account.js';
+import { clusterLines } from './clusters.js';
 import type { Style } from './display.js';
 import { orderLines, rollLines } from './pool.js';
 
@@ -37,6 +38,7 @@ export function renderReport(report: Report, style: Style, reach: Reach = PLAIN_
     ...(report.roll && results.length === 0
       ? [...orderLines(report.roll), ...findingLines({ blockers: report.roll.blockers, notes: [] })]
       : []),
+    ...(report.clusters ? clusterLines(report.clusters) : []),
     ...results.flatMap(resultLines),
     ...plans.flatMap(planLines),
     ...(status ? statusLines(status, reach) : []),

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { AwsEvent, AwsStandIn, Call } from '../aws/index.js';
 import { rateLimits } from '../aws/rate-limits.js';
 import { busName } from '../aws/services/event-bridge.js';
+import { postAsEventBridge } from './api-destination.js';
 import { FunctionHost } from './function-host.js';
 import { isAllowed, type Statement } from './iam.js';
 import { matches } from './pattern.js';
@@ -51,6 +52,8 @@ export class DeployedStack {
   throttles = 0;
   private running = 0;
   private readonly rules: Rule[];
+  /** The URLs, by the id of their API destination. */
+  private readonly destinations = new Map<string, string>();
   private readonly pending = new Set<Promise<unknown>>();
   private readonly stopping = new AbortController();
 
@@ -100,6 +103,16 @@ export class DeployedStack {
         this.track(execute(definition, execution, surroundings)),
       );
     }
+    // CloudFormation reads a secret that the template refers to when it makes the resource, and never again.
+    for (const { id, properties } of resourcesOf<{ InvocationEndpoint: string }>(
+      template,
+      'AWS::Events::ApiDestination',
+    )) {
+      const [, name = ''] = /^\{\{resolve:secretsmanager:([^:]+)/.exec(properties.InvocationEndpoint) ?? [];
+      const url = aws.secrets.get(name);
+      if (!url) throw new Error(`Secrets Manager cannot find the secret of ${properties.InvocationEndpoint}`);
+      this.destinations.set(id, url);
+    }
     this.rules = resourcesOf<Rule>(template, 'AWS::Events::Rule').map(({ properties }) => properties);
     aws.onPutEvent((event, bus) => this.send(event, bus));
   }
@@ -138,9 +151,9 @@ export class DeployedStack {
       const payload = Input ? JSON.parse(Input) : InputPath ? valueAt(event, InputPath) : event;
       if (Arn.includes(':sns:')) return this.messages.push(payload);
       if (Arn.includes(':log-group:')) return this.logged.push(payload);
-      return this.invokeLater(Arn, payload).catch((error: unknown) =>
-        this.deadLetters.push({ event, error: String(error) }),
-      );
+      const url = this.destinations.get(Arn);
+      const delivery = url ? postAsEventBridge(url, payload, this.stopping.signal) : this.invokeLater(Arn, payload);
+      return delivery.catch((error: unknown) => this.deadLetters.push({ event, error: String(error) }));
     });
     return this.track(Promise.all(deliveries));
   }

@@ -1,11 +1,7 @@
-import { execFile } from 'node:child_process';
-import { copyFile, mkdir, readdir, rm } from 'node:fs/promises';
+import { copyFile, mkdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { promisify } from 'node:util';
-import { cachePath, installOnce } from '../programs/cache.js';
+import { unpackDebian } from '../programs/debian.js';
 import { findPrograms } from '../programs/index.js';
-
-const run = promisify(execFile);
 
 /** The programs that a node needs from each of Debian's packages. */
 const DEBIAN = {
@@ -17,7 +13,7 @@ const DEBIAN = {
 
 /** Copies the control plane, the kubelet, the runtime and Node into a folder. */
 export async function copyPrograms(folder: string): Promise<void> {
-  const [plane, debian] = [await findPrograms(), await unpackDebian()];
+  const [plane, debian] = [await findPrograms(), await unpackDebian('debian-runtime', Object.keys(DEBIAN))];
   const programs = [
     ...Object.values(plane),
     join(dirname(plane.apiServer), 'kubelet'),
@@ -26,21 +22,4 @@ export async function copyPrograms(folder: string): Promise<void> {
   await mkdir(folder);
   await copyFile(process.execPath, join(folder, 'node'));
   for (const program of programs) await copyFile(program, join(folder, basename(program)));
-}
-
-/** The packages are only unpacked, so none of their scripts runs and no service starts. */
-async function unpackDebian(): Promise<string> {
-  const [path, packages] = [cachePath('debian-runtime', process.env), Object.keys(DEBIAN)];
-  await installOnce(path, async (cwd) => {
-    console.error(`Unpacking Debian's ${packages.join(', ')} into ${path} (first run only)`);
-    await mkdir(cwd);
-    await run('apt-get', ['download', ...packages], { cwd }).catch((cause: Error) => {
-      throw new Error(`This needs Debian, with fresh lists from \`apt-get update\`. ${cause.message}`, { cause });
-    });
-    for (const archive of await readdir(cwd)) {
-      await run('dpkg-deb', ['--extract', archive, '.'], { cwd });
-      await rm(join(cwd, archive));
-    }
-  });
-  return path;
 }

@@ -7,6 +7,7 @@ export const MOST_FILTER_VALUES = 200;
 
 /** What is not given comes from the SDK's usual settings. */
 export interface AwsSettings {
+  readonly region?: string;
   readonly endpoint?: string;
   readonly requestTimeout?: number;
 }
@@ -24,10 +25,14 @@ export function writerSettings(settings?: AwsSettings): ClientSettings {
 }
 
 /** Settings for reads, which the SDK may repeat. */
-export function clientSettings({ endpoint, requestTimeout = 5 * SECOND }: AwsSettings = {}): ClientSettings {
+export function clientSettings({
+  endpoint,
+  region: given,
+  requestTimeout = 5 * SECOND,
+}: AwsSettings = {}): ClientSettings {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   // AWS's own CLI reads both, and this SDK only the first.
-  const region = process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION || undefined;
+  const region = given || process.env.AWS_REGION || process.env.AWS_DEFAULT_REGION || undefined;
   return { endpoint, region, maxAttempts: 4, requestHandler: requestHandler(requestTimeout) };
 }
 

@@ -1,5 +1,6 @@
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import * as z from 'zod';
+import type { ClusterEntry } from '../config/clusters.js';
 import { deployedName } from '../deployed-names.js';
 import { Failure } from '../errors.js';
 import type { RequestPayload } from '../events/request.js';
@@ -12,13 +13,14 @@ const reportSchema = z.looseObject({ version: z.literal(1), exitCode: z.number()
 
 /** Sends a request to a cluster's deployed intake function. */
 export async function invokeIntake(
-  clusterName: string,
+  { clusterName, account, region }: Pick<ClusterEntry, 'clusterName' | 'account' | 'region'>,
   request: RequestPayload,
   abortSignal: AbortSignal,
 ): Promise<Report> {
-  const FunctionName = deployedName(clusterName, 'intake');
+  // Another account may have a cluster of the same name, and the credentials at hand may be that account's.
+  const FunctionName = `${account ? `${account}:function:` : ''}${deployedName(clusterName, 'intake')}`;
   const settings = ['plan', 'status', 'history', 'doctor'].includes(request.action) ? clientSettings : writerSettings;
-  const client = new LambdaClient(settings({ requestTimeout: 2 * MINUTE }));
+  const client = new LambdaClient(settings({ region, requestTimeout: 2 * MINUTE }));
   const command = new InvokeCommand({ FunctionName, Payload: JSON.stringify(request) });
   const answer = await called('lambda:InvokeFunction', () => client.send(command, { abortSignal }));
   const payload = jsonOrNothing(Buffer.from(answer.Payload ?? []).toString());

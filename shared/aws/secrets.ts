@@ -9,7 +9,7 @@ import {
 import * as z from 'zod';
 import { Failure, messageOf } from '../errors.js';
 import { jsonOrNothing } from '../input/document.js';
-import { called, clientSettings, hasCode, writerSettings } from './calls.js';
+import { type AwsSettings, called, clientSettings, hasCode, writerSettings } from './calls.js';
 
 const credentialsSchema = z.object({
   server: z.url({ protocol: /^https$/ }),
@@ -25,8 +25,13 @@ export interface SecretAddress {
 }
 
 export class Secrets {
-  private readonly client = new SecretsManagerClient(clientSettings());
-  private readonly writer = new SecretsManagerClient(writerSettings());
+  private readonly client: SecretsManagerClient;
+  private readonly writer: SecretsManagerClient;
+
+  constructor(settings?: AwsSettings) {
+    this.client = new SecretsManagerClient(clientSettings(settings));
+    this.writer = new SecretsManagerClient(writerSettings(settings));
+  }
 
   async read(SecretId: string): Promise<Credentials> {
     const answer = await called('secretsmanager:GetSecretValue', () =>

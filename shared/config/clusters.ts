@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { validate } from '../input/validate.js';
+import { invalid, validate } from '../input/validate.js';
 import { accessSchema } from './access.js';
 import { duration } from './duration.js';
 import { inPlainCase } from './letter-case.js';
@@ -7,6 +7,7 @@ import { clusterNameSchema, configSchema } from './schema.js';
 
 const names = (pattern: RegExp, error: string): z.ZodArray<z.ZodString> => z.array(z.string().regex(pattern, error));
 
+const nameOfSecret = z.string().regex(/^[\w/+=.@-]{1,512}$/, "must be a secret's name, not its ARN");
 const keyArn = z.string().regex(/^arn:[\w-]+:kms:[\w-]+:\d{12}:key\/[\w-]+$/, "must be a key's ARN, not an alias");
 /** The only periods that CloudWatch Logs takes. */
 const RETENTION_DAYS = [
@@ -16,10 +17,16 @@ const RETENTION_DAYS = [
 /** What the stack needs beyond the configuration. */
 export const deploymentShape = {
   ...accessSchema.shape,
-  secretName: z
+  secretName: nameOfSecret.optional(),
+  // The error does not quote a URL that was given in its place.
+  webhookSecretName: z
     .string()
-    .regex(/^[\w/+=.@-]{1,512}$/, "must be a secret's name, not its ARN")
+    .check(({ value, issues }) => {
+      if (!nameOfSecret.safeParse(value).success)
+        issues.push({ code: 'custom', input: undefined, message: 'must be the name of the secret that holds the URL' });
+    })
     .optional(),
+  webhookFormat: z.enum(['json', 'slack', 'alertmanager']).optional(),
   autoScalingGroups: names(/^[^:]{1,255}$/, "must be a group's name, not its ARN").optional(),
   blockedAlarmAfter: duration().optional(),
   topicGets: z.enum(['all', 'trouble']).optional(),
@@ -39,6 +46,7 @@ export const deploymentShape = {
 const clusterSchema = configSchema.extend({
   clusterName: clusterNameSchema,
   ...deploymentShape,
+  context: z.string().min(1, "must be a context's name").optional(),
   account: z
     .string()
     .regex(/^\d{12}$/, 'must be 12 digits, in quotes')
@@ -67,22 +75,45 @@ const clusterSchema = configSchema.extend({
 export const CLUSTER_KEYS = Object.keys(clusterSchema.shape);
 
 const fileSchema = z.strictObject({
-  clusters: z
-    .array(clusterSchema)
-    .min(1, 'must list a cluster')
-    .refine(
-      (all) => new Set(all.map(({ clusterName }) => clusterName)).size === all.length,
-      'must not name a cluster twice',
-    ),
+  defaults: clusterSchema.omit({ clusterName: true, context: true }).optional(),
+  clusters: z.array(clusterSchema).min(1, 'must list a cluster'),
 });
 
-/** One cluster's entry as the user wrote it, so its durations are still text. */
+/** One cluster's entry as the user wrote it, with the defaults. Its durations are still text. */
 export type ClusterEntry = z.input<typeof clusterSchema>;
+
+/** What the construct gives for an entry when there is no CDK bootstrap. `key` is where a zip belongs in the bucket. */
+export interface StandaloneStack {
+  readonly name: string;
+  readonly template: unknown;
+  readonly functions: readonly { readonly name: string; readonly key: string; readonly bundle: Uint8Array }[];
+}
 
 export function parseClusters(value: unknown, source: string): ClusterEntry[] {
   const file = inPlainCase(fileSchema, value);
   validate(fileSchema, file, source);
-  return (file as z.input<typeof fileSchema>).clusters;
+  const { defaults, clusters } = file as z.input<typeof fileSchema>;
+  const all = clusters.map((entry) => ({ ...defaults, ...entry }));
+  const problems = all.flatMap((entry, index) =>
+    all.slice(0, index).some((other) => mayBeSame(entry, other) || labelOf(entry, all) === labelOf(other, all))
+      ? `clusters.${index} names ${entry.clusterName} again, so the two entries need different accounts or regions`
+      : [],
+  );
+  if (problems.length > 0) throw invalid(source, problems);
+  return all;
+}
+
+/** An account or a region that is left out could be any. */
+function mayBeSame(a: ClusterEntry, b: ClusterEntry): boolean {
+  const differ = (key: 'account' | 'region'): boolean => !!a[key] && !!b[key] && a[key] !== b[key];
+  return a.clusterName === b.clusterName && !differ('account') && !differ('region');
+}
+
+/** What tells an entry from the others: its name, and its account and region if another has that name too. */
+export function labelOf(entry: ClusterEntry, all: readonly ClusterEntry[]): string {
+  const { clusterName, account, region } = entry;
+  const isShared = all.some((other) => other !== entry && other.clusterName === clusterName);
+  return isShared ? [clusterName, account, region].filter(Boolean).join('-') : clusterName;
 }
 
 export function configKeysOf(entry: object): z.input<typeof configSchema> {

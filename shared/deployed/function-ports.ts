@@ -1,7 +1,7 @@
 import type { Bus } from '../aws/bus.js';
 import type { Executions } from '../aws/executions.js';
 import { messageOf } from '../errors.js';
-import { type OutcomeType, outcomeEvent } from '../events/outcome.js';
+import { type Occasion, type OutcomeType, outcomeEvent } from '../events/outcome.js';
 import type { Result } from '../model/result.js';
 import { METRICS, type Metric } from '../names.js';
 import { type Ports, say } from '../observe/ports.js';
@@ -26,19 +26,26 @@ export interface FunctionPorts extends Ports {
  * Puts an outcome event on the bus. A failure is only counted and logged, because the work does not depend on the
  * event.
  */
-export async function announce(ports: FunctionPorts, stage: OutcomeType, result: Result): Promise<void> {
-  const { bus, clusterName, signal } = ports;
+export async function announce(
+  ports: FunctionPorts,
+  stage: OutcomeType,
+  result: Result,
+  { isOver = false, subject }: Partial<Occasion> = {},
+): Promise<void> {
+  const { bus, clusterName: cluster, kube, signal } = ports;
   ports.measure(METRICS[stage], 1);
-  await bus.put([outcomeEvent(stage, result, clusterName)], signal).catch((error: unknown) => {
-    ports.measure(METRICS.problems, 1);
-    say(ports, {
-      kind: 'warning',
-      subject: result.target,
-      text: `the outcome was not announced: ${messageOf(error)}`,
+  await bus
+    .put([outcomeEvent(stage, result, { cluster, now: kube.now(), isOver, subject })], signal)
+    .catch((error: unknown) => {
+      ports.measure(METRICS.problems, 1);
+      say(ports, {
+        kind: 'warning',
+        subject: result.target,
+        text: `the outcome was not announced: ${messageOf(error)}`,
+      });
     });
-  });
 }
 
-export function announceEnd(ports: FunctionPorts, result: Result): Promise<void> {
-  return announce(ports, result.outcome === 'failed' ? 'failed' : 'completed', result);
+export function announceEnd(ports: FunctionPorts, result: Result, subject?: string): Promise<void> {
+  return announce(ports, result.outcome === 'failed' ? 'failed' : 'completed', result, { isOver: true, subject });
 }

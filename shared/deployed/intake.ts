@@ -96,7 +96,11 @@ async function launch(ports: FunctionPorts, observer: Observer, task: Task): Pro
       if (verdict.result.wouldHave || noted('storm')) {
         await ports.executions.announceOnce(
           task,
-          outcomeEvent('completed', verdict.result, ports.clusterName),
+          outcomeEvent('completed', verdict.result, {
+            cluster: ports.clusterName,
+            now: ports.kube.now(),
+            isOver: true,
+          }),
           ports.signal,
         );
       } else if (isNews && isEventful) await announceEnd(ports, verdict.result);

@@ -8,7 +8,7 @@ import { cordonSiblingsFirst } from '../dispatch/siblings.js';
 import { validate } from '../input/validate.js';
 import { needsAttention } from '../model/blocker.js';
 import type { Outcome } from '../model/result.js';
-import { type StoredTask, storeTask, type Task, taskSchema } from '../model/task.js';
+import { type StoredTask, storeTask, subjectOf, type Task, taskSchema } from '../model/task.js';
 import { METRICS } from '../names.js';
 import { type Observer, observing } from '../observe/observer.js';
 import { say } from '../observe/ports.js';
@@ -78,13 +78,15 @@ async function work(ports: FunctionPorts, payload: unknown, until: number): Prom
   };
 
   const hasGivenUp = hasFailed && idleSteps > STEPS_TO_GIVE_UP && ports.kube.now() > (task.hook?.deadline ?? 0);
+  const subject = task.instanceId ?? subjectOf(task);
   if (verdict.isDone || hasGivenUp) {
-    await announceEnd(ports, result);
+    await announceEnd(ports, result, subject);
     return { done: true, waitSeconds: 0, outcome: result.outcome, job: storeTask(next) };
   }
   const kinds = [...new Set(result.blockers.filter(needsAttention).map(({ kind }) => kind))].sort();
   const announced = hasFailed ? 'failed' : kinds.length > 0 ? digest(kinds.join()) : undefined;
-  if (announced && announced !== task.announced) await announce(ports, hasFailed ? 'failed' : 'blocked', result);
+  if (announced && announced !== task.announced)
+    await announce(ports, hasFailed ? 'failed' : 'blocked', result, { subject });
 
   const done = (next.steps ?? 0) >= STEPS_PER_EXECUTION;
   if (done)

@@ -1,10 +1,11 @@
 import type { Outcome, Result } from '../model/result.js';
 import { SOURCES } from '../names.js';
 import { counted, printable, shellWord, shortened } from '../printable.js';
-import { costSentence } from '../text/accounts.js';
+import { costSentence, isCostly } from '../text/accounts.js';
 import { sentence } from '../text/blockers.js';
 import { headline } from '../text/results.js';
 import { OUTCOME_TYPES } from './types.js';
+import { alertsFor, slackMessage } from './webhook.js';
 
 export type OutcomeType = keyof typeof OUTCOME_TYPES;
 
@@ -25,23 +26,26 @@ const ROUTINE: readonly Outcome[] = [
   'ignored',
   'scheduled',
 ];
-/**
- * Nobody needs to be alerted to these costs: they come with every drain of an emptyDir pod, and with every dead
- * instance, or they say only that something could not be seen.
- */
-const ROUTINE_COSTS = ['empty-dir-lost', 'pod-forced', 'unknown'];
 
-/** `summary` is for people, on one line, and `chat` is the same for Amazon Q. The rest is for programs. */
+export interface Occasion {
+  readonly cluster: string;
+  readonly now: number;
+  /** A failure is also announced while the work is tried again. */
+  readonly isOver: boolean;
+  /** What the work is about, where that outlasts the result's target, whose Node may go or come back by another name. */
+  readonly subject?: string;
+}
+
+/** `summary` is for people, and `chat`, `slack` and `alerts` say the same in other formats. The rest is for programs. */
 export function outcomeEvent(
   stage: OutcomeType,
   result: Result,
-  cluster: string,
+  { cluster, now, isOver, subject = result.instanceId ?? result.target }: Occasion,
 ): { source: string; type: string; detail: object } {
   const { blockers, notes, account, wouldHave = [], plan } = result;
   const costs = account?.costs ?? [];
   const needsPerson = notes.some(({ kind }) => kind === 'left-for-repair' || kind === 'not-rescheduled');
-  const needsAttention =
-    needsPerson || !ROUTINE.includes(result.outcome) || costs.some(({ kind }) => !ROUTINE_COSTS.includes(kind));
+  const needsAttention = needsPerson || !ROUTINE.includes(result.outcome) || costs.some(isCostly);
   const next = needsAttention ? nextCommand(result, cluster) : undefined;
   const lead = `drainward on ${cluster}: ${headline(result)}${result.cause ? ` (cause: ${result.cause})` : ''}.`;
   const lines = [
@@ -69,6 +73,14 @@ export function outcomeEvent(
     next,
     summary: plain([lead, ...lines.map(closed), ...(next ? [`Next: ${next}`] : [])].join(' ')),
     chat: chatMessage(lead, lines, next, `${cluster}/${result.target}`),
+    slack: slackMessage({ lead, lines, next }),
+    alerts:
+      stage === 'started'
+        ? []
+        : alertsFor(
+            { lead, lines, next },
+            { labels: { cluster, subject, cause: result.cause }, isOver, needsAttention, now },
+          ),
   };
   return { source: SOURCES.outcomes, type: OUTCOME_TYPES[stage], detail };
 }

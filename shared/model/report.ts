@@ -33,6 +33,21 @@ export interface Report {
   readonly notes?: readonly string[];
   readonly problems?: readonly string[];
   readonly manifests?: readonly object[];
+  readonly clusters?: readonly ClusterReport[];
+}
+
+/** One cluster's own report, in the answer to `--all-clusters`. */
+export interface ClusterReport extends Report {
+  /** What `--cluster` takes to pick it. */
+  readonly cluster: string;
+  readonly clusterName: string;
+  readonly account?: string;
+  readonly region?: string;
+  readonly context?: string;
+  readonly state: 'error' | 'trouble' | 'warning' | 'busy' | 'ok';
+  readonly summary: string;
+  /** The command that asks only this cluster. */
+  readonly next: string;
 }
 
 export function reportOf(parts: Omit<Report, 'version' | 'exitCode'>): Report {

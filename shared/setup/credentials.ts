@@ -12,8 +12,9 @@ import { TOKEN_SECRET } from './manifests.js';
 export interface Endpoint {
   readonly server: string;
   readonly ca?: string;
-  /** The KMS key for the secret. */
+  /** The secret's KMS key and its region, where they are not the usual ones. */
   readonly keyArn?: string;
+  readonly region?: string;
 }
 
 const TOKEN_POLLS = 100;
@@ -22,7 +23,7 @@ const TOKEN_POLLS = 100;
 export async function storeCredentials(
   kube: Kube,
   name: string,
-  { server, ca: trusted, keyArn }: Endpoint,
+  { server, ca: trusted, keyArn, region }: Endpoint,
 ): Promise<void> {
   const { token, ca: clusterCa } = await awaitToken(kube);
   let failure: unknown;
@@ -34,7 +35,7 @@ export async function storeCredentials(
       .catch((error: unknown) => error);
     await transport.close();
     if (!failure)
-      return new (await import('../aws/secrets.js')).Secrets().write({ name, keyArn }, { server, token, ca });
+      return new (await import('../aws/secrets.js')).Secrets({ region }).write({ name, keyArn }, { server, token, ca });
   }
   throw new Failure(`The account's credentials do not work, so they were not stored. ${messageOf(failure)}`);
 }

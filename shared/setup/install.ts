@@ -6,17 +6,17 @@ import { isDeletingWorker, stuckDaemons } from '../guards/pure/mco.js';
 import { unless } from '../kubernetes/answer.js';
 import type { Kube } from '../kubernetes/client.js';
 import { pathOf } from '../kubernetes/paths.js';
-import { MCO, secretName } from '../names.js';
+import { secretName } from '../names.js';
 import type { Observer } from '../observe/observer.js';
 import { findClusterName } from '../observe/ownership.js';
 import type { Ports } from '../observe/ports.js';
-import { affinityPatch, withAffinity } from '../openshift/mco-affinity.js';
+import { withAffinity } from '../openshift/mco-affinity.js';
 import { readMcoDaemon } from '../openshift/mco-daemon.js';
 import { scan } from '../sweep/scan.js';
 import { sentence } from '../text/blockers.js';
 import { affinityChange, type Change, type Proposal, refuseDuringUpgrade } from './change.js';
 import { type Endpoint, storeCredentials } from './credentials.js';
-import { describePart, type InstalledObject, manifests, satisfies } from './manifests.js';
+import { affinityManifest, describePart, type InstalledObject, manifests, satisfies } from './manifests.js';
 import { powersOf } from './permissions.js';
 
 export interface InstallProposal extends Proposal {
@@ -69,12 +69,7 @@ export async function proposeInstall(
     });
   }
 
-  const daemon = {
-    apiVersion: 'apps/v1',
-    kind: 'DaemonSet',
-    metadata: { name: MCO.daemonSet, namespace: MCO.namespace },
-  };
-  const patch = isApplied ? [{ ...daemon, ...affinityPatch(affinity.daemonSet, affinity.terms) }] : [];
+  const patch = isApplied ? [affinityManifest(affinity.terms)] : [];
   return {
     changes,
     notes: [...notes, ...(await firstSweep(ports, observer))],

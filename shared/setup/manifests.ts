@@ -1,5 +1,6 @@
 import type { Resource } from '../kubernetes/paths.js';
-import { ACCOUNT, HISTORY, MANAGED_BY, OURS, ROLLS, STATE } from '../names.js';
+import type { NodeTerm } from '../model/cluster.js';
+import { ACCOUNT, HISTORY, MANAGED_BY, MCO, OURS, ROLLS, STATE } from '../names.js';
 import { admissionPolicySpec } from './admission-policy.js';
 import { ROLE_FOR_PEOPLE, rightsOfPeople } from './people.js';
 import { type Permission, type Powers, permissionsFor } from './permissions.js';
@@ -110,6 +111,22 @@ export function manifests({
     part('clusterrolebindings', `${RBAC}/v1`, 'ClusterRoleBinding', { name: OURS }, binding('ClusterRole')),
     part('rolebindings', `${RBAC}/v1`, 'RoleBinding', inState, binding('Role')),
   ];
+}
+
+/** A part of the MCO's own DaemonSet, so a GitOps tool must merge it into that, and never delete it. */
+export function affinityManifest(nodeSelectorTerms: readonly NodeTerm[]): Manifest {
+  const annotations = {
+    'argocd.argoproj.io/sync-options': 'ServerSideApply=true,Validate=false,Prune=false,Delete=false',
+    'kustomize.toolkit.fluxcd.io/ssa': 'merge',
+    'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+  };
+  const affinity = { nodeAffinity: { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } } };
+  return {
+    apiVersion: 'apps/v1',
+    kind: 'DaemonSet',
+    metadata: { name: MCO.daemonSet, namespace: MCO.namespace, annotations },
+    spec: { template: { spec: { affinity } } },
+  };
 }
 
 export function describePart({ manifest: { kind, metadata } }: InstalledObject): string {

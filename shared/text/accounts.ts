@@ -25,3 +25,11 @@ export function stagesSentence({ stages, startedAt }: Account): string {
     .map(({ stage, at }) => `${stage} +${formatDuration(Date.parse(at) - Date.parse(startedAt))}`)
     .join(', ');
 }
+
+/**
+ * Nobody needs to be alerted to the others: they come with every drain of an emptyDir pod, and with every dead instance,
+ * or they say only that something could not be seen.
+ */
+export function isCostly({ kind }: Cost): boolean {
+  return !['empty-dir-lost', 'pod-forced', 'unknown'].includes(kind);
+}

@@ -69,6 +69,9 @@ it('installs from its tarball with no other package, carries its manual, drains 
   const plugin = await world.sandbox.kubectl(['safe-drain', second.name], { as: 'drainward', env });
   expect(plugin.stdout).toContain(`node/${second.name} drained`);
 
+  const exporting = ['export', '--cluster', 'prod', '--out', join(project, 'exported')];
+  const refusal = await installed(...exporting);
+  expect([refusal.status, refusal.stderr]).toEqual([2, expect.stringMatching(/npm install '?aws-cdk-lib@/)]);
   for (const name of ['aws-cdk-lib', 'constructs', '@types'])
     symlinkSync(join(ROOT, 'node_modules', name), join(project, 'node_modules', name));
   writeFileSync(join(project, 'app.mjs'), APP);
@@ -79,6 +82,10 @@ it('installs from its tarball with no other package, carries its manual, drains 
   const synth = { CDK_OUTDIR: 'cdk.out', CDK_VALIDATION: 'false' };
   await run(process.execPath, ['node_modules/drainward/dist/cdk/app.mjs'], project, synth);
   expect(existsSync(join(project, 'cdk.out/drainward-batch-stack.template.json'))).toBe(true);
+
+  expect((await run(join(bins, 'drainward'), [...exporting, '--config', world.file({})], project)).stdout).toContain(
+    'Wrote 7 files',
+  );
 
   writeFileSync(join(project, 'app.ts'), APP.replace("'30m'", '30'));
   const check = await run(

@@ -4,12 +4,13 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import { parseFlags } from '../../cli/safe-drain/flags.js';
 import { parseClusters } from '../../shared/config/clusters.js';
-import { loadConfig, readDocument } from '../../shared/config/load.js';
+import { loadSettings, readDocument } from '../../shared/config/load.js';
 import { BadInput } from '../../shared/errors.js';
 import { parseJson } from '../../shared/input/document.js';
 import { readText } from '../../shared/input/file.js';
 import { startCli } from '../support/cli.js';
 
+const loadConfig = async (path, cluster = undefined) => (await loadSettings(path, { cluster })).config;
 const folder = mkdtempSync(join(tmpdir(), 'drainward-files-'));
 afterAll(() => rmSync(folder, { recursive: true }));
 let count = 0;

@@ -37,6 +37,10 @@ async function waitForAnswer({ plane }, token, request, isWanted) {
 export async function installAccount(sandbox, config = {}) {
   const file = sandbox.plane.workspace.write('installed.json', config);
   expect(await startCli(['install', '--yes', '--config', file], { env: sandbox.env('kubectl') }).done).toExitWith(0);
+  return accountToken(sandbox);
+}
+
+export async function accountToken(sandbox) {
   const path = '/api/v1/namespaces/drainward/serviceaccounts/drainward/token';
   const { token } = (await sandbox.api.request('POST', path, { spec: { expirationSeconds: 36_000 } })).status;
   const state = '/api/v1/namespaces/kube-system/configmaps/drainward-state?dryRun=All';

@@ -36,6 +36,7 @@ export async function useStacks(world) {
       expect(aws.calls.filter(({ fault }) => fault === 'throttle')).toEqual([]);
     });
     return Object.assign(stack, {
+      template: stacks[0].template,
       host: (name) => stack.functions.get(`drainward-sandbox-${name}`),
       outcomes: () => aws.putEvents.filter(({ source }) => source === 'drainward.outcome').map(({ detail }) => detail),
     });

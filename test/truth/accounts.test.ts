@@ -11,7 +11,8 @@ const { sandbox, api, add, nodes, openshift, cli, handle } = world;
 const NO_COST = 'nothing was overridden, cut short or lost';
 const history = async (...args) => (await cli(['history', ...args, '--json'])).json.history;
 const costsIn = ({ costs }) => costs.map(({ kind, object }) => `${kind} ${object}`);
-const isTrouble = (result) => outcomeEvent('completed', result, 'sandbox').detail.needsAttention;
+const isTrouble = (result) =>
+  outcomeEvent('completed', result, { cluster: 'sandbox', now: 0, isOver: true }).detail.needsAttention;
 
 it('names the outage when a Spot warning takes a lone replica, with its length if it has ended', async () => {
   const [node, other] = await nodes.addMany(2);

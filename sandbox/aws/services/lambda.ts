@@ -1,5 +1,5 @@
 import type { AccountState } from '../account.js';
-import { AwsError, arn } from '../model.js';
+import { ACCOUNT, AwsError, arn } from '../model.js';
 import { type Input, lambdaRest } from '../protocols.js';
 import type { Service } from './service.js';
 
@@ -8,6 +8,8 @@ export type FunctionHandler = (payload: unknown) => Promise<unknown>;
 export function lambda(functions: Map<string, FunctionHandler>, account: AccountState): Service {
   async function invoke(input: Input): Promise<Input> {
     const name = String(input.FunctionName).replace(/^.*:function:/, '');
+    const [, owner = ACCOUNT] = /(\d{12}):function:/.exec(String(input.FunctionName)) ?? [];
+    if (owner !== ACCOUNT) throw new AwsError('AccessDeniedException', 'No resource-based policy allows this', 403);
     const handler = functions.get(name);
     if (!handler) {
       throw new AwsError('ResourceNotFoundException', `Function not found: ${arn('lambda', `function:${name}`)}`, 404);
