@@ -1,10 +1,8 @@
-import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { parse, stringify } from 'yaml';
 import type { Sandbox } from '../sandbox/index.js';
-import { DIST, quieten, type Row, secondsOf, shown, spreadOf } from './measure.js';
+import { DIST, quieten, type Row, runProcess, secondsOf, shown, spreadOf } from './measure.js';
 
 const CLUSTERS = 30;
 const NODES = 20;
@@ -37,7 +35,7 @@ export async function manyClusters(sandbox: Sandbox, runs: number): Promise<Row>
       '--config',
       workspace.write('all.json', { clusters }),
     ];
-    return secondsOf(() => promisify(execFile)(process.execPath, args, { env }));
+    return secondsOf(() => runProcess(process.execPath, args, env));
   };
   const [single, several]: [number[], number[]] = [[], []];
   for (let run = 0; run < 3 * runs; run++) {

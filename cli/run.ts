@@ -39,7 +39,11 @@ async function answer(call: Call, display: Display): Promise<Report> {
   if (call.options.allClusters)
     return (await import('./commands/all-clusters.js')).askAllClusters(call, display, execute);
   const session = await openSession(call, display);
-  return execute(session).finally(() => storeBeforeLeaving(session.ports, session.unstored));
+  try {
+    return await execute(session);
+  } finally {
+    await storeBeforeLeaving(session.ports, session.unstored);
+  }
 }
 
 /** Runs one command, prints its report, and gives the exit status. */

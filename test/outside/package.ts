@@ -25,7 +25,7 @@ export function lineOf(page, start) {
   return line;
 }
 
-let installing;
+let installing = null;
 
 /** A folder with the package and the CDK, made as the manual says. */
 export function projectIn({ folder }) {

@@ -120,7 +120,7 @@ it('sets its marks after a passing denial, and reboots once after a long delay b
   );
   // The clock jumps once the claim is stored, as if the API server had been away since.
   proxies.cluster.onAnswer = () => {
-    if (proxies.cluster.requests.some(({ body }) => body?.includes('beat'))) proxies.cluster.clockOffsetMs = 60_000;
+    if (proxies.cluster.requests.some(({ body }) => body?.includes('"beat'))) proxies.cluster.clockOffsetMs = 60_000;
   };
   const run = await cli(['roll', node.name, '--reboot'], { as: { ...options.as, ...world.person } });
   expect(run).toExitWith(0);

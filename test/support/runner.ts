@@ -38,7 +38,7 @@ export function inProcess(sandbox, { token, config, proxies, silenceLimit = unde
     kube: new Kube(transport, signal),
     aws: lazyAws({ endpoint: proxies.aws.url, requestTimeout: silenceLimit }),
     signal,
-    report: ({ text }) => log.push(text),
+    report: ({ text }) => log.push(`${new Date().toISOString().slice(14, 21)} ${text}`),
   };
   const run = (work, options = {}) => {
     const limits = { until: Date.now() + 90_000, patience: 90_000 };

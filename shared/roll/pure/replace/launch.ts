@@ -33,27 +33,29 @@ export function launchFirst(it: Replacing, node: Node): TurnDecision {
   if (back) return back;
   // A roll that has stopped launches nothing more.
   if (replacement?.grownAt === undefined && scene.roll.left.some(({ stop }) => stop)) return backOutTo(it, {});
-  return withOwner(it, (owner) =>
-    replacement?.grownAt === undefined ? grow(it, owner) : awaitWhole(it, node, replacement, owner),
-  );
-}
-
-function awaitWhole(it: Replacing, node: Node, replacement: Replacement, owner: OwnerReading): TurnDecision {
+  if (replacement?.grownAt === undefined) return withOwner(it, (owner) => grow(it, owner));
+  const fresh = nodeOfMember(replacement.member, scene.cluster.nodes);
   // A Node stays Ready after its owner has begun to end it.
-  const member = liveMembers(owner).find(({ id }) => id === replacement.member?.id);
-  const fresh = member && nodeOfMember(replacement.member, it.scene.cluster.nodes);
+  const isLive = (owner: OwnerReading): boolean => liveMembers(owner).some(({ id }) => id === replacement.member?.id);
   if (replacement.isWhole)
-    return fresh?.isReady && !fresh.isCordoned ? checkFit(it, node, fresh) : note(it, { isWhole: undefined });
+    return withOwner(it, (owner) =>
+      isLive(owner) && fresh?.isReady && !fresh.isCordoned
+        ? checkFit(it, node, fresh)
+        : note(it, { isWhole: undefined }),
+    );
 
   const { lacks, questions } = fresh
-    ? lackOfReplacement(it.turn, { old: node, fresh }, it.scene)
+    ? lackOfReplacement(turn, { old: node, fresh }, scene)
     : { lacks: ['a Node'], questions: [] };
-  if (fresh && lacks.length + questions.length === 0)
-    return note(it, { isWhole: true }, `node/${fresh.name} is whole, and takes the place of node/${node.name}`);
-  const asks = questions.map((question): RollAction => ({ kind: 'ask', question, turn: it.turn, node: fresh }));
-  if (lacks.length === 0) return { step: 'launching', actions: asks };
-  const waiting = awaitMember(it, replacement, owner, lacks.join(', '));
-  return { ...waiting, actions: [...asks, ...(waiting.actions ?? [])] };
+  const asks = questions.map((question): RollAction => ({ kind: 'ask', question, turn, node: fresh }));
+  const decision = withOwner(it, (owner) => {
+    if (!fresh || !isLive(owner) || lacks.length > 0)
+      return awaitMember(it, replacement, owner, lacks.join(', ') || 'a place in its owner');
+    return asks.length > 0
+      ? { step: 'launching' }
+      : note(it, { isWhole: true }, `node/${fresh.name} is whole, and takes the place of node/${node.name}`);
+  });
+  return { ...decision, actions: [...asks, ...(decision.actions ?? [])] };
 }
 
 function grow(it: Replacing, owner: OwnerReading): TurnDecision {
