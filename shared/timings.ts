@@ -30,6 +30,8 @@ export const REAL_TIMINGS = {
   claimLasts: 30 * SECOND,
   /** A reboot or a change of size that may never have been sent is asked for again only when it would long have shown. */
   callShowsWithin: 120 * SECOND,
+  /** A call that could not be sent within this part of that time is dropped, and decided again. */
+  callIsSentWithin: 30 * SECOND,
   askOwnerEvery: 2 * SECOND,
   /** A zone that had no capacity is tried again after this long. */
   launchAgainAfter: 30 * SECOND,

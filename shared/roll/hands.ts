@@ -211,7 +211,7 @@ export class Hands {
   private async reboot({ instanceId = '' }: Node, claimedAt: number): Promise<void> {
     const { aws, kube, config, signal } = this.ports;
     const ec2 = await aws.ec2();
-    if (kube.now() > claimedAt + config.timings.callShowsWithin / 4)
+    if (kube.now() > claimedAt + config.timings.callIsSentWithin)
       throw new Failure('it was held up for too long', true);
     await ec2.reboot(instanceId, signal);
   }

@@ -19,7 +19,7 @@ export async function sendToOwner(
   const isChosen = !retiring || (member && (!owner.tokens || member.isMarked));
   const hasChanged = !isRepeat && (owner.size !== size || !isChosen || obstacleTo({ kind, member }, owner));
   // Any runner repeats a call that has not shown in time, so one that could no longer show in time is not sent.
-  const isLate = ports.kube.now() > at + ports.config.timings.callShowsWithin / 4;
+  const isLate = ports.kube.now() > at + ports.config.timings.callIsSentWithin;
   return hasChanged || isLate
     ? { kind: 'not-now' }
     : OWNERS[address.kind].send(ports, owner, { kind, token, zone, member });

@@ -16,7 +16,10 @@ export async function alertsResolve(workspace) {
     `--storage.path=${workspace.path('alerts')}`,
     `--web.listen-address=127.0.0.1:${port}`,
   ];
-  workspace.run(join(root, 'usr/bin/prometheus-alertmanager'), [...flags, '--cluster.listen-address=']);
+  // Debian's build reads its templates from /usr/share, so it gets a view of its own with the unpacked ones there.
+  const script = 'mount --bind "$0/usr/share" /usr/share && exec "$0/usr/bin/prometheus-alertmanager" "$@"';
+  const inOwnView = ['--map-root-user', '--mount', '/bin/sh', '-c', script, root];
+  workspace.run('unshare', [...inOwnView, ...flags, '--cluster.listen-address='], { PATH: process.env.PATH });
   const url = `http://127.0.0.1:${port}/api/v2/alerts`;
   await waitFor(() => fetch(url).catch(() => workspace.assertRunning()));
 

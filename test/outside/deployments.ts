@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
-import { existsSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { GetFunctionConfigurationCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import { paginateListStateMachines, SFNClient } from '@aws-sdk/client-sfn';
 import { freePort } from '../../sandbox/control-plane/ports.js';
@@ -48,6 +48,7 @@ async function onMoto(workspace, work) {
     // moto misreads a template's address that has an IP address.
     AWS_ENDPOINT_URL_S3_FOR_CLOUDFORMATION: `http://localhost:${port}`,
     CDK_DISABLE_CLI_TELEMETRY: 'true',
+    CDK_VALIDATION: 'false',
     CDK_DISABLE_VERSION_CHECK: 'true',
     HOME: workspace.folder,
     PATH: `${join(project, 'node_modules/.bin')}:${process.env.PATH}:${bin}`,
@@ -80,18 +81,18 @@ async function onMoto(workspace, work) {
       rmSync(join(project, 'terraform.tfstate'), { force: true });
       await tools.run(lineOf(MANUAL, 'drainward export'));
       // conda-forge files the provider under Terraform's registry, and OpenTofu looks under its own.
-      const plugins = workspace.path('plugins');
-      if (!existsSync(plugins)) {
-        mkdirSync(plugins);
-        symlinkSync(join(bin, '../plugins/registry.terraform.io'), join(plugins, 'registry.opentofu.org'));
-      }
+      const [plugins, provider] = [workspace.path('plugins'), 'hashicorp/aws/6.46.0/linux_amd64'];
+      const link = join(plugins, 'registry.opentofu.org', provider);
+      if (mkdirSync(dirname(link), { recursive: true }))
+        symlinkSync(join(bin, '../plugins/registry.terraform.io', provider), link);
       await tools.run(`tofu init -no-color -plugin-dir '${plugins}'`);
     },
   };
   await work(tools).finally(() => workspace.kill(moto));
 }
 
-const CDK_DEPLOY = lineOf(MANUAL, 'npx cdk deploy');
+// moto cannot update a stack through a change set.
+const CDK_DEPLOY = `${lineOf(MANUAL, 'npx cdk deploy')} --method=direct`;
 const APPLY = 'tofu apply -auto-approve -no-color';
 
 export const deployWithCdk = (workspace) =>

@@ -17,6 +17,7 @@ if (asked.some((name) => !Object.hasOwn(PARTS, name))) {
   console.error(`Usage: npm run test:deploy -- [${Object.keys(PARTS).join(' ')}]`);
   process.exit(2);
 }
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
 const workspace = new Workspace();
 for (const [name, part] of Object.entries(PARTS)) {
   if (asked.length > 0 && !asked.includes(name)) continue;

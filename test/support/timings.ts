@@ -16,7 +16,8 @@ const QUICK_TIMINGS = {
   rollTellsAfter: 500,
   rollAnnouncesAfter: 2000,
   claimLasts: 3000,
-  callShowsWithin: 8000,
+  callShowsWithin: 9000,
+  callIsSentWithin: 5000,
   askOwnerEvery: 300,
   launchAgainAfter: 1000,
 };
