@@ -43,6 +43,7 @@ async function endpointOf({ options, entry }: Session): Promise<Endpoint> {
   const { server } = cluster;
   if (!server.startsWith('https://'))
     throw new BadInput(`The functions need an https address, and the kubeconfig gives ${server}.`);
+  if (entry?.account) await (await import('../../shared/aws/caller.js')).confirmAccount(entry.account, entry.region);
   return {
     region: entry?.region,
     keyArn: entry?.secretKeyArn,

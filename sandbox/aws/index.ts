@@ -8,6 +8,7 @@ import { Fleet, type Move, type NewGroup, type NewInstance, type PowerListener, 
 import { type AwsFault, type Call, Gateway, type Interceptor } from './gateway.js';
 import { listenOnLoopback } from './listen.js';
 import { ACCOUNT, arn, type Group, type Instance, type InstanceState, type LifecycleAction, REGION } from './model.js';
+import { awsQuery } from './protocols.js';
 import { autoScaling } from './services/auto-scaling.js';
 import { ec2 } from './services/ec2.js';
 import { eks } from './services/eks.js';
@@ -105,6 +106,7 @@ export async function startAws(): Promise<AwsStandIn> {
     ['ec2', ec2(fleet, limits, state)],
     ['eks', eks(state)],
     ['sns', sns(state)],
+    ['sts', { protocol: awsQuery, actions: { GetCallerIdentity: () => ({ Account: ACCOUNT }) } }],
     ['autoscaling', autoScaling(fleet, limits)],
     ['elasticloadbalancing', loadBalancing(balancers, fleet, limits)],
     ['events', eventBridge(deliver, state)],

@@ -17,13 +17,15 @@ export async function sweepHere(ports: Ports, observer: Observer, until: number,
     scan(ports, observer),
     keepGuards(ports, observer, { until }),
   ]);
-  const moved = await reschedule(ports, observer, scanned.scheduled);
-  const changes = [...moved.changes, ...guards.changes];
-  for (const text of changes) say(ports, { kind: 'guarded', subject: 'cluster', text });
+  const tell = (text: string): void => say(ports, { kind: 'guarded', subject: 'cluster', text });
+  guards.changes.forEach(tell);
   const triggers = [...hints, ...heldBack].map((hint): Trigger => ({ kind: 'hint', hint }));
+  const results = await new Intake(ports, observer).handle(triggers, dispatch);
+  const moved = await reschedule(ports, observer, scanned.scheduled);
+  moved.changes.forEach(tell);
   return reportOf({
-    results: await new Intake(ports, observer).handle(triggers, dispatch),
-    changes,
+    results,
+    changes: [...guards.changes, ...moved.changes],
     findings: [...findings, ...moved.findings],
     notes: [...scanned.notes, ...guards.notes],
     problems: [...scanned.problems, ...moved.problems, ...guards.problems],

@@ -22,6 +22,11 @@ export interface FunctionPorts extends Ports {
   measure(metric: Metric, value: number): void;
 }
 
+export function occasionOf({ clusterName, executions, kube }: FunctionPorts): Omit<Occasion, 'isOver'> {
+  const [, , , region, account] = executions.stateMachineArn.split(':');
+  return { cluster: clusterName, site: { account, region }, now: kube.now() };
+}
+
 /**
  * Puts an outcome event on the bus. A failure is only counted and logged, because the work does not depend on the
  * event.
@@ -32,10 +37,10 @@ export async function announce(
   result: Result,
   { isOver = false, subject }: Partial<Occasion> = {},
 ): Promise<void> {
-  const { bus, clusterName: cluster, kube, signal } = ports;
+  const { bus, signal } = ports;
   ports.measure(METRICS[stage], 1);
   await bus
-    .put([outcomeEvent(stage, result, { cluster, now: kube.now(), isOver, subject })], signal)
+    .put([outcomeEvent(stage, result, { ...occasionOf(ports), isOver, subject })], signal)
     .catch((error: unknown) => {
       ports.measure(METRICS.problems, 1);
       say(ports, {

@@ -16,7 +16,7 @@ import { failedVerdict, Runner } from '../reconcile/runner.js';
 import { tidyAfter } from '../reconcile/tidy.js';
 import { SECOND } from '../time.js';
 import { backoff, sleep } from '../wait.js';
-import { announce, announceEnd, type FunctionPorts } from './function-ports.js';
+import { announce, announceEnd, type FunctionPorts, occasionOf } from './function-ports.js';
 import { hostFor } from './roll-step.js';
 import { checkStack } from './stack-checks.js';
 import { confirmArrival } from './trial.js';
@@ -97,8 +97,7 @@ async function launch(ports: FunctionPorts, observer: Observer, task: Task): Pro
         await ports.executions.announceOnce(
           task,
           outcomeEvent('completed', verdict.result, {
-            cluster: ports.clusterName,
-            now: ports.kube.now(),
+            ...occasionOf(ports),
             isOver: true,
           }),
           ports.signal,

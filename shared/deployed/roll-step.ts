@@ -29,6 +29,7 @@ export const rollingSchema = z.object({
   /** When the roll last moved, and a digest of the trouble that was last announced. */
   movedAt: z.number().optional(),
   announced: z.string().max(64).optional(),
+  hasAlerted: z.boolean().optional(),
 });
 type Rolling = z.output<typeof rollingSchema>;
 
@@ -122,7 +123,11 @@ export async function rollStep(
     : verdict;
 
   // The first sweep after the calendar has opened starts another execution.
-  if (!isError && verdict.isResting) return { ...rolling, done: true, waitSeconds: 0 };
+  if (!isError && verdict.isResting) {
+    // Otherwise an alert for earlier trouble would fire for as long as the roll rests.
+    if (rolling.hasAlerted) await announceEnd(ports, { ...result, outcome: 'scheduled' });
+    return { ...rolling, done: true, waitSeconds: 0 };
+  }
 
   const idleSteps = hasMoved ? 0 : rolling.idleSteps + 1;
   const movedAt = hasMoved ? kube.now() : (rolling.movedAt ?? kube.now());
@@ -136,7 +141,14 @@ export async function rollStep(
   const announced = isError ? 'failed' : (troubleIn(lasting) ?? (hasMoved ? undefined : rolling.announced));
   if (announced && announced !== rolling.announced) await announce(ports, isError ? 'failed' : 'blocked', result);
 
-  const next = { ...rolling, steps: rolling.steps + 1, idleSteps, movedAt, announced };
+  const next = {
+    ...rolling,
+    steps: rolling.steps + 1,
+    idleSteps,
+    movedAt,
+    announced,
+    hasAlerted: rolling.hasAlerted || (announced ? true : undefined),
+  };
   const done = next.steps >= STEPS_PER_EXECUTION;
   if (done)
     await ports.executions.start(rollSeries(rolling.roll, { ...next, steps: 0 }), rolling.attempt + 1, ports.signal);

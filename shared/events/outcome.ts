@@ -29,6 +29,8 @@ const ROUTINE: readonly Outcome[] = [
 
 export interface Occasion {
   readonly cluster: string;
+  /** Other accounts and regions may have a cluster of the same name. */
+  readonly site?: { readonly account?: string; readonly region?: string };
   readonly now: number;
   /** A failure is also announced while the work is tried again. */
   readonly isOver: boolean;
@@ -40,7 +42,7 @@ export interface Occasion {
 export function outcomeEvent(
   stage: OutcomeType,
   result: Result,
-  { cluster, now, isOver, subject = result.instanceId ?? result.target }: Occasion,
+  { cluster, site, now, isOver, subject = result.instanceId ?? result.target }: Occasion,
 ): { source: string; type: string; detail: object } {
   const { blockers, notes, account, wouldHave = [], plan } = result;
   const costs = account?.costs ?? [];
@@ -73,13 +75,17 @@ export function outcomeEvent(
     next,
     summary: plain([lead, ...lines.map(closed), ...(next ? [`Next: ${next}`] : [])].join(' ')),
     chat: chatMessage(lead, lines, next, `${cluster}/${result.target}`),
-    slack: slackMessage({ lead, lines, next }),
+    slack: slackMessage({
+      lead,
+      lines: site ? [...lines, `The cluster is in ${site.region} of the account ${site.account}.`] : lines,
+      next,
+    }),
     alerts:
       stage === 'started'
         ? []
         : alertsFor(
             { lead, lines, next },
-            { labels: { cluster, subject, cause: result.cause }, isOver, needsAttention, now },
+            { labels: { cluster, ...site, subject, cause: result.cause }, isOver, needsAttention, now },
           ),
   };
   return { source: SOURCES.outcomes, type: OUTCOME_TYPES[stage], detail };

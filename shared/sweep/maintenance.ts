@@ -1,6 +1,7 @@
 import { isDenied } from '../aws/calls.js';
 import { calendarOf } from '../decide/facts/calendar.js';
-import { hasBegunToDrain } from '../decide/facts/nodes.js';
+import { isLive, ofKind, recordedCauses } from '../decide/facts/causes.js';
+import { hasBegunToDrain, isSchedulable } from '../decide/facts/nodes.js';
 import { mayWrite } from '../decide/facts/pause.js';
 import { fitsCalendar, newStartOf } from '../decide/facts/rescheduling.js';
 import { about } from '../decide/facts/subject.js';
@@ -41,6 +42,12 @@ export async function readScheduled({ aws, signal }: Ports, nodes: readonly Node
   });
 }
 
+/** A notice from AWS Health is matched with its event by their start, so the event must not move before that is recorded. */
+function mayBeUnpaired({ id }: ScheduledEvent, node: Node | undefined): boolean {
+  const causes = ofKind(recordedCauses(node), 'maintenance').filter(isLive);
+  return causes.some(({ event }) => !event) && !causes.some(({ event }) => event?.id === id);
+}
+
 /** Where each event belongs whose drain would fall outside the calendar. The most pressing choose first. */
 function planMoves(
   scheduled: readonly Scheduled[],
@@ -50,13 +57,16 @@ function planMoves(
   const planning = { calendar: calendarOf(snapshot), lead: config.maintenanceLead, now };
   const coming = scheduled.filter(({ event }) => !event.isOver && event.start > now);
   const starts = new Map(coming.map(({ event }) => [event, event.start]));
-  const places = Math.max(1, placeCount(config, nodes.length));
+  const ration = Math.max(1, Math.min(placeCount(config, nodes.length), nodes.filter(isSchedulable).length - 1));
   return coming
     .filter(({ node }) => isGuarded('maintenance', { config, node }) && mayWrite({ ...snapshot, node }))
     .filter(({ event, node }) => !hasBegunToDrain(node) && !fitsCalendar(event.start, planning))
+    .filter(({ event, node }) => !mayBeUnpaired(event, node))
     .sort((a, b) => (a.event.latestStart ?? 0) - (b.event.latestStart ?? 0) || (a.event.id < b.event.id ? -1 : 1))
     .map(({ event, node }) => {
       starts.delete(event);
+      // Two control-plane nodes that reboot together can cost etcd its quorum.
+      const places = node.isControlPlane ? 1 : ration;
       const to = newStartOf(event, planning, { others: [...starts.values()], places });
       starts.set(event, typeof to === 'number' ? to : event.start);
       return { event, node, to };
@@ -70,7 +80,8 @@ export async function reschedule(
   scheduled: readonly Scheduled[],
 ): Promise<Required<Pick<Report, 'changes' | 'findings' | 'problems'>>> {
   const snapshot = observer.snapshot();
-  const moves = snapshot.config.rescheduleMaintenance ? planMoves(scheduled, snapshot) : [];
+  const current = scheduled.map(({ event, node }) => ({ event, node: observer.nodes.get(node.uid) ?? node }));
+  const moves = snapshot.config.rescheduleMaintenance ? planMoves(current, snapshot) : [];
   const [changes, problems]: [string[], string[]] = [[], []];
   // The other obstacles need no look at the other events, so each node's own decision reports them.
   const unmoved: [Node, Reason][] = moves.flatMap(({ event: { start }, node, to }) =>

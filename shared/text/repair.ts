@@ -31,7 +31,7 @@ export function repairWords(blocker: RepairReason, target: string): Words {
     case 'awaiting-reboot':
       return [
         'stays in service until the roll that reboots it has begun',
-        look('To see that roll', 'drainward', 'status'),
+        look('To see that roll, or another that has the node', 'drainward', 'status'),
       ];
     case 'fault-remains':
       return [
@@ -40,7 +40,7 @@ export function repairWords(blocker: RepairReason, target: string): Words {
       ];
     case 'left-for-repair':
       return [
-        `stays cordoned for ${conditionWords({ ...blocker, type: blocker.condition })}${blocker.count > 1 ? ', because a reboot in the last day has not helped' : ''}`,
+        `stays cordoned for ${conditionWords({ ...blocker, type: blocker.condition })}${blocker.count > 1 ? ', because a repair in the last day has not helped' : ''}`,
         'A condition that clears by itself proves no repair.',
         fix('Once the node is well, put it back', 'drainward', 'undo', target),
       ];

@@ -205,6 +205,28 @@ describe("EC2's scheduled events", () => {
     expect(checks.find(({ name }) => name === 'scheduled events').status).toBe('warning');
   });
 
+  it("move one control-plane node at a time, and keep a notice's cause with its event", async () => {
+    const [first, second, [noticed]] = await Promise.all([
+      nodes.add({ controlPlane: true }),
+      nodes.add({ controlPlane: true }),
+      nodes.addMany(4),
+    ]);
+    useWindow(3 * HOUR, 4 * HOUR);
+    configure({ rescheduleMaintenance: true, maxVoluntaryDrains: 3 });
+    aws.state.moveShowsAfterMs = 0;
+    const events = [first, second, noticed].map((node) =>
+      schedule(sandbox, node, 40 * HOUR, { movableFor: 100 * HOUR }),
+    );
+    await world.handle(notice(noticed, events[2].start.getTime()));
+    await world.linger(1100);
+    for (const _ of [1, 2]) await sweep();
+    expect(events[1].start - events[0].start).toBe(24 * HOUR);
+    expect([events[2].start, await causesOf(noticed)]).toEqual([
+      events[0].start,
+      [['open', events[0].start.getTime()]],
+    ]);
+  });
+
   it('move into windows only with the key, no more to one than the ration, and the rest are reported', async () => {
     const [first, second, fixed, tight] = await nodes.addMany(5);
     const { from } = useWindow(3 * HOUR, 4 * HOUR);
@@ -275,6 +297,13 @@ describe('the pods of Jobs', () => {
     await api.patchStatus('pods', `default/${job.metadata.name}`, { status: { phase: 'Succeeded' } });
     expect(await run.done).toExitWith(0);
     expect(await world.podsOn(node)).toEqual(['job']);
+  });
+
+  it('keep a pod that has asked to outlast them', async () => {
+    const { node } = await stage();
+    await add.pod({ name: 'proxy', on: node.name, annotations: { 'drainward/order': '1500' } });
+    await stopAt(start(['drain', node.name, '--wait-for-jobs', '2h']), hasOnly(node, 'job,proxy,service'));
+    expect(await world.podsOn(node)).toEqual(['job', 'proxy', 'service']);
   });
 
   it('are evicted when their time is up, by a deadline, and by the pasted remedy', async () => {

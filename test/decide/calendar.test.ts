@@ -2,13 +2,14 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parseConfig } from '../../shared/config/schema.js';
 import { admit, newsIn } from '../../shared/decide/causes/refresh.js';
+import { endOfJobs } from '../../shared/decide/drain-options.js';
 import { closesAt, opensAt } from '../../shared/decide/facts/calendar.js';
 import { afterUpdate } from '../../shared/decide/facts/marks.js';
 import { fitsCalendar, newStartOf } from '../../shared/decide/facts/rescheduling.js';
 import { decide } from '../../shared/decide/remediation.js';
 import { waitingSince } from '../../shared/decide/rules/calendar.js';
 import { parseYaml } from '../../shared/input/document.js';
-import { aCause, aNode, aSnapshot, NOW } from '../support/builders.js';
+import { aCause, aMachine, aNode, aSnapshot, NOW } from '../support/builders.js';
 
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 const RUNS = { seed: 20_270_104, numRuns: 300 };
@@ -246,4 +247,10 @@ describe('repair', () => {
     );
     expect(mostDrains).toBe(2);
   });
+});
+
+it("leaves a Job only half of the Machine hook's time, since the controller keeps no order after it", () => {
+  const snapshot = aSnapshot({ config: { waitForJobs: '2h' }, machine: aMachine({ deletedAt: NOW }) });
+  const cause = aCause('machine-deletion');
+  expect(endOfJobs([cause], { at: NOW }, snapshot)).toBe(NOW + 30 * 60_000);
 });

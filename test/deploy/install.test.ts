@@ -32,6 +32,18 @@ describe('install', () => {
     expect((await cli(['install'])).stdout).toContain('Nothing to change.');
   });
 
+  it("stores no token in another account than the entry's", async () => {
+    await nodes.addMany(2);
+    world.configure({ clusters: [{ clusterName: 'sandbox', account: '222222222222' }] });
+    const run = await cli(['install', '--yes', '--store-credentials']);
+    expect([run.status, run.stderr, aws.secrets.size, await writes()]).toEqual([
+      2,
+      expect.stringContaining('are for 123456789012'),
+      0,
+      [],
+    ]);
+  });
+
   it('stores credentials that work, and prints none', async () => {
     await nodes.addMany(2);
     const run = await cli(['install', '--yes', '--store-credentials']);

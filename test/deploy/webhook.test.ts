@@ -52,7 +52,14 @@ it('fires an alert while a drain is blocked, and resolves the same one when it e
   await expect.poll(() => bodies, { timeout: 60_000 }).toHaveLength(1);
   await api.delete('poddisruptionbudgets', 'app');
   await stack.settle();
-  const labels = { alertname: 'DrainwardBlocked', cluster: 'sandbox', subject: node.instanceId, cause: 'manual' };
+  const labels = {
+    alertname: 'DrainwardBlocked',
+    cluster: 'sandbox',
+    account: '123456789012',
+    region: 'us-east-1',
+    subject: node.instanceId,
+    cause: 'manual',
+  };
   const seen = bodies.map(([alert]) => [alert.labels, Date.parse(alert.endsAt) > Date.now()]);
   expect([seen[0], seen.at(-1)]).toEqual([
     [labels, true],

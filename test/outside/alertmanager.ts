@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { join } from 'node:path';
 import { freePort } from '../../sandbox/control-plane/ports.js';
 import { postAsEventBridge } from '../../sandbox/deployment/api-destination.js';
 import { unpackDebian } from '../../sandbox/programs/debian.js';

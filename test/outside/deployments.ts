@@ -91,8 +91,8 @@ async function onMoto(workspace, work) {
   await work(tools).finally(() => workspace.kill(moto));
 }
 
-// moto cannot update a stack through a change set.
-const CDK_DEPLOY = `${lineOf(MANUAL, 'npx cdk deploy')} --method=direct`;
+// moto cannot update a stack through a change set, nor with the earlier value of a parameter that had its default.
+const CDK_DEPLOY = `${lineOf(MANUAL, 'npx cdk deploy')} --method=direct --no-previous-parameters`;
 const APPLY = 'tofu apply -auto-approve -no-color';
 
 export const deployWithCdk = (workspace) =>

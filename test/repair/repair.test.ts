@@ -15,7 +15,7 @@ import { blockedBy, stopAt } from '../support/cli.js';
 import { hintFor } from '../support/flows.js';
 import { forgeRecord } from '../support/kubelet.js';
 import { shellOf } from '../support/paste.js';
-import { stagePool } from '../support/pools.js';
+import { replaced, stagePool } from '../support/pools.js';
 import { POOL, rollTools } from '../support/rolls.js';
 import { inProcess, startProxies } from '../support/runner.js';
 import { useSandbox } from '../support/sandbox.js';
@@ -119,8 +119,8 @@ describe('then: drain', () => {
         isTaken: true,
       },
     ]);
-    await stopAt(start(['sweep']), blockedBy('awaiting-reboot'));
-    expect([await stored(), rebooted()]).toEqual([{}, []]);
+    await sweep();
+    expect([await stored(), rebooted(), await isCordoned(node), await record(node)]).toEqual([{}, [], false, null]);
   });
 });
 
@@ -216,6 +216,30 @@ describe('then: reboot', () => {
     await expect.poll(state, { timeout: 150_000 }).toEqual([0, {}, all.map(() => false)]);
     expect(rebooted().sort()).toEqual(all.map(({ instanceId }) => instanceId).sort());
   }, 240_000);
+});
+
+describe('then: replace', () => {
+  it('takes no node with a fault for a replacement, and only drains one that gets the same fault later', async () => {
+    const [pool] = await Promise.all([stagePool(sandbox, 'group', { size: 1 }), nodes.addMany(9)]);
+    configure({ repair: [gpuRule('replace')], maxVoluntaryDrains: 3 });
+    await agents.fault(pool.nodes[0].name, GPU_FAULT);
+    const fresh = () => pool.launched[0] && pool.nodeOf(pool.launched[0].instanceId)?.metadata.name;
+    pool.image = 'never-ready';
+    const run = start(['sweep']);
+    await expect.poll(fresh).toBeDefined();
+    await agents.fault(fresh(), { ...GPU_FAULT, agoMs: 0 });
+    await sandbox.kubelets.setHealth(fresh(), 'healthy');
+    await stopAt(run, 'still lacks the end of AcceleratedHardwareReady=False');
+    expect(await isCordoned(pool.nodes[0])).toBe(false);
+
+    await agents.restart(fresh());
+    await sweep();
+    await expect.poll(pool.state).toEqual(replaced(1));
+    await agents.fault(fresh(), GPU_FAULT);
+    await sweep();
+    const note = await noteOn({ name: fresh() }, 'left-for-repair');
+    expect([pool.launched.length, note.reason]).toEqual([1, expect.stringContaining('has not helped')]);
+  });
 });
 
 describe('the functions', () => {

@@ -175,7 +175,7 @@ export class ReplaceWorld {
   call({ call, token, retiring }) {
     const owner = this.owner();
     const member = owner.members.find(({ id, state }) => id === retiring?.id && state === 'live');
-    const isLate = this.now > call.at + BASE.config.timings.callShowsWithin / 4;
+    const isLate = this.now > call.at + BASE.config.timings.callIsSentWithin;
     if (isLate || (!call.isRepeat && (call.size !== this.size || obstacleTo({ kind: call.kind, member }, owner))))
       return { kind: 'not-now' };
     if (this.isPaused) this.breaches.push('a call during a pause');

@@ -26,6 +26,12 @@ export const MACHINE_DELETION: CausePolicy = {
   // `finish --force` is stored with this cause if the Machine cannot be written.
   overridesBudgets: ({ force }) => force === true,
   isCertain: () => true,
+  // Once the hook has gone, the controller evicts what is left all at once.
+  waitsForJobs(_cause, snapshot) {
+    const { node, config, now } = snapshot;
+    const left = (machineOf(snapshot)?.deletedAt ?? now) + config.maxDrainTime - (node?.record?.cordon?.at ?? now);
+    return Math.min(config.waitForJobs, left / 2);
+  },
 
   endsWithDrain: () => false,
   ending(_cause, drain, snapshot) {

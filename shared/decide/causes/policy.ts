@@ -99,7 +99,7 @@ export interface CausePolicy {
   /** Whether the node will go in any case, so that honouring its pods' opt-outs would protect nothing. */
   isCertain(cause: Cause, snapshot: Snapshot): boolean;
   /** How long the pods of Jobs are left to finish. */
-  waitsForJobs(cause: Cause, snapshot: Pick<Snapshot, 'config'>): number;
+  waitsForJobs(cause: Cause, snapshot: Snapshot): number;
   /** Whether a wedged pod keeps the drain from being done. */
   readonly waitsForWedgedPods: boolean;
   /** Whether it waits for a surged pod's replacement past `surgeTimeout`. A voluntary drain always does. */

@@ -12,7 +12,7 @@ import { hasBegunToDrain, taintOf } from '../facts/nodes.js';
 import { VOLUNTARY } from './bases.js';
 import type { CausePolicy } from './policy.js';
 
-/** For this long after a reboot another fault is only drained, and after an `undo` the same condition is left alone. */
+/** For this long after a reboot or a replacement another fault is only drained, and after an `undo` the same condition is left alone. */
 const REMEMBERED_FOR = DAY;
 /** A record forgets a cause after a month, so an undone one is renewed while its fault lasts. */
 const RENEWED_AFTER = 15 * DAY;
@@ -38,8 +38,11 @@ export const UNHEALTHY: CausePolicy = {
   // The record is not believed in this. The rule and the condition must say so now.
   mayAskForRoll: (cause, snapshot) =>
     dueFaults(snapshot, cause).some((fault) => repairOf(fault, snapshot).remedy === cause.repair?.remedy),
-  notes: ({ repair, state }) =>
-    repair && state === 'drained' && repair.remedy === 'drain' ? [{ kind: 'left-for-repair', ...repair }] : [],
+  // A node that was drained without its roll gets no reboot and no replacement, and so waits for a person too.
+  notes: ({ repair, state }, { node, proof }) =>
+    repair && state === 'drained' && !node?.shieldedBy?.isForCause && !isDead(proof)
+      ? [{ kind: 'left-for-repair', ...repair }]
+      : [],
 
   drain: 'orderly',
   overridesBudgets: () => false,
@@ -57,10 +60,9 @@ export const UNHEALTHY: CausePolicy = {
       };
     }
     const isRecorded = repairsOn(node).some(({ occurrence }) => occurrence === cause.occurrence);
-    if (cause.isTaken || node.shieldedBy?.isForCause || (isRecorded && hasBegunToDrain(node)))
-      return { ...cause, isTaken: true };
+    if (node.shieldedBy?.isForCause || (isRecorded && hasBegunToDrain(node))) return { ...cause, isTaken: true };
     const [fault] = dueFaults(snapshot, cause);
-    return fault && { ...cause, repair: repairOf(fault, snapshot) };
+    return fault && { ...cause, isTaken: undefined, repair: repairOf(fault, snapshot) };
   },
 };
 
@@ -91,12 +93,15 @@ function dueFaults(snapshot: Snapshot, cause?: Cause): Fault[] {
 }
 
 function repairOf({ condition, rule }: Fault, snapshot: Snapshot): NonNullable<Cause['repair']> {
-  const reboots = repairsOn(snapshot.node).filter(
-    (earlier) => !isLive(earlier) && earlier.repair?.remedy === 'reboot' && isRecent(earlier, snapshot),
-  );
   const { type, status, reason } = condition;
-  const remedy = rule.then === 'reboot' && reboots.length > 0 ? 'drain' : rule.then;
-  return { condition: type, status, reason, remedy, count: reboots.length + 1 };
+  const hasBeenTried = (earlier: Cause): boolean =>
+    rule.then === 'reboot'
+      ? earlier.repair?.remedy === 'reboot'
+      : earlier.repair?.remedy === 'replace' && earlier.repair.condition === type;
+  const tries = repairsOn(snapshot.node).filter(
+    (earlier) => !isLive(earlier) && isRecent(earlier, snapshot) && hasBeenTried(earlier),
+  );
+  return { condition: type, status, reason, remedy: tries.length > 0 ? 'drain' : rule.then, count: tries.length + 1 };
 }
 
 /** Why a repair that has not begun is not taken up. */

@@ -24,8 +24,13 @@ export function scheduleOf(leaving: readonly Pod[], options: DrainOptions, { isU
   const { now, since, deadline, halfway } = options;
   const users = leaving.filter((pod) => !isNodeService(pod));
   const services = leaving.filter((pod) => isNodeService(pod) && !pod.deletion);
-  const ownOrder = (pod: Pod): number =>
-    isAwaitedJob(pod, options) && !hasOwnOrder(pod) ? Math.max(orderOf(pod), AWAITED_JOBS) : orderOf(pod);
+  const chosenOrders = leaving.filter(hasOwnOrder).map(orderOf);
+  // A Job that is awaited goes late, but not after a pod that has asked to outlast it.
+  const ownOrder = (pod: Pod): number => {
+    if (!isAwaitedJob(pod, options) || hasOwnOrder(pod)) return orderOf(pod);
+    const later = chosenOrders.filter((order) => order > orderOf(pod));
+    return Math.max(orderOf(pod), Math.min(AWAITED_JOBS, ...later.map((order) => order - 1)));
+  };
   const lastMount = Math.max(...users.filter(({ hasVolumes }) => hasVolumes).map(ownOrder));
   const orderHere = (pod: Pod): number =>
     isMountHelper(pod) && !hasOwnOrder(pod) ? Math.max(orderOf(pod), lastMount + 1) : ownOrder(pod);

@@ -1,9 +1,11 @@
+import { faultsOf } from '../../decide/facts/health.js';
 import { DAEMON_APPEARS_WITHIN, newTaints } from '../../decide/facts/nodes.js';
 import { hasExited, isDaemonSetPod, workloadOf } from '../../decide/facts/pods.js';
 import { isServing } from '../../decide/facts/replicas.js';
 import type { Blocker } from '../../model/blocker.js';
 import type { Node, Pod } from '../../model/cluster.js';
 import type { RollTurn } from '../../model/roll.js';
+import { conditionWords } from '../../text/repair.js';
 import { SECOND } from '../../time.js';
 import type { NodeQuestion, Scene } from './scene.js';
 
@@ -71,7 +73,11 @@ export function lackOfReplacement(turn: RollTurn, { old, fresh }: { old: Node; f
   if (!fresh.isReady || fresh.isCordoned)
     return { lacks: [fresh.isReady ? 'an uncordon' : 'a Ready Node'], questions: [] };
   const { lacks, questions } = missingOn(turn, fresh, scene);
-  return { lacks: [...newTaints(old, fresh).map((key) => `the removal of the taint ${key}`), ...lacks], questions };
+  const taints = newTaints(old, fresh).map((key) => `the removal of the taint ${key}`);
+  const faults = faultsOf(fresh, scene.cluster.config.repair).map(
+    ({ condition }) => `the end of ${conditionWords(condition)}`,
+  );
+  return { lacks: [...taints, ...faults, ...lacks], questions };
 }
 
 function missingOn(turn: RollTurn, node: Node, scene: Scene): Missing {

@@ -1,10 +1,13 @@
 import { formatDuration } from '../../../config/duration.js';
+import { closed } from '../../../decide/facts/causes.js';
+import { updateFor } from '../../../decide/facts/marks.js';
 import { isInNodeGroupUpdate } from '../../../decide/facts/other-drainers.js';
 import type { Node } from '../../../model/cluster.js';
 import { liveMembers, ownerObject } from '../../../model/owner.js';
 import type { Replacement } from '../../../model/roll.js';
+import { DAY } from '../../../time.js';
 import { rivalOf, wouldUnbalance, zoneToLaunchIn } from '../capacity.js';
-import type { RollAction, TurnDecision } from '../scene.js';
+import { causeOfRoll, type RollAction, type TurnDecision } from '../scene.js';
 import { lackOfReplacement } from '../whole.js';
 import { claimCall, tokenFor } from './calls.js';
 import {
@@ -40,7 +43,7 @@ export function launchFirst(it: Replacing, node: Node): TurnDecision {
   if (replacement.isWhole)
     return withOwner(it, (owner) =>
       isLive(owner) && fresh?.isReady && !fresh.isCordoned
-        ? checkFit(it, node, fresh)
+        ? (passOnRepair(it, node, fresh) ?? checkFit(it, node, fresh))
         : note(it, { isWhole: undefined }),
     );
 
@@ -130,6 +133,17 @@ function giveUp(it: Replacing, why: string, cause?: string): TurnDecision {
     { stop: { outcome: 'failed', message } },
     `giving up on a replacement for node/${it.turn.name}: ${why}`,
   );
+}
+
+/** The new node remembers the repair, or a fault that comes from the image would have each node replaced in turn. */
+function passOnRepair({ scene }: Replacing, old: Node, fresh: Node): TurnDecision | undefined {
+  const cause = causeOfRoll(scene.roll.terms, old);
+  if (!cause?.repair || fresh.record || fresh.recordFault) return undefined;
+  const causes = [
+    { ...closed(cause), occurrence: 'replaced', since: scene.cluster.now, until: scene.cluster.now + DAY },
+  ];
+  const update = updateFor(fresh, { causes, cordon: undefined, isOutOfService: false });
+  return update && { step: 'launching', actions: [{ kind: 'record', update }] };
 }
 
 /** The old node's pods may have changed while the new one started, so they are surveyed again. */
