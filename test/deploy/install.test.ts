@@ -188,6 +188,8 @@ describe('doctor', () => {
       permissions: 'ok',
       'service account': 'warning',
       seal: 'ok',
+      'node conditions': 'ok',
+      'scheduled events': 'ok',
       'instance tags': 'failed',
       'lifecycle hooks': 'failed',
       'MCO affinity': 'failed',

@@ -143,7 +143,7 @@ describe('exit status 2, with a message that names the cause', () => {
 
 it('gives every command a --help with an example', async () => {
   const names = buildProgram(() => {}).commands.map((command) => command.name());
-  expect(names).toHaveLength(17);
+  expect(names).toHaveLength(20);
   for (const name of names)
     expect(await run([name, '--help'])).toMatchObject({
       status: 0,
