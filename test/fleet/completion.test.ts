@@ -34,7 +34,7 @@ describe.each(Object.keys(ASKING))('%s', (shell) => {
     const elsewhere = { KUBECONFIG: '/nonexistent' };
 
     expect(await offers('drainward r')).toEqual(['resume', 'roll']);
-    expect(await offers('drainward --context sandbox roll --wait')).toEqual(['--wait-for-reboot']);
+    expect(await offers('drainward --context sandbox roll --wait')).toEqual(['--wait-for-jobs', '--wait-for-reboot']);
     expect(await offers('drainward drain ')).toEqual(['ip-10-0-1-1.ec2.internal', 'ip-10-0-2-2.ec2.internal']);
     expect(await offers('drainward drain --timeout ')).toEqual([]);
     expect(await offers('drainward completion f')).toEqual(['fish']);

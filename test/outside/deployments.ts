@@ -16,7 +16,7 @@ const REGION = 'us-east-1';
 const MANUAL = 'docs/deploying.md';
 
 /** What a team has already, beside the module that the manual adds. */
-const ROOT_MODULE = `
+const rootModule = (role) => `
 provider "aws" {
   s3_use_path_style       = true
   skip_metadata_api_check = true
@@ -25,6 +25,7 @@ provider "aws" {
 module "drainward" {
   source = "./exported/prod/aws"
   bucket = "our-artifacts"
+  iam_role_arn = ${role}
 }
 `;
 
@@ -75,9 +76,9 @@ async function onMoto(workspace, work) {
         value.stateMachines.length,
       ];
     },
-    async prepareTerraform() {
+    async prepareTerraform(role = 'null') {
       assert((await fetch(`${endpoint}/our-artifacts`, { method: 'PUT' })).ok);
-      writeFileSync(join(project, 'main.tf'), ROOT_MODULE);
+      writeFileSync(join(project, 'main.tf'), rootModule(role));
       rmSync(join(project, 'terraform.tfstate'), { force: true });
       await tools.run(lineOf(MANUAL, 'drainward export'));
       // conda-forge files the provider under Terraform's registry, and OpenTofu looks under its own.
@@ -127,8 +128,9 @@ export const moveToTerraform = (workspace) =>
   onMoto(workspace, async ({ run, configure, deployed, prepareTerraform }) => {
     configure('30m');
     await run(lineOf(MANUAL, 'npx cdk bootstrap'));
-    await run(CDK_DEPLOY);
-    await prepareTerraform();
+    // moto takes a change of a resource's metadata for one of the resource, and cannot update every kind.
+    await run(`${CDK_DEPLOY} --no-path-metadata --no-asset-metadata --no-version-reporting`);
+    await prepareTerraform(`"arn:aws:iam::123456789012:role/cdk-hnb659fds-cfn-exec-role-123456789012-${REGION}"`);
     await run(lineOf(MANUAL, 'tofu import').replace('prod-x7k2p', 'prod'));
     assert.match(await run(APPLY), /4 added, 1 changed, 0 destroyed/);
     assert.deepEqual(await deployed(), ['30m', 1]);

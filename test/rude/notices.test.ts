@@ -120,7 +120,8 @@ it('waiting-for-a-place: thirty nodes wait for one place without asking', async 
   await stopAt(run, () => Date.now() > since + 4000);
   const isPoll = ({ verb, receivedAt }) => verb === 'list' && receivedAt > since;
   expect((await world.requests()).filter(isPoll)).toEqual([]);
-  expect((await world.requests()).length).toBeLessThan(60);
+  // Each node has its cause recorded, and the rest does not grow with their number.
+  expect((await world.requests()).length).toBeLessThan(all.length + 40);
   expect((await Promise.all(all.map(isCordoned))).filter(Boolean)).toHaveLength(1);
 });
 

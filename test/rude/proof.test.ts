@@ -113,7 +113,8 @@ it('bare-pod-on-stopped-instance: the drain is not called done, and the record s
     { kind: 'manual', state: 'open' },
     { kind: 'dead-instance', state: 'drained' },
   ]);
-  expect((await writes()).filter(({ resource }) => resource === 'nodes').length).toBeLessThanOrEqual(4);
+  const toNodes = (await writes()).filter(({ resource, body }) => resource === 'nodes' && !body?.status?.conditions);
+  expect(toNodes.length).toBeLessThanOrEqual(4);
 });
 
 it('dead-node-loop: a pod that keeps returning to a stopped node is named, not chased', async () => {
