@@ -250,6 +250,8 @@ function rule(name, applies, check) {
   });
 }
 
+const mayBeAwaited = ({ owner }, snapshot) =>
+  owner?.kind === 'Job' && (snapshot.config.waitForJobs > 0 || open(snapshot).some(({ waitForJobs }) => waitForJobs));
 const isOnlyFor = (kinds, { causes }) => causes.every(({ kind, state }) => state !== 'open' || kinds.includes(kind));
 const begins =
   (kinds) =>
@@ -356,7 +358,9 @@ rule(
   (action, snapshot) => whileUp(action, snapshot) && action.pod.priorityClass && !action.pod.deletion,
   ({ pod: it }, snapshot) =>
     isLastMoment(it, snapshot) ||
-    !snapshot.contents.pods.some((other) => !other.priorityClass && holdsUp(snapshot)(other)),
+    !snapshot.contents.pods.some(
+      (other) => !other.priorityClass && !mayBeAwaited(other, snapshot) && holdsUp(snapshot)(other),
+    ),
 );
 rule(
   'a bare or protected pod holds a drain that could be called off',

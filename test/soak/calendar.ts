@@ -28,7 +28,12 @@ export async function runCalendar(sandbox, token, [seed]) {
   const keys = { rebalance: 'drain', maxVoluntaryDrains: 3, repair: [deadlockRule('reboot')] };
   const log = [];
   async function once(label, config, work, killsAfter = undefined) {
-    const proxies = await startProxies(sandbox, seededMix({ seed: `${seed} ${label}`, rate: FAULT_RATE }));
+    const mix = seededMix({ seed: `${seed} ${label}`, rate: FAULT_RATE });
+    // A reboot that is denied rightly stops a repair until a person comes, and nobody comes here.
+    const proxies = await startProxies(sandbox, (request) => {
+      const fault = mix(request);
+      return request.summary.startsWith('Reboot') && /^40[13]$/.test(fault) ? undefined : fault;
+    });
     const runner = inProcess(sandbox, { token, config, proxies, silenceLimit: SILENCE_LIMIT });
     const timer = killsAfter && setTimeout(() => count('kills') && runner.kill(), killsAfter);
     const report = await work(runner);
@@ -37,6 +42,11 @@ export async function runCalendar(sandbox, token, [seed]) {
     for (const [fault, times] of proxies.both.flatMap((proxy) => Object.entries(proxy.injected))) count(fault, times);
     log.push(...runner.log, `${label}: ${report.error ?? report.exitCode}`);
     return report;
+  }
+  /** Lambda delivers an event again if its function has failed. */
+  async function deliver(label, config, event) {
+    for (const delivery of [1, 2, 3, 4])
+      if ((await once(`${label} ${delivery}`, config, (runner) => runner.handle(event))).exitCode !== 1) return;
   }
   const freeze = (freezes) =>
     api.patch('configmaps', 'kube-system/drainward-state', {
@@ -52,7 +62,7 @@ export async function runCalendar(sandbox, token, [seed]) {
     once('roll', closing, roll, 9000),
     later(173, () => schedule(sandbox, listed, 1.5 * HOUR)),
     later(911, () => once('advice', closing, (runner) => runner.handle(rebalanceEvent(advised.instanceId)), 3000)),
-    later(577, () => once('warning', closing, (runner) => runner.handle(spotWarningEvent(warned.instanceId)))),
+    later(577, () => deliver('warning', closing, spotWarningEvent(warned.instanceId))),
     later(733, () =>
       Promise.all(
         [...stormy, faulty].map(({ name }) =>
@@ -81,7 +91,7 @@ export async function runCalendar(sandbox, token, [seed]) {
 
   const reopenedAt = Date.now();
   await Promise.all([freeze(null), ...stormy.map(({ name }) => agents.restart(name))]);
-  await once('advice again', keys, (runner) => runner.handle(rebalanceEvent(advised.instanceId)));
+  await deliver('advice again', keys, rebalanceEvent(advised.instanceId));
   const end = async () => ({
     out: [...pool, ...others].filter(isOut).map(({ name }) => name),
     rebooted: reboots()
