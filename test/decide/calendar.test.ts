@@ -251,6 +251,6 @@ describe('repair', () => {
 
 it("leaves a Job only half of the Machine hook's time, since the controller keeps no order after it", () => {
   const snapshot = aSnapshot({ config: { waitForJobs: '2h' }, machine: aMachine({ deletedAt: NOW }) });
-  const cause = aCause('machine-deletion');
-  expect(endOfJobs([cause], { at: NOW }, snapshot)).toBe(NOW + 30 * 60_000);
+  const { cordon } = snapshot.node.record;
+  expect(endOfJobs([aCause('machine-deletion')], cordon, snapshot)).toBe((cordon.at + NOW + HOUR) / 2);
 });

@@ -40,7 +40,10 @@ export async function runCalendar(sandbox, token, [seed]) {
     clearTimeout(timer);
     await Promise.all([runner.kill(), proxies.stop()]);
     for (const [fault, times] of proxies.both.flatMap((proxy) => Object.entries(proxy.injected))) count(fault, times);
-    log.push(...runner.log, `${label}: ${report.error ?? report.exitCode}`);
+    log.push(
+      ...runner.log,
+      `${label}: ${report.error ?? report.exitCode} ${report.results?.flatMap(({ message }) => message ?? []) ?? ''}`,
+    );
     return report;
   }
   /** Lambda delivers an event again if its function has failed. */
