@@ -34,6 +34,8 @@ export function renderReport(report: Report, style: Style, reach: Reach = PLAIN_
   const { results = [], plans = [], status, checks = [], findings = [], notes = [], problems = [], changes } = report;
   const isIdleSweep =
     report.findings && [results, findings, notes, problems, changes ?? []].every(({ length }) => length === 0);
+  const isSaid = ({ kind, object }: Explained): boolean =>
+    results.some((result) => result.notes.some((note) => note.kind === kind && note.object === object));
   const lines: Line[] = [
     ...(report.roll && results.length === 0
       ? [...orderLines(report.roll), ...findingLines({ blockers: report.roll.blockers, notes: [] })]
@@ -45,7 +47,11 @@ export function renderReport(report: Report, style: Style, reach: Reach = PLAIN_
     ...(report.history ? historyLines(report.history) : []),
     ...checks.flatMap(checkLines),
     ...findings.flatMap((finding, index) =>
-      isFinding(finding) ? checkFindingLines(finding, findings[index - 1]) : blockerLines(finding, 'note'),
+      isFinding(finding)
+        ? checkFindingLines(finding, findings[index - 1])
+        : isSaid(finding)
+          ? []
+          : blockerLines(finding, 'note'),
     ),
     ...notes,
     ...problems.map((problem): Line => [`problem: ${problem}`, 'red']),

@@ -5,7 +5,11 @@ import { drainward, heading, verify } from '../stage.js';
 
 const SIZE = 6;
 const FAULT = { type: 'AcceleratedHardwareReady', reason: 'NvidiaXID79Error', agoMs: 11 * 60_000 };
-const CONFIG = { surge: true, repair: [{ condition: FAULT.type, status: 'False', for: '10m', then: 'replace' }] };
+const CONFIG = {
+  surge: true,
+  causes: { hook: 'ignore' },
+  repair: [{ condition: FAULT.type, status: 'False', for: '10m', then: 'replace' }],
+};
 
 export async function repair(sandbox: Sandbox): Promise<void> {
   heading(

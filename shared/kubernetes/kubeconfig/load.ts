@@ -61,8 +61,18 @@ export async function loadKubeconfig({ kubeconfig, context, overrides }: Kubecon
   );
 }
 
+/** `--all-clusters` reads the same file for each cluster, and parsing it costs more than asking one. */
+const parsed = new Map<string, { text: string; file: Promise<File> }>();
+
 async function loadFile(path: string): Promise<File> {
   const text = await readText(path);
+  const known = parsed.get(path);
+  const file = known?.text === text ? known.file : parseFile(path, text);
+  parsed.set(path, { text, file });
+  return file;
+}
+
+async function parseFile(path: string, text: string): Promise<File> {
   // The package is CommonJS, so in a bundle its chunk has only a default export.
   const { parseAllDocuments } = (await import('yaml')).default;
   let value: unknown;
