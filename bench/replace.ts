@@ -37,7 +37,19 @@ async function evictionsIn({ audit }: Sandbox): Promise<number> {
   return (await audit.read()).filter((it) => it.subresource === 'eviction' && it.code < 300 && !it.isDryRun).length;
 }
 
-const FIGURES = ['time', 'evictions', 'outage', 'replaced', 'launched'] as const;
+const FIGURES = ['time', 'evictions', 'outage', 'replaced', 'launched', 'starting', 'moving'] as const;
+
+/** Over all nodes, the seconds from a launch until the old node's first pod is told to stop, and from then until it is retired. */
+function profileOf({ kubelets }: Sandbox, pool: GroupPool): { starting: number; moving: number } {
+  let [starting, moving] = [0, 0];
+  for (const [index, { instanceId, at }] of pool.retired.entries()) {
+    const { name } = pool.nodes.find((node) => node.instanceId === instanceId) ?? {};
+    const toldAt = kubelets.journal.find(({ node, event }) => node === name && event === 'sigterm')?.at ?? at;
+    starting += (toldAt - (pool.launched[index]?.at ?? toldAt)) / 1000;
+    moving += (at - toldAt) / 1000;
+  }
+  return { starting, moving };
+}
 
 async function measure(
   sandbox: Sandbox,
@@ -53,6 +65,7 @@ async function measure(
     );
   });
   return {
+    ...profileOf(sandbox, pool),
     time,
     evictions: await evictionsIn(sandbox),
     outage: [...outages.values()].reduce((sum, each) => sum + each),
