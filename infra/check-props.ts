@@ -1,6 +1,6 @@
 import { type Stack, Token } from 'aws-cdk-lib';
 import * as z from 'zod';
-import { deploymentShape } from '../shared/config/clusters.js';
+import { configKeysOf, deploymentShape } from '../shared/config/clusters.js';
 import { clusterNameSchema, configSchema, SCOPED_CAUSES } from '../shared/config/schema.js';
 import { invalid, problemsWith } from '../shared/input/validate.js';
 import type { DrainwardProps } from './props.js';
@@ -23,6 +23,8 @@ const propsSchema = configSchema.extend({
 // The props spell the causes out for their readers. This fails to compile if they lack one that the configuration has.
 SCOPED_CAUSES satisfies readonly (keyof NonNullable<DrainwardProps['causes']>)[];
 
+/** Lambda allows 4 KB, and the names and ARNs need the rest. */
+const ROOM_IN_ENVIRONMENT = 3800;
 const SOME_KEY = 'arn:aws:kms:us-east-1:000000000000:key/some';
 
 /** A value that only the deployment will know cannot be checked now. */
@@ -54,7 +56,10 @@ export function checkProps(props: DrainwardProps, stack: Stack): z.output<typeof
       certificateAuthority: known(eks.certificateAuthority, 'Y2E='),
     },
   };
+  const size = JSON.stringify([configKeysOf(props), eks]).length;
   const conflicts = [
+    size > ROOM_IN_ENVIRONMENT &&
+      `the keys take ${size} bytes, and a function's environment has room for ${ROOM_IN_ENVIRONMENT}`,
     eks && secretName && 'eks and secretName are two ways into the cluster: give one',
     eks && props.secretKeyArn && 'secretKeyArn is for the secret, and eks needs none',
     !props.topic &&

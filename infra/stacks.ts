@@ -9,6 +9,7 @@ import {
 } from 'aws-cdk-lib';
 import { type ClusterEntry, labelOf } from '../shared/config/clusters.js';
 import { deployedName } from '../shared/deployed-names.js';
+import { BadInput } from '../shared/errors.js';
 import { Drainward } from './drainward.js';
 import type { DrainwardProps } from './props.js';
 
@@ -23,12 +24,16 @@ export function addStacks(
     const id = deployedName(labelOf(entry, clusters), 'stack');
     const stackName = deployedName(props.clusterName, 'stack');
     const stack = new Stack(app, id, { stackName, env: { account, region }, synthesizer: synthesizerFor?.(id) });
-    new Drainward(stack, 'Drainward', {
-      ...props,
-      ...(vpc && network(stack, vpc)),
-      eventBus: eventBusName === undefined ? undefined : events.EventBus.fromEventBusName(stack, 'Bus', eventBusName),
-      topic: topicArn === undefined ? undefined : sns.Topic.fromTopicArn(stack, 'Topic', topicArn),
-    });
+    try {
+      new Drainward(stack, 'Drainward', {
+        ...props,
+        ...(vpc && network(stack, vpc)),
+        eventBus: eventBusName === undefined ? undefined : events.EventBus.fromEventBusName(stack, 'Bus', eventBusName),
+        topic: topicArn === undefined ? undefined : sns.Topic.fromTopicArn(stack, 'Topic', topicArn),
+      });
+    } catch (error) {
+      throw error instanceof BadInput ? new BadInput(`For ${labelOf(entry, clusters)}: ${error.message}`) : error;
+    }
     return stack;
   });
 }

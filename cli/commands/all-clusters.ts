@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { type ClusterEntry, labelOf } from '../../shared/config/clusters.js';
 import { loadClusters, settingsOf } from '../../shared/config/load.js';
+import { parseSelector } from '../../shared/config/selector.js';
 import { BadInput } from '../../shared/errors.js';
 import { type ClusterReport, EXIT, errorReport, type Report } from '../../shared/model/report.js';
 import { CLUSTER_STATES, verdictOn } from '../../shared/text/fleet.js';
@@ -26,6 +27,7 @@ export async function askAllClusters(
   if (stray) throw new BadInput(`--all-clusters asks every cluster, so it does not take --${stray}.`);
   durationOption('--timeout', timeout);
   payloadOf({ command, args, options });
+  if (options.selector !== undefined) parseSelector(options.selector);
   const all = await loadClusters(config);
 
   async function ask(entry: ClusterEntry): Promise<ClusterReport> {

@@ -1,11 +1,11 @@
-import { join } from 'node:path';
+import { join, sep } from 'node:path';
 import * as z from 'zod';
 import packageJson from '../../package.json' with { type: 'json' };
-import { type ClusterEntry, labelOf, type StandaloneStack } from '../../shared/config/clusters.js';
+import { type ClusterEntry, labelOf, mayBeLabelOf, type StandaloneStack } from '../../shared/config/clusters.js';
 import { chooseCluster, loadClusters } from '../../shared/config/load.js';
 import { BadInput, messageOf } from '../../shared/errors.js';
 import { type Assumed, exporter, PLATFORMS } from '../../shared/export/files.js';
-import { writesFor, writeWhole } from '../../shared/export/folder.js';
+import { exportedIn, writesFor, writeWhole } from '../../shared/export/folder.js';
 import { validate } from '../../shared/input/validate.js';
 import { type Report, reportOf } from '../../shared/model/report.js';
 import { counted, shellWord } from '../../shared/printable.js';
@@ -57,6 +57,16 @@ export async function exportClusters({ options }: Call): Promise<Report> {
   const { out, config, ...assumed } = flagsOf(options);
   const all = await loadClusters(config, options.cluster);
   const chosen = options.cluster === undefined ? all : [chooseCluster(all, config, options)];
+  const present = await exportedIn(out);
+  const unlisted = present.filter((name) => !all.some((entry) => labelOf(entry, all) === name));
+  for (const entry of chosen.filter((each) => !present.includes(labelOf(each, all)))) {
+    // Terraform and GitOps would go on reading the old folder, and see no more changes.
+    const earlier = unlisted.filter((name) => mayBeLabelOf(entry, name));
+    if (earlier.length > 0)
+      throw new BadInput(
+        `This cluster now belongs in ${join(out, labelOf(entry, all))}. If its folder was ${earlier.join(' or ')}, rename that, and change what refers to it. Otherwise move that away. Nothing was written.`,
+      );
+  }
   const stacks = await synthesize(all);
   const filesOf = exporter(assumed);
   const planned = chosen.map((entry) =>
@@ -64,11 +74,17 @@ export async function exportClusters({ options }: Call): Promise<Report> {
   );
   const writes = (await allInOrder(planned)).flat();
   for (const write of writes) await writeWhole(write);
-  const summary = writes.length > 0 ? `Wrote ${counted(writes.length, 'file')}` : 'Nothing has changed';
+  const changed = chosen
+    .map((entry) => join(out, labelOf(entry, all)))
+    .filter((folder) => writes.some(({ path }) => path.startsWith(folder + sep)));
   return reportOf({
     changes: writes.map(({ path }) => `wrote ${path}`),
     notes: [
-      `${summary} for ${counted(chosen.length, 'cluster')} in ${out}. See docs/deploying.md#without-the-cdks-bootstrap`,
+      writes.length > 0 ? `Wrote ${counted(writes.length, 'file')} in ${changed.join(', ')}.` : 'Nothing has changed.',
+      ...unlisted.map(
+        (name) => `${join(out, name)} is no longer in the configuration. Delete it once you have destroyed its stack.`,
+      ),
+      'See docs/deploying.md#without-the-cdks-bootstrap',
     ],
   });
 }

@@ -23,7 +23,11 @@ export const deploymentShape = {
     .string()
     .check(({ value, issues }) => {
       if (!nameOfSecret.safeParse(value).success)
-        issues.push({ code: 'custom', input: undefined, message: 'must be the name of the secret that holds the URL' });
+        issues.push({
+          code: 'custom',
+          input: undefined,
+          message: 'must be the name of the secret, and not its ARN or the URL',
+        });
     })
     .optional(),
   webhookFormat: z.enum(['json', 'slack', 'alertmanager']).optional(),
@@ -39,7 +43,12 @@ export const deploymentShape = {
     .string()
     .regex(/^arn:[\w-]+:iam::(\d{12}|aws):policy\/.+$/, "must be a policy's ARN")
     .optional(),
-  tags: z.record(z.string().regex(/^(?!aws:).{1,128}$/), z.string().max(256)).optional(),
+  tags: z
+    .record(
+      z.string().regex(/^(?!aws:).{1,128}$/),
+      z.string({ error: 'must be text, so put a number in quotes' }).max(256),
+    )
+    .optional(),
   dashboard: z.boolean().optional(),
 };
 
@@ -48,7 +57,7 @@ const clusterSchema = configSchema.extend({
   ...deploymentShape,
   context: z.string().min(1, "must be a context's name").optional(),
   account: z
-    .string()
+    .string({ error: 'must be 12 digits, in quotes' })
     .regex(/^\d{12}$/, 'must be 12 digits, in quotes')
     .optional(),
   region: z
@@ -96,7 +105,7 @@ export function parseClusters(value: unknown, source: string): ClusterEntry[] {
   const all = clusters.map((entry) => ({ ...defaults, ...entry }));
   const problems = all.flatMap((entry, index) =>
     all.slice(0, index).some((other) => mayBeSame(entry, other) || labelOf(entry, all) === labelOf(other, all))
-      ? `clusters.${index} names ${entry.clusterName} again, so the two entries need different accounts or regions`
+      ? `clusters.${index} names ${entry.clusterName} again, so the two entries need different accounts or regions, and no context in common`
       : [],
   );
   if (problems.length > 0) throw invalid(source, problems);
@@ -106,7 +115,8 @@ export function parseClusters(value: unknown, source: string): ClusterEntry[] {
 /** An account or a region that is left out could be any. */
 function mayBeSame(a: ClusterEntry, b: ClusterEntry): boolean {
   const differ = (key: 'account' | 'region'): boolean => !!a[key] && !!b[key] && a[key] !== b[key];
-  return a.clusterName === b.clusterName && !differ('account') && !differ('region');
+  const sharesContext = a.context !== undefined && a.context === b.context;
+  return a.clusterName === b.clusterName && (sharesContext || !(differ('account') || differ('region')));
 }
 
 /** What tells an entry from the others: its name, and its account and region if another has that name too. */
@@ -114,6 +124,12 @@ export function labelOf(entry: ClusterEntry, all: readonly ClusterEntry[]): stri
   const { clusterName, account, region } = entry;
   const isShared = all.some((other) => other !== entry && other.clusterName === clusterName);
   return isShared ? [clusterName, account, region].filter(Boolean).join('-') : clusterName;
+}
+
+/** Whether the entry could have had this label when the file listed other clusters. */
+export function mayBeLabelOf({ clusterName, account, region }: ClusterEntry, label: string): boolean {
+  const parts = [[], [account], [region], [account, region]];
+  return parts.some((more) => [clusterName, ...more].join('-') === label);
 }
 
 export function configKeysOf(entry: object): z.input<typeof configSchema> {

@@ -20,6 +20,8 @@ const BUILT_IN_FAULTS: ReadonlyMap<string, string> = new Map([
   ...withStatus('True', 'MemoryPressure DiskPressure PIDPressure NetworkUnavailable'),
 ]);
 
+const KNOWN_TYPES = [...KNOWN_FAULTS.keys(), ...BUILT_IN_FAULTS.keys()];
+
 /** Whether every healthy node has this condition with this status. */
 export function isHealthy(type: string, status: string): boolean {
   const fault = KNOWN_FAULTS.get(type) ?? BUILT_IN_FAULTS.get(type);
@@ -44,6 +46,16 @@ const ruleSchema = z
   })
   .check(({ value: { condition, status }, issues }) => {
     const message = `must not be ${status}, because ${condition} has that status on a healthy node`;
+    const meant = /^NotReady$/i.test(condition)
+      ? 'Ready'
+      : KNOWN_TYPES.find((type) => type.toLowerCase() === condition.toLowerCase());
+    if (meant && meant !== condition)
+      issues.push({
+        code: 'custom',
+        input: condition,
+        path: ['condition'],
+        message: `would never match. Did you mean ${meant}?`,
+      });
     if (isHealthy(condition, status)) issues.push({ code: 'custom', input: undefined, path: ['status'], message });
   });
 

@@ -45,12 +45,12 @@ const windowSchema = z.strictObject({
     if (message) issues.push({ code: 'custom', input: value, message });
   }),
   duration: duration().refine((time) => time > 0, 'must be more than 0s, or the window never opens'),
-  timeZone: z
-    .string()
-    .refine(
-      (timeZone) => !failureOf(() => new Intl.DateTimeFormat('en', { timeZone })),
-      'must be a time zone such as Europe/Berlin or UTC',
-    ),
+  timeZone: z.string().refine(
+    // An abbreviation such as EST or IST names another place than people expect, or ignores summer time.
+    (timeZone) =>
+      !/^(?!UTC|GMT)[a-z]{3}$/i.test(timeZone) && !failureOf(() => new Intl.DateTimeFormat('en', { timeZone })),
+    'must be a time zone such as Europe/Berlin or UTC',
+  ),
 });
 
 export const windowsSchema = z

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import { lstat, mkdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { lstat, mkdir, readdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { BadInput, messageOf } from '../errors.js';
 import { allInOrder } from '../wait.js';
@@ -45,6 +46,12 @@ export async function writesFor(folder: string, files: ReadonlyMap<string, Buffe
     );
   });
   return (await allInOrder(writes)).flat();
+}
+
+/** The folders in which earlier exports have written. */
+export async function exportedIn(out: string): Promise<string[]> {
+  const names = await readdir(out).catch(() => []);
+  return names.filter((name) => existsSync(join(out, name, SUMS)));
 }
 
 /** A file is replaced whole or not at all, so an export that is interrupted can be run again. */

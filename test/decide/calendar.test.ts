@@ -254,3 +254,11 @@ it("leaves a Job only half of the Machine hook's time, since the controller keep
   const { cordon } = snapshot.node.record;
   expect(endOfJobs([aCause('machine-deletion')], cordon, snapshot)).toBe((cordon.at + NOW + HOUR) / 2);
 });
+
+it.each([
+  [{ repair: [{ condition: 'kernelready', status: 'True', for: '1m' }] }, 'Did you mean KernelReady?'],
+  [{ repair: [{ condition: 'NotReady', status: 'True', for: '1m' }] }, 'Did you mean Ready?'],
+  [{ windows: [{ start: '0 3 * * *', duration: '1h', timeZone: 'EST' }] }, 'must be a time zone such as'],
+])('refuses %j, which would not do what it seems to', (keys, message) =>
+  expect(() => parseConfig(keys)).toThrow(message),
+);

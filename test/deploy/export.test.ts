@@ -136,6 +136,17 @@ it('replaces only what it has written, and writes nothing if a file is in the wa
   expect(readdirSync(join(root, 'taken'), { recursive: true })).toHaveLength(3);
 });
 
+it('does not leave a cluster in two folders when its namesake comes or goes', async () => {
+  const alone = world.file({ clusters: [FILE.clusters[1]] });
+  const run = await exportTo('out', ['--config', alone]);
+  expect([run.status, run.stderr]).toEqual([2, expect.stringContaining(`If its folder was ${EKS}, rename that`)]);
+});
+
+it("names the cluster whose keys would not fit a function's environment", () => {
+  const rule = { condition: 'KernelDeadlock', status: 'True', for: '5m', reasons: ['x'.repeat(4000)] };
+  expect(() => addStacks(newApp(), [{ clusterName: 'big', repair: [rule] }])).toThrow(/^For big: .*has room for/s);
+});
+
 it.each([
   [['--platform', 'gke'], '--platform must be openshift or eks or kubernetes'],
   [['--kubernetes-version', '4.16'], 'must be a release of Kubernetes'],

@@ -79,5 +79,7 @@ it('posts the outcome as JSON by default, and keeps as a dead letter what the we
 
 it("does not repeat a URL that was given in place of the secret's name", () => {
   const clusters = [{ clusterName: 'a', webhookSecretName: `https://hooks.example.com/${TOKEN}` }];
-  expect(() => parseClusters({ clusters }, 'the file')).toThrow(/must be the name of the secret that holds the URL$/);
+  expect(() => parseClusters({ clusters }, 'the file')).toThrow(
+    /must be the name of the secret, and not its ARN or the URL$/,
+  );
 });

@@ -89,6 +89,7 @@ describe('--all-clusters', () => {
   it.each([
     [['status', '--all-clusters', '--cluster', 'sandbox'], 'does not take --cluster'],
     [['status', '--all-clusters', '--context', 'live'], 'does not take --context'],
+    [['check', '--all-clusters', '-l', 'pool in ('], 'selector'],
     [['history', '--all-clusters', '--since', '3'], '--since must be'],
     [['pause', '--cluster', 'other', '--context', 'live'], 'the context "live" is that of sandbox, and not of other'],
   ])('and the like are bad input as %j', async (args, message) => {
@@ -113,6 +114,7 @@ describe('the file of clusters', () => {
     [{}, {}, false],
     [{ region: 'eu-west-1' }, {}, false],
     [{ region: 'eu-west-1' }, { account: '111111111111' }, false],
+    [{ region: 'eu-west-1', context: 'a' }, { region: 'eu-west-2', context: 'a' }, false],
     [{ region: 'eu-west-1' }, { region: 'eu-west-2' }, true],
     [{ account: '111111111111' }, { account: '222222222222', region: 'eu-west-2' }, true],
   ])('with one name in %j and %j is taken: %s', (first, second, isTaken) => {
