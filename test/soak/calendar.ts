@@ -100,7 +100,7 @@ export async function runCalendar(sandbox, token, [seed]) {
     rebooted: reboots()
       .map(({ targets }) => targets[0].id)
       .sort(),
-    rolls: (await api.get('configmaps', 'kube-system/drainward-rolls')).data ?? {},
+    rolls: (await api.find('configmaps', 'kube-system/drainward-rolls'))?.data ?? {},
   });
   const right = JSON.stringify({
     out: [listed, advised, warned].map(({ name }) => name),
