@@ -102,7 +102,7 @@ function termsOf(request: RollRequest, { isRemote }: RollHost, asker: Terms['ask
   };
 }
 
-/** Stores the roll, unless that is refused. The write fails if any other roll has been stored since the check. */
+/** Stores the roll, unless that is refused. The write fails if another roll has taken any of its nodes since the check. */
 async function open(
   ports: Ports,
   observer: Observer,

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { jsonOrNothing } from '../input/document.js';
+import { ownerObject } from '../model/owner.js';
 import { type Roll, rollSchema } from '../model/roll.js';
 import { MANAGED_BY, ROLLS } from '../names.js';
 import { unless } from './answer.js';
@@ -36,9 +37,21 @@ export async function readRolls(kube: Kube): Promise<Rolls> {
   return rollsIn(await kube.find<WireRolls>(pathOf('configmaps', ROLLS)));
 }
 
+/** The nodes, instances and owners over which a roll could meet another. */
+function claimsOf(roll: Roll | undefined): string[] {
+  const { left = [], finished = [] } = roll ?? {};
+  return [
+    ...[...left, ...finished].flatMap(({ uid, instanceId }) => [uid, instanceId]),
+    ...left.flatMap(({ replacement }) =>
+      replacement ? [ownerObject(replacement.owner), replacement.member?.instanceId] : [],
+    ),
+    ...finished.map(({ by }) => by?.instanceId),
+  ].filter((claim) => claim !== undefined);
+}
+
 /**
- * Stores one roll, or without one removes it, if no roll at all has changed since `seen` was read. Otherwise it returns
- * undefined.
+ * Stores one roll, or without one removes it. It returns undefined instead if that roll has changed since `seen` was read,
+ * or another has that shares a node or an owner with it. Other changes do not count, or busy rolls would starve a slow one.
  */
 export async function swapRoll(
   kube: Kube,
@@ -46,6 +59,20 @@ export async function swapRoll(
   key: string,
   roll: Roll | undefined,
 ): Promise<Rolls | undefined> {
+  for (let latest = seen; ; ) {
+    const written = await writeRoll(kube, latest, key, roll);
+    if (written) return written;
+    latest = await readRolls(kube);
+    const changed = Object.keys({ ...seen.texts, ...latest.texts }).filter(
+      (each) => seen.texts[each] !== latest.texts[each],
+    );
+    const own = new Set([roll, seen.byKey.get(key)].flatMap(claimsOf));
+    const others = changed.flatMap((each) => [seen.byKey.get(each), latest.byKey.get(each)]).flatMap(claimsOf);
+    if (changed.includes(key) || others.some((claim) => own.has(claim))) return undefined;
+  }
+}
+
+async function writeRoll(kube: Kube, seen: Rolls, key: string, roll: Roll | undefined): Promise<Rolls | undefined> {
   const data = { [key]: roll ? JSON.stringify(z.encode(rollSchema, { ...roll, updatedAt: kube.now() })) : null };
   const write: Promise<WireRolls> = seen.version
     ? kube.patch(pathOf('configmaps', ROLLS), { metadata: { resourceVersion: seen.version }, data })
