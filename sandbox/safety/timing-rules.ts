@@ -77,8 +77,12 @@ export function tiersHold(evidence: Evidence): string[] {
     const isLongRefused = (app: Pod): boolean =>
       !app.metadata.deletionTimestamp &&
       evidence.requestsAbout(app).some((it) => it.code >= 400 && it.receivedAt <= receivedAt - deadlockAfterMs);
+    const waitsForJobs =
+      evidence.settings.waitForJobsMs ||
+      evidence.nodesOf(pod, receivedAt).some((node) => recordOf(node).causes?.some(({ waitForJobs }) => waitForJobs));
     return stillThere(evidence, pod, receivedAt)
       .filter((app) => !isCriticalPod(app) && !isServicePod(app) && !hasOrder(app) && !isLongRefused(app))
+      .filter((app) => !(waitsForJobs && app.metadata.ownerReferences?.[0]?.kind === 'Job'))
       .map((app) => `the critical pod ${keyOf(pod)} was removed before ${keyOf(app)}`);
   });
 }

@@ -37,17 +37,18 @@ async function keepTrying(
  * other.
  */
 export async function keepGuards(ports: Ports, observer: Observer, options: GuardOptions = {}): Promise<GuardReport> {
-  const reports = await Promise.all(
-    [
-      keepPodGuards,
-      keepMachineHooks,
-      keepMcoGuard,
-      keepSriovGuard,
-      removeStraySeals,
-      removeStrayRollMarks,
-      keepDrainConditions,
-      noteStorm,
-    ].map((keep) => keepTrying(ports, observer, options, () => keep(ports, observer, options))),
-  );
-  return joinReports(reports);
+  const run = (keep: typeof noteStorm): Promise<GuardReport> =>
+    keepTrying(ports, observer, options, () => keep(ports, observer, options));
+  const guards = [
+    keepPodGuards,
+    keepMachineHooks,
+    keepMcoGuard,
+    keepSriovGuard,
+    removeStraySeals,
+    removeStrayRollMarks,
+    noteStorm,
+  ];
+  const reports = await Promise.all(guards.map(run));
+  // The conditions matter least, and writing one would fail the precondition of another guard's write to that Node.
+  return joinReports([...reports, await run(keepDrainConditions)]);
 }

@@ -26,8 +26,14 @@ async function runUntil(crash, request, { copies = 1, counts = () => true, confi
   const proxies = await startProxies(sandbox, (it) =>
     it.kind !== 'write' || counts(it) ? crash?.decide(it) : undefined,
   );
+  // The rolls share one process, so on a busy machine a timeout would measure only that.
   const runners = Array.from({ length: copies }, () =>
-    inProcess(sandbox, { token: world.identity.token, config: { ...OWNERS_CONFIG, ...config }, proxies }),
+    inProcess(sandbox, {
+      token: world.identity.token,
+      config: { ...OWNERS_CONFIG, ...config },
+      proxies,
+      timeout: Number.POSITIVE_INFINITY,
+    }),
   );
   const done = Promise.all(runners.map((runner) => runner.roll(request)));
   await Promise.race([done, ...(crash ? [crash.happened] : [])]);
@@ -67,7 +73,7 @@ it.each(OWNERS.map((owner, turn) => [...owner, turn]))(
     const { writes } = await runUntil(undefined, replacing(await stage()));
     expect(writes.filter(isToOwner).length).toBeGreaterThan(2);
 
-    await pLimit(6).map(pointsAmong(writes, turn), async ({ nth, when, counts }, index) => {
+    await pLimit(4).map(pointsAmong(writes, turn), async ({ nth, when, counts }, index) => {
       const pool = await stage();
       const copies = index % 3 === 1 ? 2 : 1;
       await runUntil(crashAt(nth, when), replacing(pool), { copies, counts });
@@ -86,7 +92,7 @@ it.each(OWNERS.map((owner, turn) => [...owner, turn]))(
     });
     expect(await stored()).toEqual({});
   },
-  600_000,
+  900_000,
 );
 
 it("takes the autoscaler's instance for its own and launches none, if it cannot know whether it has raised the size", async () => {

@@ -23,7 +23,7 @@ export async function startProxies(sandbox, decide) {
 }
 
 /** The CLI's core in this process, for tests that need more runners than the machine has room for as processes. */
-export function inProcess(sandbox, { token, config, proxies, silenceLimit = undefined }) {
+export function inProcess(sandbox, { token, config, proxies, silenceLimit = undefined, timeout = 90_000 }) {
   Object.assign(process.env, sandbox.aws.env);
   const killed = new AbortController();
   const { signal } = killed;
@@ -41,7 +41,7 @@ export function inProcess(sandbox, { token, config, proxies, silenceLimit = unde
     report: ({ text }) => log.push(`${new Date().toISOString().slice(14, 21)} ${text}`),
   };
   const run = (work, options = {}) => {
-    const limits = { until: Date.now() + 90_000, patience: 90_000 };
+    const limits = { until: Date.now() + timeout, patience: 90_000 };
     return observing(ports, (observer) => work(observer, dispatchHere(ports, observer, limits, options), limits)).catch(
       errorReport,
     );
