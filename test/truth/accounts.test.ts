@@ -99,9 +99,14 @@ it('does not say that nothing was lost if it could not look, or was killed first
     /cost: \S+ has lost pods, and .* is not fully known: .*403/,
   );
 
+  // The finalizer keeps the drain from ending before it is killed.
+  const hold = (finalizers) => world.api.patch('pods', `default/${killed.name}`, { metadata: { finalizers } });
+  await hold(['example.com/hold']);
   const run = world.start(['drain', killed.name]);
   await expect.poll(async () => (await history(killed.name))[0]?.costs.length).toBe(1);
   run.child.kill('SIGKILL');
+  await run.done;
+  await hold(null);
   const [{ account }] = (await cli(['sweep', '--json'])).json.results;
   expect(costsIn(account)).toEqual([`unknown ${killed.name}`]);
 });
