@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse, stringify } from 'yaml';
 import type { Sandbox } from '../sandbox/index.js';
-import { DIST, quieten, type Row, runProcess, secondsOf, shown, spreadOf } from './measure.js';
+import { DIST, quieten, type Row, ratioOf, runProcess, secondsOf, shown, spreadOf } from './measure.js';
 
 const CLUSTERS = 30;
 const NODES = 20;
@@ -43,7 +43,7 @@ export async function manyClusters(sandbox: Sandbox, runs: number): Promise<Row>
     several.push(await ask(CLUSTERS));
   }
   const [one, all] = [spreadOf(single), spreadOf(several)];
-  const ratio = Math.round((all.median / one.median) * 10) / 10;
+  const ratio = ratioOf(all, one);
   return {
     work: `status of ${CLUSTERS} clusters`,
     target: 'at most 5 times as long as of one',

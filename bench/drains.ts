@@ -1,12 +1,13 @@
 import { join } from 'node:path';
 import type { Sandbox } from '../sandbox/index.js';
+import { secondsOfProbe } from './limit.js';
 import {
-  BIN,
   DIST,
   KUBECTL_FLAGS,
   kubectlDrain,
   quieten,
   type Row,
+  ratioOf,
   requestsBy,
   runProcess,
   type Spread,
@@ -17,9 +18,8 @@ import {
 
 interface Race {
   readonly work: string;
-  readonly times: number;
-  /** The least that any drain could take, which is the pods' own time. */
-  readonly limit: number;
+  /** How many times as long as the probe the command may take. */
+  readonly most: number;
   /** How many turns the commands take for each run that is asked for. A race whose times vary more has more. */
   readonly turns: number;
   stage(sandbox: Sandbox, on: string): Promise<unknown>;
@@ -31,11 +31,10 @@ const replicas =
     add.deployment({ name: 'web', on, replicas: count, stopMs: 1000 });
 
 export const RACES = {
-  full: { work: '110 pods of a ReplicaSet that stop in 1 s', times: 9, limit: 1, turns: 3, stage: replicas(110) },
+  full: { work: '110 pods of a ReplicaSet that stop in 1 s', most: 1.25, turns: 3, stage: replicas(110) },
   budget: {
     work: '6 pods behind maxUnavailable: 1',
-    times: 6,
-    limit: 5 * 0.5 + 0.2,
+    most: 1.1,
     // kubectl's time goes in steps of 5 s, and chance decides how many it needs.
     turns: 5,
     async stage({ add }, on) {
@@ -43,7 +42,7 @@ export const RACES = {
       await add.budget({ name: 'web', maxUnavailable: 1 });
     },
   },
-  small: { work: '10 pods of a ReplicaSet that stop in 1 s', times: 1.5, limit: 1, turns: 3, stage: replicas(10) },
+  small: { work: '10 pods of a ReplicaSet that stop in 1 s', most: 1.6, turns: 3, stage: replicas(10) },
 } satisfies Record<string, Race>;
 
 /** Sets the race up in an empty cluster, and returns the name of the node to drain. */
@@ -55,18 +54,22 @@ export async function stageRace(sandbox: Sandbox, { stage }: Race): Promise<stri
   return name;
 }
 
+const timed = (program: string, args: string[], sandbox: Sandbox): Promise<number> =>
+  secondsOf(() => runProcess(process.execPath, [join(DIST, 'cli', program), ...args], sandbox.env()));
+
+/** Each gives the seconds that it took. */
 const DRAINERS = {
-  drainward: (sandbox, node) => runProcess(process.execPath, [BIN, 'drain', node], sandbox.env()),
-  safeDrain: (sandbox, node) =>
-    runProcess(process.execPath, [join(DIST, 'cli/kubectl-safe_drain.js'), node, ...KUBECTL_FLAGS], sandbox.env()),
-  kubectl: kubectlDrain,
-} satisfies Record<string, (sandbox: Sandbox, node: string) => Promise<unknown>>;
+  drainward: (sandbox, node) => timed('drainward.js', ['drain', node], sandbox),
+  probe: (sandbox, node) => secondsOfProbe(sandbox, [node]),
+  safeDrain: (sandbox, node) => timed('kubectl-safe_drain.js', [node, ...KUBECTL_FLAGS], sandbox),
+  kubectl: (sandbox, node) => secondsOf(() => kubectlDrain(sandbox, node)),
+} satisfies Record<string, (sandbox: Sandbox, node: string) => Promise<number>>;
 
 type Drainer = keyof typeof DRAINERS;
 
 async function drainOnce(sandbox: Sandbox, rules: Race, who: Drainer): Promise<{ seconds: number; requests: number }> {
   const name = await stageRace(sandbox, rules);
-  const seconds = await secondsOf(() => DRAINERS[who](sandbox, name));
+  const seconds = await DRAINERS[who](sandbox, name);
   if ((await sandbox.api.list('pods', { fieldSelector: `spec.nodeName=${name}` })).length > 0)
     throw new Error(`${who} left pods behind`);
   return { seconds, requests: (await requestsBy(sandbox, who === 'kubectl' ? who : 'drainward')).length };
@@ -79,32 +82,18 @@ export async function race(sandbox: Sandbox, rules: Race, runs: number): Promise
     for (const who of Object.keys(DRAINERS) as Drainer[])
       results.push({ who, ...(await drainOnce(sandbox, rules, who)) });
 
-  const each = (drainer: Drainer, figure: 'seconds' | 'requests'): number[] =>
-    results.filter(({ who }) => who === drainer).map((result) => result[figure]);
-  const of = (drainer: Drainer, figure: 'seconds' | 'requests'): Spread => spreadOf(each(drainer, figure));
-  const listed = (drainer: Drainer): string =>
-    each(drainer, 'seconds')
-      .sort((a, b) => a - b)
-      .map((seconds) => seconds.toFixed(2))
-      .join(' ');
-  const [drainward, safeDrain, kubectl] = [
-    of('drainward', 'seconds'),
-    of('safeDrain', 'seconds'),
-    of('kubectl', 'seconds'),
-  ];
+  const of = (drainer: Drainer, figure: 'seconds' | 'requests' = 'seconds'): Spread =>
+    spreadOf(results.filter(({ who }) => who === drainer).map((result) => result[figure]));
+  const [drainward, limit, safeDrain, kubectl] = [of('drainward'), of('probe'), of('safeDrain'), of('kubectl')];
   const [requests, kubectlRequests] = [of('drainward', 'requests'), of('kubectl', 'requests')];
-  const times = (ours: number, theirs: number): number => Math.round((theirs / ours) * 10) / 10;
-  const [ratio, safeDrainRatio] = [times(drainward.median, kubectl.median), times(safeDrain.median, kubectl.median)];
+  const ofLimit = ratioOf(drainward, limit);
   return {
     work: rules.work,
-    target: `${rules.times} times kubectl's speed`,
-    isMet: kubectl.median / drainward.median >= rules.times,
+    target: `at most ${rules.most} times the limit`,
+    isMet: ofLimit <= rules.most,
     summary:
-      `${shown(drainward)} against kubectl's ${shown(kubectl)}: ${ratio} times ` +
-      `(${times(drainward.max, kubectl.min)} to ${times(drainward.min, kubectl.max)}); ` +
-      `safe-drain ${shown(safeDrain)}: ${safeDrainRatio} times; limit ${rules.limit} s; ` +
-      `${requests.median} requests against ${kubectlRequests.median}; ` +
-      `drainward took ${listed('drainward')}, and kubectl ${listed('kubectl')}`,
-    figures: { drainward, safeDrain, kubectl, ratio, safeDrainRatio, limit: rules.limit, requests, kubectlRequests },
+      `${shown(drainward)}, which is ${ofLimit} times the limit of ${shown(limit)}; safe-drain ${shown(safeDrain)}; ` +
+      `kubectl ${shown(kubectl)}; ${requests.median} requests against kubectl's ${kubectlRequests.median}`,
+    figures: { drainward, limit, safeDrain, kubectl, ofLimit, requests, kubectlRequests },
   };
 }

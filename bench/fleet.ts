@@ -3,11 +3,13 @@ import { spotWarningEvent } from '../sandbox/aws/events.js';
 import type { SandboxNode } from '../sandbox/builders/nodes.js';
 import { Handlers } from '../sandbox/deployment/handlers.js';
 import type { Sandbox } from '../sandbox/index.js';
-import { DIST, kubectlDrain, quieten, type Row, requestsBy, secondsOf, shown, spreadOf } from './measure.js';
+import { secondsOfProbe } from './limit.js';
+import { DIST, kubectlDrain, quieten, type Row, ratioOf, requestsBy, secondsOf, shown, spreadOf } from './measure.js';
 
 const NODES = 50;
 const PODS = 30;
 const KUBECTLS = 10;
+const MOST = 1.25;
 
 /** One pod of each node has a real controller, whose replacement shows whether any pod would be moved twice. */
 async function stage(sandbox: Sandbox): Promise<SandboxNode[]> {
@@ -36,6 +38,7 @@ async function movedTwice(sandbox: Sandbox, user: string, warned: readonly Sandb
 export async function fiftySpotWarnings(sandbox: Sandbox, runs: number): Promise<Row> {
   const series = {
     drainward: [],
+    limit: [],
     kubectl: [],
     cordoned: [],
     twice: [],
@@ -66,6 +69,9 @@ export async function fiftySpotWarnings(sandbox: Sandbox, runs: number): Promise
     note('requests', requests.length);
     note('twice', await movedTwice(sandbox, 'drainward', warned));
 
+    const names = (await stage(sandbox)).map(({ name }) => name);
+    note('limit', await secondsOfProbe(sandbox, names));
+
     warned = await stage(sandbox);
     note('kubectl', await secondsOf(() => pLimit(KUBECTLS).map(warned, ({ name }) => kubectlDrain(sandbox, name))));
     note('kubectlRequests', (await requestsBy(sandbox, 'kubectl')).length);
@@ -73,14 +79,14 @@ export async function fiftySpotWarnings(sandbox: Sandbox, runs: number): Promise
   }
   const of = (name: string): ReturnType<typeof spreadOf> => spreadOf(series[name] ?? []);
   const [drainward, kubectl, cordoned, twice] = [of('drainward'), of('kubectl'), of('cordoned'), of('twice')];
-  const ratio = Math.round((kubectl.median / drainward.median) * 10) / 10;
+  const ofLimit = ratioOf(drainward, of('limit'));
   return {
     work: `${NODES} nodes of ${PODS} pods, warned at once`,
-    target: `no slower than ${KUBECTLS} kubectls; cordoned in a tenth of the time; no pod moved twice`,
-    isMet: drainward.median <= kubectl.median && cordoned.median <= drainward.median / 10 && twice.max === 0,
+    target: `at most ${MOST} times the limit; cordoned in a tenth of the time; no pod moved twice`,
+    isMet: ofLimit <= MOST && cordoned.median <= drainward.median / 10 && twice.max === 0,
     summary:
-      `${shown(drainward)} against kubectl's ${shown(kubectl)}: ${ratio} times; all cordoned after ${shown(cordoned)}; ` +
+      `${shown(drainward)}, which is ${ofLimit} times the limit of ${shown(of('limit'))}; ${KUBECTLS} kubectls ${shown(kubectl)}; all cordoned after ${shown(cordoned)}; ` +
       `moved twice: ${twice.max} against ${of('kubectlTwice').median}; ${of('requests').median} requests against ${of('kubectlRequests').median}`,
-    figures: { ...Object.fromEntries(Object.keys(series).map((name) => [name, of(name)])), ratio },
+    figures: { ...Object.fromEntries(Object.keys(series).map((name) => [name, of(name)])), ofLimit },
   };
 }

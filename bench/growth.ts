@@ -8,7 +8,7 @@ import type { Sandbox } from '../sandbox/index.js';
 import { nodeEntry } from './generated/nodes.js';
 import { type Host, hostOf } from './generated/shape.js';
 import { deploymentWorkload, podEntry } from './generated/workloads.js';
-import { DIST, quieten, type Row, repeated, type Spread, shown, spreadOf } from './measure.js';
+import { DIST, quieten, type Row, ratioOf, repeated, type Spread, shown, spreadOf } from './measure.js';
 
 /** How much the handlers read from the API server during `work`. It is counted unzipped, so that gzip hides no growth. */
 async function kilobytesRead(sandbox: Sandbox, work: (handlers: Handlers) => Promise<unknown>): Promise<number> {
@@ -31,7 +31,7 @@ async function kilobytesRead(sandbox: Sandbox, work: (handlers: Handlers) => Pro
 
 function growthRow(work: string, [small, large]: readonly Spread[], sizes: string): Row {
   if (!small || !large) throw new Error('A growth needs two sizes');
-  const growth = Math.round((large.median / small.median) * 100) / 100;
+  const growth = ratioOf(large, small);
   return {
     work,
     target: 'under twice the bytes read',

@@ -11,6 +11,7 @@ const NODES = 5000;
 const SIZE = '5,000 nodes and 150,000 pods';
 const MEMORY_MB = 512;
 const SWEEP_TIMEOUT = 55;
+const URGENT_WITHIN = 10;
 const CHECK_SECONDS = 54;
 const CHECK_MB = 400;
 const WARNINGS = 500;
@@ -48,7 +49,7 @@ async function sweepOnce(cluster: GeneratedCluster, memoryMb: number): Promise<R
     const start = Date.now();
     let toldAt = Number.POSITIVE_INFINITY;
     aws.onPutEvent((event) => {
-      if (JSON.stringify(event).includes(dead.instanceId)) toldAt = Date.now();
+      if (JSON.stringify(event).includes(dead.instanceId)) toldAt = Math.min(toldAt, Date.now());
     });
     let problems = 0;
     const seconds = await secondsOf(async () => {
@@ -92,9 +93,10 @@ export async function largeSweeps(runs: number): Promise<Row[]> {
     const wanted = isGuarded ? 0 : CANDIDATES * DAEMONS_PER_NODE;
     return {
       work: `${isGuarded ? 'a sweep' : 'the first sweep'} of ${SIZE}, with the processor time of a ${memoryMb} MB function`,
-      target: `within ${SWEEP_TIMEOUT} s and ${MEMORY_MB} MB, with its finding on the bus; the candidates' pods guarded first`,
+      target: `within ${SWEEP_TIMEOUT} s and ${MEMORY_MB} MB, with its finding on the bus within ${URGENT_WITHIN} s; the candidates' pods guarded first`,
       isMet:
-        Math.max(seconds.max, told.max) < SWEEP_TIMEOUT &&
+        seconds.max < SWEEP_TIMEOUT &&
+        told.max <= URGENT_WITHIN &&
         megabytes.max < MEMORY_MB &&
         problems.max === 0 &&
         first.min === wanted,

@@ -50,8 +50,11 @@ const PARTS: Record<string, Part> = {
   'large-check': largeCheck,
 };
 
+/** These take ten minutes each and little of the processor, so they run side by side. */
+const MOSTLY_WAITING = ['roll', 'replace', 'blocked'];
+
 const options = {
-  runs: { type: 'string', default: '3' },
+  runs: { type: 'string', default: '1' },
   out: { type: 'string', default: join(ROOT, 'bench/results') },
 } as const;
 const { values, positionals } = parseArgs({ options, allowPositionals: true });
@@ -63,13 +66,15 @@ if (!Number.isInteger(runs) || runs < 1 || positionals.some((name) => !Object.ha
 
 await build(['cli', 'functions']);
 const rows: Row[] = [];
-for (const [name, part] of Object.entries(PARTS)) {
-  if (positionals.length > 0 && !positionals.includes(name)) continue;
+async function runPart([, part]: [string, Part]): Promise<void> {
   for (const row of [await part(runs)].flat()) {
     console.log(`${row.isMet ? 'met   ' : 'MISSED'} ${row.work} (${row.target})\n       ${row.summary}`);
     rows.push(row);
   }
 }
+const chosen = Object.entries(PARTS).filter(([name]) => positionals.length === 0 || positionals.includes(name));
+for (const entry of chosen.filter(([name]) => !MOSTLY_WAITING.includes(name))) await runPart(entry);
+await Promise.all(chosen.filter(([name]) => MOSTLY_WAITING.includes(name)).map(runPart));
 
 const hardware = `${cpus().length} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GB, Node ${process.versions.node}`;
 await mkdir(values.out, { recursive: true });

@@ -34,6 +34,10 @@ export function spreadOf(values: readonly number[]): Spread {
   return { median, min: sorted[0] ?? 0, max: sorted.at(-1) ?? 0 };
 }
 
+export function ratioOf(one: Spread, other: Spread): number {
+  return Math.round((one.median / other.median) * 100) / 100;
+}
+
 export function shown({ median, min, max }: Spread, unit = ' s'): string {
   const digits = max >= 100 || unit !== ' s' ? 0 : 2;
   return `${median.toFixed(digits)}${unit} (${min.toFixed(digits)} to ${max.toFixed(digits)})`;

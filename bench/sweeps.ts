@@ -9,6 +9,7 @@ import {
   DIST,
   quieten,
   type Row,
+  ratioOf,
   repeated,
   requestsBy,
   type Spread,
@@ -119,7 +120,7 @@ export async function sweeps(sandbox: Sandbox, runs: number): Promise<Row[]> {
   const podBytes = JSON.stringify(
     (await sandbox.api.request<{ items: unknown[] }>('GET', '/api/v1/pods?limit=1')).items[0],
   ).length;
-  const growth = Math.round((large.seconds.median / small.seconds.median) * 10) / 10;
+  const growth = ratioOf(large.seconds, small.seconds);
   const total = first.guarded.reduce((sum, count) => sum + count, 0);
   return [
     {

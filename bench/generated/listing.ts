@@ -1,3 +1,4 @@
+import { hasCondition, type Node } from '../../sandbox/api/objects.js';
 import { type Collection, type Entry, type Fields, keyOf, positionOf, type Stored } from './store.js';
 
 export const FIRST_VERSION = '1';
@@ -58,6 +59,7 @@ export function listPage(from: Collection, { namespace, query, accept, version }
 }
 
 function tableOf({ kind }: Collection, items: readonly Stored[]): object {
+  if (kind === 'Node') return nodeTable(items as unknown as Node[]);
   if (kind !== 'VolumeAttachment') throw new Error(`The generated server has no table for a ${kind}`);
   return {
     columnDefinitions: ['Name', 'Attacher', 'PV', 'Node', 'Attached', 'Age'].map((name) => ({ name })),
@@ -65,5 +67,21 @@ function tableOf({ kind }: Collection, items: readonly Stored[]): object {
       const { persistentVolumeName } = spec.source as Fields;
       return { cells: [metadata.name, spec.attacher, persistentVolumeName, spec.nodeName, true, '1y'], object: null };
     }),
+  };
+}
+
+function nodeTable(nodes: readonly Node[]): object {
+  const columns = 'Name Status Roles Age Version Internal-IP External-IP OS-Image Kernel-Version Container-Runtime';
+  const cellsOf = (node: Node): unknown[] => {
+    const { kubeletVersion, osImage, kernelVersion, containerRuntimeVersion } = node.status?.nodeInfo ?? {};
+    const state =
+      (hasCondition(node, 'Ready') ? 'Ready' : 'NotReady') + (node.spec?.unschedulable ? ',SchedulingDisabled' : '');
+    const address = node.status?.addresses?.find(({ type }) => type === 'InternalIP')?.address;
+    const versions = [osImage, kernelVersion, containerRuntimeVersion];
+    return [node.metadata.name, state, 'worker', '1y', kubeletVersion, address, '<none>', ...versions];
+  };
+  return {
+    columnDefinitions: columns.split(' ').map((name) => ({ name })),
+    rows: nodes.map((node) => ({ cells: cellsOf(node), object: null })),
   };
 }

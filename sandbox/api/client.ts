@@ -51,8 +51,11 @@ const REQUEST_TIMEOUT_MS = 60_000;
 export class Api {
   private readonly agent: Agent;
 
-  constructor(private readonly access: { server: string; ca: string; token: string }) {
-    this.agent = apiServerAgent({ ca: access.ca, maxSockets: 16 });
+  constructor(
+    private readonly access: { server: string; ca: string; token: string },
+    maxSockets = 16,
+  ) {
+    this.agent = apiServerAgent({ ca: access.ca, maxSockets });
   }
 
   get<R extends Resource>(resource: R, key: string): Promise<ObjectOf<R>> {
@@ -116,10 +119,10 @@ export class Api {
   /** Delivers the changes after a version, until the server or the signal ends the stream. */
   async watch<R extends Resource>(
     resource: R,
-    { resourceVersion, signal }: { resourceVersion: string; signal: AbortSignal },
+    { signal, ...query }: { resourceVersion: string; fieldSelector?: string; signal: AbortSignal },
     onEvent: (event: WatchEvent<ObjectOf<R>>) => void,
   ): Promise<void> {
-    const path = `${collectionPath(resource)}?watch=true&resourceVersion=${resourceVersion}`;
+    const path = `${collectionPath(resource)}?watch=true&${new URLSearchParams(query)}`;
     const response = await this.open(path, { signal, ca: this.access.ca, agent: false });
     if (response.statusCode !== 200) throw new ApiError(response.statusCode ?? 0, await text(response));
     let unfinished = '';
