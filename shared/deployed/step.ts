@@ -1,7 +1,6 @@
 import * as z from 'zod';
 import { seriesOf } from '../aws/executions.js';
-import { isOpen, recordedCauses } from '../decide/facts/causes.js';
-import { standingCordon } from '../decide/facts/nodes.js';
+import { isBeingDrained } from '../decide/facts/causes.js';
 import { taskPolicyOf } from '../decide/index.js';
 import { digest } from '../deployed-names.js';
 import { cordonSiblingsFirst } from '../dispatch/siblings.js';
@@ -106,7 +105,7 @@ async function work(ports: FunctionPorts, payload: unknown, until: number): Prom
 async function isCrowded(ports: FunctionPorts, observer: Observer): Promise<boolean> {
   // A failure can be ignored here, because the runner reads the Nodes too and handles it.
   await within(CROWD_KNOWN_WITHIN, observer.nodes.load()).catch(() => {});
-  const busy = observer.nodes.items.filter((node) => standingCordon(node) && recordedCauses(node).some(isOpen)).length;
+  const busy = observer.nodes.items.filter(isBeingDrained).length;
   return busy >= SMALLEST_QUOTA / 2 && busy >= ((await ports.concurrency()) ?? Number.POSITIVE_INFINITY) / 2;
 }
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { budgetsOf } from '../decide/facts/budgets.js';
-import { isOpen, recordedCauses } from '../decide/facts/causes.js';
+import { isBeingDrained, isOpen, recordedCauses } from '../decide/facts/causes.js';
 import { hasNewerRecord, mayWrite } from '../decide/facts/pause.js';
 import { podObject } from '../decide/facts/pods.js';
 import { holdsOnSkipping, isDue, type Remediation } from '../decide/index.js';
@@ -90,6 +90,7 @@ export class Accountant {
     const id = this.account?.id ?? idOf(task, snapshot);
     if (!id) return;
     const cordonedAt = node?.record?.cordon?.at;
+    this.writer.others = snapshot.nodes.filter((other) => other.uid !== node?.uid && isBeingDrained(other)).length;
     this.account ??= {
       version: 1,
       id,

@@ -26,6 +26,8 @@ import {
 const MOST_AT_ONCE = 4;
 /** A look waits for this long a lull in the removals, so that it takes nothing from a burst. */
 const LULL = 300;
+/** A busy server answers the requests of one burst far apart, so the lull must be as long as the last answer took. */
+const LONGEST_LULL = 3 * SECOND;
 /** After a look, the next waits this many times as long as that one took. */
 const REST = 10;
 const LAST_LOOK_WITHIN = 3 * SECOND;
@@ -48,6 +50,7 @@ export class Witness {
   private looking: Promise<void> = Promise.resolve();
   private timer: NodeJS.Timeout | undefined;
   private restsUntil = 0;
+  private askedAt = 0;
 
   constructor(
     private readonly ports: Ports,
@@ -61,6 +64,7 @@ export class Witness {
 
   /** Call it before the pod is asked to leave, because a Service forgets its pod once that has gone. */
   expect({ namespace }: Pod): void {
+    this.askedAt = Date.now();
     if (!this.members.has(namespace)) void this.readMembers(namespace);
   }
 
@@ -69,7 +73,8 @@ export class Witness {
     this.removals.set(removal.pod.uid, removal);
     this.unjudged.push(removal);
     clearTimeout(this.timer);
-    this.timer = setTimeout(() => this.lookSoon(), Math.max(LULL, this.restsUntil - Date.now())).unref();
+    const lull = Math.max(LULL, Math.min(LONGEST_LULL, Date.now() - this.askedAt));
+    this.timer = setTimeout(() => this.lookSoon(), Math.max(lull, this.restsUntil - Date.now())).unref();
   }
 
   /** Judges what is left, and follows up the costs that were still going on. `isEmpty` says that the pods have gone. */

@@ -17,15 +17,23 @@ const FIRST_AFTER = SECOND / 4;
 /** A request waits at most this long for its costs to be stored. After one slow write, no request waits. */
 const NOTE_WITHIN = SECOND / 4;
 const CLOSE_WITHIN = 2 * SECOND;
+/** Writes that race are started again by the server, so a planned one is put off by up to this for each other drain. */
+const SPREAD_FOR_EACH = SECOND / 5;
+const WIDEST_SPREAD = 10 * SECOND;
+/** After a write, the next that is planned waits this many times as long as that one took. */
+const REST = 10;
+const LONGEST_REST = 30 * SECOND;
 
 /** Stores one runner's part of an account. Nothing that goes wrong here holds up a drain. */
 export class HistoryWriter {
+  /** How many other nodes are being drained, whose runners write the same ConfigMap. */
+  others = 0;
   private readonly name = randomUUID().slice(0, 8);
   private writing: Promise<void> = Promise.resolve();
   private queued: Promise<void> | undefined;
   private timer: NodeJS.Timeout | undefined;
   private isStarted = false;
-  private hasWritten = false;
+  private pause = FIRST_AFTER;
   private isSlow = false;
   private isDenied = false;
   private hasWarned = false;
@@ -46,7 +54,8 @@ export class HistoryWriter {
 
   soon(): void {
     if (!this.isStarted) return;
-    this.timer ??= setTimeout(() => void this.write(), this.hasWritten ? COLLECT_FOR : FIRST_AFTER).unref();
+    const spread = Math.random() * Math.min(WIDEST_SPREAD, this.others * SPREAD_FOR_EACH);
+    this.timer ??= setTimeout(() => void this.write(), this.pause + spread).unref();
   }
 
   async now(): Promise<void> {
@@ -100,14 +109,16 @@ export class HistoryWriter {
   private write(): Promise<void> {
     this.queued ??= this.inTurn(async () => {
       this.queued = undefined;
+      const startedAt = Date.now();
       await historyStoreOf(this.ports.kube).save({ part: () => this.part() });
+      this.pause = Math.max(COLLECT_FOR, Math.min(LONGEST_REST, REST * (Date.now() - startedAt)));
     }).catch((error: unknown) => this.warn(error));
     return this.queued;
   }
 
   private inTurn(work: () => Promise<void>): Promise<void> {
     this.stop();
-    this.hasWritten = true;
+    this.pause = Math.max(this.pause, COLLECT_FOR);
     const turn = this.writing
       .then(() => (this.isDenied ? undefined : work()))
       .catch((error: unknown) => {

@@ -1,5 +1,6 @@
 import type { Node } from '../../model/cluster.js';
 import type { Cause, CauseKind } from '../../model/record.js';
+import { standingCordon } from './nodes.js';
 
 export function isOpen(cause: Cause): boolean {
   return cause.state === 'open';
@@ -71,4 +72,8 @@ export function isDrainedByHand(node: Node): boolean {
 
 export function isStuckMachine({ kind }: Cause): boolean {
   return kind === 'stuck-machine';
+}
+
+export function isBeingDrained(node: Node): boolean {
+  return standingCordon(node) !== undefined && recordedCauses(node).some(isOpen);
 }
