@@ -21,6 +21,7 @@ import {
 } from '../decide/index.js';
 import { messageOf } from '../errors.js';
 import { groupBy } from '../group.js';
+import { listReadiness } from '../kubernetes/unready.js';
 import type { Explained } from '../model/blocker.js';
 import { machineOf, NO_CONTENTS, type Snapshot } from '../model/decision.js';
 import { CAUSE_KINDS, type Cause } from '../model/record.js';
@@ -28,7 +29,7 @@ import { referenceIfDeleting, referenceTo } from '../model/task.js';
 import { type Hint, LISTED } from '../model/trigger.js';
 import { noteHiddenInstances } from '../observe/hidden-instances.js';
 import { findInvalidMachines } from '../observe/invalid-machines.js';
-import { decidingAfresh, type Observer } from '../observe/observer.js';
+import { decidingAfresh, type Observer, observing } from '../observe/observer.js';
 import type { Ports } from '../observe/ports.js';
 import { proofOf } from '../observe/pure/proof.js';
 import { withStorage } from '../observe/storage.js';
@@ -42,9 +43,13 @@ import { readScheduled, type Scheduled } from './maintenance.js';
 
 /** A Machine webhook that hangs must not keep the sweep from the rest of its work. */
 const WEBHOOK_WAIT = 10 * SECOND;
+/** A cluster with no more Nodes than this is scanned whole so soon that nothing need go first. */
+export const SCANNED_SOON = 100;
+/** Each of them costs a request. The others wait for the whole scan. */
+const MOST_URGENT = 50;
 
 export interface Scan {
-  readonly scheduled: readonly Scheduled[];
+  readonly scheduled: Scheduled[];
   readonly hints: Hint[];
   /** The work that is only reported. Intake says what it would have done about each. */
   readonly heldBack: Hint[];
@@ -56,11 +61,47 @@ export interface Scan {
   readonly ages: number[];
 }
 
+const emptyScan = (): Scan => ({
+  scheduled: [],
+  hints: [],
+  heldBack: [],
+  findings: [],
+  notes: [],
+  problems: [],
+  ages: [],
+});
+
+/**
+ * Finds a large cluster's dead instances, whose pods and volumes would otherwise wait for the whole scan. It reads
+ * little more than the Nodes that are not Ready. Intake judges each hint again, so a partial view does no harm.
+ */
+export async function scanUrgent(ports: Ports): Promise<Hint[]> {
+  const all = await listReadiness(ports.kube);
+  const names = all.flatMap(({ name, isReady }) => (isReady ? [] : name));
+  if (all.length <= SCANNED_SOON || names.length === 0) return [];
+  return observing(ports, async (observer) => {
+    observer.focusOn(names.slice(0, MOST_URGENT), { includesCordoned: false });
+    await observer.load({ withMachines: false });
+    const [base, result] = [observer.snapshot(), emptyScan()];
+    const ids = base.nodes.flatMap(({ instanceId }) => instanceId ?? []);
+    const instances = await (await ports.aws.ec2()).byIds(ids, ports.signal);
+    const fleet: Fleet = { instances, memberships: new Map(), waiting: new Set(), problems: [] };
+    for (const node of base.nodes.filter(({ instanceId = '' }) => instances.has(instanceId)))
+      inspect(
+        { node },
+        withFleet({ ...base, node, instanceId: node.instanceId }, { node }, fleet),
+        fleet,
+        result,
+        false,
+      );
+    return result.hints.filter(({ cause }) => cause === 'dead-instance');
+  });
+}
+
 /** Finds the work that sends no event, or whose event was lost. It changes no node, and asks in bulk. */
 export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
   await observer.load({ withMachines: true });
-  const scheduled: Scheduled[] = [];
-  const result: Scan = { scheduled, hints: [], heldBack: [], findings: [], notes: [], problems: [], ages: [] };
+  const result = emptyScan();
   const subjects = observer.subjects();
   const fleet: Fleet = { memberships: new Map(), waiting: new Set(), problems: result.problems };
   const unchecked =
@@ -80,8 +121,8 @@ export async function scan(ports: Ports, observer: Observer): Promise<Scan> {
     readFleet(ports, observer, subjects, fleet).catch(unchecked('instances and hooks')),
   ]);
   result.findings.push(...awsMachines, ...extras);
-  scheduled.push(...(listed ?? []));
-  const events = groupBy(scheduled, ({ node }) => node.uid);
+  result.scheduled.push(...listed);
+  const events = groupBy(listed, ({ node }) => node.uid);
 
   const { instances, unread } = fleet;
   if (instances) {

@@ -1,6 +1,9 @@
 import pLimit from 'p-limit';
 import { expect, it } from 'vitest';
+import { Handlers } from '../../sandbox/deployment/handlers.js';
 import { crashAt } from '../../sandbox/faults/index.js';
+import { SCANNED_SOON } from '../../shared/sweep/scan.js';
+import { DIST } from '../support/cli.js';
 import { inProcess, startProxies } from '../support/runner.js';
 import { names, useSandbox } from '../support/sandbox.js';
 
@@ -77,4 +80,20 @@ it('starts afresh from a position that is spoilt, and loses nothing when it is s
   expect(await isGuarded('marked')).toBe(false);
   await sweep();
   expect(await isGuarded('marked')).toBe(true);
+});
+
+it('tells of a dead instance before it reads a large cluster whole, and tells only once', async () => {
+  const [dead, silent] = await nodes.addMany(SCANNED_SOON + 1);
+  await sandbox.kubelets.setHealth(silent.name, 'silent');
+  await sandbox.kubelets.setHealth(dead.name, 'silent');
+  sandbox.aws.setState(dead.instanceId, 'terminated');
+  const handlers = new Handlers(sandbox, DIST);
+  const told = [];
+  sandbox.aws.onPutEvent(({ detail }) => told.push({ ...detail, at: Date.now() }));
+  const report = await handlers.sweep.invoke({}).finally(() => handlers.stop());
+
+  expect(told).toMatchObject([{ cause: 'dead-instance', instanceId: dead.instanceId }]);
+  expect(report.changes).toEqual([`told intake of dead-instance on ${dead.name}`]);
+  const whole = (await sandbox.audit.read()).find(({ uri }) => uri === '/api/v1/nodes?limit=250');
+  expect(told[0].at).toBeLessThan(whole.receivedAt);
 });
