@@ -1,23 +1,16 @@
 import { describe, expect, it } from 'vitest';
 import { GUIDES } from '../demo/guides/index.js';
-import { isAtLeast } from '../sandbox/programs/versions.js';
 import { ROOT } from '../scripts/bundles.js';
 import { comparable } from '../scripts/examples/compare.js';
 import { playGuides } from '../scripts/examples/run.js';
 // The commands keep their real timings here, but the simulated kubelets are quick.
 import './support/timings.js';
 
-/** The pages show what `install` and `doctor` print on a release that has admission policies. */
-const readsDifferently = (text) => !isAtLeast(30) && text.includes('create ValidatingAdmissionPolicy');
-const commandsAndStatuses = (text) => text.match(/^(\$ .*|\[exit status \d+\])$/gm).join('\n');
-
-it('prints what the guides and the README show', async () => {
+it('prints what the manual shows', async () => {
   const played = await playGuides(ROOT);
-  expect(played).toHaveLength(GUIDES.length + 1);
+  expect(played).toHaveLength(GUIDES.length);
   for (const { page, written, fresh } of played) {
-    const [shown, printed] = comparable(written, fresh).map((text) =>
-      readsDifferently(written) ? commandsAndStatuses(text) : text,
-    );
+    const [shown, printed] = comparable(written, fresh);
     expect.soft(printed, `${page} is out of date. Run npm run examples`).toBe(shown);
   }
 }, 300_000);

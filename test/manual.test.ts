@@ -5,7 +5,7 @@ import { renderReport } from '../cli/output/report.js';
 import { buildProgram } from '../cli/program.js';
 import { GUIDES } from '../demo/guides/index.js';
 import { ROOT } from '../scripts/bundles.js';
-import { CLUSTER_KEYS } from '../shared/config/clusters.js';
+import { CLUSTER_KEYS, parseClusters } from '../shared/config/clusters.js';
 import { configSchema, parseConfig } from '../shared/config/schema.js';
 import { parseYaml } from '../shared/input/document.js';
 import { CAUSE_KINDS } from '../shared/model/record.js';
@@ -63,12 +63,12 @@ describe('the manual', () => {
   });
 
   it('lists every metric', () => {
-    expect(rows(section('docs/deploying.md', 'Metrics')).map(([name]) => name)).toEqual(Object.values(METRICS));
+    expect(section('docs/formats.md', 'Metrics').match(/(?<=`)[A-Z]\w+/g)).toEqual(Object.values(METRICS));
   });
 
   it('has every cause and permission', () => {
     expect(
-      rows(read('docs/causes.md'))
+      rows(section('docs/drains.md', 'Causes'))
         .map(([kind]) => kind)
         .sort(),
     ).toEqual(CAUSE_KINDS.toSorted());
@@ -108,7 +108,7 @@ describe('the manual', () => {
 
   it('links only to files and headings that exist, and to every page', () => {
     expect(brokenLinks()).toEqual([]);
-    expect(['docs/limits.md#no-such-heading', 'docs/no-such-page.md'].filter((to) => leadsSomewhere(to))).toEqual([]);
+    expect(['docs/safety.md#no-such-heading', 'docs/no-such-page.md'].filter((to) => leadsSomewhere(to))).toEqual([]);
     const linked = new Set(['README.md', ...linksIn().map(({ to }) => to.split('#')[0])]);
     expect(pagesIn().filter((page) => !linked.has(page))).toEqual([]);
   });
@@ -118,7 +118,16 @@ describe('the manual', () => {
       pagesIn()
         .filter((page) => /^```(console|text)$/m.test(read(page)))
         .sort(),
-    ).toEqual(['README.md', ...GUIDES.map(({ page }) => page)].sort());
+    ).toEqual(GUIDES.map(({ page }) => page).sort());
+  });
+
+  it('shows only configurations that can be used', async () => {
+    const samples = pagesIn().flatMap((page) => read(page).match(/(?<=^```yaml\n).*?(?=^```$)/gms) ?? []);
+    expect(samples).toHaveLength(3);
+    for (const sample of samples) {
+      const value = await parseYaml(sample, 'the manual');
+      expect(() => (value.clusters ? parseClusters(value, 'the manual') : parseConfig(value))).not.toThrow();
+    }
   });
 
   it('gives only commands and options that exist, even where it does not run them', () => {
@@ -131,7 +140,7 @@ describe('the manual', () => {
       const command = program.commands.find((each) => each.name() === name);
       return command && used.every((flag) => [...flags(command), ...flags(program)].includes(flag));
     };
-    expect(lines.length).toBeGreaterThan(30);
+    expect(lines.length).toBeGreaterThan(10);
     expect(lines.filter((line) => !isKnown(line))).toEqual([]);
   });
 });

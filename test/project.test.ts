@@ -44,9 +44,9 @@ describe('imports', () => {
     expect(edges.filter(({ to }) => !allowed.test(to))).toEqual([]);
   });
 
-  /** The folders that the first column of a table in the architecture page names, row by row. */
+  /** The folders that the first column of a table in CONTRIBUTING.md names, row by row. */
   function rowsOf(heading) {
-    const [, table] = read('docs/architecture.md').split(`| ${heading} |`);
+    const [, table] = read('CONTRIBUTING.md').split(`| ${heading} |`);
     const rows = table.split('\n\n')[0].split('\n').slice(2);
     return rows.map((row) => [...row.split('|')[1].matchAll(/`([\w-]+)`/g)].map(([, name]) => name));
   }
@@ -54,7 +54,7 @@ describe('imports', () => {
   it.each([
     ['shared', 'Folder', Number.POSITIVE_INFINITY],
     ['shared/decide', 'In `decide/`', 0],
-  ])('within %s point one way, as the architecture page says', (root, heading, depthOfTop) => {
+  ])('within %s point one way, as CONTRIBUTING.md says', (root, heading, depthOfTop) => {
     const rows = rowsOf(heading);
     const folderOf = (file) => relative(root, dirname(file)).split('/')[0];
     const depthOf = (file) => (folderOf(file) ? rows.findIndex((names) => names.includes(folderOf(file))) : depthOfTop);

@@ -75,7 +75,7 @@ export const HELP = [
   ),
   '',
   "kubectl's options for reaching a cluster, such as --context and --as, work too.",
-  'The manual explains the differences in docs/safe-drain.md. To find it, run drainward --help.',
+  'The manual explains the differences in docs/commands.md. To find it, run drainward --help.',
 ].join('\n');
 
 /**

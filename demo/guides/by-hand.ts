@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { stageStuckMachine } from '../../sandbox/incidents/stuck-machine.js';
 import { SECOND } from '../../shared/time.js';
 import { addCart, addNode, addPair, type Staging } from './scene.js';
@@ -26,33 +25,11 @@ export const tryIt: Staging = async ({ sandbox }) => {
   return {};
 };
 
-export const drainANode: Staging = async ({ sandbox }) => {
-  const pair = ['node-1', 'node-2'] as const;
-  await Promise.all(pair.map((name) => addNode(sandbox, name)));
-  await addCart(sandbox, pair[0]);
-  await addPair(sandbox, pair, { name: 'web', namespace });
-  return {};
-};
-
-export const upgradeAPool: Staging = async ({ sandbox }) => {
-  await Promise.all(['general-1', 'general-2'].map((name) => addNode(sandbox, name, { labels: { pool: 'general' } })));
-  await addCart(sandbox, 'general-1');
-  return {};
-};
-
-/** A Spot warning has overridden a budget. It is handled late, so that the scene need not wait two minutes. */
-export const lastNight: Staging = async (terminal) => {
-  const { sandbox } = terminal;
-  const [node] = await Promise.all([addNode(sandbox, 'spot-1'), addNode(sandbox, 'spot-2')]);
-  // A grace of one second is never cut short, so the costs are the same on a slow machine.
-  await addCart(sandbox, node.name, { grace: 1 });
-  const time = new Date(Date.now() - 110 * SECOND);
-  terminal.write('spot.json', JSON.stringify(spotWarningEvent(node.instanceId, { time })));
-  await terminal.mustRun('drainward handle spot.json');
-  await sandbox.api.delete('nodes', node.name);
-  await terminal.mustRun('kubectl rollout status deployment cart -n shop');
-  // This node joins only now, so that the new pod is on the same node in every run.
-  await addNode(sandbox, 'spot-3');
+/** An Auto Scaling group whose launch template has just been changed. */
+export const pools: Staging = async ({ sandbox }) => {
+  const pool = await sandbox.pools.group({ name: 'web', size: 2, zones: ['us-east-1a'], hasHook: false });
+  await addCart(sandbox, pool.nodes[0]?.name ?? '');
+  await pool.changeTemplate();
   return {};
 };
 

@@ -1,31 +1,11 @@
 import { CLUSTER } from '../../sandbox/builders/nodes.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { Deployment, TOPIC } from './deployment.js';
-import { addCart, addNode, addPair, type Staging } from './scene.js';
+import { addCart, addNode, type Staging } from './scene.js';
 
 // The scenes of the guides in which the stack runs.
 
-const namespace = 'shop';
-
-export const protectOpenShift: Staging = async (terminal) => {
-  const { sandbox } = terminal;
-  const { add, openshift } = sandbox;
-  const names = ['worker-a', 'worker-b', 'worker-c'];
-  await Promise.all([openshift.describe(), add.namespace(namespace)]);
-  // A real instance is slow to shut down, so drainward has handed its Machine over long before that is gone.
-  const instance = { group: undefined, terminateMs: 30_000 };
-  for (const name of names) await openshift.addMachine({ node: await addNode(sandbox, name, { instance }) });
-  await Promise.all([openshift.addMco(), addPair(sandbox, names.slice(0, 2), { name: 'web', namespace })]);
-  openshift.machineController.start();
-  const deployment = new Deployment(terminal);
-  const sweep = {
-    does: 'runs the next sweep, and shows what the topic gets',
-    run: () => deployment.messageAfter((stack) => stack.tick()),
-  };
-  return { cues: { deploy: deployment.cue, sweep }, stop: () => deployment.stop() };
-};
-
-export const protectEks: Staging = async (terminal) => {
+export const deploying: Staging = async (terminal) => {
   const { sandbox } = terminal;
   const { aws, plane } = sandbox;
   const labels = { 'eks.amazonaws.com/capacityType': 'ON_DEMAND' };

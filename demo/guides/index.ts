@@ -1,5 +1,5 @@
-import { drainANode, lastNight, stuckMachine, tryIt, upgradeAPool } from './by-hand.js';
-import { paged, protectEks, protectOpenShift } from './deployed.js';
+import { pools, stuckMachine, tryIt } from './by-hand.js';
+import { deploying, paged } from './deployed.js';
 import type { Staging } from './scene.js';
 
 export interface Guide {
@@ -8,31 +8,19 @@ export interface Guide {
   readonly stage: Staging;
 }
 
-const guide = (name: string, stage: Staging, folder = 'guides'): Guide => ({
-  name,
-  page: `docs/${folder}/${name}.md`,
-  stage,
-});
-
-export const FIRST_GUIDE = guide('try-it', tryIt);
+export const FIRST_GUIDE: Guide = { name: 'readme', page: 'README.md', stage: tryIt };
 
 /**
  * The guides of one list run in turn on one sandbox. No two of them may use the same node name, because the controller
  * manager remembers nodes across a reset.
  */
 export const SERIES: readonly (readonly Guide[])[] = [
+  [FIRST_GUIDE, { name: 'paged', page: 'docs/guides/paged.md', stage: paged }],
   [
-    FIRST_GUIDE,
-    guide('drain-a-node', drainANode),
-    guide('upgrade-a-pool', upgradeAPool),
-    guide('last-night', lastNight),
-    guide('protect-eks', protectEks),
+    { name: 'pools', page: 'docs/pools.md', stage: pools },
+    { name: 'deploying', page: 'docs/deploying.md', stage: deploying },
   ],
-  [
-    guide('stuck-machine', stuckMachine, 'runbooks'),
-    guide('protect-openshift', protectOpenShift),
-    guide('paged', paged),
-  ],
+  [{ name: 'machines', page: 'docs/machines.md', stage: stuckMachine }],
 ];
 
 export const GUIDES = SERIES.flat();

@@ -33,9 +33,9 @@ export function addNode(
 }
 
 /** Adds a Deployment whose budget needs its only replica, which is a common reason for a stuck drain. */
-export async function addCart({ add }: Sandbox, on: string, { grace = 30 } = {}): Promise<void> {
+export async function addCart({ add }: Sandbox, on: string): Promise<void> {
   await add.namespace('shop');
-  await add.deployment({ name: 'cart', namespace: 'shop', on, grace });
+  await add.deployment({ name: 'cart', namespace: 'shop', on, grace: 30 });
   await add.budget({ name: 'cart', namespace: 'shop', minAvailable: 1 });
 }
 

@@ -184,7 +184,7 @@ describe('the hook is never left behind', () => {
       openshift.addMachine({ node: b, hooks: { preDrain: [THEIRS] } }),
     ]);
     expect(await cli(['sweep'])).toExitWith(0);
-    const manual = await readFile(new URL('../../docs/runbooks/machine-hook.md', import.meta.url), 'utf8');
+    const manual = await readFile(new URL('../../docs/machines.md', import.meta.url), 'utf8');
     const [, command] = /```sh\n(oc get machines.*?)```/s.exec(manual);
     const env = { PATH: process.env.PATH, ...sandbox.env('kubectl'), KUBECTL: sandbox.programs.kubectl };
     await promisify(execFile)('bash', ['-ec', `oc() { "$KUBECTL" "$@"; }\n${command}`], { env });
