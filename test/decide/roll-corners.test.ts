@@ -100,3 +100,14 @@ it('gives a DaemonSet a minute from when the node is Ready to make its pod', () 
   const lacks = (ready) => lackOfNode(turn, aNode('a', { readyChangedAt: seconds(ready) }), scene).blockers.length;
   expect([lacks(-5), lacks(-61)]).toEqual([1, 0]);
 });
+
+it("does not take a daemon's Ready from the second of the reboot for a new one, while an old one can last", () => {
+  const node = aNode('n0', { bootId: 'new' });
+  const daemon = aPod('ingress', { owner: { kind: 'DaemonSet', name: 'ingress', uid: 'ds' }, readyChangedAt: NOW });
+  const backAt = seconds(20);
+  const turn = { bootId: 'old', treatedAt: NOW + 600, backAt, before: { daemons: ['daemonset/shop/ingress'] } };
+  const lacksAt = (now) =>
+    lackOfNode(turn, node, { cluster: { now }, answers: new Map(), podsOn: new Map([['n0', [daemon]]]) }).blockers
+      .length;
+  expect([lacksAt(seconds(21)), lacksAt(seconds(22))]).toEqual([1, 0]);
+});

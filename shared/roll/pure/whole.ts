@@ -9,6 +9,9 @@ import { conditionWords } from '../../text/repair.js';
 import { SECOND } from '../../time.js';
 import type { NodeQuestion, Scene } from './scene.js';
 
+/** For a moment after a boot, a pod still shows the Ready that it had before. */
+const OLD_READY_LASTS = 2 * SECOND;
+
 /** What a turn still waits for, and what must be asked to know that. It is content if both are empty. */
 export interface Lack {
   readonly blockers: Blocker[];
@@ -108,8 +111,9 @@ function missingOn(turn: RollTurn, node: Node, scene: Scene): Missing {
 function isDaemonBack(daemon: string, turn: RollTurn, node: Node, { podsOn, cluster }: Scene): boolean {
   const pods = podsOn.get(node.name)?.filter((pod) => isDaemonSetPod(pod) && workloadOf(pod) === daemon) ?? [];
   if (pods.length === 0) return cluster.now >= Math.max(turn.backAt ?? 0, node.readyChangedAt) + DAEMON_APPEARS_WITHIN;
-  // For a moment after a boot, a pod still shows the Ready that it had before. Its times are in whole seconds.
-  const since = hasRebooted(node, turn) ? Math.floor((turn.treatedAt ?? 0) / SECOND) * SECOND : 0;
+  // A pod's times are in whole seconds, so one in the treatment's own second proves nothing while an old Ready can last.
+  const round = cluster.now < (turn.backAt ?? 0) + OLD_READY_LASTS ? Math.ceil : Math.floor;
+  const since = hasRebooted(node, turn) ? round((turn.treatedAt ?? 0) / SECOND) * SECOND : 0;
   const isNew = ({ readyChangedAt, runningSince = 0 }: Pod): boolean => Math.max(readyChangedAt, runningSince) >= since;
   return pods.some((pod) => isServing(pod) && isNew(pod));
 }
