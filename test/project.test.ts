@@ -46,14 +46,14 @@ describe('imports', () => {
 
   /** The folders that the first column of a table in CONTRIBUTING.md names, row by row. */
   function rowsOf(heading) {
-    const [, table] = read('CONTRIBUTING.md').split(`| ${heading} |`);
+    const [, table] = read('CONTRIBUTING.md').split(new RegExp(`\\| ${heading} +\\|`));
     const rows = table.split('\n\n')[0].split('\n').slice(2);
     return rows.map((row) => [...row.split('|')[1].matchAll(/`([\w-]+)`/g)].map(([, name]) => name));
   }
 
   it.each([
     ['shared', 'Folder', Number.POSITIVE_INFINITY],
-    ['shared/decide', 'In `decide/`', 0],
+    ['shared/decide', 'In `decide/`', -1],
   ])('within %s point one way, as CONTRIBUTING.md says', (root, heading, depthOfTop) => {
     const rows = rowsOf(heading);
     const folderOf = (file) => relative(root, dirname(file)).split('/')[0];

@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { healthEvent, rebalanceEvent, spotWarningEvent } from '../../sandbox/aws/events.js';
 import { crashAt } from '../../sandbox/faults/index.js';
+import { isAtLeast } from '../../sandbox/programs/versions.js';
 import { calendarTools, HOUR, iso, MINUTE, schedule } from '../support/calendar.js';
 import { blockedBy, stopAt } from '../support/cli.js';
 import { shellOf } from '../support/paste.js';
@@ -87,12 +88,14 @@ describe('a freeze', () => {
     await add.budget({ name: 'app', minAvailable: 1 });
     const run = start(['roll', ...POOL]);
     await expect.poll(() => blockedBy('budget')(run)).toBe(true);
-    expect(await cli(['freeze', '--until', '2h', '--reason', 'a sale'])).toExitWith(0);
+    expect(await cli(['freeze', '--until', '2h', '--reason', 'a sale'], { env: { USER: 'ana' } })).toExitWith(0);
     await api.delete('poddisruptionbudgets', 'app');
     await expect.poll(() => blockedBy('frozen')(run)).toBe(true);
     const { rolls, calendar } = await statusOf();
     expect([rolls[0].done, await isCordoned(pool[1])]).toEqual([1, false]);
-    expect(calendar.freezes).toMatchObject([{ reason: 'a sale', by: expect.stringContaining('on-call') }]);
+    expect(calendar.freezes).toMatchObject([
+      { reason: 'a sale', by: expect.stringContaining(isAtLeast(28) ? 'on-call' : 'ana') },
+    ]);
 
     await paste(rolls[0].blockers[0].command);
     expect(await run.done).toExitWith(0);
@@ -359,7 +362,8 @@ describe("upstream's conditions", () => {
     const { checks } = (await cli(['doctor', '--json'])).json;
     expect([await conditionsOf(node), checks.find(({ name }) => name === 'permissions')]).toMatchObject([
       [],
-      { status: 'warning', detail: expect.stringContaining('patch nodes/status') },
+      // An old release needs that right to free volumes too.
+      { status: isAtLeast(26) ? 'warning' : 'failed', detail: expect.stringContaining('patch nodes/status') },
     ]);
   });
 });

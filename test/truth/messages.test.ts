@@ -135,5 +135,6 @@ it("foretells a Job's last try and a terminated instance, and no loss of a volum
     'job/default/once lost its last try',
     'job/default/patient lost a try, and the progress of that try',
   ]);
-  await expect.poll(async () => (await api.get('jobs', 'once')).status.failed).toBe(1);
+  // An older Job controller forgets a pod that has been deleted.
+  if (isAtLeast(25)) await expect.poll(async () => (await api.get('jobs', 'once')).status.failed).toBe(1);
 });
