@@ -49,7 +49,7 @@ export async function requestRoll(
   if (request.cancel) return cancelRolls(ports, observer, request, host);
 
   const key = keyOfRoll(request);
-  const terms = termsOf(request, host, await askerOf(ports, request));
+  const terms = { ...termsOf(request, host, await askerOf(ports, request)), windows: ports.config.windows };
   const {
     roll: opened,
     refusals,

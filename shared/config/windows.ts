@@ -57,3 +57,6 @@ export const windowsSchema = z
   .array(windowSchema)
   .min(1, 'must list a window, or none ever opens. Without the key, work may begin at any time')
   .max(20);
+
+/** Windows that have been read already, as a roll stores them. */
+export const storedWindowsSchema = z.array(windowSchema.extend({ duration: z.number().positive() }).loose()).min(1);

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { storedWindowsSchema } from '../config/windows.js';
 import { askerSchema } from './asker.js';
 import type { Explained } from './blocker.js';
 import { OWNER_CALLS, ownerAddressSchema } from './owner.js';
@@ -20,6 +21,8 @@ const termsSchema = z.looseObject({
   maxUnavailable: z.string(),
   delay: z.number().optional(),
   waitForJobs: z.number().optional(),
+  /** It keeps to these when it is carried on under a configuration that has none. */
+  windows: storedWindowsSchema.optional(),
   /** It ignores the calendar. */
   now: z.boolean().optional(),
   /** The functions carry it on. */

@@ -76,6 +76,12 @@ describe('a window', () => {
     expect((await cli(['roll', ...POOL, '--dry-run'])).stdout).toContain(`from ${iso(from)} on`);
     await stopAt(start(['roll', ...POOL]), blockedBy('outside-window'));
     expect([(await statusOf()).rolls[0].beginsAt, await isCordoned(pool[0])]).toEqual([iso(from), false]);
+
+    // Whoever goes on with the roll may not have the file.
+    configure({ windows: undefined });
+    for (const flags of [[], ['--start-over']])
+      await stopAt(start(['roll', ...POOL, ...flags]), blockedBy('outside-window'));
+    expect([(await statusOf()).rolls[0].beginsAt, await isCordoned(pool[0])]).toEqual([iso(from), false]);
     expect(await cli(['roll', ...POOL, '--now'])).toExitWith(0);
     expect(await Promise.all(pool.map(isCordoned))).toEqual([true, true]);
   });

@@ -40,7 +40,9 @@ export function newRoll(
   });
   const others = chosen.filter((node) => !sharesNodes({ left: begun }, [node]));
   const inOrder = [...groupBy(others, ({ zone = '' }) => zone).values()].flat().map(waitingTurn);
-  return { version: 2, startedAt: now, updatedAt: now, terms, done: 0, left: [...begun, ...inOrder] };
+  const windows = terms.windows ?? (earlier?.isCancelled ? undefined : earlier?.terms?.windows);
+  const left = [...begun, ...inOrder];
+  return { version: 2, startedAt: now, updatedAt: now, terms: { ...terms, windows }, done: 0, left };
 }
 
 /** Lifts every stop, takes the new flags, and checks each turn against its Node instead of trusting what was stored. */
@@ -80,7 +82,11 @@ export function resumedRoll(roll: Roll, terms: Terms, nodes: readonly Node[], no
   return {
     ...roll,
     version: 2,
-    terms: { ...terms, asker: terms.asker?.reason ? terms.asker : (roll.terms?.asker ?? terms.asker) },
+    terms: {
+      ...terms,
+      windows: terms.windows ?? roll.terms?.windows,
+      asker: terms.asker?.reason ? terms.asker : (roll.terms?.asker ?? terms.asker),
+    },
     done: roll.done - lapsed.length,
     finished: finished.filter((turn) => !lapsed.includes(turn)),
     left,
@@ -123,7 +129,8 @@ export function hasLostItsCause({ terms, left, isCancelled }: Roll, nodes: reado
 }
 
 export function whyNoNextNode({ terms }: Roll, cluster: Snapshot): CalendarReason | undefined {
-  const closed = terms?.now ? undefined : whyClosed(calendarOf(cluster), cluster.now);
+  const { windows = terms?.windows, freezes } = calendarOf(cluster);
+  const closed = terms?.now ? undefined : whyClosed({ windows, freezes }, cluster.now);
   return closed && { ...closed, isOfRoll: true };
 }
 
