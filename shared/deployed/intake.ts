@@ -14,6 +14,7 @@ import type { Task } from '../model/task.js';
 import { type Observer, observing } from '../observe/observer.js';
 import { failedVerdict, Runner } from '../reconcile/runner.js';
 import { tidyAfter } from '../reconcile/tidy.js';
+import { configDigest } from '../setup/config-digest.js';
 import { SECOND } from '../time.js';
 import { backoff, sleep } from '../wait.js';
 import { announce, announceEnd, type FunctionPorts, occasionOf } from './function-ports.js';
@@ -41,7 +42,8 @@ export async function intake(ports: FunctionPorts, payload: unknown): Promise<Re
         respond(ports, observer, request, (tasks) => launchAll(ports, observer, tasks), host),
         request.action === 'doctor' && checkStack(ports),
       ]);
-      return checks ? reportOf({ checks: [...(report.checks ?? []), ...checks] }) : report;
+      if (!checks) return report;
+      return reportOf({ checks: [...(report.checks ?? []), ...checks], configDigest: configDigest(ports.config) });
     };
     return observing(ports, answer).catch(errorReport);
   }

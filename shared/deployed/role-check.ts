@@ -36,7 +36,7 @@ export async function checkRole(ports: FunctionPorts, role: Role, trial: string)
   );
   const found = [...new Set(faults.filter(Boolean))];
   const remedy =
-    'Run drainward install and cdk deploy again. If that does not help, look for a permissions boundary, a service control policy or a missing VPC endpoint.';
+    'Run drainward install, and deploy the stack again. If that does not help, look for a permissions boundary, a service control policy or a missing VPC endpoint.';
   return {
     name: `${role} function`,
     ...(found.length === 0

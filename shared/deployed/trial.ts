@@ -50,7 +50,7 @@ export async function runTrial(ports: FunctionPorts): Promise<Check[]> {
       ? ok('an execution went through step and sweep, and an event came back to intake')
       : failed(
           "the sweep's event did not reach intake",
-          "Check that the bus exists and that the stack's rules are enabled, or run cdk deploy again.",
+          "Check that the bus exists and that the stack's rules are enabled, or deploy it again.",
         );
   };
   const [own, ways] = await Promise.all([

@@ -28,6 +28,8 @@ export interface Report {
   readonly roll?: RollStatus;
   readonly history?: readonly Account[];
   readonly checks?: readonly Check[];
+  /** With a function's checks, a digest of the configuration that it was deployed with. */
+  readonly configDigest?: string;
   readonly changes?: readonly string[];
   readonly findings?: readonly (Explained | Finding)[];
   readonly notes?: readonly string[];

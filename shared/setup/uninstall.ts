@@ -74,7 +74,7 @@ async function refuseWhileHooked(ports: Ports, observer: Observer): Promise<void
   const hooked = groups.filter(({ hook }) => hook).map(({ name }) => name);
   if (hooked.length === 0) return;
   throw new Refused(
-    `The hook ${ports.config.hookName} still exists on ${hooked.join(', ')}, and nobody would complete it. Run cdk destroy, or delete the hook, first.`,
+    `The hook ${ports.config.hookName} still exists on ${hooked.join(', ')}, and nobody would complete it. Destroy the stack, or delete the hook, first.`,
   );
 }
 

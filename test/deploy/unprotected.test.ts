@@ -52,6 +52,15 @@ describe('doctor', () => {
       denied[accessKeyId.replace('drainward-sandbox-', '')]?.includes(action) ? 'deny' : undefined,
     );
 
+  it('warns of a file whose change has not been deployed', async () => {
+    deploy();
+    await nodes.addMany(2);
+    const deployment = async () => (await cli(['doctor', '--json'], { as: 'kubectl' })).json.checks.at(-1);
+    expect(await deployment()).toMatchObject({ name: 'deployment', status: 'ok' });
+    configure({ maxDrainTime: '2h' });
+    expect(await deployment()).toMatchObject({ status: 'warning', detail: expect.stringContaining('other keys') });
+  });
+
   it('tries an execution and an event with each role, and harms nothing, not even an open hook', async () => {
     const stack = deploy();
     const [node] = await nodes.addMany(2);
