@@ -281,13 +281,13 @@ export class Accountant {
     const before = this.account;
     if (!before) return;
     this.account = mergeAccounts({ ...before, ...news }, before);
-    if (JSON.stringify(this.account) !== JSON.stringify(before)) this.noteNews();
+    if (JSON.stringify(this.account) !== JSON.stringify(before)) this.noteNews({ canWait: !news.costs?.length });
   }
 
-  private noteNews(): void {
+  private noteNews(options?: { canWait: boolean }): void {
     this.hasOpened = true;
     this.hasNews = true;
-    this.writer.soon();
+    this.writer.soon(options);
   }
 }
 

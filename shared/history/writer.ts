@@ -17,12 +17,11 @@ const FIRST_AFTER = SECOND / 4;
 /** A request waits at most this long for its costs to be stored. After one slow write, no request waits. */
 const NOTE_WITHIN = SECOND / 4;
 const CLOSE_WITHIN = 2 * SECOND;
-/** Writes that race are started again by the server, so a planned one is put off by up to this for each other drain. */
+/** Writes that race are started again by the server, so one that can wait is put off by up to this for each other drain. */
 const SPREAD_FOR_EACH = SECOND / 5;
-const WIDEST_SPREAD = 10 * SECOND;
-/** After a write, the next that is planned waits this many times as long as that one took. */
+/** It is also put off by this many times as long as the last write took. */
 const REST = 10;
-const LONGEST_REST = 30 * SECOND;
+const LONGEST_DELAY = 30 * SECOND;
 
 /** Stores one runner's part of an account. Nothing that goes wrong here holds up a drain. */
 export class HistoryWriter {
@@ -32,8 +31,10 @@ export class HistoryWriter {
   private writing: Promise<void> = Promise.resolve();
   private queued: Promise<void> | undefined;
   private timer: NodeJS.Timeout | undefined;
+  private plannedFor = Number.POSITIVE_INFINITY;
+  private lastTook = 0;
   private isStarted = false;
-  private pause = FIRST_AFTER;
+  private hasWritten = false;
   private isSlow = false;
   private isDenied = false;
   private hasWarned = false;
@@ -52,10 +53,15 @@ export class HistoryWriter {
     this.isStarted = true;
   }
 
-  soon(): void {
-    if (!this.isStarted) return;
-    const spread = Math.random() * Math.min(WIDEST_SPREAD, this.others * SPREAD_FOR_EACH);
-    this.timer ??= setTimeout(() => void this.write(), this.pause + spread).unref();
+  /** `canWait` is for news whose loss in a crash would hide neither the account nor a cost. */
+  soon({ canWait = false } = {}): void {
+    if (!this.isStarted || (canWait && this.timer)) return;
+    const delay = canWait ? Math.random() * this.others * SPREAD_FOR_EACH + REST * this.lastTook : 0;
+    const wait = this.hasWritten ? COLLECT_FOR + Math.min(LONGEST_DELAY, delay) : FIRST_AFTER;
+    if (Date.now() + wait >= this.plannedFor) return;
+    this.stop();
+    this.plannedFor = Date.now() + wait;
+    this.timer = setTimeout(() => void this.write(), wait).unref();
   }
 
   async now(): Promise<void> {
@@ -94,6 +100,7 @@ export class HistoryWriter {
   stop(): void {
     clearTimeout(this.timer);
     this.timer = undefined;
+    this.plannedFor = Number.POSITIVE_INFINITY;
   }
 
   private keyOf({ id }: Account): string {
@@ -111,14 +118,14 @@ export class HistoryWriter {
       this.queued = undefined;
       const startedAt = Date.now();
       await historyStoreOf(this.ports.kube).save({ part: () => this.part() });
-      this.pause = Math.max(COLLECT_FOR, Math.min(LONGEST_REST, REST * (Date.now() - startedAt)));
+      this.lastTook = Date.now() - startedAt;
     }).catch((error: unknown) => this.warn(error));
     return this.queued;
   }
 
   private inTurn(work: () => Promise<void>): Promise<void> {
     this.stop();
-    this.pause = Math.max(this.pause, COLLECT_FOR);
+    this.hasWritten = true;
     const turn = this.writing
       .then(() => (this.isDenied ? undefined : work()))
       .catch((error: unknown) => {
