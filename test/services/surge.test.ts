@@ -4,6 +4,7 @@ import { spotWarningEvent } from '../../sandbox/aws/events.js';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { crashAt } from '../../sandbox/faults/index.js';
 import { measureOutages, stageLoneReplicas } from '../../sandbox/incidents/lone-replicas.js';
+import { waitFor } from '../../sandbox/wait.js';
 import { blockedBy, stopAt } from '../support/cli.js';
 import { secondsAgo, useSandbox } from '../support/sandbox.js';
 
@@ -102,6 +103,23 @@ describe('a lone replica', () => {
     expect(await cli(['drain', node.name, '--surge'])).toExitWith(0);
     expect(
       world.timeOf(pod.metadata.name, 'sigterm') - world.timeOf(replicas()[0].metadata.name, 'started'),
+    ).toBeGreaterThan(2900);
+  });
+
+  it('keeps to minReadySeconds if it sees the replacement before it hears that the pod is detached', async () => {
+    const [node] = await nodes.addMany(2);
+    const [pod] = await add.deployment({ name: 'web', on: node.name, rollout: { minReadySeconds: 3 } });
+    const replacement = () => replicas().find(({ metadata }) => metadata.uid !== pod.metadata.uid);
+    const late = waitFor(() => replacement()?.status.phase === 'Running').then(() => world.linger(500));
+    const { proxies, options } = await world.through(({ kind, path }) =>
+      kind === 'watch' && path.includes('spec.nodeName') ? late : undefined,
+    );
+    proxies.cluster.beforeAnswer = async ({ method, path }) => {
+      if (method === 'PATCH' && path.includes('/pods/')) await late;
+    };
+    expect(await cli(['drain', node.name, '--surge'], options)).toExitWith(0);
+    expect(
+      world.timeOf(pod.metadata.name, 'sigterm') - world.timeOf(replacement().metadata.name, 'started'),
     ).toBeGreaterThan(2900);
   });
 });

@@ -70,6 +70,9 @@ export function surgeOf(pod: Pod, dueAt: number | undefined, context: SurgeConte
 }
 
 function awaitDetachment(pod: Pod, { contents, options: { now }, leavingNodes }: SurgeContext): SurgeWait | 'none' {
+  const attempt = contents.surgeAttempts.get(pod.uid);
+  // The replacement can be seen before the answer to the write, and must not pass for a replica that was there anyway.
+  if (attempt?.kind === 'sending') return { reason: { kind: 'surging' } };
   if (ownObstacle(pod, contents.budgets)) return 'none';
   const workloads = contents.workloads.get(pod.namespace);
   if (!workloads) return { wakeAt: [now + READ_WITHIN] };
@@ -82,8 +85,6 @@ function awaitDetachment(pod: Pod, { contents, options: { now }, leavingNodes }:
   const deployment = deploymentOf(pod, workloads);
   if (!deployment || !workloads.surroundings) return unread(workloads, now);
   const why = delayOf(pod, workloads, deployment);
-  const attempt = contents.surgeAttempts.get(pod.uid);
-  if (attempt?.kind === 'sending') return { reason: { kind: 'surging' } };
   if (why) return { reason: { kind: 'surge-delayed', why } };
   const reason: SurgeReason = attempt?.message
     ? { kind: 'surge-refused', message: attempt.message }
