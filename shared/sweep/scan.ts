@@ -86,14 +86,13 @@ export async function scanUrgent(ports: Ports): Promise<Hint[]> {
     const ids = base.nodes.flatMap(({ instanceId }) => instanceId ?? []);
     const instances = await (await ports.aws.ec2()).byIds(ids, ports.signal);
     const fleet: Fleet = { instances, memberships: new Map(), waiting: new Set(), problems: [] };
-    for (const node of base.nodes.filter(({ instanceId = '' }) => instances.has(instanceId)))
-      inspect(
-        { node },
-        withFleet({ ...base, node, instanceId: node.instanceId }, { node }, fleet),
-        fleet,
-        result,
-        false,
-      );
+    // Most of the nodes in this view may be down, although most of the cluster's are not.
+    const isAwake = names.length <= all.length / 2;
+    for (const node of base.nodes.filter(({ instanceId = '' }) => instances.has(instanceId))) {
+      const { proof, ...rest } = withFleet({ ...base, node, instanceId: node.instanceId }, { node }, fleet);
+      const snapshot = { ...rest, proof: proof && isAwake ? { ...proof, isHibernating: false } : proof };
+      inspect({ node }, snapshot, fleet, result, false);
+    }
     return result.hints.filter(({ cause }) => cause === 'dead-instance');
   });
 }

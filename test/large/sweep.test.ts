@@ -82,18 +82,23 @@ it('starts afresh from a position that is spoilt, and loses nothing when it is s
   expect(await isGuarded('marked')).toBe(true);
 });
 
-it('tells of a dead instance before it reads a large cluster whole, and tells only once', async () => {
-  const [dead, silent] = await nodes.addMany(SCANNED_SOON + 1);
-  await sandbox.kubelets.setHealth(silent.name, 'silent');
-  await sandbox.kubelets.setHealth(dead.name, 'silent');
-  sandbox.aws.setState(dead.instanceId, 'terminated');
+it('tells of dead instances before it reads a large cluster whole, and tells of each only once', async () => {
+  const [silent, terminated, ...others] = await nodes.addMany(SCANNED_SOON + 1);
+  // They outnumber the live nodes that the first look sees, which must not pass for a hibernation.
+  const stopped = others.slice(0, 25);
+  await Promise.all([silent, terminated, ...stopped].map(({ name }) => sandbox.kubelets.setHealth(name, 'silent')));
+  sandbox.aws.setState(terminated.instanceId, 'terminated');
+  for (const { instanceId } of stopped) sandbox.aws.setState(instanceId, 'stopped');
   const handlers = new Handlers(sandbox, DIST);
   const told = [];
   sandbox.aws.onPutEvent(({ detail }) => told.push({ ...detail, at: Date.now() }));
   const report = await handlers.sweep.invoke({}).finally(() => handlers.stop());
 
-  expect(told).toMatchObject([{ cause: 'dead-instance', instanceId: dead.instanceId }]);
-  expect(report.changes).toEqual([`told intake of dead-instance on ${dead.name}`]);
+  const dead = [terminated, ...stopped];
+  expect(told.map(({ cause, node }) => `${cause} ${node.name}`).sort()).toEqual(
+    dead.map(({ name }) => `dead-instance ${name}`).sort(),
+  );
+  expect(report.changes).toHaveLength(dead.length);
   const whole = (await sandbox.audit.read()).find(({ uri }) => uri === '/api/v1/nodes?limit=250');
-  expect(told[0].at).toBeLessThan(whole.receivedAt);
+  expect(told.at(-1).at).toBeLessThan(whole.receivedAt);
 });
