@@ -61,7 +61,10 @@ export class HistoryWriter {
     if (Date.now() + wait >= this.plannedFor) return;
     this.stop();
     this.plannedFor = Date.now() + wait;
-    this.timer = setTimeout(() => void this.write(), wait).unref();
+    this.timer = setTimeout(() => {
+      this.stop();
+      void this.write();
+    }, wait).unref();
   }
 
   async now(): Promise<void> {
