@@ -32,7 +32,7 @@ for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'])
     process.exit(0);
   });
 
-const { HOME: _, ...env } = terminal.settings;
+const { HOME: _home, USER: _user, ...env } = terminal.settings;
 const settings = [
   ...Object.entries(env).map(([key, value]) => `export ${key}=${shellWord(value)}`),
   `export PATH=${shellWord(terminal.bin)}:"$PATH"`,

@@ -18,7 +18,8 @@ export class Terminal {
   ) {
     this.folder = mkdtempSync(sandbox.plane.workspace.path('guide-'));
     this.bin = join(this.folder, '.bin');
-    this.settings = sandbox.env('kubectl');
+    // An old API server cannot say who asks, and the login name then stands in.
+    this.settings = { ...sandbox.env('kubectl'), USER: 'kubectl' };
     mkdirSync(this.bin);
     for (const name of ['kubectl', 'oc']) symlinkSync(sandbox.programs.kubectl, join(this.bin, name));
     for (const name of ['drainward', 'kubectl-safe_drain'])
