@@ -63,7 +63,7 @@ async function checkFunction(
     const warnings = checks.filter(
       ({ status, name }) => status === 'warning' && !made.some((own) => own.name === name),
     );
-    if (wanted && deployed && wanted !== deployed) warnings.unshift({ name: 'configuration', ...OUTDATED });
+    if (wanted && wanted !== deployed) warnings.unshift({ name: 'configuration', ...OUTDATED });
     if (warnings.length === 0) return ok('the function reaches the cluster and AWS');
     return warning(
       warnings.map(({ name, detail }) => `${name}: ${detail}`).join('; '),

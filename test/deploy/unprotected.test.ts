@@ -55,8 +55,11 @@ describe('doctor', () => {
   it('warns of a file whose change has not been deployed', async () => {
     deploy();
     await nodes.addMany(2);
-    const deployment = async () => (await cli(['doctor', '--json'], { as: 'kubectl' })).json.checks.at(-1);
+    const deployment = async () =>
+      (await cli(['doctor', '--json', '--cluster', 'sandbox'], { as: 'kubectl' })).json.checks.at(-1);
     expect(await deployment()).toMatchObject({ name: 'deployment', status: 'ok' });
+    configure({ clusterName: undefined });
+    expect(await deployment()).toMatchObject({ status: 'ok' });
     configure({ maxDrainTime: '2h' });
     expect(await deployment()).toMatchObject({ status: 'warning', detail: expect.stringContaining('other keys') });
   });
