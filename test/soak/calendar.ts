@@ -93,8 +93,10 @@ export async function runCalendar(sandbox, token, [seed]) {
   const failures = isOut(warned) ? [] : ['the calendar held a Spot warning'];
 
   const reopenedAt = Date.now();
+  // A roll remembers its windows, so only another window lets it go on.
+  const reopened = { ...keys, windows: windowIn(0, HOUR).windows };
   await Promise.all([freeze(null), ...stormy.map(({ name }) => agents.restart(name))]);
-  await deliver('advice again', keys, rebalanceEvent(advised.instanceId));
+  await deliver('advice again', reopened, rebalanceEvent(advised.instanceId));
   const end = async () => ({
     out: [...pool, ...others].filter(isOut).map(({ name }) => name),
     rebooted: reboots()
@@ -110,8 +112,8 @@ export async function runCalendar(sandbox, token, [seed]) {
   for (let run = 0; run < MOST_SWEEPS && JSON.stringify(await end()) !== right; run++) {
     const isRolling = JSON.stringify((await end()).rolls).includes('pool=a') || reboots().length < 2;
     await Promise.all([
-      isRolling && once(`roll ${run}`, keys, roll),
-      once(`last ${run}`, keys, (runner) => runner.sweep(), 30_000),
+      isRolling && once(`roll ${run}`, reopened, roll),
+      once(`last ${run}`, reopened, (runner) => runner.sweep(), 30_000),
     ]);
   }
   if (JSON.stringify(await end()) !== right)
