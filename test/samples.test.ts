@@ -1,26 +1,19 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { Terminal } from '../demo/guides/terminal.js';
 import { spotWarningEvent } from '../sandbox/aws/events.js';
 import { CLUSTER } from '../sandbox/builders/nodes.js';
-import { ROOT } from '../scripts/bundles.js';
-import { DIST } from './support/cli.js';
+import { sampleOf } from './support/manual.js';
+import { shellOf } from './support/paste.js';
 import { useSandbox } from './support/sandbox.js';
 
 // These samples show no output, so `npm run examples` passes over them.
 
-const { sandbox, identity, nodes, add, cli, isCordoned, podsOn } = await useSandbox();
+const world = await useSandbox();
+const { sandbox, identity, nodes, add, cli, isCordoned, podsOn } = world;
+const paste = shellOf(world);
+const { workspace } = sandbox.plane;
 
-/** The page's `sh` block that begins with these words. */
-const sampleOf = (page, start) =>
-  new RegExp(`\`\`\`sh\n(${start}.*?)\`\`\``, 's').exec(readFileSync(join(ROOT, page), 'utf8'))[1];
-
-async function run(script, { files = {}, env = {} } = {}) {
-  const terminal = new Terminal(sandbox, DIST);
-  for (const [name, text] of Object.entries({ ...files, 'sample.sh': script })) terminal.write(name, text);
-  await terminal.mustRun('sh -e sample.sh', env);
-}
+/** The first line that fails ends the script. */
+const run = (script, as = 'kubectl') => paste(`set -e; cd "$HOME"\n${script}`, sandbox.env(as));
 
 it("freezes the cluster by the manual's lines", async () => {
   // The dates move to next year, so that they never pass.
@@ -49,12 +42,10 @@ it("handles a dead letter by the manual's line", async () => {
   const [node] = await nodes.addMany(2);
   await add.deployment({ name: 'web', on: node.name });
   const letter = { MessageId: 'a', ReceiptHandle: 'b', Body: JSON.stringify(spotWarningEvent(node.instanceId)) };
-  const files = {
-    'queue.json': JSON.stringify({ Messages: [letter] }),
-    'clusters.yaml': JSON.stringify({ clusters: [{ clusterName: CLUSTER }] }),
-  };
+  workspace.write('queue.json', { Messages: [letter] });
+  workspace.write('clusters.yaml', { clusters: [{ clusterName: CLUSTER }] });
   // The sandbox has no queues, so a shell function prints what the AWS CLI would.
   const script = `aws() { cat queue.json; }\n${sampleOf('docs/guides/paged.md', 'aws sqs')}`;
-  await run(script, { files, env: sandbox.env(identity) });
+  await run(script, identity);
   expect([await isCordoned(node), await podsOn(node)]).toEqual([true, []]);
 });

@@ -1,11 +1,11 @@
 import { execFile } from 'node:child_process';
-import { readFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
 import { describe, expect, it } from 'vitest';
 import { CLUSTER_TAGS } from '../../sandbox/builders/nodes.js';
 import { stageMachineDeletion, watchMachineDeletion } from '../../sandbox/incidents/machine-deletion.js';
 import { waitFor } from '../../sandbox/wait.js';
 import { blockedBy, stopAt } from '../support/cli.js';
+import { sampleOf } from '../support/manual.js';
 import { useSandbox } from '../support/sandbox.js';
 
 const world = await useSandbox({ openshift: true, installed: { machineHook: true } });
@@ -184,8 +184,7 @@ describe('the hook is never left behind', () => {
       openshift.addMachine({ node: b, hooks: { preDrain: [THEIRS] } }),
     ]);
     expect(await cli(['sweep'])).toExitWith(0);
-    const manual = await readFile(new URL('../../docs/machines.md', import.meta.url), 'utf8');
-    const [, command] = /```sh\n(oc get machines.*?)```/s.exec(manual);
+    const command = sampleOf('docs/machines.md', 'oc get machines');
     const env = { PATH: process.env.PATH, ...sandbox.env('kubectl'), KUBECTL: sandbox.programs.kubectl };
     await promisify(execFile)('bash', ['-ec', `oc() { "$KUBECTL" "$@"; }\n${command}`], { env });
     expect(await Promise.all(machines.map(hooksOf))).toEqual([[], ['Backup']]);

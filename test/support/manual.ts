@@ -10,6 +10,10 @@ export const pagesIn = (root = ROOT) => [
     .map((name) => join('docs', name)),
 ];
 
+/** The page's `sh` block that begins with these words. */
+export const sampleOf = (page, start) =>
+  new RegExp(`\`\`\`sh\n(${start}.*?)\`\`\``, 's').exec(readFileSync(join(ROOT, page), 'utf8'))[1];
+
 const proseOf = (path) => readFileSync(path, 'utf8').replace(/^```.*?^```$/gms, '');
 
 /** A page's anchors, as GitHub makes them from its headings. */
